@@ -1,0 +1,52 @@
+"""Delta tables seen from outside: whether two hold the same rows, and how many bytes were written to one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from deltalake import DeltaTable, QueryBuilder
+
+from harness import BenchmarkError
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A table in brief. The checksum is a sum of row hashes, so it ignores order but not duplicates."""
+
+    columns: list[tuple[str, str]]
+    rows: int
+    checksum: int
+
+
+def contents(path: Path) -> Contents:
+    """Reads a table with delta-rs, a batch at a time."""
+    table = DeltaTable(path)
+    rows = checksum = 0
+    for batch in QueryBuilder().register("t", table).execute("SELECT * FROM t"):
+        hashes = pl.DataFrame(batch).hash_rows().to_numpy()
+        rows += len(hashes)
+        checksum = (checksum + int(hashes.sum())) % 2**64
+    return Contents([(field.name, str(field.type)) for field in table.schema().fields], rows, checksum)
+
+
+def check_equal(ours: Path, peers: Path) -> None:
+    got, expected = contents(ours), contents(peers)
+    if got != expected:
+        raise BenchmarkError(f"our table differs from the peer's\n  ours: {got}\n  peer: {expected}")
+
+
+class WriteMeter:
+    """Counts the bytes of new files under a table: data, deletion vectors, log and hidden state alike."""
+
+    def __init__(self, table: Path) -> None:
+        self._table = table
+        self._seen = self._files()
+
+    def take(self) -> int:
+        """The bytes written since the last call."""
+        before, self._seen = self._seen, self._files()
+        return sum(size for _, _, size in self._seen - before)
+
+    def _files(self) -> set[tuple[Path, int, int]]:
+        stats = ((path, path.stat()) for path in self._table.rglob("*") if path.is_file())
+        return {(path, stat.st_mtime_ns, stat.st_size) for path, stat in stats}
