@@ -1,0 +1,20 @@
+//! Generates the gRPC code with `protox`, so that building needs no `protoc`.
+
+use std::path::PathBuf;
+
+use prost::Message;
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo:rerun-if-changed=../../proto");
+    let files = ["catalog", "flight", "pipeline", "scheduler"].map(|name| format!("alluvium/v1/{name}.proto"));
+    let descriptors = protox::compile(files, ["../../proto"])?;
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    std::fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+
+    let mut builder = tonic_prost_build::configure().btree_map(".");
+    for message in ["Definition", "SourceFile", "Report", "ExpectationCount"] {
+        let serde = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]";
+        builder = builder.message_attribute(format!(".alluvium.v1.{message}"), serde);
+    }
+    Ok(builder.compile_fds(descriptors)?)
+}

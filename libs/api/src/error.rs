@@ -1,0 +1,169 @@
+//! The one error type. Its kind tells the caller what to do next; its text tells the user what, where and what to do.
+
+use std::error::Error as StdError;
+use std::{fmt, io};
+
+use arrow_flight::error::FlightError;
+
+use crate::v1::Location;
+pub use crate::v1::ProblemKind as Kind;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The content of an [`Error`]. It is what travels inside other libraries' errors, and is found there again.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: Kind,
+    pub message: String,
+    pub help: Option<String>,
+    pub location: Option<Location>,
+}
+
+/// Any library's error converts into this with `?`, and is given a kind on the way.
+#[derive(Debug, Clone)]
+pub struct Error(Box<Failure>);
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self(Box::new(Failure { kind, message: message.into(), help: None, location: None }))
+    }
+
+    /// The SQL or the request is wrong.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Kind::Invalid, message)
+    }
+
+    /// The data or the tables do not allow it until someone steps in.
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(Kind::Failed, message)
+    }
+
+    /// Someone else got there first.
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(Kind::Conflict, message)
+    }
+
+    /// A passing fault.
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(Kind::Unavailable, message)
+    }
+
+    /// Our bug.
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(Kind::Internal, message).with_help("this is a bug in Alluvium; please report it")
+    }
+
+    pub fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    /// Adds help unless the error has some.
+    pub fn or_help(mut self, help: Option<String>) -> Self {
+        self.0.help = self.0.help.or(help);
+        self
+    }
+
+    /// Adds a location unless the error has one, which is then the more exact.
+    pub fn at(mut self, location: impl FnOnce() -> Location) -> Self {
+        self.0.location.get_or_insert_with(location);
+        self
+    }
+
+    pub fn with_kind(mut self, kind: Kind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Says what was being done, in front of the message.
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    /// Whether the same work may succeed if it is simply tried again.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.kind, Kind::Conflict | Kind::Unavailable)
+    }
+
+    /// For wrapping in another library's error.
+    pub fn boxed(self) -> Box<dyn StdError + Send + Sync> {
+        self.0
+    }
+}
+
+impl std::ops::Deref for Error {
+    type Target = Failure;
+
+    fn deref(&self) -> &Failure {
+        &self.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(at) = &self.location {
+            write!(f, "{}:{}:{}: ", at.file, at.line, at.column)?;
+        }
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+    }
+}
+
+impl<E: StdError + 'static> From<E> for Error {
+    fn from(error: E) -> Self {
+        let mut classified = Error::failed(error.to_string());
+        let mut cause: Option<&(dyn StdError + 'static)> = Some(&error);
+        while let Some(current) = cause {
+            if let Some(ours) = recognise(current) {
+                return ours;
+            }
+            cause = current.source();
+            if let Some(store) = current.downcast_ref::<object_store::Error>() {
+                let passing = matches!(store, object_store::Error::Generic { .. });
+                classified.0.kind = if passing { Kind::Unavailable } else { Kind::Failed };
+            } else if let Some(io) = current.downcast_ref::<io::Error>() {
+                classified = classify_io(classified, io.kind());
+                cause = io.get_ref().map(|inner| inner as _);
+            }
+        }
+        classified
+    }
+}
+
+fn recognise(error: &(dyn StdError + 'static)) -> Option<Error> {
+    if let Some(failure) = error.downcast_ref::<Failure>() {
+        return Some(Error(Box::new(failure.clone())));
+    }
+    if let Some(FlightError::Tonic(status)) = error.downcast_ref() {
+        return Some(crate::status::to_error(status));
+    }
+    if let Some(join) = error.downcast_ref::<tokio::task::JoinError>() {
+        let cancelled = || Error::unavailable("the work was cancelled");
+        return Some(if join.is_panic() { Error::internal(join.to_string()) } else { cancelled() });
+    }
+    error.downcast_ref().map(crate::status::to_error)
+}
+
+fn classify_io(error: Error, kind: io::ErrorKind) -> Error {
+    use io::ErrorKind::*;
+    match kind {
+        StorageFull | QuotaExceeded => error
+            .with_kind(Kind::Failed)
+            .with_help("the disk is full; the tables are intact, so free some space and run again"),
+        PermissionDenied | ReadOnlyFilesystem | NotADirectory | InvalidFilename => error.with_kind(Kind::Failed),
+        TimedOut | Interrupted | ConnectionReset | ConnectionRefused | ConnectionAborted | BrokenPipe => {
+            error.with_kind(Kind::Unavailable)
+        }
+        _ => error,
+    }
+}
+
+/// Help that names the known spelling nearest to `typed`, if one is near enough to be what was meant.
+pub fn did_you_mean<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    let typed: String = typed.to_lowercase().chars().take(100).collect();
+    let distance = |name: &S| strsim::damerau_levenshtein(&typed, &name.as_ref().to_lowercase());
+    let nearest = known.into_iter().min_by_key(distance)?;
+    (distance(&nearest) <= (typed.len() / 3).max(2)).then(|| format!("did you mean `{}`?", nearest.as_ref()))
+}

@@ -1,0 +1,121 @@
+//! Arrow Flight without the boilerplate: rows to messages and back, and a service that has only the calls it needs.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use arrow_flight::decode::FlightRecordBatchStream;
+use arrow_flight::encode::FlightDataEncoderBuilder;
+use arrow_flight::error::FlightError;
+use arrow_flight::flight_service_server::{FlightService, FlightServiceServer};
+use arrow_flight::{
+    Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo, HandshakeRequest, HandshakeResponse,
+    PollInfo, PutResult, SchemaResult, Ticket,
+};
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::{Error, MAX_MESSAGE_BYTES, Result};
+
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub type Messages<T> = BoxStream<'static, Result<T>>;
+
+/// The schema, then the rows.
+pub fn encode(schema: SchemaRef, descriptor: Option<FlightDescriptor>, rows: Batches) -> Messages<FlightData> {
+    let rows = rows.map_err(|error| FlightError::ExternalError(error.boxed()));
+    let encoder = FlightDataEncoderBuilder::new().with_schema(schema).with_flight_descriptor(descriptor);
+    encoder.build(rows).map_err(Error::from).boxed()
+}
+
+pub fn decode(messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static) -> Batches {
+    FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from)).map_err(Error::from).boxed()
+}
+
+/// The Flight calls that a service answers. The others are refused as unimplemented.
+#[tonic::async_trait]
+pub trait Handler: Send + Sync + 'static {
+    async fn info(&self, _descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {
+        unsupported()
+    }
+
+    async fn get(&self, _ticket: Ticket) -> Result<Messages<FlightData>, Status> {
+        unsupported()
+    }
+
+    /// `messages` still starts with the message that carried the descriptor.
+    async fn put(
+        &self,
+        _descriptor: FlightDescriptor,
+        _messages: Answers<FlightData>,
+    ) -> Result<Messages<PutResult>, Status> {
+        unsupported()
+    }
+}
+
+fn unsupported<T>() -> Result<T, Status> {
+    Err(Status::unimplemented("this service does not offer that Flight call"))
+}
+
+pub fn service<H: Handler>(handler: H) -> FlightServiceServer<Adapter<H>> {
+    FlightServiceServer::new(Adapter(handler)).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+pub struct Adapter<H>(H);
+
+pub type Answers<T> = BoxStream<'static, Result<T, Status>>;
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl<H: Handler> FlightService for Adapter<H> {
+    type HandshakeStream = Answers<HandshakeResponse>;
+    type ListFlightsStream = Answers<FlightInfo>;
+    type DoGetStream = Answers<FlightData>;
+    type DoPutStream = Answers<PutResult>;
+    type DoExchangeStream = Answers<FlightData>;
+    type DoActionStream = Answers<arrow_flight::Result>;
+    type ListActionsStream = Answers<ActionType>;
+
+    async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+        self.0.info(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
+        Ok(Response::new(self.0.get(request.into_inner()).await?.map_err(Status::from).boxed()))
+    }
+
+    async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
+        let mut messages = request.into_inner();
+        let first = messages.message().await?;
+        let descriptor = first.as_ref().and_then(|first| first.flight_descriptor.clone());
+        let descriptor = descriptor.ok_or_else(|| Error::invalid("the first message of a DoPut needs a descriptor"))?;
+        let messages = futures::stream::iter(first.map(Ok)).chain(messages).boxed();
+        Ok(Response::new(self.0.put(descriptor, messages).await?.map_err(Status::from).boxed()))
+    }
+
+    async fn handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {
+        unsupported()
+    }
+
+    async fn list_flights(&self, _: Request<Criteria>) -> Reply<Self::ListFlightsStream> {
+        unsupported()
+    }
+
+    async fn poll_flight_info(&self, _: Request<FlightDescriptor>) -> Reply<PollInfo> {
+        unsupported()
+    }
+
+    async fn get_schema(&self, _: Request<FlightDescriptor>) -> Reply<SchemaResult> {
+        unsupported()
+    }
+
+    async fn do_exchange(&self, _: Request<Streaming<FlightData>>) -> Reply<Self::DoExchangeStream> {
+        unsupported()
+    }
+
+    async fn do_action(&self, _: Request<Action>) -> Reply<Self::DoActionStream> {
+        unsupported()
+    }
+
+    async fn list_actions(&self, _: Request<Empty>) -> Reply<Self::ListActionsStream> {
+        unsupported()
+    }
+}

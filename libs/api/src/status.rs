@@ -1,0 +1,109 @@
+//! Errors to gRPC statuses and back, with nothing lost on the way.
+
+use std::collections::HashMap;
+
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::v1::{Location, Problem};
+use crate::{Error, Kind};
+
+const DOMAIN: &str = "alluvium";
+
+/// A status travels in HTTP headers, which peers limit to some kilobytes.
+const MAX_MESSAGE_BYTES: usize = 2000;
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let code = match error.kind {
+            Kind::Invalid => Code::InvalidArgument,
+            Kind::Failed => Code::FailedPrecondition,
+            Kind::Conflict => Code::Aborted,
+            Kind::Unavailable => Code::Unavailable,
+            Kind::NotFound => Code::NotFound,
+            Kind::Internal | Kind::Unspecified => Code::Internal,
+        };
+        let mut fields = vec![("help", error.help.as_deref().map(shorten).unwrap_or_default())];
+        if let Some(at) = &error.location {
+            fields.extend([("file", at.file.clone()), ("text", at.text.clone())]);
+            let numbers = [("line", at.line), ("column", at.column), ("start", at.start), ("length", at.length)];
+            fields.extend(numbers.map(|(name, number)| (name, number.to_string())));
+        }
+        let fields: HashMap<_, _> = fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        let details = ErrorDetails::with_error_info(error.kind.as_str_name(), DOMAIN, fields);
+        Status::with_error_details(code, shorten(&error.message), details)
+    }
+}
+
+fn shorten(text: &str) -> String {
+    if text.len() <= MAX_MESSAGE_BYTES {
+        return text.to_owned();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)])
+}
+
+pub(crate) fn to_error(status: &Status) -> Error {
+    let Some(info) = status.get_details_error_info().filter(|info| info.domain == DOMAIN) else {
+        // It came from the transport, not from one of our handlers.
+        return match status.code() {
+            Code::InvalidArgument | Code::OutOfRange | Code::Unimplemented => Error::invalid(status.message()),
+            _ => Error::unavailable(format!("a service did not answer: {}", status.message())),
+        };
+    };
+    let text = |name: &str| info.metadata.get(name).cloned().unwrap_or_default();
+    let number = |name: &str| text(name).parse().unwrap_or_default();
+    let location = info.metadata.contains_key("file").then(|| Location {
+        file: text("file"),
+        line: number("line"),
+        column: number("column"),
+        text: text("text"),
+        start: number("start"),
+        length: number("length"),
+    });
+    let kind = Kind::from_str_name(&info.reason).unwrap_or(Kind::Internal);
+    Problem { kind: kind.into(), message: status.message().to_owned(), help: text("help"), location }.into_error()
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self {
+            kind: error.kind.into(),
+            message: error.message.clone(),
+            help: error.help.clone().unwrap_or_default(),
+            location: error.location.clone(),
+        }
+    }
+}
+
+impl Problem {
+    pub fn into_error(self) -> Error {
+        let error = Error::new(self.kind(), self.message).or_help(Some(self.help).filter(|help| !help.is_empty()));
+        match self.location {
+            Some(location) => error.at(|| location),
+            None => error,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_survives_the_wire() {
+        let at = Location { file: "a.sql".into(), line: 3, column: 9, text: "é x".into(), start: 3, length: 1 };
+        let sent = Error::invalid("no such table").with_help("did you mean `t`?").at(|| at);
+        let status = Status::from(sent.clone());
+        assert_eq!(status.code(), Code::InvalidArgument);
+        assert_eq!(Problem::from(Error::from(status)), Problem::from(sent));
+    }
+
+    #[test]
+    fn a_broken_connection_is_worth_a_retry_and_a_full_disk_is_not() {
+        assert!(Error::from(Status::unknown("transport error")).is_passing());
+        let source = Box::new(std::io::Error::from(std::io::ErrorKind::StorageFull));
+        let full = Error::from(object_store::Error::Generic { store: "local", source });
+        assert!(!full.is_passing());
+        assert!(full.to_string().contains("free some space"));
+    }
+}
