@@ -1,0 +1,298 @@
+//! From declarations to tables and flows, refusing what could not run.
+
+use std::sync::Arc;
+
+use alluvium_api::v1::Definition;
+use alluvium_api::{Error, Result, did_you_mean};
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use crate::declarations::{Context, Declarations, Declared};
+use crate::resolve::Resolver;
+use crate::syntax::*;
+use crate::{Action, Flow, Origin, Pipeline, Properties, Table, TableName, graph, staging};
+
+const MAX_TABLES: usize = 2000;
+
+/// Checks what can be checked in each statement alone, with no data and no parameter values. Returns the warnings.
+pub fn check_syntax(definition: &Definition) -> Result<Vec<String>> {
+    let declarations = Declarations::read(definition, true)?;
+    let nothing = Declarations::default();
+    let datasets = declarations.datasets.values().map(|dataset| (dataset.statement.body.as_ref(), &dataset.context));
+    for (body, context) in
+        datasets.chain(declarations.flows.iter().map(|flow| (Some(&flow.statement.body), &flow.context)))
+    {
+        let query = match body.cloned() {
+            Some(FlowBody::Query(query)) => query,
+            Some(FlowBody::Changes(source, _) | FlowBody::Merge(source, _)) => Query::all_of(source),
+            None => continue,
+        };
+        Resolver::new(&nothing, definition, context.clone()).finish(query)?;
+    }
+    for dataset in declarations.datasets.values() {
+        Properties::new(&dataset.statement.table.properties)?;
+    }
+    Ok(declarations.warnings)
+}
+
+pub fn compile(definition: &Definition) -> Result<Pipeline> {
+    let declarations = Declarations::read(definition, false)?;
+    let mut compiler = Compiler { definition, declarations: &declarations, warnings: declarations.warnings.clone() };
+    let (mut tables, mut views) = (IndexMap::new(), Vec::new());
+    for (name, Declared { statement, context }) in &declarations.datasets {
+        match (&statement.body, statement.kind) {
+            (Some(FlowBody::Query(query)), DatasetKind::View) => {
+                check_view(statement)?;
+                views.push((name.clone(), compiler.resolver(context).finish(query.clone())?.0));
+            }
+            _ => drop(tables.insert(name.clone(), compiler.table(name, statement, context)?)),
+        }
+    }
+    for Declared { statement, context } in &declarations.flows {
+        let table = compiler.target(&mut tables, &statement.target, context)?;
+        let name = statement.name.as_ref().map_or(table.name.to_string(), |name| name.to_string().to_lowercase());
+        let span = statement.name.as_ref().unwrap_or(&statement.target).span.clone();
+        let flow = compiler.flow(
+            Heading { name, span, once: statement.once, fingerprint: statement.fingerprint },
+            &statement.body,
+            table,
+            context,
+        )?;
+        table.flows.push(flow);
+    }
+    let mut tables: Vec<_> = tables.into_values().collect();
+    tables.iter().try_for_each(|table| compiler.check_flows(table))?;
+    let staged: Vec<_> = tables.iter_mut().map(staging::stage).flatten_ok().try_collect()?;
+    tables.extend(staged);
+    check_names(&tables)?;
+    Ok(Pipeline { name: definition.name.clone(), tables: graph::sort(tables)?, views, warnings: compiler.warnings })
+}
+
+struct Compiler<'a> {
+    definition: &'a Definition,
+    declarations: &'a Declarations,
+    warnings: Vec<String>,
+}
+
+struct Heading {
+    name: String,
+    span: Span,
+    once: bool,
+    fingerprint: u64,
+}
+
+impl<'a> Compiler<'a> {
+    fn resolver(&self, context: &Arc<Context>) -> Resolver<'a> {
+        Resolver::new(self.declarations, self.definition, context.clone())
+    }
+
+    fn table(&mut self, name: &TableName, dataset: &CreateDataset, context: &Arc<Context>) -> Result<Table> {
+        let (mut clauses, span) = (dataset.table.clone(), dataset.name.span.clone());
+        if name.is_staging() || name.as_str().starts_with("system.") {
+            return Err(span.error(format!("`{name}` is in a schema that Alluvium keeps for itself")));
+        }
+        if let Some(at) = &clauses.location {
+            self.warnings
+                .push(format!("{at}: LOCATION is not followed; `{name}` is kept in the storage like every table"));
+        }
+        let mut resolver = self.resolver(context);
+        let generated =
+            clauses.columns.iter_mut().flat_map(|column| column.generated.iter_mut().chain(&mut column.default));
+        let conditions = clauses.expectations.iter_mut().map(|rule| &mut rule.condition);
+        generated.chain(conditions).try_for_each(|written| resolve_row_expression(&mut resolver, &mut written.expr))?;
+
+        let properties = Properties::new(&clauses.properties)?;
+        let mut table = Table {
+            name: name.clone(),
+            kind: dataset.kind,
+            span: span.clone(),
+            clauses,
+            properties,
+            flows: Vec::new(),
+            upstream: Default::default(),
+        };
+        if let Some(body) = &dataset.body {
+            let heading = Heading { name: name.to_string(), span, once: false, fingerprint: dataset.fingerprint };
+            table.flows.push(self.flow(heading, body, &table, context)?);
+        }
+        Ok(table)
+    }
+
+    fn target<'t>(
+        &self,
+        tables: &'t mut IndexMap<TableName, Table>,
+        target: &Name,
+        context: &Context,
+    ) -> Result<&'t mut Table> {
+        let name = self.declarations.full_name(target, context)?;
+        let help = did_you_mean(name.as_str(), tables.keys().map(TableName::as_str));
+        match tables.get_mut(&name) {
+            Some(table) if table.kind == DatasetKind::StreamingTable => Ok(table),
+            None if !self.declarations.datasets.contains_key(&name) => {
+                let error = target.span.error(format!("the pipeline does not define the target `{target}`"));
+                Err(error.with_help(help.unwrap_or(format!("add CREATE STREAMING TABLE {target};"))))
+            }
+            _ => Err(target.span.error(format!("`{target}` is a view, but a flow's target must be a streaming table"))),
+        }
+    }
+
+    fn flow(&mut self, heading: Heading, body: &FlowBody, table: &Table, context: &Arc<Context>) -> Result<Flow> {
+        let Heading { name, span, once, fingerprint } = heading;
+        let (query, mut action) = match body.clone() {
+            FlowBody::Query(query) if table.kind == DatasetKind::MaterializedView => {
+                (query, Action::Refresh(table.clauses.policy))
+            }
+            _ if table.kind != DatasetKind::StreamingTable => {
+                return Err(span.error("only a streaming table can take changes"));
+            }
+            FlowBody::Query(query) => (query, Action::Append),
+            FlowBody::Changes(mut source, cdc) => {
+                if !cdc.from_snapshot && !once {
+                    source.stream()?;
+                }
+                (Query::all_of(source), Action::ApplyChanges(cdc))
+            }
+            FlowBody::Merge(source, merge) => (Query::all_of(source), Action::Merge(merge)),
+        };
+        let mut resolver = self.resolver(context);
+        action.expressions().into_iter().try_for_each(|expr| resolve_row_expression(&mut resolver, expr))?;
+        let (mut input, rests_on) = resolver.finish(query)?;
+
+        let is_snapshot = matches!(&action, Action::ApplyChanges(cdc) if cdc.from_snapshot);
+        let reads_whole = is_snapshot || matches!(action, Action::Refresh(_));
+        for source in &mut input.sources {
+            let has_stream_options = matches!(&source.origin, Origin::Table { options, .. } if !options.0.is_empty());
+            if matches!(source.origin, Origin::System(_)) {
+                return Err(source
+                    .span
+                    .error("a pipeline cannot read the system tables")
+                    .with_help("query them with `alluvium sql`"));
+            } else if reads_whole
+                && (has_stream_options || source.watermark.is_some() || matches!(source.origin, Origin::Broker(..)))
+            {
+                return Err(source
+                    .span
+                    .error("this can only be read as a stream")
+                    .with_help("read it into a streaming table"));
+            } else if let Origin::Broker(..) = source.origin {
+                source.stream = true;
+            }
+            source.stream &= !reads_whole;
+            if let Origin::Broker(_, options) | Origin::Files(crate::Files { options, .. }) = &source.origin
+                && let Some(option) = options.plain_credential()
+            {
+                let error = Error::invalid(format!("{}: `{option}` holds a credential as plain text", source.span));
+                return Err(error.with_help("write secret('scope', 'key') for it, so that it is never stored"));
+            }
+        }
+        if !reads_whole && !once && !input.sources.iter().any(|source| source.stream) {
+            let at = input.sources.first().map_or(&span, |source| &source.span);
+            let error = at.error(format!("`{name}` feeds a streaming table, but its query reads no stream"));
+            return Err(error.with_help("write STREAM before the source, or make it a materialized view"));
+        }
+        let streams = input.sources.iter().filter(|source| source.stream);
+        if let Some(second) = streams.duplicates_by(|source| source.key()).next() {
+            let error = second.span.error("one flow streams this source twice, with different options");
+            return Err(error.with_help("use one flow for each"));
+        }
+        Ok(Flow { name, span, once, input, action, fingerprint: fingerprint ^ rests_on })
+    }
+
+    fn check_flows(&mut self, table: &Table) -> Result<()> {
+        let Some(first) = table.flows.first() else { return Ok(()) };
+        if let Some(second) = table.flows.iter().duplicates_by(|flow| &flow.name).next() {
+            let error = second.span.error(format!("`{}` has two flows called `{}`", table.name, second.name));
+            return Err(error.with_help("give each its own name: CREATE FLOW name AS ..."));
+        }
+        let shape = |flow: &Flow| match &flow.action {
+            Action::ApplyChanges(cdc) => {
+                Some((cdc.keys.iter().map(|key| key.to_string().to_lowercase()).sorted().collect_vec(), cdc.history))
+            }
+            _ => None,
+        };
+        match table.flows.iter().find(|flow| shape(flow) != shape(first)) {
+            Some(other) => Err(other.span.error(format!(
+                "the flows `{}` and `{}` cannot share `{}`: if one is APPLY CHANGES, all must be, with the same KEYS and SCD type",
+                first.name, other.name, table.name
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Action {
+    fn expressions(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Action::ApplyChanges(cdc) => {
+                [&mut cdc.sequence, &mut cdc.filter, &mut cdc.delete_when, &mut cdc.truncate_when]
+                    .into_iter()
+                    .flatten()
+                    .collect()
+            }
+            Action::Merge(merge) => {
+                let mut found = vec![&mut merge.on];
+                for clause in &mut merge.clauses {
+                    found.extend(&mut clause.condition);
+                    if let MergeAction::Assign(pairs) = &mut clause.action {
+                        found.extend(pairs.iter_mut().map(|(_, value)| value));
+                    }
+                }
+                found
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Resolves an expression that is computed from one row, and so cannot read a table.
+fn resolve_row_expression(resolver: &mut Resolver, expr: &mut Expr) -> Result<()> {
+    struct NoSubquery;
+    impl Walker for NoSubquery {
+        fn query(&mut self, query: &mut Query) -> Result<()> {
+            Err(query
+                .span
+                .error("a subquery cannot be used here")
+                .with_help("compute it as a column of the flow's query"))
+        }
+    }
+    resolver.expr(expr)?;
+    NoSubquery.expr(expr)
+}
+
+fn check_view(view: &CreateDataset) -> Result<()> {
+    match view.table.expectations.iter().find(|rule| rule.action == Violation::Quarantine) {
+        Some(rule) => Err(rule
+            .condition
+            .expr
+            .span
+            .error("a view has no table to quarantine rows from")
+            .with_help("put the rule on a table")),
+        None => Ok(()),
+    }
+}
+
+fn check_names(tables: &[Table]) -> Result<()> {
+    if tables.len() > MAX_TABLES {
+        return Err(Error::invalid(format!("a pipeline may have {MAX_TABLES} tables at the most"))
+            .with_help("split it into several"));
+    }
+    let names = tables
+        .iter()
+        .flat_map(|table| table.quarantine().into_iter().chain([table.name.clone()]).map(move |name| (name, table)));
+    let by_folder = names.sorted_by_cached_key(|(name, _)| name.as_str().replace('.', "\0"));
+    for ((outer, other), (inner, table)) in by_folder.tuple_windows() {
+        if inner == outer {
+            let (taken, owner) = if table.name == inner { (table, other) } else { (other, table) };
+            return Err(taken
+                .span
+                .error(format!("`{inner}` is where `{}` keeps its bad rows", owner.name))
+                .with_help("choose another name"));
+        } else if inner.is_inside(&outer) {
+            return Err(table
+                .span
+                .error(format!("the folder of `{inner}` would lie inside that of `{outer}`"))
+                .with_help("rename one of them"));
+        }
+    }
+    Ok(())
+}

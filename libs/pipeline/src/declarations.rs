@@ -1,0 +1,172 @@
+//! The first pass: every file's statements, each with the names and settings that held where it stood.
+
+use std::sync::Arc;
+
+use alluvium_api::v1::{Definition, SourceFile};
+use alluvium_api::{Error, Result};
+use indexmap::IndexMap;
+
+use crate::names::{Namespace, without_live};
+use crate::syntax::*;
+use crate::{Settings, TableName};
+
+/// The most SQL that one pipeline may have.
+const MAX_BYTES: usize = 64 << 20;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Context {
+    pub namespace: Namespace,
+    pub settings: Settings,
+}
+
+impl Context {
+    pub fn new(definition: &Definition) -> Result<Self> {
+        let given = |name: &String| Some(name.clone()).filter(|name| !name.is_empty());
+        Ok(Self {
+            namespace: Namespace {
+                catalog: given(&definition.default_catalog),
+                schema: given(&definition.default_schema),
+            },
+            settings: Settings::from_configuration(&definition.configuration)?,
+        })
+    }
+}
+
+pub(crate) struct Declared<T> {
+    pub statement: Box<T>,
+    pub context: Arc<Context>,
+}
+
+#[derive(Default)]
+pub(crate) struct Declarations {
+    pub datasets: IndexMap<TableName, Declared<CreateDataset>>,
+    pub functions: IndexMap<TableName, Declared<CreateFunction>>,
+    pub flows: Vec<Declared<CreateFlow>>,
+    pub warnings: Vec<String>,
+}
+
+/// What SET and USE change as a file is read.
+#[derive(Clone)]
+struct Reading {
+    parameters: Parameters,
+    context: Arc<Context>,
+}
+
+type Statements = Vec<(Statement, Arc<Context>)>;
+
+impl Declarations {
+    /// With `lenient`, parameters need no values, and a name may be defined twice, as in a folder of several pipelines.
+    pub fn read(definition: &Definition, lenient: bool) -> Result<Self> {
+        if definition.files.iter().map(|file| file.text.len()).sum::<usize>() > MAX_BYTES {
+            return Err(Error::invalid("the pipeline has more than 64 MB of SQL").with_help("split it into several"));
+        }
+        let parameters = Parameters { values: definition.configuration.clone(), lenient };
+        let start = Reading { parameters, context: Arc::new(Context::new(definition)?) };
+        let mut declarations = Self::default();
+        for file in &definition.files {
+            for (statement, context) in declarations.read_file(file, start.clone())? {
+                declarations.add(statement, context, lenient)?;
+            }
+        }
+        Ok(declarations)
+    }
+
+    fn read_file(&mut self, file: &SourceFile, mut reading: Reading) -> Result<Statements> {
+        let cells = cells(&file.path, &file.text);
+        let is_notebook =
+            cells.len() > 1 || file.text.trim_start_matches('\u{feff}').starts_with("-- Databricks notebook");
+        let mut statements = Vec::new();
+        for cell in cells {
+            let script = Script::new(cell.text, cell.range)?;
+            match cell.magic {
+                Some((command, span)) if command == "sql" => match reading.cell(script, true) {
+                    Ok(found) => statements.extend(found),
+                    Err(error) => self.warnings.push(format!("{span}: skipped a %sql cell: {}", error.message)),
+                },
+                magic => {
+                    let foreign = magic.filter(|(command, _)| !command.starts_with("md"));
+                    let warning =
+                        |(command, span)| format!("{span}: skipped a %{command} cell: only SQL cells are run");
+                    self.warnings.extend(foreign.map(warning));
+                    statements.extend(reading.cell(script, is_notebook)?);
+                }
+            }
+        }
+        Ok(statements)
+    }
+
+    fn add(&mut self, statement: Statement, context: Arc<Context>, lenient: bool) -> Result<()> {
+        let twice = |name: &Name, earlier: Option<Name>| match earlier.filter(|_| !lenient) {
+            Some(earlier) => Err(name.span.error(format!("`{name}` is already defined at {}", earlier.span))),
+            None => Ok(()),
+        };
+        match statement {
+            Statement::Dataset(statement) => {
+                let (name, key) = (statement.name.clone(), context.namespace.qualify(&statement.name)?);
+                twice(
+                    &name,
+                    self.datasets.insert(key, Declared { statement, context }).map(|earlier| earlier.statement.name),
+                )
+            }
+            Statement::Function(statement) => {
+                let (name, key) = (statement.name.clone(), context.namespace.qualify(&statement.name)?);
+                twice(
+                    &name,
+                    self.functions.insert(key, Declared { statement, context }).map(|earlier| earlier.statement.name),
+                )
+            }
+            Statement::Flow(statement) => {
+                self.flows.push(Declared { statement, context });
+                Ok(())
+            }
+            Statement::Inert(words, span) => {
+                self.warnings.push(format!("{span}: skipped a {words} statement, which defines nothing in a pipeline"));
+                Ok(())
+            }
+            Statement::UseCatalog(_) | Statement::UseSchema(_) => Ok(()),
+        }
+    }
+
+    /// The full name of what `name` means where `context` holds. It need not be defined.
+    pub fn full_name(&self, name: &Name, context: &Context) -> Result<TableName> {
+        let qualified = context.namespace.qualify(name)?;
+        if self.datasets.contains_key(&qualified) {
+            return Ok(qualified);
+        }
+        // `LIVE.x` can only be a dataset of this pipeline, and a view belongs to no schema.
+        let is_live = without_live(name).len() < name.parts.len();
+        let suffix = format!(".{}", without_live(name).join(".").to_lowercase());
+        let mut found = self.datasets.iter().filter(|(known, declared)| {
+            format!(".{known}").ends_with(&suffix) && (is_live || declared.statement.kind == DatasetKind::View)
+        });
+        Ok(match (found.next(), found.next()) {
+            (Some((only, _)), None) => only.clone(),
+            _ => qualified,
+        })
+    }
+}
+
+impl Reading {
+    fn cell(&mut self, mut script: Script, is_notebook: bool) -> Result<Statements> {
+        let mut statements = Vec::new();
+        loop {
+            if let Some((key, value, span)) = script.assignment(&self.parameters)? {
+                Arc::make_mut(&mut self.context).settings.set(&key, &value).map_err(|error| span.blame(error))?;
+                self.parameters.values.insert(key, value);
+                continue;
+            }
+            let Some(mut parser) = script.statement(&self.parameters)? else { return Ok(statements) };
+            match parser.definition(is_notebook)? {
+                Statement::UseCatalog(name) => {
+                    Arc::make_mut(&mut self.context).namespace.catalog = Some(name.to_string())
+                }
+                Statement::UseSchema(Name { mut parts, .. }) => {
+                    let namespace = &mut Arc::make_mut(&mut self.context).namespace;
+                    namespace.schema = parts.pop();
+                    namespace.catalog = parts.pop().or(namespace.catalog.take());
+                }
+                statement => statements.push((statement, self.context.clone())),
+            }
+        }
+    }
+}

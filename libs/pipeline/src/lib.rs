@@ -1,0 +1,30 @@
+//! Pipeline text to tables, flows and a graph. Nothing here does I/O, so every service reaches the same result.
+
+mod compile;
+mod constant;
+mod declarations;
+mod graph;
+mod model;
+mod names;
+pub mod options;
+mod paths;
+mod project;
+mod properties;
+mod resolve;
+mod settings;
+mod source;
+mod staging;
+mod state;
+pub mod syntax;
+
+pub use compile::{check_syntax, compile};
+pub use model::{Action, Flow, Pipeline, Table};
+pub use names::TableName;
+pub use project::Project;
+pub use properties::Properties;
+pub use resolve::{Resolved, resolve_alone};
+pub use settings::Settings;
+pub use source::{AsOf, Broker, Files, Format, Origin, Source, TableRef};
+
+#[cfg(test)]
+mod tests;

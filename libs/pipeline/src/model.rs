@@ -1,0 +1,110 @@
+//! A compiled pipeline.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use alluvium_api::{Error, Result, did_you_mean};
+
+use crate::syntax::{ApplyChanges, DatasetKind, Merge, RefreshPolicy, Span, TableClauses, Violation};
+use crate::{Properties, Resolved, TableName, TableRef};
+
+#[derive(Debug)]
+pub struct Pipeline {
+    pub name: String,
+    /// Each comes after the tables that it reads. Views are not here: they are written out in the flows that use them.
+    pub tables: Vec<Table>,
+    /// The views' own queries, so that one which nothing reads can still be checked.
+    pub views: Vec<(TableName, Resolved)>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Table {
+    pub name: TableName,
+    pub kind: DatasetKind,
+    pub span: Span,
+    pub clauses: TableClauses,
+    pub properties: Properties,
+    pub flows: Vec<Flow>,
+    /// The tables of this pipeline that must be updated before this one, by their index.
+    pub upstream: BTreeSet<usize>,
+}
+
+#[derive(Debug)]
+pub struct Flow {
+    /// Unique among the flows of its table. The flow's checkpoint is kept under it.
+    pub name: String,
+    pub span: Span,
+    /// It runs until it has read what was there, and never again.
+    pub once: bool,
+    pub input: Resolved,
+    pub action: Action,
+    /// Changes when the query does, or a view, function or setting that it rests on.
+    pub fingerprint: u64,
+}
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    Append,
+    /// Keeps the table equal to the query.
+    Refresh(RefreshPolicy),
+    /// Appends each group of an aggregate once the watermark has passed its window.
+    CloseWindows,
+    ApplyChanges(Box<ApplyChanges>),
+    Merge(Box<Merge>),
+}
+
+impl Pipeline {
+    /// The index of the table that a user names, by its full name or else by its last parts.
+    pub fn find(&self, name: &str) -> Result<usize> {
+        let name = name.trim().to_lowercase();
+        let name = name.strip_prefix("live.").unwrap_or(&name);
+        let exact = self.tables.iter().position(|table| table.name.as_str() == name);
+        let mut by_suffix =
+            (0..self.tables.len()).filter(|index| self.tables[*index].name.as_str().ends_with(&format!(".{name}")));
+        exact.or(by_suffix.next().filter(|_| by_suffix.next().is_none())).ok_or_else(|| {
+            let help = did_you_mean(name, self.tables.iter().map(|table| table.name.as_str()));
+            Error::invalid(format!("the pipeline has no table `{name}`")).or_help(help)
+        })
+    }
+
+    /// Whether the pipeline writes a table of this name, as a dataset or as a dataset's quarantine.
+    pub fn writes(&self, name: &TableName) -> bool {
+        self.tables.iter().any(|table| table.name == *name || table.quarantine().as_ref() == Some(name))
+    }
+}
+
+impl Table {
+    /// The table that this one's bad rows go to, if it can have any.
+    pub fn quarantine(&self) -> Option<TableName> {
+        let by_rule = self.clauses.expectations.iter().any(|rule| rule.action == Violation::Quarantine);
+        let by_cdc = self.flows.iter().any(|flow| matches!(flow.action, Action::ApplyChanges(_)));
+        (by_rule || by_cdc).then(|| self.name.quarantine())
+    }
+
+    /// Every Delta table that a flow of this table reads.
+    pub fn inputs(&self) -> BTreeSet<&TableRef> {
+        self.flows.iter().flat_map(Flow::inputs).collect()
+    }
+
+    /// The least time between two batches in continuous mode.
+    pub fn trigger_interval(&self) -> Option<Duration> {
+        let set = || self.flows.iter().find_map(|flow| flow.input.settings.trigger_interval);
+        self.properties.duration("pipelines.trigger.interval").or_else(set)
+    }
+}
+
+impl Flow {
+    pub fn inputs(&self) -> impl Iterator<Item = &TableRef> {
+        self.input.sources.iter().filter_map(|source| source.table())
+    }
+
+    /// Whether it streams from files or a broker, which is the ingest service's work.
+    pub fn ingests(&self) -> bool {
+        self.input.sources.iter().any(|source| source.stream && source.is_outside())
+    }
+
+    pub fn reads_outside(&self) -> bool {
+        self.input.sources.iter().any(|source| source.is_outside())
+    }
+}

@@ -1,0 +1,104 @@
+//! The names of tables. A name is also a path in the storage, so it is checked before anything is built from it.
+
+use std::fmt;
+
+use alluvium_api::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::syntax::Name;
+
+/// The first part of the names of the tables that Alluvium adds to a pipeline for its own use.
+const STAGING: &str = "__staging";
+
+/// One to three parts, in lower case, joined by dots.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TableName(String);
+
+impl TableName {
+    pub fn new(parts: &[impl AsRef<str>]) -> Result<Self> {
+        let parts: Vec<_> = parts.iter().map(|part| part.as_ref().to_lowercase()).collect();
+        let name = parts.join(".");
+        let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | ' ' | '$');
+        let problem = if !(1..=3).contains(&parts.len()) {
+            "has more than three parts".to_owned()
+        } else if let Some(c) = parts.iter().flat_map(|part| part.chars()).find(|c| !is_allowed(*c)) {
+            format!("holds `{}`, but may have only letters, digits, spaces, `_`, `-` and `$`", c.escape_debug())
+        } else if parts.iter().any(|part| part.trim().is_empty() || part.len() > 240) {
+            "has a part that is empty or longer than 240 bytes".to_owned()
+        } else if parts.iter().any(|part| ["_delta_log", "_alluvium", "_change_data"].contains(&part.as_str())) {
+            "is that of a folder which every table may need".to_owned()
+        } else {
+            return Ok(Self(name));
+        };
+        Err(Error::invalid(format!("the table name `{}` {problem}", name.escape_debug())))
+    }
+
+    pub fn parse(dotted: &str) -> Result<Self> {
+        Self::new(&dotted.split('.').collect::<Vec<_>>())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn quarantine(&self) -> Self {
+        Self(format!("{}_quarantine", self.0))
+    }
+
+    pub(crate) fn staging(label: &str, fingerprint: u64) -> Self {
+        let label: String = label.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(100).collect();
+        Self(format!("{STAGING}.{label}_{:08x}", fingerprint as u32))
+    }
+
+    pub fn is_staging(&self) -> bool {
+        self.0.split('.').next() == Some(STAGING)
+    }
+
+    /// Whether this table's folder would lie inside the other's.
+    pub fn is_inside(&self, other: &Self) -> bool {
+        self.0.strip_prefix(&other.0).is_some_and(|rest| rest.starts_with('.'))
+    }
+}
+
+impl TryFrom<String> for TableName {
+    type Error = Error;
+
+    fn try_from(dotted: String) -> Result<Self> {
+        Self::parse(&dotted)
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The catalog and schema that complete short names.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Namespace {
+    pub catalog: Option<String>,
+    pub schema: Option<String>,
+}
+
+impl Namespace {
+    pub fn qualify(&self, name: &Name) -> Result<TableName> {
+        let parts = without_live(name);
+        let default_schema = self.catalog.as_ref().map(|_| "default");
+        let prefix = match parts.len() {
+            1 => vec![self.catalog.as_deref(), self.schema.as_deref().or(default_schema)],
+            2 => vec![self.catalog.as_deref()],
+            _ => Vec::new(),
+        };
+        let all: Vec<_> = prefix.into_iter().flatten().chain(parts.iter().map(String::as_str)).collect();
+        TableName::new(&all).map_err(|error| name.span.blame(error))
+    }
+}
+
+pub(crate) fn without_live(name: &Name) -> &[String] {
+    match &name.parts[..] {
+        [live, rest @ ..] if live.eq_ignore_ascii_case("live") && !rest.is_empty() => rest,
+        all => all,
+    }
+}

@@ -1,0 +1,306 @@
+//! The options of sources: which there are, and their values. An option that is not listed here is an error.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use alluvium_api::{Error, Result, did_you_mean};
+use serde::{Deserialize, Serialize};
+
+use crate::syntax::{Interval, Parameters, Span};
+
+/// Each entry is an option's name and then its other spellings.
+pub type Known = &'static [&'static str];
+
+pub const FILES: Known = &[
+    "format",
+    "schema",
+    "schemaHints",
+    "schemaEvolutionMode",
+    "inferColumnTypes inferSchema",
+    "rescuedDataColumn",
+    "mode",
+    "columnNameOfCorruptRecord",
+    "partitionColumns",
+    "pathGlobFilter fileNamePattern",
+    "modifiedAfter",
+    "modifiedBefore",
+    "includeExistingFiles",
+    "allowOverwrites",
+    "maxFilesPerTrigger",
+    "maxBytesPerTrigger",
+    "settleTime",
+    "requireMarker",
+    "ignoreMissingFiles",
+    "encoding charset",
+    "compression",
+    "dateFormat",
+    "timestampFormat timestampNTZFormat",
+    "timeZone",
+    "header",
+    "sep delimiter",
+    "quote",
+    "escape",
+    "comment",
+    "nullValue",
+    "emptyValue",
+    "nanValue",
+    "positiveInf",
+    "negativeInf",
+    "skipRows",
+    "lineSep",
+    "ignoreLeadingWhiteSpace",
+    "ignoreTrailingWhiteSpace",
+    "primitivesAsString",
+    "wholeText",
+    "rowTag",
+    "attributePrefix",
+    "valueTag",
+    "excludeAttribute",
+    "queueUrl",
+    "region",
+    "endpoint",
+    "awsAccessKey",
+    "awsSecretKey",
+    "awsSessionToken",
+];
+
+/// Options that matter only on Databricks, or that ask for what we do anyway.
+pub const FILES_IGNORED: Known = &[
+    "schemaLocation",
+    "checkpointLocation",
+    "useIncrementalListing",
+    "useNotifications",
+    "useManagedFileEvents",
+    "backfillInterval",
+    "maxFileAge",
+    "validateOptions",
+    "fetchParallelism",
+    "useStrictGlobber",
+    "recursiveFileLookup",
+    "multiLine",
+    "mergeSchema",
+    "samplingRatio",
+    "enforceSchema",
+    "maxColumns",
+    "maxCharsPerColumn",
+    "preferDate",
+    "inferTimestamp",
+    "readerCaseSensitive",
+    "ignoreSurroundingSpaces",
+    "subscriptionId",
+    "tenantId",
+    "clientId",
+    "clientSecret",
+    "resourceGroup",
+    "connectionString",
+    "queueName",
+    "overwriteSchema",
+    "escapeQuotes",
+];
+
+pub const TABLE_STREAM: Known = &[
+    "startingVersion",
+    "startingTimestamp",
+    "maxFilesPerTrigger",
+    "maxBytesPerTrigger",
+    "ignoreDeletes",
+    "ignoreChanges",
+    "skipChangeCommits",
+    "readChangeFeed readChangeData",
+];
+pub const TABLE_STREAM_IGNORED: Known = &["checkpointLocation", "schemaTrackingLocation", "mergeSchema"];
+
+pub const KAFKA: Known = &[
+    "bootstrapServers kafka.bootstrap.servers",
+    "subscribe",
+    "subscribePattern",
+    "assign",
+    "startingOffsets",
+    "startingTimestamp",
+    "maxOffsetsPerTrigger",
+    "failOnDataLoss",
+    "includeHeaders",
+    "format",
+    "schema",
+    "schemaHints",
+];
+pub const KAFKA_IGNORED: Known =
+    &["minPartitions", "groupIdPrefix", "kafkaConsumer.pollTimeoutMs", "checkpointLocation"];
+
+pub const KINESIS: Known = &[
+    "streamName",
+    "region",
+    "endpoint",
+    "initialPosition",
+    "maxRecordsPerTrigger",
+    "maxRecordsPerFetch",
+    "awsAccessKey",
+    "awsSecretKey",
+    "awsSessionToken",
+];
+pub const KINESIS_IGNORED: Known =
+    &["fetchBufferSize", "shardsPerTask", "maxFetchDuration", "minFetchPeriod", "maxFetchRate"];
+
+pub const SQS: Known =
+    &["queueUrl", "region", "endpoint", "maxMessagesPerTrigger", "awsAccessKey", "awsSecretKey", "awsSessionToken"];
+
+/// Options whose values must not stand in the SQL, from where they would reach the catalog's database.
+const CREDENTIALS: &[&str] = &["awssecretkey", "awssessiontoken", "password", "jaas.config", "secret", "ssl.key.pem"];
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Piece {
+    Text(String),
+    Secret { scope: String, key: String },
+}
+
+/// Text, parts of which may be secrets that only the worker that needs them looks up.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Value(pub Vec<Piece>);
+
+impl From<Piece> for Value {
+    fn from(piece: Piece) -> Self {
+        Self(vec![piece])
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Piece::Text(text).into()
+    }
+}
+
+impl Value {
+    pub(crate) fn join(values: Vec<Value>) -> Self {
+        let mut pieces = vec![Piece::Text(String::new())];
+        for piece in values.into_iter().flat_map(|value| value.0) {
+            match (pieces.last_mut(), piece) {
+                (Some(Piece::Text(before)), Piece::Text(text)) => *before += &text,
+                (_, piece) => pieces.push(piece),
+            }
+        }
+        Self(pieces)
+    }
+
+    /// The value, if no part of it is a secret.
+    pub fn text(&self) -> Option<&str> {
+        if let [Piece::Text(text)] = &self.0[..] { Some(text) } else { None }
+    }
+}
+
+/// Options under their first spelling.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Options(pub BTreeMap<String, Value>);
+
+impl Options {
+    /// `passed_on` is the prefix of options that go to a client library, which checks them itself.
+    pub(crate) fn new(
+        given: Vec<(String, Value, Span)>,
+        known: Known,
+        ignored: Known,
+        passed_on: Option<&str>,
+    ) -> Result<Self> {
+        let mut options = Self::default();
+        for (written, value, span) in given {
+            let lower = written.to_lowercase();
+            let bare = lower.strip_prefix("cloudfiles.").unwrap_or(&lower);
+            let find =
+                |list: Known| list.iter().find(|entry| entry.split(' ').any(|name| name.eq_ignore_ascii_case(bare)));
+            let name = match find(known).and_then(|entry| entry.split(' ').next()) {
+                Some(name) => name.to_owned(),
+                None if find(ignored).is_some() || Parameters::is_unfilled(bare) => continue,
+                None if passed_on.is_some_and(|prefix| lower.starts_with(prefix)) => lower.clone(),
+                None => {
+                    let help = did_you_mean(bare, known.iter().chain(ignored).flat_map(|entry| entry.split(' ')));
+                    return Err(span.error(format!("`{written}` is not an option of this source")).or_help(help));
+                }
+            };
+            if value.text().is_none() && passed_on.is_none() && !name.starts_with("aws") {
+                return Err(span.error(format!("`{written}` cannot be a secret")));
+            }
+            // `inferSchema` and `cloudFiles.inferColumnTypes` are often both given, and either asks for types.
+            let keep_earlier = name == "inferColumnTypes" && options.flag(&name)? == Some(true);
+            if !keep_earlier {
+                options.0.insert(name, value);
+            }
+        }
+        Ok(options)
+    }
+
+    /// The name of an option that holds a credential as plain text, if there is one.
+    pub(crate) fn plain_credential(&self) -> Option<&str> {
+        let is_credential = |name: &str| CREDENTIALS.iter().any(|word| name.to_lowercase().ends_with(word));
+        let plain = |value: &Value| value.text().is_some_and(|text| !Parameters::is_unfilled(text));
+        self.0.iter().find(|(name, value)| is_credential(name) && plain(value)).map(|(name, _)| name.as_str())
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.text()
+    }
+
+    pub fn require(&self, name: &str) -> Result<&str> {
+        self.text(name).ok_or_else(|| Error::invalid(format!("the option `{name}` is missing")))
+    }
+
+    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
+        self.text(name).map(|text| parse_flag(name, text)).transpose()
+    }
+
+    /// Off unless it is given.
+    pub fn is_on(&self, name: &str) -> Result<bool> {
+        Ok(self.flag(name)?.unwrap_or(false))
+    }
+
+    /// A whole number that is at least `least`.
+    pub fn number(&self, name: &str, least: u64) -> Result<Option<u64>> {
+        let parse = |text: &str| {
+            let number = text.trim().parse().ok().filter(|number| *number >= least);
+            number
+                .ok_or_else(|| Error::invalid(format!("`{name}` must be a whole number from {least} up, not `{text}`")))
+        };
+        self.text(name).map(parse).transpose()
+    }
+
+    pub fn bytes(&self, name: &str) -> Result<Option<u64>> {
+        self.text(name).map(|text| parse_bytes(name, text)).transpose()
+    }
+
+    pub fn duration(&self, name: &str) -> Result<Option<Duration>> {
+        self.text(name).map(|text| parse_duration(name, text)).transpose()
+    }
+
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        let chosen = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(text));
+        let names: Vec<_> = choices.iter().map(|(choice, _)| *choice).collect();
+        let unknown = || {
+            Error::invalid(format!("`{name}` cannot be `{text}`")).with_help(format!("use one of {}", names.join(", ")))
+        };
+        chosen.map(|(_, value)| Some(*value)).ok_or_else(unknown)
+    }
+}
+
+pub(crate) fn parse_flag(name: &str, text: &str) -> Result<bool> {
+    let flag = text.trim().to_lowercase().parse();
+    flag.map_err(|_| Error::invalid(format!("`{name}` must be true or false, not `{text}`")))
+}
+
+pub(crate) fn parse_duration(name: &str, text: &str) -> Result<Duration> {
+    let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
+    let short = [("ms", "milliseconds"), ("s", "seconds"), ("m", "minutes"), ("h", "hours"), ("d", "days")];
+    let unit = short.iter().find(|(short, _)| *short == text[digits..].trim());
+    let spelt = unit.map_or_else(|| text.to_owned(), |(_, unit)| format!("{} {unit}", &text[..digits]));
+    let micros = Interval::parse(&spelt).ok().and_then(Interval::micros).and_then(|micros| u64::try_from(micros).ok());
+    let invalid =
+        || Error::invalid(format!("`{name}` must be a length of time such as `30 seconds` or `7 days`, not `{text}`"));
+    micros.map(Duration::from_micros).ok_or_else(invalid)
+}
+
+/// A size such as `512MB` or `10g`. The units are powers of 1024, as in Spark.
+pub fn parse_bytes(name: &str, text: &str) -> Result<u64> {
+    let lower = text.trim().to_lowercase();
+    let (amount, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit.trim_end_matches(['b', 'i']));
+    let bytes = amount.trim().parse::<f64>().ok().zip(power).map(|(amount, power)| amount * 1024f64.powi(power as i32));
+    let invalid = || Error::invalid(format!("`{name}` must be a size such as `512MB`, not `{text}`"));
+    bytes.filter(|bytes| *bytes >= 1.0).map(|bytes| bytes as u64).ok_or_else(invalid)
+}

@@ -1,0 +1,317 @@
+//! Replaces every name in a query: CTEs, views and SQL functions by their bodies, and the rest by numbered sources.
+
+use std::sync::Arc;
+
+use alluvium_api::v1::Definition;
+use alluvium_api::{Result, did_you_mean, rows};
+use twox_hash::XxHash3_64;
+
+use crate::declarations::{Context, Declarations, Declared};
+use crate::names::without_live;
+use crate::source::{self, Origin, Source, TableRef};
+use crate::syntax::*;
+use crate::{Settings, TableName, constant};
+
+/// A CTE or view is copied for each use, so a few lines can stand for a vast query.
+const MAX_NODES: usize = 500_000;
+
+/// The depth of a query with all its views and functions written out.
+const MAX_EXPANDED_DEPTH: usize = 600;
+
+/// A query that needs nothing but its sources.
+#[derive(Debug, Clone)]
+pub struct Resolved {
+    pub query: Query,
+    pub sources: Vec<Source>,
+    pub settings: Settings,
+}
+
+/// Resolves a query that is no part of a pipeline. `definition` gives its mounts and configuration.
+pub fn resolve_alone(query: Query, definition: &Definition) -> Result<Resolved> {
+    let declarations = Declarations::default();
+    Resolver::new(&declarations, definition, Arc::new(Context::new(definition)?))
+        .finish(query)
+        .map(|(resolved, _)| resolved)
+}
+
+pub(crate) struct Resolver<'a> {
+    declarations: &'a Declarations,
+    definition: &'a Definition,
+    context: Arc<Context>,
+    /// The CTEs in scope, innermost last.
+    ctes: Vec<Cte>,
+    /// The views and functions that are being written out, outermost first.
+    expanding: Vec<TableName>,
+    sources: Vec<Source>,
+    /// The fingerprints of the views and functions that were used.
+    used: Vec<u8>,
+    nodes: usize,
+    depth: usize,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(declarations: &'a Declarations, definition: &'a Definition, context: Arc<Context>) -> Self {
+        let (ctes, expanding, sources, used) = Default::default();
+        Self { declarations, definition, context, ctes, expanding, sources, used, nodes: 0, depth: 0 }
+    }
+
+    /// Also returns a fingerprint of the views, functions and settings that the query rests on.
+    pub fn finish(mut self, mut query: Query) -> Result<(Resolved, u64)> {
+        self.query(&mut query)?;
+        let (ansi, time_zone) = self.context.settings.semantics();
+        self.used.extend(time_zone.bytes().chain([u8::from(ansi)]));
+        let resolved = Resolved { query, sources: self.sources, settings: self.context.settings.clone() };
+        Ok((resolved, XxHash3_64::oneshot(&self.used)))
+    }
+
+    fn enter(&mut self, span: &Span, visit: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.nodes += 1;
+        self.depth += 1;
+        if self.nodes > MAX_NODES || self.depth > MAX_EXPANDED_DEPTH {
+            let error =
+                span.error("the query is too large or too deep once its views, CTEs and functions are written out");
+            return Err(error.with_help("store a step of it as a materialized view"));
+        }
+        visit(self)?;
+        self.depth -= 1;
+        Ok(())
+    }
+
+    /// Resolves the body of a view or function, where its own names hold and not the caller's.
+    fn expand(
+        &mut self,
+        name: &TableName,
+        at: &Span,
+        context: &Arc<Context>,
+        visit: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(first) = self.expanding.iter().position(|outer| outer == name) {
+            return Err(at.blame(crate::graph::cycle(&self.expanding[first..])));
+        }
+        if context.settings.semantics() != self.context.settings.semantics() {
+            let error = at.error(format!("`{name}` is defined with another time zone or ANSI mode than this query"));
+            return Err(error.with_help("use the same SET statements in both files, or pass the setting with --set"));
+        }
+        self.expanding.push(name.clone());
+        let outer = (std::mem::replace(&mut self.context, context.clone()), std::mem::take(&mut self.ctes));
+        visit(self)?;
+        (self.context, self.ctes) = outer;
+        self.expanding.pop();
+        Ok(())
+    }
+
+    fn named(&mut self, reference: Reference) -> Result<Relation> {
+        let span = reference.name.span.clone();
+        if let Some(call) = &reference.call {
+            return self.table_function(call.clone(), &reference);
+        }
+        if reference.is_path {
+            return self.source(source::path(&reference, self.definition)?, &reference, Vec::new());
+        }
+        let is_cte =
+            |cte: &Cte| matches!(&reference.name.parts[..], [only] if rows::same_name(only, &cte.alias.name[0]));
+        if let Some(index) = self.ctes.iter().rposition(is_cte) {
+            let hidden = self.ctes.split_off(index);
+            let mut body =
+                Relation { alias: Some(hidden[0].alias.clone()), ..Relation::of_query(hidden[0].query.clone()) };
+            self.body(&mut body, &reference)?;
+            self.ctes.extend(hidden);
+            return Ok(body);
+        }
+        if let [schema, table] = &reference.name.parts[..]
+            && schema.eq_ignore_ascii_case("system")
+        {
+            return self.source(Origin::System(table.to_lowercase()), &reference, reference.name.parts.clone());
+        }
+        let name = self.declarations.full_name(&reference.name, &self.context)?;
+        let mut qualifier: Vec<_> = name.as_str().split('.').map(str::to_owned).collect();
+        if without_live(&reference.name).len() < reference.name.parts.len() {
+            qualifier = reference.name.parts.clone();
+        }
+        match self.declarations.datasets.get(&name) {
+            Some(Declared { statement: view, context }) if view.kind == DatasetKind::View => {
+                let Some(FlowBody::Query(query)) = &view.body else { return Err(span.error("a view needs a query")) };
+                let columns = view.table.columns.iter().map(|column| column.name.clone()).collect();
+                let alias = Alias { name: qualifier.clone(), columns };
+                let mut body = Relation { alias: Some(alias), ..Relation::of_query(query.clone()) };
+                if !view.table.expectations.is_empty() {
+                    let (view, expectations) = (name.to_string(), view.table.expectations.clone());
+                    body = Relation::new(RelationKind::Checked { input: body, view, expectations }, span.clone());
+                }
+                self.used.extend(view.fingerprint.to_le_bytes());
+                self.expand(&name, &span, context, |resolver| resolver.body(&mut body, &reference))?;
+                Ok(body)
+            }
+            _ => self.source(source::table(TableRef::Named(name), &reference)?, &reference, qualifier),
+        }
+    }
+
+    /// Resolves the query that a CTE or view stands for.
+    fn body(&mut self, body: &mut Relation, reference: &Reference) -> Result<()> {
+        if !reference.options.is_empty() || reference.as_of.is_some() || reference.watermark.is_some() {
+            let error = reference
+                .name
+                .span
+                .error(format!("`{}` is a view, so it takes no options, version or watermark", reference.name));
+            return Err(error.with_help("put them on the table that the view reads"));
+        }
+        if reference.stream {
+            body.stream()?;
+        }
+        self.relation(body)
+    }
+
+    fn table_function(&mut self, mut call: Call, reference: &Reference) -> Result<Relation> {
+        let span = reference.name.span.clone();
+        if source::FUNCTIONS.contains(&call.name.as_str()) {
+            let reference = Reference { stream: reference.stream || call.name == "cloud_files", ..reference.clone() };
+            return self.source(source::function(&call, &reference, self.definition)?, &reference, vec![call.name]);
+        }
+        if call.name == "table_changes" {
+            let [table, from, to @ ..] = &call.args[..] else {
+                return Err(
+                    span.error("table_changes takes a table's name, a first version or time, and perhaps a last")
+                );
+            };
+            let name = Parser::fragment("name", &constant::text(table)?, Parser::name)?;
+            let table = TableRef::Named(self.declarations.full_name(&name, &self.context)?);
+            let origin =
+                Origin::Changes { table, from: source::point(from)?, to: to.first().map(source::point).transpose()? };
+            return self.source(origin, &Reference::new(reference.name.clone()), Vec::new());
+        }
+        call.args
+            .iter_mut()
+            .chain(call.named.iter_mut().map(|(_, value)| value))
+            .try_for_each(|value| self.expr(value))?;
+        let Some((name, function)) = self.function(&call, &span) else {
+            if let Some(help) = did_you_mean(&call.name, source::FUNCTIONS) {
+                return Err(span.error(format!("the table function `{}` is not supported", call.name)).with_help(help));
+            }
+            return Ok(Relation::new(RelationKind::Generator(call), span));
+        };
+        let FunctionBody::Table(query, columns) = &function.statement.body else {
+            return Err(span.error(format!("`{}` returns a value, not a table", call.name)));
+        };
+        let mut query = typed(query.clone(), columns);
+        let mut arguments = bind_arguments(&function.statement, call, &span)?;
+        self.expand(name, &span, &function.context, |resolver| {
+            arguments.iter_mut().try_for_each(|argument| resolver.expr(&mut argument.value))?;
+            resolver.query(&mut query)
+        })?;
+        Ok(Relation::new(RelationKind::Query { query, lateral: true, arguments }, span))
+    }
+
+    fn function(&mut self, call: &Call, span: &Span) -> Option<(&'a TableName, &'a Declared<CreateFunction>)> {
+        let functions = &self.declarations.functions;
+        if functions.is_empty() {
+            return None;
+        }
+        let name = Name { parts: call.name.split('.').map(str::to_owned).collect(), span: span.clone() };
+        let exact = self.context.namespace.qualify(&name).ok().and_then(|name| functions.get_key_value(&name));
+        let suffix = format!(".{}", without_live(&name).join("."));
+        let found = exact.or_else(|| functions.iter().find(|(known, _)| format!(".{known}").ends_with(&suffix)))?;
+        self.used.extend(found.1.statement.fingerprint.to_le_bytes());
+        Some(found)
+    }
+
+    fn source(&mut self, origin: Origin, reference: &Reference, qualifier: Vec<String>) -> Result<Relation> {
+        let span = reference.name.span.clone();
+        let source =
+            Source { origin, stream: reference.stream, watermark: reference.watermark.clone(), span: span.clone() };
+        if source.watermark.is_some() && !source.stream {
+            return Err(span.error("only a stream can have a WATERMARK").with_help("add STREAM"));
+        }
+        let known =
+            self.sources.iter().position(|known| known.origin == source.origin && known.stream == source.stream);
+        let index = known.unwrap_or_else(|| {
+            self.sources.push(source);
+            self.sources.len() - 1
+        });
+        let alias = Some(Alias { name: qualifier, columns: Vec::new() });
+        Ok(Relation { alias, ..Relation::new(RelationKind::Source(index), span) })
+    }
+}
+
+impl Walker for Resolver<'_> {
+    fn query(&mut self, query: &mut Query) -> Result<()> {
+        let outer = self.ctes.len();
+        self.ctes.append(&mut query.ctes);
+        self.enter(&query.span.clone(), |resolver| query.descend(resolver))?;
+        self.ctes.truncate(outer);
+        Ok(())
+    }
+
+    fn relation(&mut self, relation: &mut Relation) -> Result<()> {
+        self.enter(&relation.span.clone(), |resolver| {
+            let RelationKind::Named(reference) = &*relation.kind else { return relation.descend(resolver) };
+            let mut resolved = resolver.named(reference.clone())?;
+            if let Some(mut alias) = relation.alias.take() {
+                let declared = resolved.alias.take().unwrap_or_default().columns;
+                alias.columns = if alias.columns.is_empty() { declared } else { alias.columns };
+                resolved.alias = Some(alias);
+            }
+            *relation = resolved;
+            Ok(())
+        })
+    }
+
+    fn expr(&mut self, expr: &mut Expr) -> Result<()> {
+        let span = expr.span.clone();
+        self.enter(&span, |resolver| {
+            expr.descend(resolver)?;
+            let ExprKind::Call(call) = &*expr.kind else { return Ok(()) };
+            let Some((name, function)) = resolver.function(call, &span) else { return Ok(()) };
+            let FunctionBody::Scalar(body, returns) = &function.statement.body else {
+                return Err(span.error(format!("`{}` returns a table, so it belongs in FROM", call.name)));
+            };
+            let (mut body, arguments) = (body.clone(), bind_arguments(&function.statement, call.clone(), &span)?);
+            resolver.expand(name, &span, &function.context, |resolver| resolver.expr(&mut body))?;
+            *expr.kind = ExprKind::Inlined { name: call.name.clone(), arguments, body, returns: returns.clone() };
+            Ok(())
+        })
+    }
+}
+
+fn bind_arguments(function: &CreateFunction, call: Call, span: &Span) -> Result<Vec<Binding>> {
+    let is_parameter =
+        |key: &Name| function.parameters.iter().any(|(name, ..)| rows::same_name(name, &key.to_string()));
+    let has_clauses = call.distinct || call.filter.is_some() || call.over.is_some() || !call.within_group.is_empty();
+    if has_clauses
+        || call.args.len() > function.parameters.len()
+        || !call.named.iter().all(|(key, _)| is_parameter(key))
+    {
+        let names: Vec<_> = function.parameters.iter().map(|(name, ..)| name.as_str()).collect();
+        return Err(span.error(format!("the call does not fit `{}({})`", function.name, names.join(", "))));
+    }
+    let mut positional = call.args.into_iter();
+    let bind = |(name, data_type, default): &(String, _, Option<Expr>)| {
+        let named = || {
+            call.named.iter().find(|(key, _)| rows::same_name(name, &key.to_string())).map(|(_, value)| value.clone())
+        };
+        let value = positional.next().or_else(named).or_else(|| default.clone());
+        let value = value.ok_or_else(|| span.error(format!("`{}` needs a value for `{name}`", function.name)))?;
+        Ok(Binding { name: name.clone(), data_type: Clone::clone(data_type), value })
+    };
+    function.parameters.iter().map(bind).collect()
+}
+
+/// Gives a query the names and types of `RETURNS TABLE (...)`.
+fn typed(query: Query, columns: &[ColumnDef]) -> Query {
+    if columns.is_empty() {
+        return query;
+    }
+    let item = |column: &ColumnDef| {
+        let mut value = Expr::new(ExprKind::Column(vec![column.name.clone()]), column.span.clone());
+        if let Some(to) = column.data_type.clone() {
+            value = Expr::new(ExprKind::Cast { value, to, or_null: false }, column.span.clone());
+        }
+        Item { value, aliases: vec![column.name.clone()] }
+    };
+    let alias = Alias { name: Vec::new(), columns: columns.iter().map(|column| column.name.clone()).collect() };
+    let span = query.span.clone();
+    let from = Some(Relation { alias: Some(alias), ..Relation::of_query(query) });
+    Query::new(
+        Body::Select(Box::new(Select { items: columns.iter().map(item).collect(), from, ..Select::default() })),
+        span,
+    )
+}

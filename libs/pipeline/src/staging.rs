@@ -1,0 +1,92 @@
+//! Streaming queries that need their history: aggregates, DISTINCT, joins of two streams.
+//!
+//! They are kept up to date like materialized views, which needs their inputs as Delta tables and their output in a table
+//! of its own. Where a pipeline has no such table, one is added under `__staging`.
+
+use alluvium_api::Result;
+use twox_hash::XxHash3_64;
+
+use crate::options::Options;
+use crate::syntax::*;
+use crate::{Action, Flow, Origin, Properties, Resolved, Source, Table, TableName, TableRef, state};
+
+/// Rewrites the table's flows, and returns the tables that they now need.
+pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
+    let mut added = Vec::new();
+    let is_alone = table.flows.len() == 1;
+    for flow in &mut table.flows {
+        if !matches!(flow.action, Action::Append | Action::ApplyChanges(_))
+            || state::needs_history(&mut flow.input)?.is_none()
+        {
+            continue;
+        }
+        let label = format!("{} {}", table.name, flow.name);
+        let has_watermark = flow.input.sources.iter().any(|source| source.watermark.is_some());
+        let closes_windows = has_watermark && groups_by_window(&mut flow.input.query)?;
+        for source in flow.input.sources.iter_mut().filter(|source| source.stream) {
+            let is_plain = matches!(&source.origin, Origin::Table { options, .. } if options.0.is_empty());
+            if !is_plain {
+                let name = TableName::staging(
+                    table.name.as_str(),
+                    XxHash3_64::oneshot(format!("{label} {}", source.key()).as_bytes()),
+                );
+                let copy =
+                    read_all(Source { watermark: None, ..source.clone() }, source.has_metadata(), &flow.input.settings);
+                added.push(staging_table(name.clone(), copy, Action::Append, 0));
+                source.origin = named(name);
+            }
+            source.stream = closes_windows;
+        }
+        let action = if closes_windows { Action::CloseWindows } else { Action::Refresh(RefreshPolicy::Incremental) };
+        if is_alone && matches!(flow.action, Action::Append) {
+            flow.action = action;
+            continue;
+        }
+        let name = TableName::staging(table.name.as_str(), XxHash3_64::oneshot(label.as_bytes()));
+        let output = Source { origin: named(name.clone()), stream: true, watermark: None, span: flow.span.clone() };
+        let output = read_all(output, false, &flow.input.settings);
+        added.push(staging_table(name, std::mem::replace(&mut flow.input, output), action, flow.fingerprint));
+    }
+    Ok(added)
+}
+
+fn named(name: TableName) -> Origin {
+    Origin::Table { table: TableRef::Named(name), options: Options::default(), as_of: None }
+}
+
+fn read_all(source: Source, with_metadata: bool, settings: &crate::Settings) -> Resolved {
+    let span = source.span.clone();
+    let mut query = Query::all_of(Relation::new(RelationKind::Source(0), span.clone()));
+    if let (Body::Select(select), true) = (&mut *query.body, with_metadata) {
+        let value = Expr::new(ExprKind::Column(vec!["_metadata".to_owned()]), span);
+        select.items.push(Item { value, aliases: Vec::new() });
+    }
+    Resolved { query, sources: vec![source], settings: settings.clone() }
+}
+
+fn staging_table(name: TableName, input: Resolved, action: Action, fingerprint: u64) -> Table {
+    let span = input.query.span.clone();
+    let flow = Flow { name: name.to_string(), span: span.clone(), once: false, input, action, fingerprint };
+    let (clauses, properties) = (TableClauses::default(), Properties::default());
+    Table {
+        name,
+        kind: DatasetKind::StreamingTable,
+        span,
+        clauses,
+        properties,
+        flows: vec![flow],
+        upstream: Default::default(),
+    }
+}
+
+fn groups_by_window(query: &mut Query) -> Result<bool> {
+    struct Search(bool);
+    impl Walker for Search {
+        fn expr(&mut self, expr: &mut Expr) -> Result<()> {
+            self.0 |= matches!(&*expr.kind, ExprKind::Call(call) if call.name == "window");
+            expr.descend(self)
+        }
+    }
+    let mut search = Search(false);
+    search.query(query).map(|()| search.0)
+}

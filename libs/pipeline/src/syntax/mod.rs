@@ -1,0 +1,80 @@
+//! The grammar: Spark SQL with the statements of Delta Live Tables.
+//!
+//! The tree has a node only for what the rest of Alluvium acts on, so no clause can be parsed and then ignored.
+//! Every node knows its place in the text, and no tree is deeper than [`MAX_DEPTH`], so passes may recurse freely.
+
+mod ast;
+mod definitions;
+mod expression;
+mod interval;
+mod lexer;
+mod merge;
+mod notebook;
+mod parser;
+mod query;
+mod relation;
+mod span;
+mod statement;
+mod types;
+mod walk;
+
+pub use ast::*;
+pub use interval::{Interval, Unit};
+pub use lexer::{Parameters, Script};
+pub use notebook::{Cell, cells};
+pub use parser::{MAX_DEPTH, MAX_NESTING, Parser};
+pub use span::{Span, Text};
+pub use statement::*;
+pub use types::{parse_schema, parse_type};
+pub use walk::Walker;
+
+/// The aggregate functions. A stream that calls one outside a window needs more than its newest rows.
+pub const AGGREGATES: &[&str] = &[
+    "any",
+    "any_value",
+    "approx_count_distinct",
+    "approx_percentile",
+    "array_agg",
+    "avg",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "bool_and",
+    "bool_or",
+    "collect_list",
+    "collect_set",
+    "corr",
+    "count",
+    "count_if",
+    "covar_pop",
+    "covar_samp",
+    "every",
+    "first",
+    "first_value",
+    "kurtosis",
+    "last",
+    "last_value",
+    "listagg",
+    "max",
+    "max_by",
+    "mean",
+    "median",
+    "min",
+    "min_by",
+    "mode",
+    "percentile",
+    "percentile_approx",
+    "percentile_cont",
+    "percentile_disc",
+    "skewness",
+    "some",
+    "std",
+    "stddev",
+    "stddev_pop",
+    "stddev_samp",
+    "string_agg",
+    "sum",
+    "var_pop",
+    "var_samp",
+    "variance",
+];

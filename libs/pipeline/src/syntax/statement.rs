@@ -1,0 +1,187 @@
+//! The tree of a pipeline's statements.
+
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+
+use super::{Expr, Name, Query, Relation, Span};
+
+#[derive(Debug, Clone)]
+pub enum Statement {
+    Dataset(Box<CreateDataset>),
+    Flow(Box<CreateFlow>),
+    Function(Box<CreateFunction>),
+    UseCatalog(Name),
+    UseSchema(Name),
+    /// A statement that defines nothing, such as the SELECT that a notebook's author left in. Holds its first words.
+    Inert(String, Span),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DatasetKind {
+    StreamingTable,
+    MaterializedView,
+    View,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum RefreshPolicy {
+    #[default]
+    Auto,
+    Incremental,
+    Strict,
+    Full,
+}
+
+#[derive(Debug, Clone)]
+pub struct CreateDataset {
+    pub kind: DatasetKind,
+    pub name: Name,
+    pub table: TableClauses,
+    pub body: Option<FlowBody>,
+    pub fingerprint: u64,
+}
+
+/// Everything between a table's name and its query.
+#[derive(Debug, Clone, Default)]
+pub struct TableClauses {
+    pub columns: Vec<ColumnDef>,
+    pub expectations: Vec<Expectation>,
+    /// CHECK constraints, by name.
+    pub checks: Vec<(String, Written)>,
+    /// Primary and foreign keys, as written. They inform and are not enforced.
+    pub keys: Vec<String>,
+    pub partitioned_by: Vec<Name>,
+    pub cluster_by: Vec<Name>,
+    pub comment: Option<String>,
+    pub properties: Vec<(Name, Expr)>,
+    pub location: Option<Span>,
+    pub policy: RefreshPolicy,
+}
+
+#[derive(Debug, Clone)]
+pub struct ColumnDef {
+    pub name: String,
+    pub span: Span,
+    pub data_type: Option<DataType>,
+    pub not_null: bool,
+    pub comment: Option<String>,
+    pub generated: Option<Written>,
+    pub default: Option<Written>,
+    pub identity: Option<Identity>,
+}
+
+/// An expression with its SQL, which is stored in the Delta log or shown in messages.
+#[derive(Debug, Clone)]
+pub struct Written {
+    pub expr: Expr,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub start: i64,
+    pub step: i64,
+    /// GENERATED ALWAYS, and not BY DEFAULT.
+    pub always: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Expectation {
+    pub name: String,
+    pub condition: Written,
+    pub action: Violation,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Violation {
+    Warn,
+    Drop,
+    Fail,
+    Quarantine,
+}
+
+#[derive(Debug, Clone)]
+pub struct CreateFlow {
+    pub name: Option<Name>,
+    pub target: Name,
+    pub once: bool,
+    pub body: FlowBody,
+    pub fingerprint: u64,
+}
+
+#[derive(Debug, Clone)]
+pub enum FlowBody {
+    Query(Query),
+    Changes(Relation, Box<ApplyChanges>),
+    Merge(Relation, Box<Merge>),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ApplyChanges {
+    pub keys: Vec<Name>,
+    /// Missing only for snapshots.
+    pub sequence: Option<Expr>,
+    pub filter: Option<Expr>,
+    pub ignore_nulls: Option<Columns>,
+    pub delete_when: Option<Expr>,
+    pub truncate_when: Option<Expr>,
+    pub columns: Option<Columns>,
+    /// SCD type 2.
+    pub history: bool,
+    pub track: Option<Columns>,
+    pub from_snapshot: bool,
+    pub version_by: Option<Name>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Columns {
+    Only(Vec<Name>),
+    Except(Vec<Name>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Merge {
+    /// The name by which the clauses know the target.
+    pub target_alias: Vec<String>,
+    pub evolve_schema: bool,
+    pub on: Expr,
+    pub clauses: Vec<MergeClause>,
+}
+
+#[derive(Debug, Clone)]
+pub struct MergeClause {
+    pub when: Matching,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+    pub span: Span,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Matching {
+    Both,
+    SourceOnly,
+    TargetOnly,
+}
+
+#[derive(Debug, Clone)]
+pub enum MergeAction {
+    Delete,
+    /// `UPDATE SET *` or `INSERT *`, with the columns to leave out.
+    Star(Vec<Name>),
+    Assign(Vec<(Name, Expr)>),
+}
+
+#[derive(Debug, Clone)]
+pub struct CreateFunction {
+    pub name: Name,
+    /// Each with its type and its default.
+    pub parameters: Vec<(String, DataType, Option<Expr>)>,
+    pub body: FunctionBody,
+    pub fingerprint: u64,
+}
+
+#[derive(Debug, Clone)]
+pub enum FunctionBody {
+    Scalar(Expr, Option<DataType>),
+    Table(Query, Vec<ColumnDef>),
+}
