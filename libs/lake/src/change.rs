@@ -1,0 +1,91 @@
+//! What a worker proposes: files that it has written, and what they mean for the table.
+
+use alluvium_api::{Result, v1};
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::{FlowState, State};
+use crate::{DataFile, Metadata, Ordinals, Snapshot};
+
+/// What may have been committed between the version that a change was made against and its own commit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Isolation {
+    /// Anything that leaves the metadata, and the files that it removes, alone. For appends and compaction.
+    #[default]
+    Files,
+    /// Appends and compaction. For statements.
+    Rows,
+    /// Nothing. For changes that rest on all of the table's rows or state.
+    Table,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Change {
+    /// Recorded in the commit, so that a change which is sent twice is committed once.
+    pub id: i64,
+    /// The name in the table's history, such as `MERGE`.
+    pub operation: String,
+    pub isolation: Isolation,
+    /// Set if the table is created, or its schema or properties change.
+    pub metadata: Option<Metadata>,
+    /// Files of new rows. Their ordinals start at 0, and the catalog moves them behind the table's.
+    pub added: Vec<DataFile>,
+    /// Files of rows that the table had already: under a new deletion vector, or copied.
+    pub kept: Vec<DataFile>,
+    pub removed: Vec<DataFile>,
+    /// Files whose rows were only moved, and the files that they were moved to.
+    pub compacted: Vec<DataFile>,
+    pub compacted_into: Vec<DataFile>,
+    /// Change data files.
+    pub feed: Vec<DataFile>,
+    /// A flow's name and where it now stands.
+    pub flow: Option<(String, FlowState)>,
+    pub state: Option<State>,
+    /// For RESTORE: the checkpoint to go back to.
+    pub rewind: Option<i64>,
+    pub quarantine: Option<Box<Change>>,
+}
+
+impl Change {
+    pub fn new(operation: &str, isolation: Isolation) -> Self {
+        Self { id: crate::unique_id(), operation: operation.to_owned(), isolation, ..Self::default() }
+    }
+
+    pub fn changes_rows(&self) -> bool {
+        !(self.added.is_empty() && self.kept.is_empty() && self.removed.is_empty())
+    }
+
+    pub fn rows_added(&self) -> u64 {
+        self.added.iter().filter_map(DataFile::live_rows).sum()
+    }
+
+    pub fn rows_removed(&self) -> u64 {
+        let rows = |files: &[DataFile]| files.iter().filter_map(DataFile::live_rows).sum::<u64>();
+        rows(&self.removed).saturating_sub(rows(&self.kept))
+    }
+
+    /// Moves the new rows' ordinals to start at `first`. Returns the ordinal after them.
+    pub fn place_rows(&mut self, first: i64) -> i64 {
+        let mut next = first;
+        for file in &mut self.added {
+            let Some(own) = file.ordinals() else { continue };
+            next = next.max(first + own.last + 1);
+            file.set_ordinals(Ordinals {
+                first: first + own.first,
+                last: first + own.last,
+                base: own.base.map(|base| first + base),
+            });
+        }
+        next
+    }
+
+    /// `base_checkpoint` is the id of the flow's state that the work started from, or 0.
+    pub fn propose(&self, base: Option<&Snapshot>, base_checkpoint: i64) -> Result<v1::Proposal> {
+        Ok(v1::Proposal {
+            table_id: base.map(|base| base.id().to_owned()).unwrap_or_default(),
+            base_version: base.map(|base| base.version),
+            base_checkpoint,
+            change: serde_json::to_string(self)?,
+        })
+    }
+}

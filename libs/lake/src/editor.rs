@@ -1,0 +1,106 @@
+//! Changing rows: old ones are marked in deletion vectors and new ones appended, so the work follows the change.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, rows};
+use arrow::array::{RecordBatch, StringArray};
+use arrow::datatypes::DataType;
+use futures::TryStreamExt;
+use roaring::RoaringTreemap;
+
+use crate::{CHANGE_TYPE, Change, DataFile, Layout, Part, Reader, Writer, vectors};
+
+pub struct Editor {
+    reader: Reader,
+    layout: Layout,
+    inserts: Writer,
+    deletes: BTreeMap<String, (Arc<DataFile>, RoaringTreemap)>,
+    feed: Option<Writer>,
+}
+
+impl Editor {
+    pub fn new(reader: Reader, layout: Layout) -> Self {
+        let hidden = vec![rows::field(CHANGE_TYPE, DataType::Utf8)];
+        let has_feed = layout.shape.has_change_feed() && layout.folder.is_empty();
+        let feed = has_feed
+            .then(|| Writer::new(Layout { folder: "_change_data", hidden, keys: Vec::new(), ..layout.clone() }));
+        Self { reader, inserts: Writer::new(layout.clone()), layout, deletes: BTreeMap::new(), feed }
+    }
+
+    pub async fn insert(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.inserts.write(rows).await
+    }
+
+    pub fn delete(&mut self, file: &Arc<DataFile>, positions: impl IntoIterator<Item = u64>) {
+        match self.deletes.get_mut(&file.path) {
+            Some((_, deleted)) => deleted.extend(positions),
+            None => drop(self.deletes.insert(file.path.clone(), (file.clone(), positions.into_iter().collect()))),
+        }
+    }
+
+    /// If so, every change must also be passed to [`Self::publish`].
+    pub fn has_feed(&self) -> bool {
+        self.feed.is_some()
+    }
+
+    /// Adds rows to the change feed, as `insert`, `delete`, `update_preimage` or `update_postimage`.
+    pub async fn publish(&mut self, rows: &RecordBatch, change_type: &str) -> Result<()> {
+        let Some(feed) = &mut self.feed else { return Ok(()) };
+        let labels = StringArray::new_repeated(change_type, rows.num_rows());
+        feed.write(&rows::with_column(rows, CHANGE_TYPE, Arc::new(labels))?).await
+    }
+
+    /// Writes what is left to write, and adds the files to `change`.
+    pub async fn finish(self, change: &mut Change) -> Result<()> {
+        let Self { reader, layout, inserts, deletes, feed } = self;
+        let is_state = !layout.folder.is_empty();
+        let properties = layout.shape.properties();
+        if !is_state && !deletes.is_empty() && properties.flag("delta.appendOnly") == Some(true) {
+            return Err(Error::failed("rows cannot be changed or deleted, because the table has delta.appendOnly set"));
+        }
+        let uses_vectors = is_state || properties.flag("delta.enableDeletionVectors") != Some(false);
+        let mut partly = Vec::new();
+        for (file, positions) in deletes.into_values().filter(|(_, positions)| !positions.is_empty()) {
+            let deleted = file.deleted(&reader.root, &reader.meter).await? | positions;
+            let total = reader.physical_rows(&file).await?;
+            change.removed.push(DataFile::clone(&file));
+            if deleted.len() < total && uses_vectors {
+                let mut file = DataFile::clone(&file);
+                file.loosen_stats(total);
+                partly.push((file, deleted));
+            } else if deleted.len() < total {
+                let mut survivors = RoaringTreemap::new();
+                survivors.insert_range(0..total);
+                change.kept.extend(copy(&reader, &layout, Part::only(file, survivors - deleted)).await?);
+            }
+        }
+        let feed = async { if let Some(feed) = feed { feed.finish().await } else { Ok(Vec::new()) } };
+        let (added, marked, feed) = tokio::try_join!(
+            inserts.finish(),
+            vectors::write(&layout.root, layout.folder, partly, &layout.meter),
+            feed
+        )?;
+        change.added.extend(added);
+        change.kept.extend(marked);
+        change.feed.extend(feed);
+        Ok(())
+    }
+}
+
+async fn copy(reader: &Reader, layout: &Layout, part: Part) -> Result<Vec<DataFile>> {
+    let (layout, loses_ties) = (layout.clone().keeping_ordinals(), part.file.has(DataFile::LOSES_TIES));
+    let mut batches = reader.read(vec![part], layout.schema(), Vec::new());
+    let mut writer = Writer::new(layout);
+    while let Some(batch) = batches.try_next().await? {
+        writer.write(&batch).await?;
+    }
+    let mut files = writer.finish().await?;
+    for file in &mut files {
+        file.tag(DataFile::SURVIVORS);
+        if loses_ties {
+            file.tag(DataFile::LOSES_TIES);
+        }
+    }
+    Ok(files)
+}

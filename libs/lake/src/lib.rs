@@ -1,0 +1,55 @@
+//! Delta tables: reading their logs and rows, writing files and deletion vectors, and committing.
+//!
+//! Anyone may write files, which have unique names and mean nothing until a commit names them. Only the catalog commits.
+
+mod actions;
+mod change;
+pub mod checkpoint;
+mod cloud;
+mod commit;
+mod diff;
+mod disk;
+mod editor;
+pub mod exec;
+mod lake;
+mod location;
+pub mod parquet_file;
+mod protocol;
+mod prune;
+mod reader;
+mod replay;
+mod scan;
+pub mod schema;
+mod snapshot;
+mod stats;
+mod table;
+mod vectors;
+mod writer;
+
+pub use actions::{Action, CommitInfo, DataFile, Metadata, Ordinals, Protocol, Txn};
+pub use change::{Change, Isolation};
+pub use cloud::CloudSettings;
+pub use commit::Outcome;
+pub use diff::{CHANGE_TYPE, Commit, Diff, Effect};
+pub use editor::Editor;
+pub use lake::Lake;
+pub use location::{Location, Meter, Stores};
+pub use prune::Bound;
+pub use reader::{ORDINAL, POSITION, Part, Reader, Rows};
+pub use scan::Scan;
+pub use schema::Shape;
+pub use snapshot::Snapshot;
+pub use table::Table;
+pub use writer::{Layout, Writer};
+
+/// Versions count a table's commits from 0.
+pub type Version = i64;
+
+/// A random positive id, for names that no other writer may choose.
+pub fn unique_id() -> i64 {
+    rand::random_range(1..i64::MAX)
+}
+
+pub fn now_millis() -> i64 {
+    chrono::Utc::now().timestamp_millis()
+}

@@ -1,0 +1,268 @@
+//! Reading chosen rows and columns of a table's files, with deletion vectors, partition values and schema changes applied.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use alluvium_api::flight::Batches;
+use alluvium_api::rows::{self, Pairing};
+use alluvium_api::{Error, Result};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, new_null_array};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{DataType, Field, Int64Type, SchemaRef};
+use datafusion::common::ScalarValue;
+use futures::{StreamExt, TryStreamExt};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{RowSelection, RowSelectionPolicy};
+use roaring::RoaringTreemap;
+
+use crate::parquet_file::ParquetFile;
+use crate::{Bound, DataFile, Location, Meter, Shape, exec, prune};
+
+/// A column that can be asked of any file: the row's position in it.
+pub const POSITION: &str = "__alluvium_position";
+/// A column that can be asked of any file: the row's place in the order of arrival. NULL in other writers' files.
+pub const ORDINAL: &str = "__alluvium_ordinal";
+
+#[derive(Debug, Clone)]
+pub enum Rows {
+    /// All that the file's deletion vector leaves.
+    Live,
+    Only(Arc<RoaringTreemap>),
+}
+
+/// Some rows of one file.
+#[derive(Debug, Clone)]
+pub struct Part {
+    pub file: Arc<DataFile>,
+    pub rows: Rows,
+    /// Values for columns that the file does not have.
+    pub constants: Vec<(&'static str, ScalarValue)>,
+}
+
+impl Part {
+    pub fn live(file: Arc<DataFile>) -> Self {
+        Self { file, rows: Rows::Live, constants: Vec::new() }
+    }
+
+    pub fn only(file: Arc<DataFile>, positions: RoaringTreemap) -> Self {
+        Self { file, rows: Rows::Only(Arc::new(positions)), constants: Vec::new() }
+    }
+
+    pub fn with(mut self, column: &'static str, value: impl Into<ScalarValue>) -> Self {
+        self.constants.push((column, value.into()));
+        self
+    }
+
+    /// The rows, or a guess if the log does not say.
+    pub fn row_count(&self) -> u64 {
+        match &self.rows {
+            Rows::Live => self.file.live_rows().unwrap_or(self.file.size / 32),
+            Rows::Only(positions) => positions.len(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Reader {
+    pub root: Location,
+    pub shape: Arc<Shape>,
+    /// Counts the bytes fetched.
+    pub meter: Meter,
+}
+
+/// Where the values of a wanted column come from.
+enum Supply {
+    /// The column of this name in the file, and the type it should have there.
+    File(String, DataType),
+    Constant(ScalarValue),
+    Position,
+    /// The position or the hidden column, plus a base.
+    Ordinal {
+        stored: bool,
+        base: i64,
+    },
+}
+
+impl Reader {
+    /// The rows of the parts in order, decoded on all cores. A wanted column that a file lacks is NULL.
+    pub fn read(&self, parts: Vec<Part>, wanted: SchemaRef, bounds: Vec<Bound>) -> Batches {
+        let (reader, bounds) = (self.clone(), Arc::new(bounds));
+        let open = move |part| {
+            let opening = reader.clone().open(part, wanted.clone(), bounds.clone());
+            async { datafusion::common::runtime::SpawnedTask::spawn(opening).await? }
+        };
+        let groups =
+            futures::stream::iter(parts).map(open).buffered(8).map_ok(|groups| futures::stream::iter(groups).map(Ok));
+        exec::concat_ahead(groups.try_flatten(), 16)
+    }
+
+    pub fn may_pass(&self, file: &DataFile, bounds: &[Bound]) -> Result<bool> {
+        prune::file_may_pass(file, &self.shape, bounds)
+    }
+
+    /// The rows in the Parquet file, deleted ones included.
+    pub(crate) async fn physical_rows(&self, file: &DataFile) -> Result<u64> {
+        match file.physical_rows() {
+            Some(rows) => Ok(rows),
+            None => Ok(ParquetFile::open_cached(file.location(&self.root)?, file.size, false, self.meter.clone())
+                .await?
+                .rows()),
+        }
+    }
+
+    /// A stream for each row group that has rows to give.
+    async fn open(self, part: Part, wanted: SchemaRef, bounds: Arc<Vec<Bound>>) -> Result<Vec<Batches>> {
+        if !self.may_pass(&part.file, &bounds)? {
+            return Ok(Vec::new());
+        }
+        let needs_pages = matches!(part.rows, Rows::Only(_)) || bounds.iter().any(Bound::picks_values);
+        let file =
+            ParquetFile::open_cached(part.file.location(&self.root)?, part.file.size, needs_pages, self.meter.clone())
+                .await?;
+        let deleted = match part.rows {
+            Rows::Live => part.file.deleted(&self.root, &self.meter).await?,
+            Rows::Only(_) => RoaringTreemap::new(),
+        };
+        let supplies = wanted.fields().iter().map(|field| self.supply(&part, field)).collect::<Result<Vec<_>>>()?;
+        let stored = supplies.iter().filter_map(|supply| match supply {
+            Supply::File(name, _) => rows::position(file.metadata.schema().fields(), name),
+            Supply::Ordinal { stored: true, .. } => rows::position(file.metadata.schema().fields(), ORDINAL),
+            _ => None,
+        });
+        let mask = ProjectionMask::roots(file.metadata.parquet_schema(), stored);
+        let decoder = Arc::new(Decoder { wanted, supplies, deleted });
+
+        let (mut streams, mut first) = (Vec::new(), 0);
+        for (group, mut ranges) in prune::rows_that_may_pass(&file, &self.shape, &bounds)?.into_iter().enumerate() {
+            let count = file.metadata.metadata().row_group(group).num_rows() as u64;
+            if let Rows::Only(positions) = &part.rows {
+                ranges = prune::intersect(
+                    &ranges,
+                    within(positions, first..first + count).map(|at| at - first..at - first + 1),
+                );
+            }
+            if !ranges.is_empty() {
+                let selection = RowSelection::from_consecutive_ranges(
+                    ranges.iter().map(|range| range.start as usize..range.end as usize),
+                    count as usize,
+                );
+                let builder = file.builder().with_projection(mask.clone()).with_row_groups(vec![group]);
+                let batches = builder
+                    .with_row_selection(selection)
+                    .with_row_selection_policy(RowSelectionPolicy::Selectors)
+                    .build()?;
+                let mut positions = ranges.into_iter().flat_map(move |range| first + range.start..first + range.end);
+                let (decoder, path) = (decoder.clone(), part.file.path.clone());
+                let decode = move |batch: Result<RecordBatch, _>| {
+                    batch
+                        .map_err(Error::from)
+                        .and_then(|batch| decoder.decode(&batch, &mut positions))
+                        .map_err(|error| error.context(&path))
+                };
+                streams.push(batches.map(decode).boxed());
+            }
+            first += count;
+        }
+        Ok(streams)
+    }
+
+    fn supply(&self, part: &Part, wanted: &Field) -> Result<Supply> {
+        if let Some((_, value)) = part.constants.iter().find(|(name, _)| name == wanted.name()) {
+            return Ok(Supply::Constant(value.clone()));
+        }
+        let column =
+            rows::position(self.shape.schema.fields(), wanted.name()).map(|index| self.shape.physical.field(index));
+        Ok(match (wanted.name().as_str(), column, part.file.ordinals()) {
+            (_, Some(column), _) => match part.file.partition_values.get(column.name()) {
+                Some(text) => Supply::Constant(partition_value(text.as_deref(), column)?),
+                None => Supply::File(column.name().clone(), column.data_type().clone()),
+            },
+            (POSITION, ..) => Supply::Position,
+            (ORDINAL, _, Some(ordinals)) => {
+                Supply::Ordinal { stored: ordinals.base.is_some(), base: ordinals.base.unwrap_or(ordinals.first) }
+            }
+            (name, ..) => Supply::File(name.to_owned(), wanted.data_type().clone()),
+        })
+    }
+}
+
+fn within(positions: &RoaringTreemap, range: Range<u64>) -> impl Iterator<Item = u64> {
+    let mut iterator = positions.iter();
+    iterator.advance_to(range.start);
+    iterator.take_while(move |position| *position < range.end)
+}
+
+pub(crate) fn partition_value(text: Option<&str>, column: &Field) -> Result<ScalarValue> {
+    match text.filter(|text| !text.is_empty()) {
+        Some(text) => Ok(ScalarValue::try_from_string(text.to_owned(), column.data_type())?),
+        None => Ok(ScalarValue::try_new_null(column.data_type())?),
+    }
+}
+
+struct Decoder {
+    wanted: SchemaRef,
+    supplies: Vec<Supply>,
+    deleted: RoaringTreemap,
+}
+
+impl Decoder {
+    fn decode(&self, stored: &RecordBatch, positions: &mut impl Iterator<Item = u64>) -> Result<RecordBatch> {
+        let count = stored.num_rows();
+        let by_position = |supply: &Supply| matches!(supply, Supply::Position | Supply::Ordinal { .. });
+        let needed = if !self.deleted.is_empty() || self.supplies.iter().any(by_position) { count } else { 0 };
+        let mut numbers = Vec::with_capacity(needed);
+        positions.take(needed).for_each(|position| numbers.push(position as i64));
+        let positions = Int64Array::from(numbers);
+
+        let column = |(supply, field): (&Supply, &Arc<Field>)| -> Result<ArrayRef> {
+            Ok(match supply {
+                Supply::File(name, physical) => match rows::position(stored.schema_ref().fields(), name) {
+                    Some(index) => rows::conform(
+                        &rows::conform(stored.column(index), physical, Pairing::ByName)?,
+                        field.data_type(),
+                        Pairing::ByPosition,
+                    )?,
+                    None => new_null_array(field.data_type(), count),
+                },
+                Supply::Constant(value) => value.to_array_of_size(count)?,
+                Supply::Position => Arc::new(positions.clone()),
+                Supply::Ordinal { stored: has_column, base } => {
+                    let own = if *has_column {
+                        rows::column(stored, ORDINAL)?.as_primitive::<Int64Type>()
+                    } else {
+                        &positions
+                    };
+                    Arc::new(own.unary::<_, Int64Type>(|ordinal| ordinal + base))
+                }
+            })
+        };
+        let batch = rows::batch(
+            &self.wanted,
+            self.supplies.iter().zip(self.wanted.fields()).map(column).collect::<Result<_>>()?,
+            count,
+        )?;
+        match self.live(positions.values()) {
+            Some(live) => Ok(filter_record_batch(&batch, &live)?),
+            None => Ok(batch),
+        }
+    }
+
+    /// `None` if none of the rows is deleted.
+    fn live(&self, positions: &[i64]) -> Option<BooleanArray> {
+        let span = *positions.first()? as u64..*positions.last()? as u64 + 1;
+        let mut deleted = within(&self.deleted, span.clone()).peekable();
+        deleted.peek()?;
+        let mut live = BooleanBufferBuilder::new(positions.len());
+        live.append_n(positions.len(), true);
+        let is_dense = span.end - span.start == positions.len() as u64;
+        let index = |position: u64| {
+            if is_dense {
+                Some((position - span.start) as usize)
+            } else {
+                positions.binary_search(&(position as i64)).ok()
+            }
+        };
+        deleted.filter_map(index).for_each(|index| live.set_bit(index, false));
+        Some(BooleanArray::new(live.finish(), None))
+    }
+}
