@@ -1,0 +1,276 @@
+//! Binding expressions.
+
+use alluvium_api::{Error, Result, did_you_mean, rows};
+use alluvium_pipeline::syntax::{self, Binding, ExprKind, Interval, Literal, Name, Unit};
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, Operator};
+
+use super::{Binder, Column, Scope};
+use crate::cast::OnFailure;
+use crate::lists::{self, Lists};
+use crate::time::DAY;
+use crate::{Value, decimal, functions, kernel};
+
+/// Some forms repeat an operand, so an expression can be far larger than its text.
+const MAX_NODES: usize = 100_000;
+
+/// Functions that may be written without parentheses.
+const BARE_FUNCTIONS: &[&str] = &["current_date", "current_timestamp", "current_user"];
+
+impl Binder<'_> {
+    pub(crate) fn expr(&self, expr: &syntax::Expr, scope: &Scope) -> Result<Value> {
+        self.node(expr, scope).and_then(check_size).map_err(|error| expr.span.blame(error))
+    }
+
+    /// An expression that may have neither aggregates nor window functions.
+    pub(crate) fn row_expression(&self, expr: &syntax::Expr, scope: &Scope) -> Result<Value> {
+        let value = self.expr(expr, scope)?;
+        if contains(&value.expr, |expr| matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_))) {
+            let error = expr.span.error("an aggregate or window function cannot be used here");
+            return Err(error.with_help("compute it in a SELECT list, or filter on it with HAVING or QUALIFY"));
+        }
+        Ok(value)
+    }
+
+    pub(super) fn condition(&self, expr: &syntax::Expr, scope: &Scope) -> Result<Expr> {
+        Ok(self.env.condition(self.expr(expr, scope)?).map_err(|error| expr.span.blame(error))?.expr)
+    }
+
+    fn node(&self, expr: &syntax::Expr, scope: &Scope) -> Result<Value> {
+        match &*expr.kind {
+            ExprKind::Literal(literal) => self.literal(literal),
+            ExprKind::Column(parts) => match (scope.find(parts)?, parts.join(".").to_lowercase()) {
+                (Some((value, fields)), _) => fields.iter().try_fold(value, |value, name| field(value, name)),
+                (None, name) if BARE_FUNCTIONS.contains(&name.as_str()) => {
+                    self.expr(&syntax::Expr::call(&name, Vec::new(), expr.span.clone()), scope)
+                }
+                (None, _) => Err(scope.unknown(parts)),
+            },
+            ExprKind::Call(call) => functions::bind(self, call, scope),
+            ExprKind::Cast { value, to, or_null: true } => {
+                self.env.cast_with(self.expr(value, scope)?, to, OnFailure::AlwaysNull)
+            }
+            ExprKind::Cast { value, to, .. } => self.env.cast(self.expr(value, scope)?, to),
+            ExprKind::Case { subject, branches, otherwise } => {
+                self.case(subject.as_ref(), branches, otherwise.as_ref(), scope)
+            }
+            ExprKind::Field(value, name) => field(self.expr(value, scope)?, name),
+            ExprKind::Subquery(query) => self.scalar_subquery(query, scope),
+            ExprKind::Exists(query) => self.exists(query, scope, false),
+            ExprKind::InQuery(value, query) => self.in_subquery(value, query, scope, false),
+            ExprKind::Inlined { arguments, body, returns, .. } => {
+                let arguments = self.arguments(arguments, scope)?;
+                let value = self.expr(
+                    body,
+                    &Scope { depth: scope.depth, behind_values: Some(scope), ..Scope::new(&arguments, None) },
+                )?;
+                returns.iter().try_fold(value, |value, to| self.env.cast(value, to))
+            }
+            ExprKind::Star { .. } => Err(Error::invalid("`*` cannot be used here")),
+            ExprKind::Lambda(..) => {
+                Err(Error::invalid("a lambda can only be given to a function such as `transform` or `filter`"))
+            }
+            ExprKind::Named(..) => {
+                Err(Error::invalid("a name cannot be given here").with_help("is a comma or an operator missing?"))
+            }
+        }
+    }
+
+    pub(super) fn arguments(&self, arguments: &[Binding], scope: &Scope) -> Result<Vec<Column>> {
+        let column = |argument: &Binding| {
+            Ok(Column::bare(&argument.name, self.env.cast(self.expr(&argument.value, scope)?, &argument.data_type)?))
+        };
+        arguments.iter().map(column).collect()
+    }
+
+    fn case(
+        &self,
+        subject: Option<&syntax::Expr>,
+        branches: &[(syntax::Expr, syntax::Expr)],
+        otherwise: Option<&syntax::Expr>,
+        scope: &Scope,
+    ) -> Result<Value> {
+        let subject = subject.map(|subject| self.expr(subject, scope)).transpose()?;
+        let (mut conditions, mut results) = (Vec::new(), Vec::new());
+        for (when, then) in branches {
+            conditions.push(match &subject {
+                Some(subject) => self.env.compare(subject.clone(), Operator::Eq, self.expr(when, scope)?)?.expr,
+                None => self.condition(when, scope)?,
+            });
+            results.push(self.expr(then, scope)?);
+        }
+        results.extend(otherwise.map(|value| self.expr(value, scope)).transpose()?);
+        functions::choose(&self.env, conditions, results)
+    }
+
+    fn literal(&self, literal: &Literal) -> Result<Value> {
+        Ok(match literal {
+            Literal::Null => Value::literal(ScalarValue::Null),
+            Literal::Boolean(value) => Value::literal(*value),
+            Literal::String(text) => Value::literal(text.as_str()),
+            Literal::Binary(bytes) => Value::literal(ScalarValue::Binary(Some(bytes.clone()))),
+            Literal::Number(text) => Value::literal(
+                number(text).ok_or_else(|| Error::invalid(format!("the number {text} does not fit its type")))?,
+            ),
+            Literal::Interval(length) => interval(*length),
+            Literal::Typed(data_type, text) => {
+                let value =
+                    self.env.cast_with(Value::literal(text.as_str()), data_type, OnFailure::AlwaysNull)?.constant()?;
+                let value = value
+                    .filter(|value| value.is_valid(0))
+                    .ok_or_else(|| Error::invalid(format!("`{text}` is not a {}", rows::type_name(data_type))))?;
+                Value::literal(ScalarValue::try_from_array(&value, 0)?)
+            }
+        })
+    }
+
+    /// The columns that `*` or `name.*` stands for.
+    pub(crate) fn star(&self, qualifier: &[String], except: &[Name], scope: &Scope) -> Result<Vec<Column>> {
+        let is_chosen = |column: &&Column| {
+            column.is_in(qualifier)
+                && (column.is_shown()
+                    || (!qualifier.is_empty() && column.visibility == super::scope::Visibility::Qualified))
+        };
+        let mut columns: Vec<_> = scope.columns.iter().filter(is_chosen).cloned().collect();
+        if columns.is_empty() {
+            let (value, path) = scope.find(qualifier)?.ok_or_else(|| {
+                Error::invalid(format!(
+                    "there is no table or struct for `{}*` to stand for",
+                    qualifier.iter().map(|part| format!("{part}.")).collect::<String>()
+                ))
+            })?;
+            columns = fields(&path.iter().try_fold(value, |value, name| field(value, name))?)?;
+        }
+        for name in except {
+            // Every reader of files on Databricks has this column, so pipelines leave it out whether or not it is there.
+            let is_optional = rows::same_name(&name.to_string(), rows::RESCUED_DATA);
+            if !remove(&mut columns, &name.parts)? && !is_optional {
+                return Err(name.span.blame(Scope::new(&columns, None).unknown(&name.parts)));
+            }
+        }
+        Ok(columns)
+    }
+}
+
+pub(super) fn contains(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
+    expr.exists(|expr| Ok(test(expr))).unwrap_or(false)
+}
+
+fn check_size(value: Value) -> Result<Value> {
+    let mut nodes = 0;
+    value.expr.apply(|_| {
+        nodes += 1;
+        Ok(if nodes > MAX_NODES { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    })?;
+    if nodes > MAX_NODES {
+        Err(Error::invalid("this expression is too large").with_help("compute parts of it in a subquery"))
+    } else {
+        Ok(value)
+    }
+}
+
+/// Takes a column, or a field inside one, out of the list. Returns whether it was there.
+fn remove(columns: &mut Vec<Column>, parts: &[String]) -> Result<bool> {
+    let Some((last, qualifier)) = parts.split_last() else { return Ok(false) };
+    let before = columns.len();
+    columns.retain(|column| !(rows::same_name(&column.name, last) && column.is_in(qualifier)));
+    if columns.len() < before {
+        return Ok(true);
+    }
+    let Some(column) = columns.iter_mut().find(|column| parts.len() > 1 && rows::same_name(&column.name, &parts[0]))
+    else {
+        return Ok(false);
+    };
+    let mut inner = fields(&column.value)?;
+    let found = remove(&mut inner, &parts[1..])?;
+    let rebuilt = functions::structure(inner.into_iter().map(|field| (field.name, field.value)).collect());
+    let null = Value::null(&rebuilt.data_type)?;
+    column.value = Value::case(vec![(column.value.expr.clone().is_not_null(), rebuilt)], null);
+    Ok(found)
+}
+
+pub(super) fn fields(value: &Value) -> Result<Vec<Column>> {
+    let DataType::Struct(fields) = &value.data_type else { return Err(value.mismatch("a struct")) };
+    Ok(fields
+        .iter()
+        .enumerate()
+        .map(|(index, field)| Column::bare(field.name(), value.clone().child(index, field.data_type())))
+        .collect())
+}
+
+impl Value {
+    pub fn child(self, index: usize, data_type: &DataType) -> Value {
+        kernel("field", index, vec![self], data_type.clone(), move |args| lists::child(&args.array(0)?, index))
+    }
+}
+
+/// `value.name`: a struct's field, that field of each element of an array, or a map's value.
+pub(crate) fn field(value: Value, name: &str) -> Result<Value> {
+    let find = |fields: &arrow::datatypes::Fields| {
+        let unknown = || {
+            Error::invalid(format!("there is no field `{name}`"))
+                .or_help(did_you_mean(name, fields.iter().map(|field| field.name())))
+        };
+        rows::position(fields, name).map(|index| (index, fields[index].data_type().clone())).ok_or_else(unknown)
+    };
+    match &value.data_type {
+        DataType::Struct(fields) => find(fields).map(|(index, data_type)| value.clone().child(index, &data_type)),
+        DataType::List(item) if let DataType::Struct(fields) = item.data_type() => {
+            let (index, data_type) = find(fields)?;
+            Ok(kernel("fields", index, vec![value], rows::list(data_type), move |args| {
+                let flat = Lists::new(&args.array(0)?).flatten()?;
+                flat.shape.list(lists::child(&flat.values, index)?)
+            }))
+        }
+        DataType::Map(..) if rows::map_types(&value.data_type).is_some_and(|(key, _)| *key == DataType::Utf8) => {
+            functions::map_value(value, Value::literal(name))
+        }
+        DataType::Utf8 => {
+            Err(value.mismatch("a struct").with_help(format!("for JSON in a string, write `:{name}` or use from_json")))
+        }
+        _ => Err(value.mismatch(&format!("a struct with the field `{name}`"))),
+    }
+}
+
+fn number(text: &str) -> Option<ScalarValue> {
+    let digits = text.trim_end_matches(['L', 'S', 'Y', 'D', 'F', 'B']);
+    let as_decimal = || {
+        let (value, scale) = decimal::parse(digits)?;
+        let value =
+            decimal::fit(decimal::rescale(value, scale, scale.max(0), decimal::Rounding::Down)?, decimal::MAX_DIGITS)?;
+        let precision = (value.unsigned_abs().checked_ilog10().unwrap_or(0) as i32 + 1).max(scale);
+        (precision <= decimal::MAX_DIGITS)
+            .then(|| ScalarValue::Decimal128(Some(value), precision as u8, scale.max(0) as i8))
+    };
+    match &text[digits.len()..] {
+        "Y" => digits.parse::<i8>().ok().map(Into::into),
+        "S" => digits.parse::<i16>().ok().map(Into::into),
+        "L" => digits.parse::<i64>().ok().map(Into::into),
+        "F" => digits.parse::<f32>().ok().map(Into::into),
+        "BD" => as_decimal(),
+        suffix if suffix == "D" || digits.contains('E') => digits.parse::<f64>().ok().map(Into::into),
+        _ => digits
+            .parse::<i32>()
+            .ok()
+            .map(Into::into)
+            .or_else(|| digits.parse::<i64>().ok().map(Into::into))
+            .or_else(as_decimal),
+    }
+}
+
+fn interval(Interval { months, micros, units }: Interval) -> Value {
+    let value = if units.1 <= Unit::Month {
+        ScalarValue::IntervalYearMonth(Some(months))
+    } else if units.0 >= Unit::Day {
+        ScalarValue::DurationMicrosecond(Some(micros))
+    } else {
+        return Value::literal(ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano::new(
+            months,
+            (micros / DAY) as i32,
+            micros % DAY * 1000,
+        ))));
+    };
+    Value { units: Some(units), ..Value::literal(value) }
+}

@@ -1,0 +1,168 @@
+//! The FROM clause, apart from joins and pivots.
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, rows};
+use alluvium_pipeline::syntax::{self, Alias, Expectation, Relation, RelationKind};
+use arrow::datatypes::DataType;
+use datafusion::common::{NullHandling, UnnestOptions};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility};
+
+use super::{Binder, Column, Rows, Scope, filter};
+use crate::row::is_true;
+use crate::{Kernel, Value, functions};
+
+impl Binder<'_> {
+    /// `beside` are the columns to the left of it, which a lateral relation may use.
+    pub(super) fn relation(&self, relation: &Relation, outer: Option<&Scope>, beside: &[Column]) -> Result<Rows> {
+        let bind = || {
+            let mut rows = self.unaliased(relation, outer, beside)?;
+            relation.alias.iter().try_for_each(|alias| apply_alias(&mut rows.columns, alias))?;
+            Ok(rows)
+        };
+        bind().map_err(|error| relation.span.blame(error))
+    }
+
+    fn unaliased(&self, relation: &Relation, outer: Option<&Scope>, beside: &[Column]) -> Result<Rows> {
+        match &*relation.kind {
+            RelationKind::Source(index) => {
+                let input = self.inputs.get(*index).ok_or_else(|| Error::internal("a source has no input"))?;
+                self.scan(&format!("source{index}"), input.provider.clone(), input.has_metadata)
+            }
+            RelationKind::Query { query, lateral: false, .. } => self.query(query, outer),
+            RelationKind::Query { query, arguments, .. } => {
+                let left = Scope::new(beside, outer);
+                let arguments = self.arguments(arguments, &left)?;
+                self.query(query, Some(&left.behind(&arguments)))
+            }
+            RelationKind::Generator(call) if call.name == "range" => self.range(call),
+            RelationKind::Generator(call) => {
+                let mut plan = LogicalPlanBuilder::empty(true).build()?;
+                let columns = self.generate(&mut plan, call, false, &Scope::new(&[], outer))?;
+                self.project(plan, columns)
+            }
+            RelationKind::LateralView { input, call, outer: keeps_rows, alias } => {
+                let input = self.relation(input, outer, beside)?;
+                self.lateral_view(input, call, *keeps_rows, Some(alias), outer)
+            }
+            RelationKind::Checked { input, view, expectations } => {
+                self.checked(self.relation(input, outer, beside)?, view, expectations)
+            }
+            RelationKind::Join { left, right, kind, on } => {
+                self.join(self.relation(left, outer, beside)?, right, *kind, on, outer)
+            }
+            RelationKind::Pivot { input, aggregates, key, values } => {
+                self.pivot(self.relation(input, outer, beside)?, aggregates, key, values)
+            }
+            RelationKind::Unpivot { input, values, name, sets, keep_nulls } => {
+                self.unpivot(self.relation(input, outer, beside)?, values, name, sets, *keep_nulls)
+            }
+            RelationKind::Named(reference) => Err(Error::internal(format!("`{}` was not resolved", reference.name))),
+        }
+    }
+
+    fn range(&self, call: &syntax::Call) -> Result<Rows> {
+        let numbers = call.args.iter().map(|arg| self.whole_number(arg)).collect::<Result<Vec<_>>>()?;
+        let bounds = match numbers[..] {
+            [end] => [0, end, 1],
+            [start, end] => [start, end, 1],
+            [start, end, step] | [start, end, step, _] if step != 0 => [start, end, step],
+            _ => return Err(Error::invalid("range takes an end, or a start, an end and perhaps a step that is not 0")),
+        };
+        let provider = functions::range_table(bounds)?;
+        let mut rows = self.scan("range", provider, false)?;
+        rename(&mut rows.columns, &["id".to_owned()]).map(|()| rows)
+    }
+
+    pub(super) fn lateral_view(
+        &self,
+        mut input: Rows,
+        call: &syntax::Call,
+        keeps_rows: bool,
+        alias: Option<&Alias>,
+        outer: Option<&Scope>,
+    ) -> Result<Rows> {
+        let mut columns = self.generate(&mut input.plan, call, keeps_rows, &Scope::new(&input.columns, outer))?;
+        alias.iter().try_for_each(|alias| apply_alias(&mut columns, alias))?;
+        let computed =
+            self.extend(&mut input.plan, &columns.iter().map(|column| column.value.clone()).collect::<Vec<_>>())?;
+        input.columns.extend(columns.into_iter().zip(computed).map(|(column, value)| Column { value, ..column }));
+        Ok(input)
+    }
+
+    fn generate(
+        &self,
+        plan: &mut LogicalPlan,
+        call: &syntax::Call,
+        keeps_rows: bool,
+        scope: &Scope,
+    ) -> Result<Vec<Column>> {
+        let generator = functions::generator(self, call, scope)?;
+        generator.columns(&self.explode(plan, generator.list.clone(), keeps_rows || generator.outer)?)
+    }
+
+    /// Repeats each row for every element of `list`, and returns the element. With `outer`, no row is lost.
+    pub(super) fn explode(&self, plan: &mut LogicalPlan, list: Value, outer: bool) -> Result<Value> {
+        let element = self.element_of(&list)?;
+        self.explode_as(plan, list, outer, &element).map(|()| element)
+    }
+
+    pub(super) fn element_of(&self, list: &Value) -> Result<Value> {
+        let DataType::List(item) = &list.data_type else { return Err(list.mismatch("an array")) };
+        Ok(self.name(&Value::null(item.data_type())?).0)
+    }
+
+    pub(super) fn explode_as(&self, plan: &mut LogicalPlan, list: Value, outer: bool, element: &Value) -> Result<()> {
+        let name = element.expr.schema_name().to_string();
+        let exprs = plan.schema().columns().into_iter().map(Expr::Column).chain([list.expr.alias(&name)]).collect();
+        let with_list = LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(std::mem::take(plan)))?);
+        let null_handling = if outer { NullHandling::PreserveAndExpandEmpty } else { NullHandling::Drop };
+        *plan = LogicalPlanBuilder::from(with_list)
+            .unnest_column_with_options(name.as_str(), UnnestOptions { null_handling, recursions: Vec::new() })?
+            .build()?;
+        Ok(())
+    }
+
+    /// A view's expectations, as a filter that counts. It is volatile, so the optimiser neither moves nor repeats it.
+    fn checked(&self, input: Rows, view: &str, rules: &[Expectation]) -> Result<Rows> {
+        let scope = Scope::new(&input.columns, None);
+        let mut args = rules
+            .iter()
+            .map(|rule| self.condition(&rule.condition.expr, &scope).map(Value::boolean))
+            .collect::<Result<Vec<_>>>()?;
+        let shown: Vec<_> =
+            input.shown().filter(|_| rules.iter().any(|rule| rule.action == syntax::Violation::Fail)).collect();
+        args.extend(shown.iter().map(|column| column.value.clone()));
+        let schema = rows::schema(shown.iter().map(|column| rows::field(&column.name, column.value.data_type.clone())));
+        rules.iter().for_each(|rule| self.tally.count(view, &rule.name, 0, 0));
+
+        let (tally, name, rules) = (self.tally.clone(), view.to_owned(), rules.to_vec());
+        let judge = Kernel::new("expectations", view, DataType::Boolean, Volatility::Volatile, move |args| {
+            let mut conditions = args.arrays()?;
+            let row = rows::batch(&schema, conditions.split_off(rules.len()), args.rows)?;
+            Ok(Arc::new(tally.judge(&name, &rules, &conditions.iter().map(is_true).collect::<Vec<_>>(), &row)?))
+        });
+        let mut plan = input.plan;
+        let stays = self.extend(&mut plan, &[judge.call(args)])?.remove(0);
+        Ok(Rows { plan: filter(plan, stays.expr)?, columns: input.columns })
+    }
+}
+
+fn apply_alias(columns: &mut Vec<Column>, alias: &Alias) -> Result<()> {
+    columns.retain(|column| column.visibility != super::scope::Visibility::Qualified);
+    columns.iter_mut().for_each(|column| column.qualifier.clone_from(&alias.name));
+    if alias.columns.is_empty() { Ok(()) } else { rename(columns, &alias.columns) }
+}
+
+pub(super) fn rename(columns: &mut [Column], names: &[String]) -> Result<()> {
+    let shown = columns.iter().filter(|column| column.is_shown()).count();
+    if shown != names.len() {
+        return Err(Error::invalid(format!("{} names are given to {shown} columns", names.len())));
+    }
+    columns
+        .iter_mut()
+        .filter(|column| column.is_shown())
+        .zip(names)
+        .for_each(|(column, name)| column.name.clone_from(name));
+    Ok(())
+}

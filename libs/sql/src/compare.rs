@@ -1,0 +1,70 @@
+//! Comparisons. As in Spark, -0.0 equals 0.0, and NaN equals itself and is above every number.
+
+use std::sync::Arc;
+
+use alluvium_api::{Result, rows};
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use datafusion::logical_expr::{Operator, binary_expr};
+
+use crate::coerce::{narrow_literal, no_common_type};
+use crate::{Env, Value, kernel};
+
+impl Env {
+    pub fn compare(&self, left: Value, operator: Operator, right: Value) -> Result<Value> {
+        let (left, right) = self.comparable(left, right)?;
+        Ok(Value::boolean(binary_expr(left.expr, operator, right.expr)))
+    }
+
+    pub(crate) fn comparable(&self, left: Value, right: Value) -> Result<(Value, Value)> {
+        use DataType::*;
+        let left = narrow_literal(left, &right.data_type);
+        let right = narrow_literal(right, &left.data_type);
+        let common = match (&left.data_type, &right.data_type) {
+            (Null, Null) => Some(Boolean),
+            (Utf8, Decimal128(..)) | (Decimal128(..), Utf8) => Some(Float64),
+            (Utf8, other) | (other, Utf8) if !self.ansi && !other.is_nested() && *other != Null => Some(other.clone()),
+            (Boolean, other) | (other, Boolean) if !self.ansi && other.is_numeric() => Some(other.clone()),
+            (Map(..), _) => return Err(left.mismatch("values that have an order")),
+            (a, b) => self.wider(a, b),
+        };
+        let common = common.ok_or_else(|| no_common_type(&left.data_type, &right.data_type))?;
+        Ok((self.cast(left, &common)?.normalised(), self.cast(right, &common)?.normalised()))
+    }
+}
+
+impl Value {
+    /// With one zero and one NaN, so that Arrow's total order is Spark's.
+    pub fn normalised(self) -> Self {
+        if !self.data_type.is_floating() {
+            return self;
+        }
+        let data_type = self.data_type.clone();
+        kernel("normalise", (), vec![self], data_type, |args| normalise_array(&args.array(0)?))
+    }
+
+    /// For a key of GROUP BY, ORDER BY or PARTITION BY.
+    pub(crate) fn as_key(&self) -> Result<Self> {
+        if rows::map_types(&self.data_type).is_some() {
+            Err(self.mismatch("a value that has an order"))
+        } else {
+            Ok(self.clone().normalised())
+        }
+    }
+}
+
+pub(crate) fn normalise_array(array: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match array.data_type() {
+        DataType::Float32 => Arc::new(
+            array
+                .as_primitive::<Float32Type>()
+                .unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }),
+        ),
+        DataType::Float64 => Arc::new(
+            array
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
+        ),
+        _ => array.clone(),
+    })
+}

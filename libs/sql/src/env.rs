@@ -1,0 +1,33 @@
+//! What a query's result depends on besides its text and its data.
+
+use alluvium_api::{Error, Result};
+use alluvium_pipeline::Settings;
+
+use crate::time::Zone;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Env {
+    pub ansi: bool,
+    pub zone: Zone,
+    /// The value of `current_timestamp()`, in microseconds.
+    pub now: i64,
+}
+
+impl Env {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            ansi: settings.ansi,
+            zone: Zone::parse(&settings.time_zone)?,
+            now: chrono::Utc::now().timestamp_micros(),
+        })
+    }
+
+    /// NULL, or an error in ANSI mode.
+    pub(crate) fn invalid<T>(&self, message: impl FnOnce() -> String) -> Result<Option<T>> {
+        if self.ansi {
+            Err(Error::failed(message()).with_help("use the `try_` form to get NULL, or turn ANSI mode off"))
+        } else {
+            Ok(None)
+        }
+    }
+}

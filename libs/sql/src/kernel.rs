@@ -1,0 +1,172 @@
+//! Our functions as DataFusion sees them: a name, a type, and a closure over Arrow arrays.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use alluvium_api::rows::{self, Pairing};
+use alluvium_api::{Error, Result};
+use arrow::array::{ArrayRef, Datum, Scalar};
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{DataFusionError, ScalarValue};
+use datafusion::logical_expr::*;
+
+use crate::Value;
+
+type Body = dyn Fn(&Args) -> Result<ArrayRef> + Send + Sync;
+
+/// The arguments of one call. A constant is kept as one row.
+pub struct Args {
+    values: Vec<ColumnarValue>,
+    pub rows: usize,
+}
+
+impl Args {
+    /// With a value for every row.
+    pub fn array(&self, index: usize) -> Result<ArrayRef> {
+        Ok(self.values[index].to_array(self.rows)?)
+    }
+
+    pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
+        (0..self.values.len()).map(|index| self.array(index)).collect()
+    }
+
+    /// The values, and 0 if there is one for all rows or 1 if there is one for each.
+    pub(crate) fn strided(&self, index: usize) -> Result<(ArrayRef, usize)> {
+        Ok(match &self.values[index] {
+            ColumnarValue::Array(array) => (array.clone(), 1),
+            ColumnarValue::Scalar(value) => (value.to_array()?, 0),
+        })
+    }
+
+    pub(crate) fn datum(&self, index: usize) -> Result<Box<dyn Datum>> {
+        Ok(match self.strided(index)? {
+            (value, 0) => Box::new(Scalar::new(value)),
+            (array, _) => Box::new(array),
+        })
+    }
+}
+
+/// Two kernels are equal if their names, details and types are, so the detail must state all that the closure captures.
+pub struct Kernel {
+    name: String,
+    detail: String,
+    returns: DataType,
+    signature: Signature,
+    body: Box<Body>,
+}
+
+pub fn kernel(
+    name: &str,
+    detail: impl fmt::Debug,
+    args: Vec<Value>,
+    returns: DataType,
+    body: impl Fn(&Args) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Value {
+    Kernel::new(name, detail, returns, Volatility::Immutable, body).call(args)
+}
+
+impl Kernel {
+    /// The name of the one kernel that reads the clock.
+    pub const CLOCK: &str = "current_timestamp";
+
+    pub fn new(
+        name: &str,
+        detail: impl fmt::Debug,
+        returns: DataType,
+        volatility: Volatility,
+        body: impl Fn(&Args) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            detail: format!("{detail:?}"),
+            returns,
+            signature: Signature::user_defined(volatility),
+            body: Box::new(body),
+        }
+    }
+
+    pub fn call(self, args: Vec<Value>) -> Value {
+        let returns = self.returns.clone();
+        Value::new(ScalarUDF::new_from_impl(self).call(args.into_iter().map(|arg| arg.expr).collect()), returns)
+    }
+
+    fn run(&self, values: Vec<ColumnarValue>, rows: usize) -> Result<ColumnarValue> {
+        let is_constant = self.signature.volatility != Volatility::Volatile
+            && values.iter().all(|value| matches!(value, ColumnarValue::Scalar(_)));
+        let result = (self.body)(&Args { values, rows: if is_constant { 1 } else { rows } })?;
+        let result = rows::conform(&result, &self.returns, Pairing::ByPosition)?;
+        Ok(if is_constant { ScalarValue::try_from_array(&result, 0)?.into() } else { result.into() })
+    }
+}
+
+/// Runs a function of DataFusion's or of `datafusion-spark`'s on arguments that already have the types it takes.
+pub(crate) fn borrowed(function: Arc<ScalarUDF>, args: Vec<Value>, returns: DataType) -> Result<Value> {
+    let arg_fields: Vec<FieldRef> = args.iter().map(|arg| Arc::new(rows::field("", arg.data_type.clone()))).collect();
+    let scalar_arguments: Vec<_> = args.iter().map(|arg| arg.expr.as_literal()).collect();
+    let return_field = function
+        .return_field_from_args(ReturnFieldArgs { arg_fields: &arg_fields, scalar_arguments: &scalar_arguments })?;
+    let config_options = Arc::default();
+    Ok(kernel(&function.name().to_owned(), (), args, returns, move |args| {
+        let (arg_fields, return_field, config_options) =
+            (arg_fields.clone(), return_field.clone(), Arc::clone(&config_options));
+        let call = ScalarFunctionArgs {
+            args: args.values.clone(),
+            arg_fields,
+            number_rows: args.rows,
+            return_field,
+            config_options,
+        };
+        Ok(function.invoke_with_args(call)?.into_array(args.rows)?)
+    }))
+}
+
+impl ScalarUDFImpl for Kernel {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// DataFusion names columns after expressions, so different kernels must not look alike.
+    fn schema_name(&self, args: &[Expr]) -> datafusion::common::Result<String> {
+        let mut hasher = std::hash::DefaultHasher::new();
+        self.hash(&mut hasher);
+        let args: Vec<_> = args.iter().map(|arg| arg.schema_name().to_string()).collect();
+        Ok(format!("{}#{:x}({})", self.name, hasher.finish(), args.join(",")))
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> datafusion::common::Result<Vec<DataType>> {
+        Ok(types.to_vec())
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion::common::Result<DataType> {
+        Ok(self.returns.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::common::Result<ColumnarValue> {
+        self.run(call.args, call.number_rows).map_err(|error: Error| DataFusionError::External(error.boxed()))
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.detail, &self.returns) == (&other.name, &other.detail, &other.returns)
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.name, &self.detail, &self.returns).hash(state);
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}[{}] -> {}", self.name, self.detail, self.returns)
+    }
+}

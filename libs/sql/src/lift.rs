@@ -1,0 +1,260 @@
+//! Turns a function of plain values into one typed loop over Arrow arrays. A NULL argument gives a NULL result.
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, rows};
+use arrow::array::*;
+use arrow::datatypes::*;
+
+use crate::kernel::Args;
+
+/// The longest string that a function may build, and the most that those of one batch may add up to.
+pub(crate) const MAX_STRING_BYTES: usize = 256 << 20;
+const MAX_BATCH_BYTES: usize = i32::MAX as usize;
+
+/// Days since 1970.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Date(pub i32);
+/// Microseconds since 1970, in UTC.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Instant(pub i64);
+/// Microseconds since 1970 on a wall clock.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Wall(pub i64);
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Micros(pub i64);
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Months(pub i32);
+pub(crate) struct Text;
+pub(crate) struct Bytes;
+
+/// A type of argument.
+pub(crate) trait In: 'static {
+    type Item<'a>;
+    fn data_type() -> DataType;
+    fn getter<'a>(array: &'a ArrayRef) -> impl Fn(usize) -> Option<Self::Item<'a>>;
+}
+
+/// A type of result.
+pub(crate) trait Out: Sized {
+    fn data_type() -> DataType;
+    fn collect(rows: usize, value: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef>;
+}
+
+macro_rules! primitives {
+    ($($native:ty: $arrow:ty = $data_type:expr, $wrap:expr, $unwrap:expr;)*) => {$(
+        impl In for $native {
+            type Item<'a> = Self;
+            fn data_type() -> DataType {
+                $data_type
+            }
+            fn getter<'a>(array: &'a ArrayRef) -> impl Fn(usize) -> Option<Self::Item<'a>> {
+                let array = array.as_primitive::<$arrow>();
+                move |row| array.is_valid(row).then(|| $wrap(array.value(row)))
+            }
+        }
+
+        impl Out for $native {
+            fn data_type() -> DataType {
+                $data_type
+            }
+            fn collect(rows: usize, mut value: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
+                let mut builder = PrimitiveBuilder::<$arrow>::with_capacity(rows).with_data_type($data_type);
+                (0..rows).try_for_each(|row| value(row).map(|value| builder.append_option(value.map($unwrap))))?;
+                Ok(Arc::new(builder.finish()))
+            }
+        }
+    )*};
+}
+
+primitives! {
+    i32: Int32Type = DataType::Int32, i32::from, i32::from;
+    i64: Int64Type = DataType::Int64, i64::from, i64::from;
+    f32: Float32Type = DataType::Float32, f32::from, f32::from;
+    f64: Float64Type = DataType::Float64, f64::from, f64::from;
+    Date: Date32Type = DataType::Date32, Date, |value| value.0;
+    Instant: TimestampMicrosecondType = rows::timestamp(), Instant, |value| value.0;
+    Wall: TimestampMicrosecondType = rows::TIMESTAMP_NTZ, Wall, |value| value.0;
+    Micros: DurationMicrosecondType = rows::DAY_TIME, Micros, |value| value.0;
+    Months: IntervalYearMonthType = rows::YEAR_MONTH, Months, |value| value.0;
+    IntervalMonthDayNano: IntervalMonthDayNanoType = rows::CALENDAR_INTERVAL, IntervalMonthDayNano::from, IntervalMonthDayNano::from;
+}
+
+impl In for bool {
+    type Item<'a> = bool;
+    fn data_type() -> DataType {
+        DataType::Boolean
+    }
+    fn getter<'a>(array: &'a ArrayRef) -> impl Fn(usize) -> Option<Self::Item<'a>> {
+        let array = array.as_boolean();
+        move |row| array.is_valid(row).then(|| array.value(row))
+    }
+}
+
+impl In for Text {
+    type Item<'a> = &'a str;
+    fn data_type() -> DataType {
+        DataType::Utf8
+    }
+    fn getter<'a>(array: &'a ArrayRef) -> impl Fn(usize) -> Option<Self::Item<'a>> {
+        let array = array.as_string::<i32>();
+        move |row| array.is_valid(row).then(|| array.value(row))
+    }
+}
+
+impl In for Bytes {
+    type Item<'a> = &'a [u8];
+    fn data_type() -> DataType {
+        DataType::Binary
+    }
+    fn getter<'a>(array: &'a ArrayRef) -> impl Fn(usize) -> Option<Self::Item<'a>> {
+        let array = array.as_binary::<i32>();
+        move |row| array.is_valid(row).then(|| array.value(row))
+    }
+}
+
+/// An argument whose NULLs the function deals with itself.
+impl<T: In> In for Option<T> {
+    type Item<'a> = Option<T::Item<'a>>;
+    fn data_type() -> DataType {
+        T::data_type()
+    }
+    fn getter<'a>(array: &'a ArrayRef) -> impl Fn(usize) -> Option<Self::Item<'a>> {
+        let get = T::getter(array);
+        move |row| Some(get(row))
+    }
+}
+
+impl Out for bool {
+    fn data_type() -> DataType {
+        DataType::Boolean
+    }
+    fn collect(rows: usize, value: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
+        Ok(Arc::new((0..rows).map(value).collect::<Result<BooleanArray>>()?))
+    }
+}
+
+fn collect_bytes<T: ByteArrayType, V: AsRef<T::Native> + AsRef<[u8]>>(
+    rows: usize,
+    mut value: impl FnMut(usize) -> Result<Option<V>>,
+) -> Result<ArrayRef> {
+    let mut builder = GenericByteBuilder::<T>::with_capacity(rows, rows * 16);
+    for row in 0..rows {
+        let value = value(row)?;
+        if value
+            .as_ref()
+            .is_some_and(|value| AsRef::<[u8]>::as_ref(value).len() + builder.values_slice().len() > MAX_BATCH_BYTES)
+        {
+            return Err(too_long());
+        }
+        builder.append_option(value);
+    }
+    Ok(Arc::new(builder.finish()))
+}
+
+pub(crate) fn too_long() -> Error {
+    Error::failed("a function's result is too large: a string may have 256 MB, and those of 8,192 rows 2 GB")
+}
+
+impl Out for String {
+    fn data_type() -> DataType {
+        DataType::Utf8
+    }
+    fn collect(rows: usize, value: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
+        collect_bytes::<Utf8Type, _>(rows, value)
+    }
+}
+
+impl Out for Vec<u8> {
+    fn data_type() -> DataType {
+        DataType::Binary
+    }
+    fn collect(rows: usize, value: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
+        collect_bytes::<BinaryType, _>(rows, value)
+    }
+}
+
+/// An array.
+pub(crate) struct Items<T>(pub Vec<Option<T>>);
+
+impl<T> FromIterator<T> for Items<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self(items.into_iter().map(Some).collect())
+    }
+}
+
+impl<T: Out> Out for Items<T> {
+    fn data_type() -> DataType {
+        rows::list(T::data_type())
+    }
+    fn collect(rows: usize, mut value: impl FnMut(usize) -> Result<Option<Self>>) -> Result<ArrayRef> {
+        let (mut items, mut shape) = (Vec::new(), crate::lists::Shape::default());
+        for row in 0..rows {
+            let is_valid = value(row)?.map(|found| items.extend(found.0)).is_some();
+            shape.end_row(items.len(), is_valid)?;
+        }
+        shape.list(T::collect(items.len(), |index| Ok(items[index].take()))?)
+    }
+}
+
+/// What a function may return: a value, perhaps NULL, perhaps an error.
+pub(crate) trait Returned {
+    type Value: Out;
+    fn into_result(self) -> Result<Option<Self::Value>>;
+}
+
+impl<T: Out> Returned for T {
+    type Value = T;
+    fn into_result(self) -> Result<Option<T>> {
+        Ok(Some(self))
+    }
+}
+
+impl<T: Out> Returned for Option<T> {
+    type Value = T;
+    fn into_result(self) -> Result<Option<T>> {
+        Ok(self)
+    }
+}
+
+impl<R: Returned> Returned for Result<R> {
+    type Value = R::Value;
+    fn into_result(self) -> Result<Option<R::Value>> {
+        self?.into_result()
+    }
+}
+
+/// A tuple of argument types.
+pub(crate) trait Inputs: 'static {
+    type Items<'a>;
+    fn data_types() -> Vec<DataType>;
+    fn apply<R: Returned>(args: &Args, function: &impl Fn(Self::Items<'_>) -> R) -> Result<ArrayRef>;
+}
+
+macro_rules! tuples {
+    ($(($($name:ident $index:tt),*))*) => {$(
+        impl<$($name: In),*> Inputs for ($($name,)*) {
+            type Items<'a> = ($($name::Item<'a>,)*);
+            fn data_types() -> Vec<DataType> {
+                vec![$($name::data_type()),*]
+            }
+            fn apply<R: Returned>(args: &Args, function: &impl Fn(Self::Items<'_>) -> R) -> Result<ArrayRef> {
+                let columns = [$(args.strided($index)?),*];
+                let getters = ($($name::getter(&columns[$index].0),)*);
+                let items = |row: usize| Some(($(getters.$index(row * columns[$index].1)?,)*));
+                R::Value::collect(args.rows, |row| items(row).map_or(Ok(None), |items| function(items).into_result()))
+            }
+        }
+    )*};
+}
+
+tuples! {
+    (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
+}
+
+/// Applies a function to each value of one array.
+pub(crate) fn map_array<I: In, R: Returned>(array: &ArrayRef, function: impl Fn(I::Item<'_>) -> R) -> Result<ArrayRef> {
+    let get = I::getter(array);
+    R::Value::collect(array.len(), |row| get(row).map_or(Ok(None), |item| function(item).into_result()))
+}

@@ -1,0 +1,90 @@
+//! Running plans. All the queries of a process share one pool of memory, and spill to disk beyond it.
+
+use std::sync::Arc;
+
+use alluvium_api::flight::Batches;
+use alluvium_api::rows::{self, Pairing};
+use alluvium_api::{Error, Result};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::DataFusionError;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionConfig;
+use futures::{StreamExt, TryStreamExt};
+
+#[derive(Clone)]
+pub struct Engine {
+    runtime: Arc<RuntimeEnv>,
+    memory: usize,
+}
+
+impl Engine {
+    pub fn new(memory: usize) -> Result<Self> {
+        Ok(Self {
+            runtime: RuntimeEnvBuilder::new().with_memory_pool(Arc::new(GreedyMemoryPool::new(memory))).build_arc()?,
+            memory,
+        })
+    }
+
+    /// With one partition, rows come out in the order in which they went in. `input_bytes` is the size of the query's files.
+    pub fn session(&self, partitions: usize, input_bytes: u64) -> Session {
+        let mut config =
+            SessionConfig::new().with_target_partitions(partitions).with_create_default_catalog_and_schema(false);
+        let options = config.options_mut();
+        // A hash join cannot spill. It holds its smaller side, which may take several times what its files do.
+        options.optimizer.prefer_hash_join = input_bytes < self.memory as u64 / 8;
+        options.optimizer.enable_dynamic_filter_pushdown = false;
+        options.execution.sort_spill_reservation_bytes = (self.memory / 32).min(10 << 20);
+        if !options.optimizer.prefer_hash_join {
+            options.execution.target_partitions = partitions.max(2);
+        }
+        Session(SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone()).build())
+    }
+}
+
+pub struct Session(SessionState);
+
+impl Session {
+    pub fn context(&self) -> Arc<TaskContext> {
+        self.0.task_ctx()
+    }
+
+    pub fn optimise(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        self.0.optimize(plan).map_err(explain)
+    }
+
+    /// The plan's rows, with the names and types of `schema`.
+    pub async fn run(&self, plan: &LogicalPlan, schema: SchemaRef) -> Result<Batches> {
+        let physical = self.0.create_physical_plan(plan).await.map_err(explain)?;
+        let batches = datafusion::physical_plan::execute_stream(physical, self.context()).map_err(explain)?;
+        let rename = move |batch: RecordBatch| {
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(schema.fields())
+                .map(|(column, field)| rows::conform(column, field.data_type(), Pairing::ByPosition));
+            rows::batch(&schema, columns.collect::<Result<_>>()?, batch.num_rows())
+        };
+        Ok(batches.map_err(explain).map(move |batch| rename(batch?)).boxed())
+    }
+}
+
+fn explain(error: DataFusionError) -> Error {
+    match error.find_root() {
+        DataFusionError::ResourcesExhausted(_) => {
+            Error::failed("the query needs more memory than it may have").with_help("raise --memory")
+        }
+        DataFusionError::NotImplemented(what)
+            if what.contains("ubquery") || what.contains("OuterReference") || what.contains("Exists") =>
+        {
+            Error::invalid("this kind of correlated subquery is not supported").with_help("write it as a join")
+        }
+        DataFusionError::NotImplemented(what) | DataFusionError::Plan(what) => {
+            Error::invalid(format!("the query cannot be planned: {what}"))
+        }
+        _ => error.into(),
+    }
+}

@@ -1,0 +1,95 @@
+//! A DataFusion expression together with its Spark type.
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, rows};
+use alluvium_pipeline::syntax::Unit;
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::expr::Case;
+use datafusion::logical_expr::{Expr, lit};
+
+use crate::row::compile;
+
+#[derive(Debug, Clone)]
+pub struct Value {
+    pub expr: Expr,
+    pub data_type: DataType,
+    /// For an interval, the units of its type, if they are not all that it could have.
+    pub(crate) units: Option<(Unit, Unit)>,
+}
+
+impl Value {
+    pub fn new(expr: Expr, data_type: DataType) -> Self {
+        Self { expr, data_type, units: None }
+    }
+
+    pub fn literal(value: impl Into<ScalarValue>) -> Self {
+        let value = value.into();
+        Self::new(lit(value.clone()), value.data_type())
+    }
+
+    pub fn null(data_type: &DataType) -> Result<Self> {
+        Ok(Self::literal(ScalarValue::try_new_null(data_type)?))
+    }
+
+    pub fn column(name: &str, data_type: DataType) -> Self {
+        Self::new(Expr::Column(datafusion::common::Column::new_unqualified(name)), data_type)
+    }
+
+    pub fn boolean(expr: Expr) -> Self {
+        Self::new(expr, DataType::Boolean)
+    }
+
+    /// The first branch whose condition is TRUE. Only that one is computed. All must be of one type.
+    pub fn case(branches: Vec<(Expr, Value)>, otherwise: Value) -> Self {
+        let branches: Vec<_> = branches.into_iter().map(|(when, then)| (Box::new(when), Box::new(then.expr))).collect();
+        if branches.is_empty() {
+            return otherwise;
+        }
+        Self::new(Expr::Case(Case::new(None, branches, Some(Box::new(otherwise.expr)))), otherwise.data_type)
+    }
+
+    /// The same kind of value, computed another way.
+    pub(crate) fn with(&self, expr: Expr) -> Self {
+        Self { expr, data_type: self.data_type.clone(), units: self.units }
+    }
+
+    pub fn type_name(&self) -> String {
+        let name = |unit: Unit| format!("{unit:?}").to_lowercase();
+        match self.units {
+            Some((first, last)) if first == last => format!("interval {}", name(first)),
+            Some((first, last)) => format!("interval {} to {}", name(first), name(last)),
+            None => rows::type_name(&self.data_type),
+        }
+    }
+
+    /// The value as one row, if it is the same for all rows.
+    pub fn constant(&self) -> Result<Option<ArrayRef>> {
+        let varies = |expr: &Expr| {
+            use Expr::*;
+            Ok(expr.is_volatile_node()
+                || matches!(
+                    expr,
+                    Column(_) | OuterReferenceColumn(..) | AggregateFunction(_) | WindowFunction(_) | ScalarSubquery(_)
+                ))
+        };
+        if self.expr.exists(varies)? { Ok(None) } else { self.compute_once().map(Some) }
+    }
+
+    /// Computes a value that needs no row.
+    pub(crate) fn compute_once(&self) -> Result<ArrayRef> {
+        if let Expr::Literal(value, _) = &self.expr {
+            return Ok(value.to_array()?);
+        }
+        let compiled =
+            compile(&self.expr, &DFSchema::empty()).map_err(|_| Error::invalid("a subquery cannot be used here"))?;
+        compiled.evaluate(&rows::batch(&Arc::new(Schema::empty()), Vec::new(), 1)?)
+    }
+
+    pub(crate) fn mismatch(&self, wanted: &str) -> Error {
+        Error::invalid(format!("expected {wanted}, but this is {}", self.type_name()))
+    }
+}
