@@ -81,7 +81,6 @@ pub enum Position {
 #[serde(default)]
 pub struct TablePosition {
     pub id: String,
-    pub generation: i64,
     pub version: Version,
     /// Set if only this many files of the version have been read.
     pub files: Option<usize>,

@@ -76,7 +76,7 @@ pub enum Format {
     Xml,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Broker {
     Kafka,
     Kinesis,

@@ -1,1 +1,33 @@
+//! What the ingest, transform and merge services share: the task loop, reading a flow's sources, and writing its table.
+//!
+//! A worker holds nothing but caches. It writes files and proposes them; nothing counts until the catalog commits it.
 
+mod append;
+mod batch;
+pub mod change_feed;
+mod complete;
+mod declaration;
+mod fan_out;
+pub mod inputs;
+mod job;
+pub mod merging;
+mod quarantine;
+mod query;
+pub mod remote_files;
+mod rewrite;
+mod rules;
+mod table_stream;
+mod tasks;
+mod worker;
+
+pub use append::{Appender, Mode};
+pub use batch::{Intake, News, Outside, TablesOnly, check_edit, run_batch};
+pub use complete::Completer;
+pub use declaration::Declared;
+pub use job::{FlowJob, Job, Notes, Outcome};
+pub use quarantine::Quarantine;
+pub use query::Prepared;
+pub use rewrite::rewrite;
+pub use rules::Rules;
+pub use tasks::{Service, work};
+pub use worker::{Resources, Worker};

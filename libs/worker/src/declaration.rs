@@ -1,0 +1,243 @@
+//! A table's Delta metadata, from what the pipeline declares, what the table has, and what a query gives.
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, did_you_mean, rows, v1};
+use alluvium_lake::checkpoint::{FlowState, State};
+use alluvium_lake::schema::{self, Column, Fit};
+use alluvium_lake::{Change, Isolation, Layout, Metadata, Shape};
+use alluvium_pipeline::Table;
+use alluvium_pipeline::syntax::{ColumnDef, Name};
+use arrow::datatypes::{DataType, Field, Schema};
+use itertools::Itertools;
+
+use crate::{FlowJob, Job, Mode, Outcome};
+
+const FULL_REFRESH: &str = "undo the edit, or rebuild the table with --full-refresh";
+/// The property that holds the primary and foreign keys, which inform and are not enforced.
+const KEYS: &str = "alluvium.keys";
+
+/// The table as it must be to take a batch.
+pub struct Declared {
+    pub shape: Arc<Shape>,
+    pub state: State,
+    /// A column has a wider type than the table's files, which [`Self::widen`] must rewrite before any row is written.
+    pub widened: bool,
+}
+
+impl Declared {
+    /// `incoming` are the columns that the batch has for the table.
+    pub fn new(job: &FlowJob, incoming: &Schema, mode: Mode) -> Result<Self> {
+        let current = job.snapshot.as_ref().map(|snapshot| &*snapshot.shape);
+        Self::of(job.dataset(), current, &job.checkpoint.state, incoming, mode)
+    }
+
+    pub fn of(table: &Table, current: Option<&Shape>, state: &State, incoming: &Schema, mode: Mode) -> Result<Self> {
+        let kept = current.filter(|_| mode == Mode::Append);
+        let mut state =
+            if kept.is_some() { state.clone() } else { State { declared: state.declared.clone(), ..State::default() } };
+        let build = |state: &mut State| {
+            let (mut columns, widened) = columns(table, kept, incoming)?;
+            if let (Some(current), None) = (current, kept) {
+                keep_identities(&mut columns, current);
+            }
+            let metadata = current.map_or_else(|| Metadata::new(table.name.as_str()), |shape| shape.metadata.clone());
+            let metadata = describe(metadata, table, &mut state.declared);
+            let partitions =
+                |metadata: &Metadata| metadata.partition_columns.iter().map(|name| name.to_lowercase()).collect_vec();
+            if kept.is_some_and(|kept| partitions(&kept.metadata) != partitions(&metadata)) {
+                return Err(
+                    Error::failed(format!("`{}` is partitioned by other columns", table.name)).with_help(FULL_REFRESH)
+                );
+            }
+            let shape = Shape::with_columns(metadata, columns, kept)?;
+            table.clauses.cluster_by.iter().try_for_each(|name| check_column(name, &shape))?;
+            Ok((Arc::new(shape), widened))
+        };
+        let (shape, widened) = build(&mut state).map_err(|error: Error| table.span.blame(error))?;
+        Ok(Self { shape, state, widened })
+    }
+
+    /// For a batch without rows: commits an edited declaration, or `after`, or else nothing.
+    pub fn restate(job: &FlowJob, after: Option<FlowState>) -> Result<Outcome> {
+        if job.snapshot.is_none() {
+            return Ok(job.nothing());
+        }
+        let declared = Self::new(job, &Schema::empty(), Mode::Append)?;
+        let mut change = declared.change(job, "SET TBLPROPERTIES", Isolation::Files);
+        // A wider type waits for the next rows.
+        if declared.widened {
+            change = Change::new("SET TBLPROPERTIES", Isolation::Files);
+        }
+        if let Some(after) = after {
+            "STREAMING UPDATE".clone_into(&mut change.operation);
+            change.flow = Some((job.flow().name.clone(), after));
+        }
+        let is_needed = change.metadata.is_some() || change.flow.is_some();
+        Ok(job.outcome(is_needed.then_some(change), v1::Report::default()))
+    }
+
+    /// A change that so far only brings the table's metadata and state up to date.
+    pub fn change(&self, job: &Job, operation: &str, isolation: Isolation) -> Change {
+        let is_same = |shape: &Shape| {
+            let schema_string = self.shape.metadata.schema_string.clone();
+            shape.columns == self.shape.columns
+                && Metadata { schema_string, ..shape.metadata.clone() } == self.shape.metadata
+        };
+        let metadata =
+            job.snapshot.as_ref().is_none_or(|snapshot| !is_same(&snapshot.shape)).then(|| self.shape.metadata.clone());
+        let state = (self.state != job.checkpoint.state).then(|| self.state.clone());
+        Change { metadata, state, ..Change::new(operation, isolation) }
+    }
+
+    pub fn layout(&self, job: &Job) -> Result<Layout> {
+        Layout::new(&job.table.root, &self.shape, &self.state, job.worker.resources.buffer_bytes, &job.written)
+    }
+
+    /// Rewrites the table's files and state with the wider types, as a commit of its own. The batch then runs again.
+    pub async fn widen(mut self, job: &Job) -> Result<Outcome> {
+        let (layout, reader) = (self.layout(job)?, job.reader(&self.shape));
+        let files = job.snapshot.iter().flat_map(|snapshot| snapshot.files()).collect_vec();
+        let (mut rewritten, mut remembered) = (Vec::new(), Vec::new());
+        for file in &files {
+            rewritten.extend(crate::rewrite(&reader, &layout, file).await?);
+        }
+        for file in std::mem::take(&mut self.state.files) {
+            remembered.extend(crate::rewrite(&reader, &layout.clone().of_state(), &Arc::new(file)).await?);
+        }
+        self.state.files = remembered;
+        let compacted = files.iter().map(|file| file.as_ref().clone()).collect();
+        let change =
+            Change { compacted, compacted_into: rewritten, ..self.change(job, "CHANGE COLUMN", Isolation::Table) };
+        Ok(Outcome { more: true, ..job.outcome(Some(change), v1::Report::default()) })
+    }
+}
+
+/// The table's columns, and whether one was widened.
+fn columns(table: &Table, kept: Option<&Shape>, incoming: &Schema) -> Result<(Vec<Column>, bool)> {
+    let declared = &table.clauses.columns;
+    let find = |name: &str| rows::position(incoming.fields(), name).map(|index| incoming.field(index));
+    let undeclared = incoming
+        .fields()
+        .iter()
+        .filter(|field| !declared.iter().any(|column| rows::same_name(&column.name, field.name())));
+    let undeclared = undeclared.map(|field| field.as_ref().clone()).collect_vec();
+    if let Some(twice) = incoming.fields().iter().duplicates_by(|field| field.name().to_lowercase()).next() {
+        return Err(Error::invalid(format!("there are two columns called `{}`", twice.name()))
+            .with_help("give one another name with AS"));
+    }
+    let mut columns = kept.map(|shape| shape.columns.clone()).unwrap_or_default();
+    let mut fields = Vec::new();
+    for column in declared {
+        let is_computed = column.generated.is_some() || column.identity.is_some() || column.default.is_some();
+        if find(&column.name).is_none() && !is_computed && kept.is_none() && table.flows.len() == 1 {
+            check_not_misspelt(column, &undeclared)?;
+        }
+        let data_type = column.data_type.as_ref().or(find(&column.name).map(Field::data_type));
+        fields.push(rows::field(&column.name, data_type.cloned().unwrap_or(DataType::Null)));
+    }
+    let mut widened = false;
+    for field in fields.iter().chain(&undeclared) {
+        match schema::admit(&mut columns, field)? {
+            Fit::Holds => {}
+            Fit::Widened => widened = true,
+            Fit::Incompatible => return Err(incompatible(table, kept, field)),
+        }
+    }
+    for column in &mut columns {
+        annotate(column, declared.iter().find(|known| rows::same_name(&known.name, &column.name)), kept)?;
+    }
+    Ok((columns, widened))
+}
+
+fn check_not_misspelt(column: &ColumnDef, undeclared: &[Field]) -> Result<()> {
+    let spare = undeclared.iter().map(Field::name).filter(|name| !name.starts_with('_')).collect_vec();
+    if spare.is_empty() && column.data_type.is_some() {
+        return Ok(());
+    }
+    let help =
+        did_you_mean(&column.name, &spare).unwrap_or_else(|| "select it, or take it out of the column list".to_owned());
+    Err(column.span.error(format!("the query gives no column `{}`", column.name)).with_help(help))
+}
+
+fn incompatible(table: &Table, kept: Option<&Shape>, field: &Field) -> Error {
+    let stored = kept.and_then(|shape| Some(shape.schema.field(rows::position(shape.schema.fields(), field.name())?)));
+    let (stored, given) = (
+        stored.map(|field| rows::type_name(field.data_type())).unwrap_or_default(),
+        rows::type_name(field.data_type()),
+    );
+    let error = Error::failed(format!(
+        "the column `{}` of `{}` is {stored}, and cannot take {given}",
+        field.name(),
+        table.name
+    ));
+    error.with_help(format!("CAST it to {stored}, or rebuild the table with --full-refresh"))
+}
+
+/// Copies a declaration's comment and constraints into the column. One without a declaration stays as it is.
+fn annotate(column: &mut Column, declared: Option<&ColumnDef>, kept: Option<&Shape>) -> Result<()> {
+    let Some(declared) = declared else { return Ok(()) };
+    if declared.not_null && column.nullable && kept.is_some() {
+        let error =
+            Error::failed(format!("`{}` cannot become NOT NULL, since the table may hold NULLs for it", column.name));
+        return Err(declared.span.blame(error.with_help(FULL_REFRESH)));
+    }
+    column.nullable = !declared.not_null;
+    let identity = declared.identity.map(|identity| serde_json::to_string(&identity)).transpose()?;
+    let generated = declared.generated.as_ref().map(|written| written.text.clone());
+    let default = declared.default.as_ref().map(|written| written.text.clone());
+    let texts = [
+        (schema::COMMENT, declared.comment.clone()),
+        (schema::GENERATED, generated),
+        (schema::DEFAULT, default),
+        (schema::IDENTITY, identity),
+    ];
+    for (key, text) in texts {
+        match text {
+            Some(text) => column.metadata.insert(key.to_owned(), text.into()),
+            None => column.metadata.shift_remove(key),
+        };
+    }
+    Ok(())
+}
+
+/// A column that survives a replacement keeps its place in a column mapping, so the metadata does not change needlessly.
+fn keep_identities(columns: &mut [Column], current: &Shape) {
+    for column in columns {
+        let same = |old: &&Column| old.name == column.name && old.data_type().ok() == column.data_type().ok();
+        let Some(mut old) = current.columns.iter().find(same).cloned() else { continue };
+        old.metadata.retain(|key, _| key.starts_with("delta.columnMapping."));
+        old.metadata.append(&mut column.metadata);
+        old.nullable = column.nullable;
+        *column = old;
+    }
+}
+
+/// `declared` are the properties that the pipeline set last time, and is brought up to date.
+fn describe(mut metadata: Metadata, table: &Table, declared: &mut Vec<String>) -> Metadata {
+    let clauses = &table.clauses;
+    let mut properties = table.properties.0.clone();
+    let listed = [(schema::CLUSTER_BY, clauses.cluster_by.iter().join(",")), (KEYS, clauses.keys.join(", "))];
+    properties
+        .extend(listed.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key.to_owned(), text)));
+    properties.extend(
+        clauses
+            .checks
+            .iter()
+            .map(|(name, check)| (format!("delta.constraints.{}", name.to_lowercase()), check.text.clone())),
+    );
+    metadata.configuration.0.retain(|key, _| !declared.contains(key));
+    *declared = properties.keys().cloned().collect();
+    metadata.configuration.0.extend(properties);
+    metadata.description = clauses.comment.clone().or(metadata.description);
+    metadata.partition_columns = clauses.partitioned_by.iter().map(Name::to_string).collect();
+    metadata
+}
+
+fn check_column(name: &Name, shape: &Shape) -> Result<()> {
+    if rows::position(shape.schema.fields(), &name.parts[0]).is_some() {
+        return Ok(());
+    }
+    let help = did_you_mean(&name.parts[0], shape.columns.iter().map(|column| &column.name));
+    Err(name.span.error(format!("the table has no column `{name}`")).or_help(help))
+}

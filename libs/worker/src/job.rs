@@ -1,0 +1,140 @@
+//! A task with its table opened, and what a worker makes of it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, v1};
+use alluvium_lake::checkpoint::{Checkpoint, FlowState};
+use alluvium_lake::{Change, Meter, Reader, Shape, Snapshot, Table};
+use alluvium_pipeline::{Flow, Pipeline};
+use alluvium_sql::{Env, Tally};
+use parking_lot::Mutex;
+
+use crate::Worker;
+
+const MAX_WARNINGS: usize = 20;
+
+/// Warnings for the user. Clones share them.
+#[derive(Debug, Clone, Default)]
+pub struct Notes(Arc<Mutex<Vec<String>>>);
+
+impl Notes {
+    pub fn warn(&self, warning: impl Into<String>) {
+        let (warning, mut warnings) = (warning.into(), self.0.lock());
+        if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.0.lock().clone()
+    }
+}
+
+/// Work on one table. Clones share their counters.
+#[derive(Clone)]
+pub struct Job {
+    pub worker: Worker,
+    pub task: v1::Task,
+    /// The table that is written, as it was when the task was handed out.
+    pub table: Arc<Table>,
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub checkpoint: Arc<Checkpoint>,
+    /// Bytes fetched and bytes written.
+    pub read: Meter,
+    pub written: Meter,
+    pub tally: Tally,
+    pub notes: Notes,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// `None` if there is nothing to commit.
+    pub change: Option<Change>,
+    pub report: v1::Report,
+    /// The task should be handed out again at once.
+    pub more: bool,
+}
+
+impl Job {
+    pub async fn open(worker: Worker, task: v1::Task) -> Result<Self> {
+        let target = task.target.as_ref().ok_or_else(|| Error::invalid("the task names no table"))?;
+        let (table, snapshot) = worker.lake.target(target).await?;
+        let checkpoint = table.checkpoint(snapshot.as_deref()).await?;
+        let (read, written, tally, notes) = Default::default();
+        Ok(Self { worker, task, table, snapshot, checkpoint, read, written, tally, notes })
+    }
+
+    /// For a task that names a flow.
+    pub async fn into_flow(self) -> Result<FlowJob> {
+        let pipeline = self.worker.pipeline(&self.task.definition_id).await?;
+        let dataset = pipeline.find(&self.table.name)?;
+        let flow = pipeline.tables[dataset].flows.iter().position(|flow| flow.name == self.task.flow);
+        let flow = flow.ok_or_else(|| Error::internal(format!("the pipeline has no flow `{}`", self.task.flow)))?;
+        let env = Env::new(&pipeline.tables[dataset].flows[flow].input.settings)?;
+        let before = self.checkpoint.flows.get(&self.task.flow).cloned().unwrap_or_default();
+        Ok(FlowJob { job: self, pipeline, dataset, flow, env, before })
+    }
+
+    /// Reads the table's own files as having this shape.
+    pub fn reader(&self, shape: &Arc<Shape>) -> Reader {
+        Reader { root: self.table.root.clone(), shape: shape.clone(), meter: self.read.clone() }
+    }
+
+    /// Adds this job's counters and the change's row counts to `report`.
+    pub fn outcome(&self, change: Option<Change>, mut report: v1::Report) -> Outcome {
+        report.output_rows = change.as_ref().map_or(0, Change::rows_added);
+        report.deleted_rows = change.as_ref().map_or(0, Change::rows_removed);
+        report.bytes_read += self.read.get();
+        report.bytes_written += self.written.get();
+        report.expectations.extend(self.tally.counts());
+        report.warnings.extend(self.notes.warnings());
+        Outcome { change, report, more: false }
+    }
+
+    pub fn nothing(&self) -> Outcome {
+        self.outcome(None, v1::Report::default())
+    }
+}
+
+/// Work on one flow.
+#[derive(Clone)]
+pub struct FlowJob {
+    job: Job,
+    pub pipeline: Arc<Pipeline>,
+    dataset: usize,
+    flow: usize,
+    pub env: Env,
+    /// Where the flow stood when the task was handed out.
+    pub before: FlowState,
+}
+
+impl Deref for FlowJob {
+    type Target = Job;
+
+    fn deref(&self) -> &Job {
+        &self.job
+    }
+}
+
+impl FlowJob {
+    /// The table as the pipeline declares it.
+    pub fn dataset(&self) -> &alluvium_pipeline::Table {
+        &self.pipeline.tables[self.dataset]
+    }
+
+    pub fn flow(&self) -> &Flow {
+        &self.dataset().flows[self.flow]
+    }
+
+    /// The state after one more batch, with its sources' positions still to be moved.
+    pub fn next_state(&self) -> FlowState {
+        let (id, batches) = (alluvium_lake::unique_id(), self.before.batches + 1);
+        FlowState { id, batches, fingerprint: self.flow().fingerprint, ..self.before.clone() }
+    }
+
+    /// The same job with no rules counted and no warnings, for another attempt.
+    pub fn afresh(&self) -> Self {
+        Self { job: Job { tally: Tally::default(), notes: Notes::default(), ..self.job.clone() }, ..self.clone() }
+    }
+}

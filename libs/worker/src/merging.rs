@@ -1,0 +1,95 @@
+//! Sending rows to the merge service over Arrow Flight, and receiving them there.
+
+use std::sync::Arc;
+
+use alluvium_api::flight::{self, Answers, Batches, Messages};
+use alluvium_api::v1::{self, Role};
+use alluvium_api::{Error, Result};
+use alluvium_lake::checkpoint::FlowState;
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow_flight::{FlightData, FlightDescriptor, PutResult};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use crate::{Job, Outcome, Worker};
+
+/// What the merge service is to do with the rows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Instruction {
+    /// They are one batch of the source of the task's flow, in order of arrival, for its APPLY CHANGES or MERGE.
+    /// `after` is the flow's state once they are applied.
+    Flow { after: FlowState, loses_ties: bool },
+}
+
+/// Follows the last row. Without it, a stream that was cut short could pass for a whole one.
+const END: &[u8] = b"end";
+
+/// The outcome includes the caller's own counters.
+pub async fn send(job: &Job, instruction: &Instruction, schema: SchemaRef, rows: Batches) -> Result<Outcome> {
+    let command = v1::MergeCommand { task: Some(job.task.clone()), instruction: serde_json::to_string(instruction)? };
+    let end = futures::stream::iter([Ok(FlightData::new().with_app_metadata(END))]);
+    let messages = flight::encode(schema, Some(FlightDescriptor::new_cmd(command.encode_to_vec())), rows).chain(end);
+    // A request stream cannot carry an error, so it ends early and the error is kept here.
+    let failure = Arc::new(Mutex::new(None));
+    let keep = failure.clone();
+    let until_failure = move |(): &mut (), message: Result<_>| {
+        std::future::ready(message.map_err(|error| *keep.lock() = Some(error)).ok())
+    };
+    let messages = job.worker.compute_stream(messages.boxed()).scan((), until_failure).boxed();
+    let answer = put(&job.worker, messages).await;
+    if let Some(error) = failure.lock().take() {
+        return Err(error);
+    }
+    let result = answer?;
+    let outcome = job.outcome(serde_json::from_str(&result.change)?, result.report.unwrap_or_default());
+    Ok(Outcome { more: result.more, ..outcome })
+}
+
+async fn put(worker: &Worker, messages: futures::stream::BoxStream<'static, FlightData>) -> Result<v1::MergeResult> {
+    let mut answers = worker.peer(Role::Merge).await?.do_put(messages).await?.into_inner();
+    let answer = answers.message().await?.ok_or_else(|| Error::unavailable("the merge service gave no answer"))?;
+    Ok(v1::MergeResult::decode(answer.app_metadata)?)
+}
+
+/// One call, as the merge service gets it.
+pub struct Delivery {
+    pub job: Job,
+    pub instruction: Instruction,
+    pub schema: SchemaRef,
+    /// Ends with an error if the sender did not finish.
+    pub rows: Batches,
+}
+
+/// The merge service's side of [`send`]. `apply` runs on the compute threads.
+pub fn receive<F: Future<Output = Result<Outcome>> + Send + 'static>(
+    worker: Worker,
+    descriptor: FlightDescriptor,
+    messages: Answers<FlightData>,
+    apply: impl FnOnce(Delivery) -> F + Send + 'static,
+) -> Messages<PutResult> {
+    let inner = worker.clone();
+    let work = async move {
+        let command = v1::MergeCommand::decode(descriptor.cmd)?;
+        let (first, rest) = messages.into_future().await;
+        let first = first.ok_or_else(|| Error::invalid("the stream has no schema"))??;
+        let schema = Arc::new(Schema::try_from(&first)?);
+        let rows = flight::decode(futures::stream::iter([Ok(first)]).chain(until_end(rest)));
+        let job = Job::open(inner, command.task.unwrap_or_default()).await?;
+        let Outcome { change, report, more } =
+            apply(Delivery { job, instruction: serde_json::from_str(&command.instruction)?, schema, rows }).await?;
+        let result = v1::MergeResult { change: serde_json::to_string(&change)?, report: Some(report), more };
+        Ok(PutResult { app_metadata: result.encode_to_vec().into() })
+    };
+    futures::stream::once(async move { worker.compute(work).await }).boxed()
+}
+
+fn until_end(messages: Answers<FlightData>) -> Answers<FlightData> {
+    let next = |mut messages: Answers<FlightData>| async move {
+        let message =
+            messages.try_next().await?.ok_or_else(|| Error::unavailable("the sender of the changes stopped early"))?;
+        Ok((message.app_metadata != END).then_some((message, messages)))
+    };
+    futures::stream::try_unfold(messages, next).boxed()
+}

@@ -1,0 +1,101 @@
+//! Bad rows on their way to `<table>_quarantine`. They are staged with the batch's commit and published from it.
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, rows, v1};
+use alluvium_lake::checkpoint::State;
+use alluvium_lake::schema::{self, Fit};
+use alluvium_lake::{Change, Isolation, Layout, Metadata, Shape, Writer};
+use arrow::array::{ListBuilder, RecordBatch, StringBuilder};
+use arrow::datatypes::{DataType, Field};
+
+use crate::{FlowJob, Mode};
+
+const VIOLATIONS: &str = "_violations";
+
+pub struct Quarantine {
+    job: FlowJob,
+    fields: Vec<Field>,
+    mode: Mode,
+    /// The table is created even while it has no rows, so that queries can name it.
+    is_declared: bool,
+    open: Option<(Change, Writer)>,
+}
+
+impl Quarantine {
+    pub(crate) fn new(job: &FlowJob, mut fields: Vec<Field>, mode: Mode, is_declared: bool) -> Self {
+        fields.retain(|field| field.name() != VIOLATIONS);
+        Self { job: job.clone(), fields, mode, is_declared, open: None }
+    }
+
+    /// `reasons` has the names of the broken rules for each row.
+    pub async fn write(&mut self, bad: &RecordBatch, reasons: &[Vec<&str>]) -> Result<()> {
+        let mut names = ListBuilder::new(StringBuilder::new()).with_field(rows::element(DataType::Utf8));
+        reasons.iter().for_each(|row| names.append_value(row.iter().map(Some)));
+        let bad = rows::conform_batch(bad, &rows::schema(self.fields.clone()))?;
+        let (change, mut writer) = match self.open.take() {
+            Some(open) => open,
+            None => self.start().await?,
+        };
+        writer.write(&rows::with_column(&bad, VIOLATIONS, Arc::new(names.finish()))?).await?;
+        self.open = Some((change, writer));
+        Ok(())
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<Option<Change>> {
+        let (mut change, writer) = match self.open.take() {
+            Some(open) => open,
+            None if self.is_declared => self.start().await?,
+            None => return Ok(None),
+        };
+        change.added = writer.finish().await?;
+        Ok((change.changes_rows() || change.metadata.is_some()).then_some(change))
+    }
+
+    async fn start(&self) -> Result<(Change, Writer)> {
+        let name = self.job.dataset().name.quarantine();
+        let rebuild = self.job.task.target.as_ref().and_then(|target| target.rebuild);
+        let (table, _) =
+            self.job.worker.lake.target(&v1::Target { table: name.to_string(), version: None, rebuild }).await?;
+        let current = table.latest().await?;
+        let kept = current.as_ref().map(|snapshot| &*snapshot.shape).filter(|_| self.mode == Mode::Append);
+        let mut columns = kept.map(|shape| shape.columns.clone()).unwrap_or_default();
+        let mut change = Change::new("STREAMING UPDATE", Isolation::Files);
+        let mut worst = Fit::Holds;
+        for field in self.fields.iter().chain([&rows::field(VIOLATIONS, rows::list(DataType::Utf8))]) {
+            worst = worst.max(schema::admit(&mut columns, field)?);
+            if worst == Fit::Incompatible {
+                let error = Error::failed(format!("the column `{}` of `{name}` has another type", field.name()));
+                return Err(error.with_help("drop that table, or rebuild both with --full-refresh"));
+            }
+        }
+        let metadata =
+            current.as_ref().map_or_else(|| Metadata::new(name.as_str()), |snapshot| snapshot.shape.metadata.clone());
+        let shape = Arc::new(Shape::with_columns(metadata, columns, kept)?);
+        change.metadata = current
+            .as_ref()
+            .is_none_or(|snapshot| snapshot.shape.columns != shape.columns)
+            .then(|| shape.metadata.clone());
+        let layout = Layout::new(
+            &table.root,
+            &shape,
+            &State::default(),
+            self.job.worker.resources.buffer_bytes,
+            &self.job.written,
+        )?;
+        let reader = alluvium_lake::Reader { root: table.root.clone(), shape, meter: self.job.read.clone() };
+        for file in current
+            .iter()
+            .filter(|_| self.mode == Mode::Replace || worst == Fit::Widened)
+            .flat_map(|snapshot| snapshot.files())
+        {
+            if self.mode == Mode::Replace {
+                change.removed.push(file.as_ref().clone());
+            } else {
+                change.compacted_into.extend(crate::rewrite(&reader, &layout, &file).await?);
+                change.compacted.push(file.as_ref().clone());
+            }
+        }
+        Ok((change, Writer::new(layout)))
+    }
+}

@@ -1,0 +1,127 @@
+//! Files that a query reads whole. The ingest service decodes them and sends their rows over Flight.
+
+use std::sync::Arc;
+
+use alluvium_api::flight::{self, Batches};
+use alluvium_api::v1::{self, Role};
+use alluvium_api::{Error, Result, rows};
+use alluvium_lake::Meter;
+use alluvium_lake::checkpoint::Position;
+use alluvium_lake::exec::RowsExec;
+use alluvium_pipeline::{Files, Origin};
+use arrow::datatypes::SchemaRef;
+use arrow_flight::{FlightData, FlightDescriptor, FlightInfo, Ticket};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use prost::Message;
+
+use crate::inputs::Inputs;
+use crate::{Intake, News, Notes, Worker};
+
+#[derive(Clone)]
+struct RemoteFiles {
+    worker: Worker,
+    schema: SchemaRef,
+    ticket: Vec<u8>,
+    bytes: u64,
+    read: Meter,
+    notes: Notes,
+}
+
+async fn ask(worker: &Worker, request: v1::ReadFiles) -> Result<(FlightInfo, v1::FilesRead)> {
+    let descriptor = FlightDescriptor::new_cmd(request.encode_to_vec());
+    let info = worker.peer(Role::Ingest).await?.get_flight_info(descriptor).await?.into_inner();
+    let summary = v1::FilesRead::decode(info.app_metadata.clone())?;
+    Ok((info, summary))
+}
+
+fn schema_of(info: FlightInfo) -> Result<Option<SchemaRef>> {
+    Ok((!info.schema.is_empty()).then(|| info.try_decode_schema()).transpose()?.map(Arc::new))
+}
+
+pub(crate) async fn open(inputs: &Inputs<'_>, files: &Files) -> Result<Option<Intake>> {
+    let request = v1::ReadFiles { source: serde_json::to_string(files)?, ..Default::default() };
+    let (info, summary) = ask(inputs.worker, request).await?;
+    record(summary.report, inputs.read, inputs.notes);
+    let ticket = info.endpoint.first().and_then(|endpoint| endpoint.ticket.clone()).unwrap_or_default().ticket.to_vec();
+    let bytes = info.total_bytes.max(0) as u64;
+    let Some(schema) = schema_of(info)? else { return Ok(None) };
+    let (worker, read, notes) = (inputs.worker.clone(), inputs.read.clone(), inputs.notes.clone());
+    let provider = Arc::new(RemoteFiles { worker, schema, ticket, bytes, read, notes });
+    Ok(Some(Intake::new(provider, News::Rows, Position::Listing(summary.fingerprint), bytes)))
+}
+
+pub(crate) async fn is_unchanged(inputs: &Inputs<'_>, files: &Files, known: &str) -> Result<bool> {
+    let (source, unless) = (serde_json::to_string(files)?, known.to_owned());
+    let (_, summary) =
+        ask(inputs.worker, v1::ReadFiles { source, unless, describe: true, ..Default::default() }).await?;
+    Ok(summary.fingerprint == known)
+}
+
+/// The columns of files or of a broker's messages. `None` if nothing has arrived to take them from.
+pub async fn describe(worker: &Worker, origin: &Origin) -> Result<Option<SchemaRef>> {
+    let mut request = v1::ReadFiles { describe: true, ..Default::default() };
+    match origin {
+        Origin::Files(files) => request.source = serde_json::to_string(files)?,
+        Origin::Broker(broker, options) => request.broker = serde_json::to_string(&(broker, options))?,
+        _ => return Err(Error::internal("a table is not described by the ingest service")),
+    }
+    schema_of(ask(worker, request).await?.0)
+}
+
+fn record(report: Option<v1::Report>, read: &Meter, notes: &Notes) {
+    let report = report.unwrap_or_default();
+    read.add(report.bytes_read);
+    report.warnings.into_iter().for_each(|warning| notes.warn(warning));
+}
+
+impl RemoteFiles {
+    async fn fetch(self, columns: Vec<u32>) -> Result<Batches> {
+        let ticket = Ticket::new(v1::FetchRows { ticket: self.ticket, columns }.encode_to_vec());
+        let messages = self.worker.peer(Role::Ingest).await?.do_get(ticket).await?.into_inner();
+        let holds_rows = move |message: &FlightData| {
+            if message.data_header.is_empty() {
+                let summary = v1::FilesRead::decode(message.app_metadata.clone()).unwrap_or_default();
+                record(summary.report, &self.read, &self.notes);
+            }
+            std::future::ready(!message.data_header.is_empty())
+        };
+        Ok(flight::decode(messages.try_filter(holds_rows)))
+    }
+}
+
+impl std::fmt::Debug for RemoteFiles {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("RemoteFiles")
+    }
+}
+
+#[async_trait]
+impl TableProvider for RemoteFiles {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let (files, wanted) = (self.clone(), Arc::new(self.schema.project(&columns)?));
+        Ok(RowsExec::plan(wanted.clone(), Some((self.bytes / 64, self.bytes)), move |_| {
+            let fetched = files.clone().fetch(columns.iter().map(|column| *column as u32).collect());
+            let wanted = wanted.clone();
+            Ok(fetched.try_flatten_stream().map(move |batch| rows::conform_batch(&batch?, &wanted)).boxed())
+        }))
+    }
+}

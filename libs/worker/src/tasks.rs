@@ -1,0 +1,98 @@
+//! The task loop: lease a task, keep the lease alive while it runs, and hand in the result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use alluvium_api::v1::{self, Role, TaskKind};
+use alluvium_api::{Error, Kind, Result, layers};
+use alluvium_lake::exec;
+use async_trait::async_trait;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::{Job, Outcome, Worker};
+
+/// One kind of worker.
+#[async_trait]
+pub trait Service: Send + Sync + 'static {
+    fn role(&self) -> Role;
+
+    /// Runs on the compute threads, and is dropped in mid-flight if the lease moves on.
+    async fn run(&self, job: Job) -> Result<Outcome>;
+
+    /// Called once the catalog has confirmed a task's commit. After a crash it may never be.
+    async fn committed(&self, _task: &v1::Task) {}
+}
+
+/// Takes tasks until `stop` is cancelled. `address` is where peers reach this worker's Flight service.
+pub async fn work(worker: Worker, service: Arc<dyn Service>, address: String, stop: CancellationToken) -> Result<()> {
+    let slots = Arc::new(Semaphore::new(exec::cores().max(2)));
+    let (mut scheduler, mut running, mut failures) = (worker.scheduler()?, JoinSet::new(), 0);
+    loop {
+        while running.try_join_next().is_some() {}
+        let Some(Ok(slot)) = stop.run_until_cancelled(slots.clone().acquire_owned()).await else { return Ok(()) };
+        let request = v1::LeaseTaskRequest { role: service.role().into(), address: address.clone() };
+        let Some(answer) = stop.run_until_cancelled(scheduler.lease_task(request)).await else { return Ok(()) };
+        let task = match answer {
+            Ok(answer) => answer.into_inner().task,
+            Err(status) => {
+                tracing::warn!("cannot reach the catalog at {}: {}", worker.catalog, status.message());
+                stop.run_until_cancelled(tokio::time::sleep(layers::pause_before(failures))).await;
+                failures = (failures + 1).min(5);
+                continue;
+            }
+        };
+        failures = 0;
+        let Some(task) = task else { continue };
+        let span = tracing::info_span!("task", flow = task.flow, epoch = task.epoch);
+        alluvium_telemetry::continue_trace(&span, &task.traceparent);
+        // A task that only waits for input leaves its slot to one that computes.
+        let slot = (task.kind() != TaskKind::Watch).then_some(slot);
+        let (worker, service) = (worker.clone(), service.clone());
+        let hold = async move {
+            if let Err(error) = carry_out(worker, service, task, slot).await {
+                tracing::info!("a task was dropped: {error}");
+            }
+        };
+        running.spawn(hold.instrument(span));
+    }
+}
+
+async fn carry_out<S>(worker: Worker, service: Arc<dyn Service>, task: v1::Task, slot: S) -> Result<()> {
+    let result = worker.compute(result_of(worker.clone(), service.clone(), task.clone()));
+    let request = tokio::select! {
+        result = result => result.unwrap_or_else(|error| v1::FinishTaskRequest { problem: Some(error.into()), ..Default::default() }),
+        lost = keep_lease(&worker, &task) => return lost,
+    };
+    drop(slot);
+    let answer = worker.scheduler()?.finish_task(v1::FinishTaskRequest { epoch: task.epoch, ..request }).await?;
+    if answer.into_inner().committed {
+        service.committed(&task).await;
+    }
+    Ok(())
+}
+
+async fn result_of(worker: Worker, service: Arc<dyn Service>, task: v1::Task) -> Result<v1::FinishTaskRequest> {
+    let job = Job::open(worker, task).await?;
+    let (base, started_from) =
+        (job.snapshot.clone(), job.checkpoint.flows.get(&job.task.flow).map_or(0, |flow| flow.id));
+    let Outcome { change, report, more } = service.run(job).await?;
+    let proposal = change.map(|change| change.propose(base.as_deref(), started_from)).transpose()?;
+    Ok(v1::FinishTaskRequest { proposal, report: Some(report), more, ..Default::default() })
+}
+
+/// Returns only when the lease has moved on.
+async fn keep_lease(worker: &Worker, task: &v1::Task) -> Result<()> {
+    let mut scheduler = worker.scheduler()?;
+    loop {
+        tokio::time::sleep(Duration::from_millis(task.lease_ms / 4)).await;
+        let renewed = scheduler.renew_lease(v1::RenewLeaseRequest { epoch: task.epoch }).await.map_err(Error::from);
+        if let Err(error) = renewed
+            && error.kind == Kind::Conflict
+        {
+            return Err(error);
+        }
+    }
+}

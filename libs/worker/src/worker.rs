@@ -1,0 +1,120 @@
+//! What a worker needs for any task: the lake, its peers, and its share of the machine.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use alluvium_api::flight::Messages;
+use alluvium_api::v1::{self, Role};
+use alluvium_api::{Channel, Error, Network, Result, STACK_BYTES, Scheduler, layers};
+use alluvium_lake::{Lake, exec};
+use alluvium_pipeline::Pipeline;
+use alluvium_sql::Engine;
+use arrow_flight::flight_service_client::FlightServiceClient;
+use tokio::runtime::{Handle, Runtime};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::fan_out::Decoded;
+
+const REMEMBERED_PIPELINES: usize = 32;
+/// A peer may still be starting. This many pauses add up to about six seconds.
+const PEER_ATTEMPTS: u32 = 7;
+
+/// The threads and memory that all the workers of a process share.
+#[derive(Clone)]
+pub struct Resources {
+    /// Holds half of the memory, for sorts, joins and aggregates.
+    pub engine: Engine,
+    /// What one reader or writer may buffer outside the engine.
+    pub buffer_bytes: usize,
+    /// Rows are computed apart from the runtime that serves gRPC, so that leases are renewed under any load.
+    compute: Arc<Compute>,
+}
+
+struct Compute(Handle, Option<Runtime>);
+
+impl Drop for Compute {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.1.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl Resources {
+    pub fn new(memory: usize) -> Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.enable_all().thread_name("compute").thread_stack_size(STACK_BYTES).build()?;
+        let compute = Arc::new(Compute(runtime.handle().clone(), Some(runtime)));
+        Ok(Self { engine: Engine::new(memory / 2)?, buffer_bytes: memory / 8, compute })
+    }
+}
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Worker {
+    pub lake: Lake,
+    pub resources: Resources,
+    pub network: Network,
+    /// The catalog's address.
+    pub catalog: String,
+    pipelines: Arc<tokio::sync::Mutex<VecDeque<(String, Arc<Pipeline>)>>>,
+    pub(crate) decoded: Decoded,
+}
+
+impl Worker {
+    pub fn new(lake: Lake, resources: Resources, network: Network, catalog: String) -> Self {
+        Self { lake, resources, network, catalog, pipelines: Arc::default(), decoded: Decoded::default() }
+    }
+
+    pub fn scheduler(&self) -> Result<Scheduler> {
+        self.network.scheduler(&self.catalog)
+    }
+
+    /// Runs `work` on the compute threads. It ends if the result is dropped, and a panic becomes an error.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        AbortOnDropHandle::new(self.resources.compute.0.spawn(work.in_current_span())).await?
+    }
+
+    /// As [`Self::compute`], for a stream.
+    pub fn compute_stream<T: Send + 'static>(&self, stream: Messages<T>) -> Messages<T> {
+        let _inside = self.resources.compute.0.enter();
+        exec::run_ahead(stream, 2)
+    }
+
+    /// A client for the Flight service of a worker in that role.
+    pub async fn peer(&self, role: Role) -> Result<FlightServiceClient<Channel>> {
+        for attempt in 0..PEER_ATTEMPTS {
+            let mut catalog = self.network.catalog(&self.catalog)?;
+            let cluster = catalog.describe_cluster(v1::DescribeClusterRequest {}).await?.into_inner();
+            let address = match role {
+                Role::Ingest => cluster.ingest,
+                Role::Merge => cluster.merge,
+                Role::Transform | Role::Unspecified => cluster.transform,
+            };
+            if !address.is_empty() {
+                return self.network.flight(&address);
+            }
+            tokio::time::sleep(layers::pause_before(attempt)).await;
+        }
+        let name = format!("{role:?}").to_lowercase();
+        Err(Error::unavailable(format!("no {name} service has reported to the catalog"))
+            .with_help(format!("start one with `alluvium serve {name}`")))
+    }
+
+    pub(crate) async fn pipeline(&self, definition_id: &str) -> Result<Arc<Pipeline>> {
+        let mut known = self.pipelines.lock().await;
+        if let Some((_, pipeline)) = known.iter().find(|(id, _)| id == definition_id) {
+            return Ok(pipeline.clone());
+        }
+        let request = v1::GetDefinitionRequest { definition_id: definition_id.to_owned() };
+        let definition = self.scheduler()?.get_definition(request).await?.into_inner().definition;
+        let pipeline = Arc::new(alluvium_pipeline::compile(&definition.unwrap_or_default())?);
+        known.push_front((definition_id.to_owned(), pipeline.clone()));
+        known.truncate(REMEMBERED_PIPELINES);
+        Ok(pipeline)
+    }
+}
