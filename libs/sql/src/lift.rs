@@ -152,7 +152,17 @@ fn collect_bytes<T: ByteArrayType, V: AsRef<T::Native> + AsRef<[u8]>>(
     Ok(Arc::new(builder.finish()))
 }
 
-pub(crate) fn too_long() -> Error {
+/// Refuses a string that would be too long, before it is built.
+pub(crate) fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_STRING_BYTES { Err(too_long()) } else { Ok(()) }
+}
+
+pub(crate) fn joined(parts: &[&str], separator: &str) -> Result<String> {
+    check_size(parts.iter().map(|part| part.len() + separator.len()).sum())?;
+    Ok(parts.join(separator))
+}
+
+fn too_long() -> Error {
     Error::failed("a function's result is too large: a string may have 256 MB, and those of 8,192 rows 2 GB")
 }
 

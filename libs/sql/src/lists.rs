@@ -204,6 +204,12 @@ pub(crate) fn comparable(values: &ArrayRef) -> Result<Rows> {
     Ok(RowConverter::new(vec![SortField::new(values.data_type().clone())])?.convert_columns(&[values])?)
 }
 
+/// Compares a row of one column with a row of another, as Spark orders them.
+pub(crate) fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
+    let [left, right] = [left, right].map(crate::compare::normalise_array);
+    Ok(make_comparator(&left?, &right?, Default::default())?)
+}
+
 pub(crate) fn structure(
     fields: Fields,
     columns: Vec<ArrayRef>,

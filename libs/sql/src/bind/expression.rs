@@ -154,7 +154,7 @@ impl Binder<'_> {
     }
 }
 
-pub(super) fn contains(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
+pub(crate) fn contains(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
     expr.exists(|expr| Ok(test(expr))).unwrap_or(false)
 }
 
@@ -191,7 +191,7 @@ fn remove(columns: &mut Vec<Column>, parts: &[String]) -> Result<bool> {
     Ok(found)
 }
 
-pub(super) fn fields(value: &Value) -> Result<Vec<Column>> {
+pub(crate) fn fields(value: &Value) -> Result<Vec<Column>> {
     let DataType::Struct(fields) = &value.data_type else { return Err(value.mismatch("a struct")) };
     Ok(fields
         .iter()

@@ -24,7 +24,7 @@ use alluvium_pipeline::syntax;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection};
-pub(crate) use expression::field;
+pub(crate) use expression::{contains, field, fields};
 pub(crate) use lambda::Lambda;
 pub(crate) use naming::default_name;
 pub(crate) use scope::{Column, Scope};
@@ -79,9 +79,14 @@ impl<'a> Binder<'a> {
         })
     }
 
+    /// A number that no other call gives.
+    pub(crate) fn serial(&self) -> usize {
+        self.names.replace(self.names.get() + 1)
+    }
+
     /// A new column to hold `value`, and the expression that fills it.
     fn name(&self, value: &Value) -> (Value, Expr) {
-        let name = format!("c{}", self.names.replace(self.names.get() + 1));
+        let name = format!("c{}", self.serial());
         (value.with(Value::column(&name, value.data_type.clone()).expr), value.expr.clone().alias(name))
     }
 

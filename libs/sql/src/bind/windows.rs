@@ -23,6 +23,12 @@ pub(crate) struct Over {
     pub frame: WindowFrame,
 }
 
+impl Default for Over {
+    fn default() -> Self {
+        Self { partition_by: Vec::new(), order_by: Vec::new(), frame: WindowFrame::new(None) }
+    }
+}
+
 impl Binder<'_> {
     pub(crate) fn over(&self, window: &syntax::Window, scope: &Scope) -> Result<Over> {
         let mut window = window.clone();

@@ -9,6 +9,7 @@ use alluvium_pipeline::syntax::Unit;
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Cast, Expr};
+pub(crate) use number::relabel;
 pub use number::{parse_boolean, parse_float};
 pub use text::{float_text, show, to_strings};
 

@@ -104,7 +104,8 @@ fn from_floats(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     }
 }
 
-fn relabel(micros: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+/// The same integers under another type.
+pub(crate) fn relabel(micros: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(arrow::array::make_array(micros.to_data().into_builder().data_type(to.clone()).build()?))
 }
 

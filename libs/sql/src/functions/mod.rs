@@ -1,1 +1,163 @@
-//! The functions.
+//! The functions and operators that SQL may call. A name that is in none of these tables is an error.
+//!
+//! Each module has a table with one line for each function: its names, how many arguments it takes, and how to bind it.
+
+mod aggregates;
+mod call;
+mod conditional;
+mod frames;
+mod generators;
+mod intervals;
+mod java_regex;
+mod matching;
+mod operators;
+mod ranking;
+mod structs;
+mod summaries;
+mod sums;
+mod arrays;
+mod maps;
+mod clock;
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use alluvium_api::{Error, Result, did_you_mean};
+use alluvium_pipeline::syntax;
+
+use self::call::Call;
+use crate::Value;
+use crate::bind::{Binder, Scope};
+
+pub(crate) use aggregates::GROUPING;
+pub(crate) use arrays::{array, repeated};
+pub(crate) use conditional::{choose, coalesce, is_cast};
+pub(crate) use generators::{Generator, TIME_WINDOW, generator, is_generator, range_table, time_windows};
+pub(crate) use maps::map_value;
+pub(crate) use operators::balanced;
+pub(crate) use structs::structure;
+
+/// As the upper end of an arity.
+const MANY: usize = usize::MAX;
+
+/// Which clauses may follow a function's arguments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Scalar,
+    Aggregate,
+    Window,
+}
+
+const TABLES: &[(Kind, &[Function])] = &[
+    (Kind::Scalar, arrays::FUNCTIONS),
+    (Kind::Scalar, clock::FUNCTIONS),
+    (Kind::Scalar, conditional::FUNCTIONS),
+    (Kind::Scalar, generators::FUNCTIONS),
+    (Kind::Scalar, intervals::FUNCTIONS),
+    (Kind::Scalar, maps::FUNCTIONS),
+    (Kind::Scalar, matching::FUNCTIONS),
+    (Kind::Scalar, operators::FUNCTIONS),
+    (Kind::Scalar, structs::FUNCTIONS),
+    (Kind::Scalar, aggregates::GROUPING_FUNCTIONS),
+    (Kind::Aggregate, aggregates::FUNCTIONS),
+    (Kind::Aggregate, summaries::FUNCTIONS),
+    (Kind::Aggregate, sums::FUNCTIONS),
+    (Kind::Window, ranking::FUNCTIONS),
+];
+
+struct Function<T = Value> {
+    /// The name and its synonyms, with `, ` between them.
+    names: &'static str,
+    arity: RangeInclusive<usize>,
+    bind: fn(Call) -> Result<T>,
+}
+
+const fn function<T>(names: &'static str, arity: RangeInclusive<usize>, bind: fn(Call) -> Result<T>) -> Function<T> {
+    Function { names, arity, bind }
+}
+
+impl<T> Function<T> {
+    fn names(&self) -> impl Iterator<Item = &'static str> + use<T> {
+        self.names.split(", ")
+    }
+
+    fn apply(&self, kind: Kind, binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<T> {
+        check_clauses(kind, call)?;
+        let call = Call::new(binder, call, scope)?;
+        let (name, given) = (call.name, call.args.len());
+        let wanted = match (*self.arity.start(), *self.arity.end()) {
+            _ if self.arity.contains(&given) => return (self.bind)(call),
+            (1, 1) => "1 argument".to_owned(),
+            (least, MANY) => format!("{least} or more arguments"),
+            (least, most) if least == most => format!("{least} arguments"),
+            (least, most) => format!("{least} to {most} arguments"),
+        };
+        Err(Error::invalid(format!("`{name}` takes {wanted}, but has {given}")))
+    }
+}
+
+static REGISTRY: LazyLock<HashMap<&str, (Kind, &Function)>> = LazyLock::new(|| {
+    let functions = TABLES.iter().flat_map(|(kind, table)| table.iter().map(|function| (*kind, function)));
+    functions.flat_map(|entry| entry.1.names().map(move |name| (name, entry))).collect()
+});
+
+/// The names of all functions, in order. Operators are left out.
+pub fn names() -> Vec<&'static str> {
+    let is_word = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let mut names: Vec<_> = REGISTRY.keys().copied().chain(generators::names()).filter(is_word).collect();
+    names.sort_unstable();
+    names
+}
+
+pub(crate) fn bind(binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<Value> {
+    let name = call.name.as_str();
+    match REGISTRY.get(name) {
+        Some((kind, function)) => function.apply(*kind, binder, call, scope),
+        None if is_generator(name) => Err(Error::invalid(format!("`{name}` gives rows, so it cannot be used here"))
+            .with_help("make it a whole item of a SELECT list, or use LATERAL VIEW")),
+        None => Err(unknown(name)),
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    Error::invalid(format!("there is no function `{name}`")).or_help(did_you_mean(name, names()))
+}
+
+/// Refuses a clause that the function would otherwise ignore.
+fn check_clauses(kind: Kind, call: &syntax::Call) -> Result<()> {
+    let name = call.name.as_str();
+    let skips_nulls = ["first", "first_value", "last", "last_value", "any_value", "nth_value", "lag", "lead"];
+    let collects = ["collect_list", "collect_set", "array_agg"];
+    let is_ordered = ["listagg", "string_agg", "mode", "percentile_cont", "percentile_disc"];
+    let clause = match kind {
+        Kind::Scalar if call.over.is_some() => "OVER",
+        Kind::Scalar | Kind::Window if call.distinct => "DISTINCT",
+        Kind::Scalar | Kind::Window if call.filter.is_some() => "FILTER",
+        _ if call.distinct && call.over.is_some() => "both DISTINCT and OVER",
+        _ if call.ignore_nulls && !skips_nulls.contains(&name) && !collects.contains(&name) => "IGNORE NULLS",
+        _ if !call.within_group.is_empty() && !is_ordered.contains(&name) => "WITHIN GROUP",
+        _ if !call.named.is_empty() && name != "mask" => "named arguments",
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!("`{name}` cannot have {clause}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn the_parser_knows_every_aggregate() {
+        let ours = REGISTRY.iter().filter(|(_, (kind, _))| *kind == Kind::Aggregate).map(|(name, _)| *name);
+        assert_eq!(ours.sorted().collect_vec(), syntax::AGGREGATES);
+    }
+
+    #[test]
+    fn no_name_is_registered_twice() {
+        let all = TABLES.iter().flat_map(|(_, table)| table.iter()).flat_map(Function::names);
+        assert_eq!(all.chain(generators::names()).duplicates().collect_vec(), [""; 0]);
+    }
+}

@@ -1,0 +1,160 @@
+//! Functions that give rows. Each is an array whose elements become the rows.
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, rows};
+use alluvium_pipeline::syntax::{self, Interval};
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{DataType, Fields, Int64Type};
+use datafusion::catalog::TableProvider;
+use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
+
+use super::{Call, Function, Kind, MANY, array, function, maps, structure};
+use crate::bind::{Binder, Column, Scope, field};
+use crate::lists::{self, Lists, Shape};
+use crate::Value;
+
+/// The hidden column that `window()` stands for.
+pub(crate) const TIME_WINDOW: &str = "__alluvium_window";
+
+/// How many sliding windows one row may fall in.
+const MAX_OVERLAP: i64 = 10_000;
+
+const GENERATORS: &[Function<Generator>] = &[
+    function("explode, explode_outer", 1..=1, explode),
+    function("posexplode, posexplode_outer", 1..=1, position_explode),
+    function("inline, inline_outer", 1..=1, |c| match c.list(0)? {
+        (list, DataType::Struct(_)) => Ok(Generator::of_structs(list)),
+        _ => Err(c.mismatch(0, "an array of structs")),
+    }),
+    function("stack", 2..=MANY, stack),
+];
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("window", 2..=4, |c| match c.scope.find(&[TIME_WINDOW.to_owned()])? {
+        Some((window, _)) => Ok(window),
+        None => Err(c.error("can only be used in GROUP BY or in a SELECT list")),
+    }),
+    function("window_time", 1..=1, |c| {
+        let end = field(c.arg(0), "end")?;
+        c.with(vec![end]).map::<(crate::lift::Instant,), _>(|(end,)| crate::lift::Instant(end.0.saturating_sub(1)))
+    }),
+];
+
+pub(crate) struct Generator {
+    pub list: Value,
+    /// A row whose array is empty or NULL is kept.
+    pub outer: bool,
+    /// The elements are structs, whose fields become the columns.
+    is_spread: bool,
+}
+
+impl Generator {
+    pub(super) fn of_structs(list: Value) -> Self {
+        Self { list, outer: false, is_spread: true }
+    }
+
+    pub fn columns(&self, element: &Value) -> Result<Vec<Column>> {
+        if self.is_spread { crate::bind::fields(element) } else { Ok(vec![Column::bare("col", element.clone())]) }
+    }
+}
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    GENERATORS.iter().flat_map(Function::names)
+}
+
+pub(crate) fn is_generator(name: &str) -> bool {
+    names().any(|known| known == name)
+}
+
+pub(crate) fn generator(binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<Generator> {
+    let Some(function) = GENERATORS.iter().find(|function| function.names().any(|name| name == call.name)) else {
+        return Err(Error::invalid(format!("`{}` is not a function that gives rows", call.name))
+            .or_help(alluvium_api::did_you_mean(&call.name, names())));
+    };
+    Ok(Generator { outer: call.name.ends_with("_outer"), ..function.apply(Kind::Scalar, binder, call, scope)? })
+}
+
+fn explode(call: Call) -> Result<Generator> {
+    match call.type_of(0) {
+        DataType::Map(..) => Ok(Generator::of_structs(maps::entries(&call)?)),
+        DataType::List(_) => Ok(Generator { list: call.arg(0), outer: false, is_spread: false }),
+        _ => Err(call.mismatch(0, "an array or a map")),
+    }
+}
+
+fn position_explode(call: Call) -> Result<Generator> {
+    let mut fields = vec![rows::field("pos", DataType::Int32)];
+    match (call.type_of(0), rows::map_types(call.type_of(0))) {
+        (DataType::List(item), _) => fields.push(rows::field("col", item.data_type().clone())),
+        (_, Some((key, value))) => fields.extend([rows::field("key", key.clone()), rows::field("value", value.clone())]),
+        _ => return Err(call.mismatch(0, "an array or a map")),
+    }
+    let fields = Fields::from(fields);
+    let returns = rows::list(DataType::Struct(fields.clone()));
+    Ok(Generator::of_structs(call.kernel(vec![call.arg(0)], returns, move |args| {
+        let flat = Lists::new(&args.array(0)?).flatten()?;
+        let mut columns = vec![flat.positions];
+        match fields.len() {
+            2 => columns.push(flat.values),
+            _ => columns.extend_from_slice(flat.values.as_struct().columns()),
+        }
+        flat.shape.list(lists::structure(fields.clone(), columns, None, flat.parents.len())?)
+    })))
+}
+
+fn stack(call: Call) -> Result<Generator> {
+    let count = call.constant::<i32, _>(0, |count| count as usize)?;
+    if !(1..=10_000).contains(&count) {
+        return Err(call.error("gives between 1 and 10,000 rows"));
+    }
+    let (values, null) = (&call.args[1..], Value::null(&DataType::Null)?);
+    let width = values.len().div_ceil(count);
+    let row = |row: usize| {
+        let cell = |column: usize| (format!("col{column}"), values.get(row * width + column).unwrap_or(&null).clone());
+        structure((0..width).map(cell).collect())
+    };
+    Ok(Generator::of_structs(array(&call.env, (0..count).map(row).collect())?))
+}
+
+/// The windows that each row falls in, as an array of structs of `start` and `end`.
+pub(crate) fn time_windows(binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<Value> {
+    function("window", 2..=4, windows).apply(Kind::Scalar, binder, call, scope)
+}
+
+fn windows(call: Call) -> Result<Value> {
+    let length = |index: usize| match call.type_of(index) {
+        DataType::Duration(_) => call.constant::<crate::lift::Micros, _>(index, |length| length.0),
+        _ => Interval::parse(&call.constant_text(index)?)?.micros().ok_or_else(|| call.error("cannot count in months")),
+    };
+    let lengths = (1..call.args.len()).map(length).collect::<Result<Vec<_>>>()?;
+    let (size, slide, offset) = (lengths[0], *lengths.get(1).unwrap_or(&lengths[0]), *lengths.get(2).unwrap_or(&0));
+    if slide <= 0 || slide > size || offset.saturating_abs() >= slide || size / slide > MAX_OVERLAP {
+        return Err(call.error("needs a slide between a 10,000th of its length and its length, and a smaller offset"));
+    }
+    let time_type = if *call.type_of(0) == rows::TIMESTAMP_NTZ { rows::TIMESTAMP_NTZ } else { rows::timestamp() };
+    let fields: Fields = ["start", "end"].map(|name| rows::field(name, time_type.clone())).into_iter().collect();
+    let (times, returns) = (call.typed(0, &time_type)?, rows::list(DataType::Struct(fields.clone())));
+    Ok(crate::kernel("window", lengths, vec![times], returns, move |args| {
+        let times = arrow::compute::cast(&args.array(0)?, &DataType::Int64)?;
+        let (mut shape, mut starts) = (Shape::default(), Vec::new());
+        for time in times.as_primitive::<Int64Type>() {
+            if let Some(time) = time {
+                let past_latest = time.saturating_sub(offset).rem_euclid(slide);
+                starts.extend((past_latest..size).step_by(slide as usize).map(|past| time.saturating_sub(past)));
+            }
+            shape.end_row(starts.len(), true)?;
+        }
+        let shifted = |by: i64| {
+            let micros: arrow::array::Int64Array = starts.iter().map(|start| start.saturating_add(by)).collect();
+            crate::cast::relabel(&(Arc::new(micros) as _), &time_type)
+        };
+        shape.list(lists::structure(fields.clone(), vec![shifted(0)?, shifted(size)?], None, starts.len())?)
+    }))
+}
+
+pub(crate) fn range_table([start, end, step]: [i64; 3]) -> Result<Arc<dyn TableProvider>> {
+    let schema = rows::schema([arrow::datatypes::Field::new("value", DataType::Int64, false)]);
+    let numbers = GenSeriesArgs::Int64Args { start, end, step, include_end: false, name: "range" };
+    Ok(Arc::new(GenerateSeriesTable::new(schema, numbers)))
+}

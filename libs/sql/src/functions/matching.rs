@@ -1,0 +1,112 @@
+//! LIKE and regular expressions.
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result};
+use arrow::compute::kernels::comparison;
+use arrow::datatypes::DataType::{Boolean, Utf8};
+use datafusion::logical_expr::Expr;
+
+use super::java_regex::Regex;
+use super::{Call, Function, MANY, balanced, function};
+use crate::lift::{Inputs, Items, Returned, Text};
+use crate::{Value, kernel};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("like, ilike", 2..=3, like),
+    function("like any, ilike any", 2..=MANY, |c| like_several(c, Expr::or)),
+    function("like all, ilike all", 2..=MANY, |c| like_several(c, Expr::and)),
+    function("rlike, regexp, regexp_like", 2..=2, |c| search(c, Regex::is_match)),
+    function("regexp_count", 2..=2, |c| search(c, |regex, text| Ok(regex.ranges(text)?.len() as i32))),
+    function("regexp_substr", 2..=2, |c| {
+        search(c, |regex, text| Ok(extract(regex, text, 0, 1)?.pop().filter(|found| !found.is_empty())))
+    }),
+    function("regexp_instr", 2..=2, |c| {
+        search(c, |regex, text| Ok(regex.ranges(text)?.first().map_or(0, |found| text[..found.start].chars().count() as i32 + 1)))
+    }),
+    function("regexp_extract", 2..=3, |c| {
+        search_with(c.or(2, 1), |regex, text, group| Ok(extract(regex, text, group, 1)?.pop().unwrap_or_default()))
+    }),
+    function("regexp_extract_all", 2..=3, |c| {
+        search_with(c.or(2, 1), |regex, text, group| Ok(Items::from_iter(extract(regex, text, group, usize::MAX)?)))
+    }),
+    function("regexp_replace", 3..=4, |c| replace(c.or(3, 1))),
+    function("split", 2..=3, |c| search_with(c.or(2, -1), |regex, text, limit| Ok(Items::from_iter(split(regex, text, limit)?.into_iter().map(str::to_owned))))),
+];
+
+fn like(call: Call) -> Result<Value> {
+    let mut pattern = call.typed(1, &Utf8)?;
+    if call.args.len() == 3 {
+        let escape: char = call.constant_text(2)?.parse().map_err(|_| call.error("needs one character after ESCAPE"))?;
+        pattern = kernel("escape", escape, vec![pattern], Utf8, move |args| {
+            <(Text,)>::apply(args, &|(pattern,)| with_backslashes(pattern, escape))
+        });
+    }
+    is_like(&call, pattern)
+}
+
+fn like_several(call: Call, join: fn(Expr, Expr) -> Expr) -> Result<Value> {
+    let terms = (1..call.args.len()).map(|index| Ok(is_like(&call, call.typed(index, &Utf8)?)?.expr));
+    Ok(Value::boolean(balanced(terms.collect::<Result<_>>()?, join)))
+}
+
+fn is_like(call: &Call, pattern: Value) -> Result<Value> {
+    let test = if call.name.starts_with("ilike") { comparison::ilike } else { comparison::like };
+    Ok(call.kernel(vec![call.typed(0, &Utf8)?, pattern], Boolean, move |args| {
+        Ok(Arc::new(test(&args.array(0)?, &*args.datum(1)?)?))
+    }))
+}
+
+fn with_backslashes(pattern: &str, escape: char) -> String {
+    let (mut result, mut chars) = (String::new(), pattern.chars());
+    while let Some(c) = chars.next() {
+        if c == escape || c == '\\' {
+            result.push('\\');
+        }
+        result.push(if c == escape { chars.next().unwrap_or(c) } else { c });
+    }
+    result
+}
+
+fn search<R: Returned + 'static>(call: Call, apply: fn(&Regex, &str) -> Result<R>) -> Result<Value> {
+    let regex = call.prepared(1, Regex::new)?;
+    call.map::<(Text, Text), _>(move |(text, pattern)| regex.with(pattern, |regex| apply(regex, text)))
+}
+
+fn search_with<R: Returned + 'static>(call: Call, apply: fn(&Regex, &str, i32) -> Result<R>) -> Result<Value> {
+    let regex = call.prepared(1, Regex::new)?;
+    call.map::<(Text, Text, i32), _>(move |(text, pattern, number)| regex.with(pattern, |regex| apply(regex, text, number)))
+}
+
+fn extract(regex: &Regex, text: &str, group: i32, limit: usize) -> Result<Vec<String>> {
+    let found = regex.captures(text, limit)?;
+    if !found.is_empty() && group as usize > regex.groups() {
+        return Err(Error::failed(format!("the pattern has {} groups, so there is no group {group}", regex.groups()))
+            .with_help("group 0 is the whole match"));
+    }
+    Ok(found.iter().map(|groups| groups.get(group as usize).map_or("", |group| group.as_str()).to_owned()).collect())
+}
+
+fn replace(call: Call) -> Result<Value> {
+    if call.constant::<i32, _>(3, |position| position < 1)? {
+        return Err(call.error("needs a position above 0"));
+    }
+    let regex = call.prepared(1, Regex::new)?;
+    call.map::<(Text, Text, Text, i32), _>(move |(text, pattern, replacement, position)| {
+        let start = text.char_indices().nth(position as usize - 1).map(|(start, _)| start);
+        let Some(start) = start.or((position == 1).then_some(0)) else { return Ok(text.to_owned()) };
+        let mut result = text[..start].to_owned();
+        regex.with(pattern, |regex| regex.replace(&text[start..], replacement, &mut result))?.map(|()| result)
+    })
+}
+
+pub(super) fn split<'t>(regex: &Regex, text: &'t str, limit: i32) -> Result<Vec<&'t str>> {
+    let cuts = if limit > 0 { limit as usize - 1 } else { usize::MAX };
+    let is_cut = |found: &std::ops::Range<usize>| found.end > 0 && !(regex.is_empty() && found.start == text.len());
+    let (mut parts, mut start) = (Vec::new(), 0);
+    for found in regex.ranges(text)?.into_iter().filter(is_cut).take(cuts) {
+        parts.push(&text[std::mem::replace(&mut start, found.end)..found.start]);
+    }
+    parts.push(&text[start..]);
+    Ok(parts)
+}

@@ -1,0 +1,145 @@
+//! Arithmetic, comparison, logic and bits.
+
+use alluvium_api::Result;
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::DataType::{self, Int32, Int64};
+use datafusion::logical_expr::{Expr, Operator};
+
+use super::{Call, Function, MANY, function, intervals};
+use crate::Value;
+use crate::arithmetic::Arithmetic::{self, *};
+use crate::arithmetic::overflow;
+use crate::lift::Inputs;
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("+, try_add", 2..=2, |c| arithmetic(c, Add)),
+    function("-, try_subtract", 2..=2, |c| arithmetic(c, Subtract)),
+    function("*, try_multiply", 2..=2, |c| arithmetic(c, Multiply)),
+    function("/, try_divide", 2..=2, |c| arithmetic(c, Divide)),
+    function("%, mod, try_mod", 2..=2, |c| arithmetic(c, Remainder)),
+    function("pmod", 2..=2, |c| arithmetic(c, Modulo)),
+    function("div", 2..=2, |c| arithmetic(c, Quotient)),
+    function("negative", 1..=1, |c| Ok(negative(signed(&c)?))),
+    function("positive", 1..=1, |c| signed(&c)),
+    function("=", 2..=2, |c| compare(c, Operator::Eq)),
+    function("!=", 2..=2, |c| compare(c, Operator::NotEq)),
+    function("<=>, equal_null", 2..=2, |c| compare(c, Operator::IsNotDistinctFrom)),
+    function("<", 2..=2, |c| compare(c, Operator::Lt)),
+    function("<=", 2..=2, |c| compare(c, Operator::LtEq)),
+    function(">", 2..=2, |c| compare(c, Operator::Gt)),
+    function(">=", 2..=2, |c| compare(c, Operator::GtEq)),
+    function("between", 3..=3, between),
+    function("in", 2..=MANY, is_in),
+    function("and", 2..=MANY, |c| logic(c, Expr::and)),
+    function("or", 2..=MANY, |c| logic(c, Expr::or)),
+    function("not", 1..=1, |c| Ok(Value::boolean(!c.typed(0, &DataType::Boolean)?.expr))),
+    function("isnull", 1..=1, |c| Ok(Value::boolean(c.arg(0).expr.is_null()))),
+    function("isnotnull", 1..=1, |c| Ok(Value::boolean(c.arg(0).expr.is_not_null()))),
+    function("&", 2..=2, |c| bitwise(c, Operator::BitwiseAnd)),
+    function("|", 2..=2, |c| bitwise(c, Operator::BitwiseOr)),
+    function("^", 2..=2, |c| bitwise(c, Operator::BitwiseXor)),
+    function("~", 1..=1, |c| bitwise(c.or(1, -1_i8), Operator::BitwiseXor)),
+    function("<<, shiftleft", 2..=2, |c| shift(c, i32::wrapping_shl, i64::wrapping_shl)),
+    function(">>, shiftright", 2..=2, |c| shift(c, i32::wrapping_shr, i64::wrapping_shr)),
+    function(">>>, shiftrightunsigned", 2..=2, |c| {
+        shift(c, |x, by| (x as u32).wrapping_shr(by) as i32, |x, by| (x as u64).wrapping_shr(by) as i64)
+    }),
+    function("bit_count", 1..=1, |c| {
+        let long = c.env.cast(c.arg(0), &Int64)?;
+        c.with(vec![long]).map::<(i64,), _>(|(x,)| x.count_ones() as i32)
+    }),
+    function("bit_get, getbit", 2..=2, bit_get),
+];
+
+fn arithmetic(call: Call, operator: Arithmetic) -> Result<Value> {
+    if call.args.iter().any(|arg| arg.data_type.is_temporal()) {
+        return intervals::arithmetic(call, operator);
+    }
+    call.env.arithmetic(call.arg(0), operator, call.arg(1), call.name.starts_with("try_"))
+}
+
+/// The first argument, as a number or an interval.
+pub(super) fn signed(call: &Call) -> Result<Value> {
+    if intervals::is_interval(call.type_of(0)) { Ok(call.arg(0)) } else { call.number(0) }
+}
+
+pub(super) fn negative(value: Value) -> Value {
+    let data_type = value.data_type.clone();
+    let negated = crate::kernel("negative", (), vec![value.clone()], data_type.clone(), move |args| {
+        numeric::neg(&args.array(0)?).map_err(|_| overflow("the negative of the smallest value", &data_type))
+    });
+    value.with(negated.expr)
+}
+
+fn compare(call: Call, operator: Operator) -> Result<Value> {
+    call.env.compare(call.arg(0), operator, call.arg(1))
+}
+
+fn between(call: Call) -> Result<Value> {
+    let above = call.env.compare(call.arg(0), Operator::GtEq, call.arg(1))?;
+    let below = call.env.compare(call.arg(0), Operator::LtEq, call.arg(2))?;
+    Ok(Value::boolean(above.expr.and(below.expr)))
+}
+
+fn is_in(call: Call) -> Result<Value> {
+    let mut list = call.env.unify(call.args)?;
+    let value = list.remove(0);
+    if value.data_type.is_nested() || value.data_type.is_null() {
+        let equal = |item| Ok(call.env.compare(value.clone(), Operator::Eq, item)?.expr);
+        return Ok(Value::boolean(balanced(list.into_iter().map(equal).collect::<Result<_>>()?, Expr::or)));
+    }
+    let list = list.into_iter().map(|item| item.normalised().expr).collect();
+    Ok(Value::boolean(value.normalised().expr.in_list(list, false)))
+}
+
+fn logic(call: Call, join: fn(Expr, Expr) -> Expr) -> Result<Value> {
+    let terms = (0..call.args.len()).map(|index| Ok(call.typed(index, &DataType::Boolean)?.expr));
+    Ok(Value::boolean(balanced(terms.collect::<Result<_>>()?, join)))
+}
+
+/// Joins one or more terms, in order, as a shallow tree.
+pub(crate) fn balanced(mut terms: Vec<Expr>, join: fn(Expr, Expr) -> Expr) -> Expr {
+    if terms.len() <= 1 {
+        return terms.pop().unwrap_or_default();
+    }
+    let right = terms.split_off(terms.len().div_ceil(2));
+    join(balanced(terms, join), balanced(right, join))
+}
+
+pub(super) fn integer(call: &Call, index: usize) -> Result<Value> {
+    match call.type_of(index) {
+        DataType::Null => call.typed(index, &Int32),
+        other if other.is_integer() => Ok(call.arg(index)),
+        _ => Err(call.mismatch(index, "an integer")),
+    }
+}
+
+fn bitwise(call: Call, operator: Operator) -> Result<Value> {
+    let both = call.env.unify(vec![integer(&call, 0)?, integer(&call, 1)?])?;
+    // As a kernel, since DataFusion would simplify `x ^ x` to 0 even for NULL.
+    let compute: fn(i64, i64) -> i64 = match operator {
+        Operator::BitwiseAnd => |a, b| a & b,
+        Operator::BitwiseOr => |a, b| a | b,
+        _ => |a, b| a ^ b,
+    };
+    Ok(call.kernel(call.all_typed(&[Int64, Int64])?, both[0].data_type.clone(), move |args| {
+        <(i64, i64)>::apply(args, &|(a, b)| compute(a, b))
+    }))
+}
+
+fn shift(call: Call, int: fn(i32, u32) -> i32, long: fn(i64, u32) -> i64) -> Result<Value> {
+    if *call.type_of(0) == Int64 {
+        call.map::<(i64, i32), _>(move |(x, by)| long(x, by as u32))
+    } else {
+        call.map::<(i32, i32), _>(move |(x, by)| int(x, by as u32))
+    }
+}
+
+fn bit_get(call: Call) -> Result<Value> {
+    let bits = integer(&call, 0)?.data_type.primitive_width().unwrap_or(8) as i32 * 8;
+    let bit = call.map::<(i64, i32), _>(move |(x, place)| match (0..bits).contains(&place) {
+        true => Ok((x >> place) as i32 & 1),
+        false => Err(alluvium_api::Error::failed(format!("a number of {bits} bits has no bit {place}"))),
+    })?;
+    call.env.cast(bit, &DataType::Int8)
+}

@@ -1,0 +1,65 @@
+//! Functions that exist only over a window: ranks, and the values of other rows.
+
+use std::sync::Arc;
+
+use alluvium_api::Result;
+use arrow::datatypes::DataType::{self, Boolean, Float64, Int32, UInt64};
+use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
+use datafusion::logical_expr::{Cast, Expr, WindowUDF};
+
+use super::aggregates::Group;
+use super::{Call, Function, choose, coalesce, function};
+use crate::Value;
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("row_number", 0..=0, |c| number(&c, row_number::row_number_udwf(), Vec::new())),
+    function("rank", 0..=0, |c| number(&c, rank::rank_udwf(), Vec::new())),
+    function("dense_rank", 0..=0, |c| number(&c, rank::dense_rank_udwf(), Vec::new())),
+    function("ntile", 1..=1, |c| number(&c, ntile::ntile_udwf(), vec![positive(&c, 0)?])),
+    function("percent_rank", 0..=0, |c| apply(&c, rank::percent_rank_udwf(), Vec::new(), Float64)),
+    function("cume_dist", 0..=0, |c| apply(&c, cume_dist::cume_dist_udwf(), Vec::new(), Float64)),
+    function("lag", 1..=3, |c| neighbour(c.or(1, 1), lead_lag::lag_udwf())),
+    function("lead", 1..=3, |c| neighbour(c.or(1, 1), lead_lag::lead_udwf())),
+    function("nth_value", 2..=2, |c| {
+        apply(&c, nth_value::nth_value_udwf(), vec![c.arg(0), positive(&c, 1)?], c.type_of(0).clone())
+    }),
+];
+
+fn ordered(call: &Call) -> Result<Group> {
+    let group = call.group()?;
+    match &group.over {
+        Some(over) if !over.order_by.is_empty() => Ok(group),
+        _ => Err(call.error("needs OVER (... ORDER BY ...)")),
+    }
+}
+
+fn apply(call: &Call, function: Arc<WindowUDF>, args: Vec<Value>, returns: DataType) -> Result<Value> {
+    Ok(ordered(call)?.windowed(function.into(), args, returns))
+}
+
+fn number(call: &Call, function: Arc<WindowUDF>, args: Vec<Value>) -> Result<Value> {
+    let unsigned = apply(call, function, args, UInt64)?;
+    Ok(Value::new(Expr::Cast(Cast::new(Box::new(unsigned.expr), Int32)), Int32))
+}
+
+fn positive(call: &Call, index: usize) -> Result<Value> {
+    match call.constant::<i32, _>(index, i64::from)? {
+        number @ 1.. => Ok(Value::literal(number)),
+        _ => Err(call.error("needs a number above 0")),
+    }
+}
+
+fn neighbour(call: Call, function: Arc<WindowUDF>) -> Result<Value> {
+    let distance = Value::literal(call.constant::<i32, _>(1, i64::from)?);
+    let found = apply(&call, function.clone(), vec![call.arg(0), distance.clone()], call.type_of(0).clone())?;
+    if call.args.len() == 2 {
+        return Ok(call.args[0].with(found.expr));
+    }
+    let default = if call.type_of(0).is_null() { call.arg(2) } else { call.typed(2, call.type_of(0))? };
+    if call.written.ignore_nulls {
+        return coalesce(&call.env, vec![found, default]);
+    }
+    // DataFusion takes only a constant as the default.
+    let is_there = apply(&call, function, vec![Value::boolean(call.arg(0).expr.is_null()), distance], Boolean)?;
+    choose(&call.env, vec![is_there.expr.is_not_null()], vec![found, default])
+}
