@@ -99,7 +99,8 @@ impl Group {
             return self.windowed(frames::for_frame(function, &args, &over.frame).into(), args, returns);
         }
         let (args, filter) = (args.into_iter().map(|arg| arg.expr).collect(), self.filter.clone().map(Box::new));
-        let call = AggregateFunction::new_udf(function, args, self.distinct, filter, self.order_by.clone(), self.nulls());
+        let call =
+            AggregateFunction::new_udf(function, args, self.distinct, filter, self.order_by.clone(), self.nulls());
         Value::new(Expr::AggregateFunction(call), returns)
     }
 

@@ -151,7 +151,11 @@ fn insert(call: Call, position: usize, value: usize) -> Result<Value> {
             let before = (position.unsigned_abs() as usize).checked_sub(1).ok_or_else(no_position_zero)?;
             check_length(before)?;
             // From the end, it is the same with the array turned round.
-            let turn = |items: &mut Vec<_>| if position < 0 { items.reverse() };
+            let turn = |items: &mut Vec<_>| {
+                if position < 0 {
+                    items.reverse()
+                }
+            };
             let mut items = all.map(Some).collect_vec();
             turn(&mut items);
             items.resize(items.len().max(before), None);

@@ -23,7 +23,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("rand, random", 0..=1, |c| random(&c, Generator::uniform)),
     function("randn", 0..=1, |c| random(&c, Generator::normal)),
     function("uuid", 0..=0, |c| {
-        Ok(volatile(&c, DataType::Utf8, |args| String::collect(args.rows, |_| Ok(Some(uuid::Uuid::new_v4().to_string())))))
+        Ok(volatile(&c, DataType::Utf8, |args| {
+            String::collect(args.rows, |_| Ok(Some(uuid::Uuid::new_v4().to_string())))
+        }))
     }),
     function("monotonically_increasing_id", 0..=0, |c| {
         let next = AtomicI64::new(0);

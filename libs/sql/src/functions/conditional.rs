@@ -44,8 +44,11 @@ pub(crate) fn is_cast(name: &str) -> bool {
 /// CASE. `results` has one value for each condition, and perhaps one more for ELSE.
 pub(crate) fn choose(env: &Env, conditions: Vec<Expr>, results: Vec<Value>) -> Result<Value> {
     let mut results = env.unify(results)?;
-    let otherwise =
-        if results.len() > conditions.len() { results.remove(conditions.len()) } else { Value::null(&results[0].data_type)? };
+    let otherwise = if results.len() > conditions.len() {
+        results.remove(conditions.len())
+    } else {
+        Value::null(&results[0].data_type)?
+    };
     Ok(Value::case(conditions.into_iter().zip(results).collect(), otherwise))
 }
 
@@ -55,7 +58,10 @@ pub(crate) fn coalesce(env: &Env, values: Vec<Value>) -> Result<Value> {
     let cannot_fail = |value: &Value| matches!(value.expr, Expr::Column(_)) || matches!(value.constant(), Ok(Some(_)));
     if data_type == Null || !values[1..].iter().all(cannot_fail) {
         let last = values.remove(values.len() - 1);
-        return Ok(Value::case(values.into_iter().map(|value| (value.expr.clone().is_not_null(), value)).collect(), last));
+        return Ok(Value::case(
+            values.into_iter().map(|value| (value.expr.clone().is_not_null(), value)).collect(),
+            last,
+        ));
     }
     let count = values.len();
     Ok(kernel("coalesce", (), values, data_type, move |args| {
@@ -104,7 +110,9 @@ fn raise(call: &Call, index: usize) -> Result<Value> {
         let messages = args.array(0)?;
         match args.rows {
             0 => Ok(arrow::array::new_empty_array(&Null)),
-            _ => Err(Error::failed(<Text as crate::lift::In>::getter(&messages)(0).unwrap_or("raise_error was called"))),
+            _ => {
+                Err(Error::failed(<Text as crate::lift::In>::getter(&messages)(0).unwrap_or("raise_error was called")))
+            }
         }
     }))
 }

@@ -39,9 +39,11 @@ pub(super) fn for_frame(function: Arc<AggregateUDF>, args: &[Value], frame: &Win
 
 /// Computes an aggregate of whole columns.
 pub(super) fn run(function: &Arc<AggregateUDF>, columns: &[ArrayRef]) -> alluvium_api::Result<ScalarValue> {
-    let fields = columns.iter().enumerate().map(|(index, values)| rows::field(index.to_string(), values.data_type().clone()));
+    let fields =
+        columns.iter().enumerate().map(|(index, values)| rows::field(index.to_string(), values.data_type().clone()));
     let args = (0..columns.len()).map(|index| Arc::new(Column::new(&index.to_string(), index)) as _).collect();
-    let aggregate = AggregateExprBuilder::new(function.clone(), args).schema(rows::schema(fields)).alias("frame").build()?;
+    let aggregate =
+        AggregateExprBuilder::new(function.clone(), args).schema(rows::schema(fields)).alias("frame").build()?;
     let mut accumulator = aggregate.create_accumulator()?;
     accumulator.update_batch(columns)?;
     Ok(accumulator.evaluate()?)

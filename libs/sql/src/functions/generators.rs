@@ -10,9 +10,9 @@ use datafusion::catalog::TableProvider;
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
 
 use super::{Call, Function, Kind, MANY, array, function, maps, structure};
+use crate::Value;
 use crate::bind::{Binder, Column, Scope, field};
 use crate::lists::{self, Lists, Shape};
-use crate::Value;
 
 /// The hidden column that `window()` stands for.
 pub(crate) const TIME_WINDOW: &str = "__alluvium_window";
@@ -87,7 +87,9 @@ fn position_explode(call: Call) -> Result<Generator> {
     let mut fields = vec![rows::field("pos", DataType::Int32)];
     match (call.type_of(0), rows::map_types(call.type_of(0))) {
         (DataType::List(item), _) => fields.push(rows::field("col", item.data_type().clone())),
-        (_, Some((key, value))) => fields.extend([rows::field("key", key.clone()), rows::field("value", value.clone())]),
+        (_, Some((key, value))) => {
+            fields.extend([rows::field("key", key.clone()), rows::field("value", value.clone())])
+        }
         _ => return Err(call.mismatch(0, "an array or a map")),
     }
     let fields = Fields::from(fields);

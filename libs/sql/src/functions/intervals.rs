@@ -14,11 +14,13 @@ use crate::time::{self, DAY, SECOND, Zone};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("make_interval, try_make_interval", 0..=7, |c| {
-        zeros(c, 7).map::<(i32, i32, i32, i32, i32, i32, f64), _>(|(years, months, weeks, days, hours, minutes, seconds)| {
-            let months = years.checked_mul(12)?.checked_add(months)?;
-            let nanos = clock_time(hours, minutes, seconds)?.checked_mul(1000)?;
-            Some(Calendar::new(months, weeks.checked_mul(7)?.checked_add(days)?, nanos))
-        })
+        zeros(c, 7).map::<(i32, i32, i32, i32, i32, i32, f64), _>(
+            |(years, months, weeks, days, hours, minutes, seconds)| {
+                let months = years.checked_mul(12)?.checked_add(months)?;
+                let nanos = clock_time(hours, minutes, seconds)?.checked_mul(1000)?;
+                Some(Calendar::new(months, weeks.checked_mul(7)?.checked_add(days)?, nanos))
+            },
+        )
     }),
     function("make_dt_interval", 0..=4, |c| {
         zeros(c, 4).map::<(i32, i32, i32, f64), _>(|(days, hours, minutes, seconds)| {
@@ -65,7 +67,9 @@ pub(super) fn arithmetic(call: Call, operator: Arithmetic) -> Result<Value> {
         (a, Add, Date32) if is_days(a) => add_days(&call.with(vec![right, left]), 1),
         (Date32, Subtract, b) if b.is_integer() => add_days(&call, -1),
         (Date32, Subtract, Date32 | Utf8 | Null) | (Utf8 | Null, Subtract, Date32) => {
-            let days = call.map::<(Date, Date), _>(|(a, b)| in_range((i64::from(a.0) - i64::from(b.0)).checked_mul(DAY).map(Micros)))?;
+            let days = call.map::<(Date, Date), _>(|(a, b)| {
+                in_range((i64::from(a.0) - i64::from(b.0)).checked_mul(DAY).map(Micros))
+            })?;
             Ok(Value { units: Some((Unit::Day, Unit::Day)), ..days })
         }
         (Date32 | Timestamp(..) | Utf8 | Null, Subtract, Date32 | Timestamp(..) | Utf8 | Null) => {
@@ -79,19 +83,23 @@ pub(super) fn arithmetic(call: Call, operator: Arithmetic) -> Result<Value> {
         }
         (a, Multiply | Divide, b) if is_interval(a) && !b.is_temporal() => scale(call, operator),
         (a, Multiply, b) if is_interval(b) && !a.is_temporal() => scale(call.with(vec![right, left]), operator),
-        _ => Err(call.error(format!("cannot be applied to {} and {}", left.type_name(), right.type_name()))
+        _ => Err(call
+            .error(format!("cannot be applied to {} and {}", left.type_name(), right.type_name()))
             .with_help("add an INTERVAL, or use date_add, datediff or timestampdiff")),
     }
 }
 
 pub(super) fn add_days(call: &Call, sign: i32) -> Result<Value> {
-    call.map::<(Date, i32), _>(move |(date, days)| in_range(days.checked_mul(sign).and_then(|days| date.0.checked_add(days)).map(Date)))
+    call.map::<(Date, i32), _>(move |(date, days)| {
+        in_range(days.checked_mul(sign).and_then(|days| date.0.checked_add(days)).map(Date))
+    })
 }
 
 fn add_intervals(call: Call, operator: Arithmetic) -> Result<Value> {
     let both = call.env.unify(call.args.clone())?;
     let units = both[0].units.zip(both[1].units).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
-    let compute = if operator == Add { arrow::compute::kernels::numeric::add } else { arrow::compute::kernels::numeric::sub };
+    let compute =
+        if operator == Add { arrow::compute::kernels::numeric::add } else { arrow::compute::kernels::numeric::sub };
     let data_type = both[0].data_type.clone();
     let sum = call.kernel(both, data_type, move |args| in_range(compute(&*args.datum(0)?, &*args.datum(1)?).ok()));
     Ok(Value { units, ..sum })
@@ -136,7 +144,11 @@ impl Step {
 
     pub fn times(self, count: i64) -> Option<Self> {
         let Self { months, days, micros } = self;
-        Some(Self { months: months.checked_mul(count)?, days: days.checked_mul(count)?, micros: micros.checked_mul(count)? })
+        Some(Self {
+            months: months.checked_mul(count)?,
+            days: days.checked_mul(count)?,
+            micros: micros.checked_mul(count)?,
+        })
     }
 }
 
@@ -167,8 +179,11 @@ fn shift(call: Call) -> Result<Value> {
     let has_time = matches!(call.type_of(1), Duration(_)) && call.args[1].units != Some((Unit::Day, Unit::Day));
     let args = vec![start.clone(), as_calendar(&call, 1)?];
     let call = call.with(args);
-    let on_wall = || call.map::<(Wall, Calendar), _>(|(time, by)| in_range(Step::from(by).after(time.0, Zone::UTC).map(Wall)));
-    let on_instant = || call.map::<(Instant, Calendar), _>(move |(time, by)| in_range(Step::from(by).after(time.0, zone).map(Instant)));
+    let on_wall =
+        || call.map::<(Wall, Calendar), _>(|(time, by)| in_range(Step::from(by).after(time.0, Zone::UTC).map(Wall)));
+    let on_instant = || {
+        call.map::<(Instant, Calendar), _>(move |(time, by)| in_range(Step::from(by).after(time.0, zone).map(Instant)))
+    };
     match start.data_type {
         Timestamp(_, None) => on_wall(),
         Date32 if !has_time => call.env.cast(on_wall()?, &Date32),

@@ -8,8 +8,10 @@ const SPACE: &str = r" \t\n\x0B\f\r";
 const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 
 /// Java's `\p{...}` classes, which hold only ASCII.
-const POSIX_CLASSES: &[&str] =
-    &["Alnum", "Alpha", "ASCII", "Blank", "Cntrl", "Digit", "Graph", "Lower", "Print", "Punct", "Space", "Upper", "XDigit"];
+const POSIX_CLASSES: &[&str] = &[
+    "Alnum", "Alpha", "ASCII", "Blank", "Cntrl", "Digit", "Graph", "Lower", "Print", "Punct", "Space", "Upper",
+    "XDigit",
+];
 
 pub(super) struct Regex {
     plain: fancy_regex::Regex,
@@ -27,7 +29,10 @@ impl Regex {
             RegexBuilder::new(translated).build().map_err(invalid)
         };
         let (plain, with_break) = (translate(pattern, "$"), translate(pattern, r"(?=\r?\n\z|\r\z|$)"));
-        Ok(Self { plain: compile(&plain)?, before_break: (plain != with_break).then(|| compile(&with_break)).transpose()? })
+        Ok(Self {
+            plain: compile(&plain)?,
+            before_break: (plain != with_break).then(|| compile(&with_break)).transpose()?,
+        })
     }
 
     fn for_text(&self, text: &str) -> &fancy_regex::Regex {
@@ -106,7 +111,9 @@ impl Regex {
                 let name: String = chars.by_ref().take_while(|c| *c != '}').collect();
                 self.plain.capture_names().position(|known| known == Some(&name))?
             } else {
-                let longer = |index: usize, c: &char| Some(index * 10 + c.to_digit(10)? as usize).filter(|index| *index <= self.groups());
+                let longer = |index: usize, c: &char| {
+                    Some(index * 10 + c.to_digit(10)? as usize).filter(|index| *index <= self.groups())
+                };
                 let mut index = longer(0, &chars.next()?)?;
                 while let Some(more) = chars.peek().and_then(|c| longer(index, c)) {
                     (index, _) = (more, chars.next());

@@ -44,7 +44,8 @@ fn map(call: Call) -> Result<Value> {
     if call.args.len() % 2 == 1 {
         return Err(call.error("takes keys and values in pairs"));
     }
-    let every_other = |first: usize| arrays::array(&call.env, call.args.iter().skip(first).step_by(2).cloned().collect());
+    let every_other =
+        |first: usize| arrays::array(&call.env, call.args.iter().skip(first).step_by(2).cloned().collect());
     let args = vec![every_other(0)?, every_other(1)?];
     from_arrays(call.with(args))
 }
@@ -96,7 +97,8 @@ fn from_text(call: Call) -> Result<Value> {
             }
             shape.end_row(pairs.len(), text.is_some())?;
         }
-        let side = |side: usize| String::collect(pairs.len(), |index| Ok(pairs[index].get(side).map(|text| text.to_string())));
+        let side =
+            |side: usize| String::collect(pairs.len(), |index| Ok(pairs[index].get(side).map(|text| text.to_string())));
         shape.checked_map(side(0)?, side(1)?)
     }))
 }

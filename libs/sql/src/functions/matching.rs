@@ -22,7 +22,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         search(c, |regex, text| Ok(extract(regex, text, 0, 1)?.pop().filter(|found| !found.is_empty())))
     }),
     function("regexp_instr", 2..=2, |c| {
-        search(c, |regex, text| Ok(regex.ranges(text)?.first().map_or(0, |found| text[..found.start].chars().count() as i32 + 1)))
+        search(c, |regex, text| {
+            Ok(regex.ranges(text)?.first().map_or(0, |found| text[..found.start].chars().count() as i32 + 1))
+        })
     }),
     function("regexp_extract", 2..=3, |c| {
         search_with(c.or(2, 1), |regex, text, group| Ok(extract(regex, text, group, 1)?.pop().unwrap_or_default()))
@@ -31,13 +33,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
         search_with(c.or(2, 1), |regex, text, group| Ok(Items::from_iter(extract(regex, text, group, usize::MAX)?)))
     }),
     function("regexp_replace", 3..=4, |c| replace(c.or(3, 1))),
-    function("split", 2..=3, |c| search_with(c.or(2, -1), |regex, text, limit| Ok(Items::from_iter(split(regex, text, limit)?.into_iter().map(str::to_owned))))),
+    function("split", 2..=3, |c| {
+        search_with(c.or(2, -1), |regex, text, limit| {
+            Ok(Items::from_iter(split(regex, text, limit)?.into_iter().map(str::to_owned)))
+        })
+    }),
 ];
 
 fn like(call: Call) -> Result<Value> {
     let mut pattern = call.typed(1, &Utf8)?;
     if call.args.len() == 3 {
-        let escape: char = call.constant_text(2)?.parse().map_err(|_| call.error("needs one character after ESCAPE"))?;
+        let escape: char =
+            call.constant_text(2)?.parse().map_err(|_| call.error("needs one character after ESCAPE"))?;
         pattern = kernel("escape", escape, vec![pattern], Utf8, move |args| {
             <(Text,)>::apply(args, &|(pattern,)| with_backslashes(pattern, escape))
         });
@@ -75,7 +82,9 @@ fn search<R: Returned + 'static>(call: Call, apply: fn(&Regex, &str) -> Result<R
 
 fn search_with<R: Returned + 'static>(call: Call, apply: fn(&Regex, &str, i32) -> Result<R>) -> Result<Value> {
     let regex = call.prepared(1, Regex::new)?;
-    call.map::<(Text, Text, i32), _>(move |(text, pattern, number)| regex.with(pattern, |regex| apply(regex, text, number)))
+    call.map::<(Text, Text, i32), _>(move |(text, pattern, number)| {
+        regex.with(pattern, |regex| apply(regex, text, number))
+    })
 }
 
 fn extract(regex: &Regex, text: &str, group: i32, limit: usize) -> Result<Vec<String>> {

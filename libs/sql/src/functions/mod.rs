@@ -3,21 +3,21 @@
 //! Each module has a table with one line for each function: its names, how many arguments it takes, and how to bind it.
 
 mod aggregates;
+mod arrays;
 mod call;
+mod clock;
 mod conditional;
 mod frames;
 mod generators;
 mod intervals;
 mod java_regex;
+mod maps;
 mod matching;
 mod operators;
 mod ranking;
 mod structs;
 mod summaries;
 mod sums;
-mod arrays;
-mod maps;
-mod clock;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;

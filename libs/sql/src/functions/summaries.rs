@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::rows::{self, Pairing};
 use alluvium_api::Result;
+use alluvium_api::rows::{self, Pairing};
 use arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType::{self, Float64, Int64, Utf8};
@@ -42,7 +42,8 @@ fn summarise(
     returns: DataType,
     finish: impl Fn(&Lists) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Result<Value> {
-    let detail = format!("{} {} {:?}", call.name, group.distinct, call.args.iter().skip(1).map(|arg| &arg.expr).collect_vec());
+    let detail =
+        format!("{} {} {:?}", call.name, group.distinct, call.args.iter().skip(1).map(|arg| &arg.expr).collect_vec());
     let (distinct, item, to) = (group.distinct, value.data_type.clone(), returns.clone());
     let value = if distinct { value.as_key()? } else { value };
     let finish = move |groups: &ArrayRef| {
@@ -68,7 +69,8 @@ fn present(groups: &ArrayRef, distinct: bool) -> Result<ArrayRef> {
     let (mut shape, mut kept, mut seen) = (Shape::default(), Vec::new(), HashSet::new());
     for row in 0..lists.len() {
         seen.clear();
-        let is_wanted = |index: &usize| !is_null(*index) && keys.as_ref().is_none_or(|keys| seen.insert(keys.row(*index)));
+        let is_wanted =
+            |index: &usize| !is_null(*index) && keys.as_ref().is_none_or(|keys| seen.insert(keys.row(*index)));
         kept.extend(lists.get(row).unwrap_or_default().filter(is_wanted).map(|index| index as u64));
         shape.end_row(kept.len(), true)?;
     }
@@ -79,8 +81,13 @@ fn collect(call: &Call, group: Group) -> Result<Value> {
     let returns = rows::list(call.type_of(0).clone());
     // An empty frame has no accumulator, and so comes out as NULL.
     let is_framed = group.over.is_some();
-    let collected = summarise(call, group, call.arg(0), returns.clone(), |groups| groups.rebuild(|_, all| Ok(Some(all))))?;
-    Ok(if is_framed { kernel("or_empty", (), vec![collected], returns, |args| present(&args.array(0)?, false)) } else { collected })
+    let collected =
+        summarise(call, group, call.arg(0), returns.clone(), |groups| groups.rebuild(|_, all| Ok(Some(all))))?;
+    Ok(if is_framed {
+        kernel("or_empty", (), vec![collected], returns, |args| present(&args.array(0)?, false))
+    } else {
+        collected
+    })
 }
 
 pub(super) fn count_distinct(call: &Call) -> Result<Value> {
@@ -114,7 +121,11 @@ pub(super) fn by_key(call: &Call, is_max: bool) -> Result<Value> {
         let (nulls, keys) = (keys.logical_nulls(), comparable(keys)?);
         let best = groups.pick(|_, all| {
             let known = all.filter(|index| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*index)));
-            Ok(if is_max { known.max_by_key(|index| keys.row(*index)) } else { known.rev().min_by_key(|index| keys.row(*index)) })
+            Ok(if is_max {
+                known.max_by_key(|index| keys.row(*index))
+            } else {
+                known.rev().min_by_key(|index| keys.row(*index))
+            })
         })?;
         lists::child(&best, 0)
     })
@@ -124,7 +135,9 @@ fn list_strings(call: Call) -> Result<Value> {
     let separator = call.constant::<Option<crate::lift::Text>, _>(1, |text| text.unwrap_or_default().to_owned())?;
     let mut group = call.group()?;
     for key in &call.written.within_group {
-        group.order_by.push(call.binder.expr(&key.value, call.scope)?.as_key()?.expr.sort(key.ascending, key.nulls_first));
+        group
+            .order_by
+            .push(call.binder.expr(&key.value, call.scope)?.as_key()?.expr.sort(key.ascending, key.nulls_first));
     }
     if group.over.is_some() && !group.order_by.is_empty() {
         return Err(call.error("cannot have both WITHIN GROUP and OVER").with_help("put ORDER BY inside OVER"));
@@ -132,7 +145,10 @@ fn list_strings(call: Call) -> Result<Value> {
     summarise(&call, group, call.typed(0, &Utf8)?, Utf8, move |groups| {
         let strings = groups.values.as_string::<i32>();
         String::collect(groups.len(), |row| {
-            Ok(groups.get(row).filter(|all| !all.is_empty()).map(|all| all.map(|index| strings.value(index)).join(&separator)))
+            Ok(groups
+                .get(row)
+                .filter(|all| !all.is_empty())
+                .map(|all| all.map(|index| strings.value(index)).join(&separator)))
         })
     })
 }
@@ -158,7 +174,8 @@ fn mode(call: Call) -> Result<Value> {
         groups.pick(|_, all| {
             let sorted = all.sorted_by_key(|index| keys.row(*index));
             let runs = sorted.dedup_by_with_count(|a, b| keys.row(*a) == keys.row(*b));
-            let best = if descends { runs.max_by_key(|run| run.0) } else { runs.min_by_key(|run| std::cmp::Reverse(run.0)) };
+            let best =
+                if descends { runs.max_by_key(|run| run.0) } else { runs.min_by_key(|run| std::cmp::Reverse(run.0)) };
             Ok(best.map(|(_, index)| index))
         })
     })
@@ -209,7 +226,11 @@ fn percentile(call: &Call, method: Method, descends: bool) -> Result<Value> {
 }
 
 fn fractions(call: &Call) -> Result<Vec<f64>> {
-    let list = if call.type_of(1).is_nested() { call.arg(1) } else { super::array(&call.env, vec![call.typed(1, &Float64)?])? };
+    let list = if call.type_of(1).is_nested() {
+        call.arg(1)
+    } else {
+        super::array(&call.env, vec![call.typed(1, &Float64)?])?
+    };
     let list = call.env.implicit(list, &rows::list(Float64))?.constant()?;
     let fractions = list.and_then(|list| list.as_list::<i32>().value(0).as_primitive::<Float64Type>().iter().collect());
     fractions

@@ -62,7 +62,8 @@ pub(super) fn average(call: &Call, group: &Group, value: Value) -> Result<Value>
     let count = group.count(std::slice::from_ref(&value))?;
     let (returns, shift) = match value.data_type {
         Int8 | Int16 | Int32 | Float32 | Float64 => {
-            let added = if value.data_type.is_integer() { env.cast(value, &Int64)? } else { as_double(call, group, value)? };
+            let added =
+                if value.data_type.is_integer() { env.cast(value, &Int64)? } else { as_double(call, group, value)? };
             let total = group.apply(sum_udaf(), vec![added.clone()], added.data_type);
             return env.arithmetic(total, Arithmetic::Divide, count, true);
         }
@@ -77,7 +78,8 @@ pub(super) fn average(call: &Call, group: &Group, value: Value) -> Result<Value>
     Ok(call.kernel(args, returns.clone(), move |args| {
         let mut parts = args.arrays()?;
         let counts = parts.remove(parts.len() - 1);
-        let pairs = joined(&parts).into_iter().zip(counts.as_primitive::<Int64Type>()).map(|(total, count)| total.zip(count));
+        let pairs =
+            joined(&parts).into_iter().zip(counts.as_primitive::<Int64Type>()).map(|(total, count)| total.zip(count));
         let divide = |(total, count): (i256, i64)| {
             decimal::divide(total.checked_mul(decimal::power(shift)?)?, count.into(), Rounding::HalfUp)
         };
@@ -109,7 +111,9 @@ fn totals(group: &Group, value: Value) -> Result<Vec<Value>> {
     };
     let half = |name, part: fn(i128) -> i128| {
         add(kernel(name, (), vec![value.clone()], WIDE, move |args| {
-            Ok(Arc::new(args.array(0)?.as_primitive::<Decimal128Type>().unary::<_, Decimal128Type>(part).with_data_type(WIDE)))
+            Ok(Arc::new(
+                args.array(0)?.as_primitive::<Decimal128Type>().unary::<_, Decimal128Type>(part).with_data_type(WIDE),
+            ))
         }))
     };
     Ok(match value.data_type {
@@ -167,6 +171,7 @@ fn decimals(
 }
 
 fn from_longs(longs: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let longs = if *to == rows::YEAR_MONTH { rows::conform(longs, &Int32, rows::Pairing::ByPosition)? } else { longs.clone() };
+    let longs =
+        if *to == rows::YEAR_MONTH { rows::conform(longs, &Int32, rows::Pairing::ByPosition)? } else { longs.clone() };
     crate::cast::relabel(&longs, to)
 }
