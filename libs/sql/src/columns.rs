@@ -1,1 +1,0 @@
-//! Columns from text.

@@ -1,0 +1,275 @@
+//! Text and JSON values, appended straight to Arrow arrays.
+//!
+//! Every push adds exactly one row. A value that does not fit becomes NULL, and the caller is told.
+
+mod dates;
+mod numbers;
+mod record;
+mod spelling;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, rows};
+use arrow::array::*;
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, FieldRef};
+use base64::prelude::{BASE64_STANDARD, Engine};
+pub use dates::{Moment, read_moment};
+pub use numbers::{Digits, plain_number};
+pub use record::{Leftover, Misfit, Record};
+pub use spelling::{Fit, Spelling};
+
+use crate::json::{Json, Kind};
+
+/// Builds one array.
+pub struct Column {
+    values: Values,
+    data_type: DataType,
+    spelling: Arc<Spelling>,
+}
+
+enum Values {
+    /// Takes anything and keeps only the count.
+    Ignored(usize),
+    Boolean(BooleanBuilder),
+    /// With the largest value of the type.
+    Integer(Int64Builder, i64),
+    Float(Float32Builder),
+    Double(Float64Builder),
+    Decimal(Decimal128Builder, u8, i8),
+    Date(Date32Builder),
+    /// With whether the type has a time zone.
+    Timestamp(TimestampMicrosecondBuilder, bool),
+    Text(StringBuilder),
+    Binary(BinaryBuilder),
+    List(Box<Runs>),
+    /// With the keys.
+    Map(Box<Runs>, Box<Column>),
+    Struct(Record),
+}
+
+/// The items of all lists or maps, and how many belong to each.
+struct Runs {
+    field: FieldRef,
+    items: Column,
+    lengths: Vec<usize>,
+    valid: NullBufferBuilder,
+}
+
+impl Runs {
+    fn new(field: &FieldRef, items: Column) -> Box<Self> {
+        Box::new(Self { field: field.clone(), items, lengths: Vec::new(), valid: NullBufferBuilder::new(0) })
+    }
+
+    fn close(&mut self, length: Option<usize>) {
+        self.lengths.push(length.unwrap_or(0));
+        self.valid.append(length.is_some());
+    }
+}
+
+impl Column {
+    /// `rows` is how many to make room for.
+    pub fn new(data_type: &DataType, spelling: &Arc<Spelling>, rows: usize) -> Result<Self> {
+        let integer = |most: i64| Values::Integer(Int64Builder::with_capacity(rows), most);
+        let inner = |data_type| Self::new(data_type, spelling, 0);
+        let values = match (data_type, rows::map_types(data_type)) {
+            (DataType::Null, _) => Values::Ignored(0),
+            (DataType::Boolean, _) => Values::Boolean(BooleanBuilder::with_capacity(rows)),
+            (DataType::Int8, _) => integer(i8::MAX.into()),
+            (DataType::Int16, _) => integer(i16::MAX.into()),
+            (DataType::Int32, _) => integer(i32::MAX.into()),
+            (DataType::Int64, _) => integer(i64::MAX),
+            (DataType::Float32, _) => Values::Float(Float32Builder::with_capacity(rows)),
+            (DataType::Float64, _) => Values::Double(Float64Builder::with_capacity(rows)),
+            (DataType::Decimal128(precision, scale), _) => {
+                Values::Decimal(Decimal128Builder::with_capacity(rows), *precision, *scale)
+            }
+            (DataType::Date32, _) => Values::Date(Date32Builder::with_capacity(rows)),
+            (DataType::Timestamp(_, zone), _) => {
+                Values::Timestamp(TimestampMicrosecondBuilder::with_capacity(rows), zone.is_some())
+            }
+            (DataType::Utf8, _) => Values::Text(StringBuilder::with_capacity(rows, rows * 16)),
+            (DataType::Binary, _) => Values::Binary(BinaryBuilder::with_capacity(rows, 0)),
+            (DataType::List(item), _) => Values::List(Runs::new(item, inner(item.data_type())?)),
+            (DataType::Map(entries, _), Some((key, value))) => {
+                Values::Map(Runs::new(entries, inner(value)?), Box::new(inner(key)?))
+            }
+            (DataType::Struct(fields), _) => {
+                let columns = fields.iter().map(|field| Self::new(field.data_type(), spelling, rows));
+                Values::Struct(Record::new(fields.clone(), columns.collect::<Result<_>>()?))
+            }
+            _ => return Err(Error::invalid(format!("{} cannot be read from text", rows::type_name(data_type)))),
+        };
+        Ok(Self { values, data_type: data_type.clone(), spelling: spelling.clone() })
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    pub fn push_null(&mut self) {
+        match &mut self.values {
+            Values::Ignored(count) => *count += 1,
+            Values::Boolean(values) => values.append_null(),
+            Values::Integer(values, _) => values.append_null(),
+            Values::Float(values) => values.append_null(),
+            Values::Double(values) => values.append_null(),
+            Values::Decimal(values, ..) => values.append_null(),
+            Values::Date(values) => values.append_null(),
+            Values::Timestamp(values, _) => values.append_null(),
+            Values::Text(values) => values.append_null(),
+            Values::Binary(values) => values.append_null(),
+            Values::List(runs) | Values::Map(runs, _) => runs.close(None),
+            Values::Struct(record) => record.push_null(),
+        }
+    }
+
+    /// Adds a value as a CSV file spells it, and says whether it fit. Blank text is NULL for every type but strings.
+    #[inline]
+    pub fn push_text(&mut self, text: &str) -> bool {
+        if self.append(text).is_some() {
+            return true;
+        }
+        self.push_null();
+        text.trim().is_empty()
+    }
+
+    /// Adds nothing unless the text fits.
+    #[inline]
+    fn append(&mut self, text: &str) -> Option<()> {
+        let spelling = &*self.spelling;
+        match &mut self.values {
+            Values::Ignored(count) => *count += 1,
+            Values::Text(values) => values.append_value(text),
+            Values::Binary(values) => values.append_value(text),
+            Values::Boolean(values) => values.append_value(spelling.boolean(text)?),
+            Values::Integer(values, most) => {
+                values.append_value(spelling.integer(text).filter(|value| (-*most - 1..=*most).contains(value))?);
+            }
+            Values::Float(values) => values.append_value(spelling.float(text)?),
+            Values::Double(values) => values.append_value(spelling.double(text)?),
+            Values::Decimal(values, precision, scale) => {
+                values.append_value(spelling.decimal(text, *precision, *scale)?)
+            }
+            Values::Date(values) => values.append_value(spelling.date(text)?),
+            Values::Timestamp(values, zoned) => values.append_value(spelling.timestamp(text, *zoned)?),
+            Values::List(_) | Values::Map(..) | Values::Struct(_) => return None,
+        }
+        Some(())
+    }
+
+    /// Adds a JSON value, and returns what there was no place for.
+    #[inline]
+    pub fn push_json(&mut self, value: Json) -> Option<Box<Leftover>> {
+        let kind = value.kind();
+        if matches!(kind, Kind::Null) || matches!(self.values, Values::Ignored(_)) {
+            self.push_null();
+            return None;
+        }
+        if matches!(self.values, Values::List(_) | Values::Map(..) | Values::Struct(_)) {
+            return self.push_nested(value);
+        }
+        if self.append_json(value).is_some() { None } else { self.reject(value) }
+    }
+
+    #[inline]
+    fn append_json(&mut self, value: Json) -> Option<()> {
+        let (kind, fit) = (value.kind(), self.spelling.fit);
+        match (&mut self.values, kind) {
+            (_, Kind::Array | Kind::Object) if self.spelling.value_tag.is_some() => None,
+            (Values::Text(_), _) | (Values::Boolean(_), Kind::Boolean) => self.append(&value.text()),
+            (Values::Binary(values), Kind::String) => {
+                BASE64_STANDARD.decode(&*value.text()).ok().map(|bytes| values.append_value(bytes))
+            }
+            (Values::Date(_) | Values::Timestamp(..), Kind::String) => self.append(&value.text()),
+            (Values::Timestamp(values, true), Kind::Number) if fit != Fit::Lossless => {
+                spelling::from_seconds(value.raw()).map(|micros| values.append_value(micros))
+            }
+            (Values::Integer(..) | Values::Float(_) | Values::Double(_) | Values::Decimal(..), Kind::Number) => {
+                self.append(value.raw())
+            }
+            // Spark takes a number in quotes only for a decimal, or if it has no digits.
+            (Values::Decimal(..), Kind::String) => self.append(&value.text()),
+            (Values::Float(_) | Values::Double(_), Kind::String) if !value.raw().contains(char::is_numeric) => {
+                self.append(&value.text())
+            }
+            (_, Kind::String) if fit != Fit::Spark => self.append(&value.text()),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    fn reject(&mut self, value: Json) -> Option<Box<Leftover>> {
+        self.push_null();
+        let is_blank = self.spelling.fit != Fit::Spark && value.kind() == Kind::String && value.text().is_empty();
+        (!is_blank).then(|| Leftover::misfit(value, &self.data_type))
+    }
+
+    /// A list or map with a misfit in it is left over whole, since a part would not show its place.
+    fn push_nested(&mut self, value: Json) -> Option<Box<Leftover>> {
+        let (mut leftover, value_tag) = (None, self.spelling.value_tag.as_deref());
+        match (&mut self.values, value.kind()) {
+            (Values::Struct(record), Kind::Object) => return record.push_object(value, self.spelling.keeps_unknown),
+            (Values::Struct(record), Kind::String) if value_tag.is_some_and(|tag| record.has(tag)) => {
+                return record.push_only(value_tag.unwrap_or_default(), value);
+            }
+            (Values::List(runs), Kind::Array) => {
+                let pushed = value.items().map(|item| Leftover::join(&mut leftover, runs.items.push_json(item)));
+                let length = pushed.count();
+                runs.close(Some(length));
+            }
+            (Values::List(runs), _) if value_tag.is_some() => {
+                leftover = runs.items.push_json(value);
+                runs.close(Some(1));
+            }
+            (Values::Map(runs, keys), Kind::Object) => {
+                let mut length = 0;
+                for (key, item) in value.members() {
+                    let fits = keys.append(&key).is_some();
+                    length += usize::from(fits);
+                    let more =
+                        if fits { runs.items.push_json(item) } else { Some(Leftover::misfit(value, &self.data_type)) };
+                    Leftover::join(&mut leftover, more);
+                }
+                runs.close(Some(length));
+            }
+            _ => return self.reject(value),
+        }
+        leftover.map(|leftover| Box::new(Leftover { json: value.compact(), ..*leftover }))
+    }
+
+    pub fn finish(self) -> Result<ArrayRef> {
+        Ok(match self.values {
+            Values::Ignored(count) => Arc::new(NullArray::new(count)),
+            Values::Boolean(mut values) => Arc::new(values.finish()),
+            Values::Integer(mut values, _) => arrow::compute::cast(&values.finish(), &self.data_type)?,
+            Values::Float(mut values) => Arc::new(values.finish()),
+            Values::Double(mut values) => Arc::new(values.finish()),
+            Values::Decimal(mut values, ..) => Arc::new(values.finish().with_data_type(self.data_type)),
+            Values::Date(mut values) => Arc::new(values.finish()),
+            Values::Timestamp(mut values, _) => Arc::new(values.finish().with_data_type(self.data_type)),
+            Values::Text(mut values) => Arc::new(values.finish()),
+            Values::Binary(mut values) => Arc::new(values.finish()),
+            Values::List(runs) => {
+                let Runs { field, items, lengths, mut valid } = *runs;
+                Arc::new(ListArray::try_new(
+                    field,
+                    OffsetBuffer::from_lengths(lengths),
+                    items.finish()?,
+                    valid.finish(),
+                )?)
+            }
+            Values::Map(runs, keys) => {
+                let Runs { field, items, lengths, mut valid } = *runs;
+                let DataType::Struct(pair) = field.data_type() else {
+                    return Err(Error::internal("a map has no entries"));
+                };
+                let entries = StructArray::try_new(pair.clone(), vec![keys.finish()?, items.finish()?], None)?;
+                Arc::new(MapArray::try_new(field, OffsetBuffer::from_lengths(lengths), entries, valid.finish(), false)?)
+            }
+            Values::Struct(record) => Arc::new(record.finish()?),
+        })
+    }
+}
