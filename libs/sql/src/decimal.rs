@@ -116,6 +116,12 @@ pub(crate) fn to_float(value: i256, scale: i32) -> f64 {
     }
 }
 
+/// As Java writes it, with an exponent if the number is below a millionth.
+pub(crate) fn to_java_text(value: i128, scale: i32) -> String {
+    let exponent = value.unsigned_abs().checked_ilog10().unwrap_or(0) as i32 - scale;
+    if exponent < -6 { format!("{}E{exponent}", to_text(value, scale + exponent)) } else { to_text(value, scale) }
+}
+
 pub(crate) fn to_text(value: i128, scale: i32) -> String {
     let digits = format!("{:0width$}", value.unsigned_abs(), width = scale as usize + 1);
     let (whole, fraction) = digits.split_at(digits.len() - scale as usize);

@@ -157,6 +157,10 @@ pub(crate) fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_STRING_BYTES { Err(too_long()) } else { Ok(()) }
 }
 
+pub(crate) fn check_batch_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_BATCH_BYTES { Err(too_long()) } else { Ok(()) }
+}
+
 pub(crate) fn joined(parts: &[&str], separator: &str) -> Result<String> {
     check_size(parts.iter().map(|part| part.len() + separator.len()).sum())?;
     Ok(parts.join(separator))

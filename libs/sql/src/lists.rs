@@ -34,6 +34,12 @@ impl Shape {
         Ok(())
     }
 
+    /// The row of each element.
+    pub fn parents(&self) -> UInt64Array {
+        let lengths = self.offsets.windows(2).map(|bounds| (bounds[1] - bounds[0]) as usize);
+        lengths.enumerate().flat_map(|(row, length)| std::iter::repeat_n(row as u64, length)).collect()
+    }
+
     fn parts(self) -> (OffsetBuffer<i32>, Option<NullBuffer>) {
         (OffsetBuffer::new(self.offsets.into()), self.valid.contains(&false).then(|| self.valid.into()))
     }
@@ -124,6 +130,11 @@ impl Lists {
         let first = self.values.len();
         self.values = arrow::compute::concat(&[&self.values, extra])?;
         Ok(first)
+    }
+
+    /// The same rows over other elements.
+    pub fn with_values(self, values: ArrayRef) -> Self {
+        Self { values, ..self }
     }
 
     pub fn len(&self) -> usize {

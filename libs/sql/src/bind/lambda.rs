@@ -6,11 +6,11 @@ use arrow::array::{ArrayRef, UInt64Array};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, Volatility};
 
 use super::{Binder, Column, Scope};
 use crate::row::{Compiled, compile};
-use crate::{Value, lists};
+use crate::{Kernel, Value, lists};
 
 #[derive(Clone)]
 pub(crate) struct Lambda {
@@ -60,6 +60,8 @@ impl Binder<'_> {
             let data_type = match &expr {
                 Expr::Column(column) if !column.name.starts_with(&prefix) => scope.type_of(&expr),
                 Expr::OuterReferenceColumn(field, _) => Some(field.data_type().clone()),
+                // The view planner must see that the query reads the clock.
+                Expr::ScalarFunction(call) if call.name() == Kernel::CLOCK => Some(rows::timestamp()),
                 _ => None,
             };
             let Some(data_type) = data_type else { return Ok(Transformed::no(expr)) };
@@ -73,6 +75,13 @@ impl Binder<'_> {
                 TreeNodeRecursion::Jump,
             ))
         })?;
+        if closed.data.is_volatile() {
+            // This argument keeps DataFusion from computing the call once for all rows.
+            let nothing = |args: &crate::kernel::Args| Ok(arrow::array::new_null_array(&DataType::Boolean, args.rows));
+            captured.push(
+                Kernel::new("chance", self.serial(), DataType::Boolean, Volatility::Volatile, nothing).call(Vec::new()),
+            );
+        }
         fields.extend(
             captured
                 .iter()

@@ -70,9 +70,19 @@ impl<'a> Binder<'a> {
     }
 
     pub fn bind(&self, query: &syntax::Query) -> Result<Bound> {
+        self.bind_with(query, Ok)
+    }
+
+    /// `finish` is applied to each column of the result.
+    pub(crate) fn bind_with(
+        &self,
+        query: &syntax::Query,
+        mut finish: impl FnMut(Value) -> Result<Value>,
+    ) -> Result<Bound> {
         let rows = self.query(query, None)?;
-        let Rows { plan, columns } =
-            self.project(rows.plan, rows.columns.into_iter().filter(Column::is_shown).collect())?;
+        let finished = rows.shown().map(|column| Ok(Column::bare(&column.name, finish(column.value.clone())?)));
+        let finished = finished.collect::<Result<_>>()?;
+        let Rows { plan, columns } = self.project(rows.plan, finished)?;
         Ok(Bound {
             plan,
             schema: rows::schema(columns.into_iter().map(|column| rows::field(column.name, column.value.data_type))),

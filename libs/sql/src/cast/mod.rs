@@ -109,6 +109,9 @@ impl Caster {
         let day = |wall: i64| Date(wall.div_euclid(DAY) as i32);
         match (array.data_type(), to) {
             (Binary, Utf8) => map_array::<Bytes, _>(array, |bytes| String::from_utf8_lossy(bytes).into_owned()),
+            (Decimal128(_, scale @ 7..), Utf8) if self.on_failure == OnFailure::Null => {
+                Ok(text::decimals(array, (*scale).into(), crate::decimal::to_java_text))
+            }
             (_, Utf8) => text::strings(array, zone, self.units),
             (Utf8, Binary) => Ok(arrow::compute::cast(array, to)?),
             (Utf8, Date32) => map_array::<Text, _>(array, |text| time::parse_date(text).map(Date)),

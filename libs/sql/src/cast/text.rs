@@ -46,12 +46,7 @@ pub(super) fn strings(array: &ArrayRef, zone: Zone, units: Option<(Unit, Unit)>)
         DataType::Binary => map_array::<Bytes, _>(array, |bytes| String::from_utf8_lossy(bytes).into_owned()),
         DataType::Float32 => map_array::<f32, _>(array, float_text),
         DataType::Float64 => map_array::<f64, _>(array, float_text),
-        DataType::Decimal128(_, scale) => {
-            let values = array.as_primitive::<Decimal128Type>();
-            String::collect(array.len(), |row| {
-                Ok(values.is_valid(row).then(|| decimal::to_text(values.value(row), (*scale).into())))
-            })
-        }
+        DataType::Decimal128(_, scale) => Ok(decimals(array, (*scale).into(), decimal::to_text)),
         DataType::Date32 => map_array::<Date, _>(array, |days| time::date(days.0).map(|date| date.to_string())),
         DataType::Timestamp(_, Some(_)) => map_array::<Instant, _>(array, |time| wall(zone.to_wall(time.0))),
         DataType::Timestamp(_, None) => map_array::<Wall, _>(array, |time| wall(time.0)),
@@ -92,6 +87,11 @@ pub(super) fn strings(array: &ArrayRef, zone: Zone, units: Option<(Unit, Unit)>)
         }
         _ => Ok(arrow::compute::cast(array, &DataType::Utf8)?),
     }
+}
+
+pub(super) fn decimals(array: &ArrayRef, scale: i32, write: fn(i128, i32) -> String) -> ArrayRef {
+    let texts = array.as_primitive::<Decimal128Type>().iter().map(|digits| Some(write(digits?, scale)));
+    std::sync::Arc::new(texts.collect::<arrow::array::StringArray>())
 }
 
 fn or_null(strings: &ArrayRef, row: usize) -> &str {

@@ -38,10 +38,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("array_join", 2..=3, join),
 ];
 
-pub(super) fn takes_lambda(_name: &str) -> bool {
-    false
-}
-
 pub(crate) fn array(env: &Env, values: Vec<Value>) -> Result<Value> {
     let values = env.unify(values)?;
     let item = values.first().map_or(DataType::Null, |value| value.data_type.clone());

@@ -19,6 +19,7 @@ use crate::{Env, Value, kernel};
 /// How many patterns of a column are kept compiled.
 const MAX_PREPARED: usize = 256;
 
+#[derive(Clone)]
 pub(super) struct Call<'a> {
     pub name: &'a str,
     pub env: Env,
@@ -49,7 +50,7 @@ impl<'a> Call<'a> {
                     }
                     continue;
                 }
-                ExprKind::Lambda(..) if super::arrays::takes_lambda(name) => (None, Value::literal(ScalarValue::Null)),
+                ExprKind::Lambda(..) if super::lambdas::takes_lambda(name) => (None, Value::literal(ScalarValue::Null)),
                 ExprKind::Named(value, label) if name == "struct" => (Some(label.clone()), binder.expr(value, scope)?),
                 ExprKind::Column(_) | ExprKind::Field(..) => (Some(default_name(arg)), binder.expr(arg, scope)?),
                 _ => (None, binder.expr(arg, scope)?),
@@ -79,6 +80,11 @@ impl<'a> Call<'a> {
     /// The same call with other arguments.
     pub fn with(self, args: Vec<Value>) -> Self {
         Self { args, ..self }
+    }
+
+    pub fn reversed(mut self) -> Self {
+        self.args.reverse();
+        self
     }
 
     /// For the `try_` form of a function, in which ANSI mode does not turn NULLs into errors.

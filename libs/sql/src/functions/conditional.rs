@@ -27,7 +27,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("zeroifnull", 1..=1, |c| coalesce(&c.env, vec![c.arg(0), Value::literal(0)])),
     function("greatest", 2..=MANY, |c| extreme(c, Ordering::Greater)),
     function("least", 2..=MANY, |c| extreme(c, Ordering::Less)),
-    function("decode", 2..=MANY, decode),
+    function("decode", 2..=MANY, |c| if c.args.len() == 2 { super::encodings::decode(c) } else { decode(c) }),
     function(CASTS, 1..=1, |c| c.env.cast(c.arg(0), &alluvium_pipeline::syntax::parse_type(c.name)?)),
     function("typeof", 1..=1, |c| Ok(Value::literal(c.args[0].type_name().as_str()))),
     function("raise_error", 1..=1, |c| raise(&c, 0)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use alluvium_api::{Error, Result, rows};
 use alluvium_pipeline::syntax::{self, Interval};
-use arrow::array::{Array, AsArray};
+use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Fields, Int64Type};
 use datafusion::catalog::TableProvider;
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};

@@ -5,19 +5,31 @@
 mod aggregates;
 mod arrays;
 mod call;
+mod ciphers;
 mod clock;
 mod conditional;
+mod dates;
+mod elements;
+mod encodings;
+mod formats;
 mod frames;
 mod generators;
+mod hashes;
 mod intervals;
 mod java_regex;
+mod lambdas;
 mod maps;
 mod matching;
+mod maths;
 mod operators;
 mod ranking;
+mod rounding;
+mod sequences;
+mod strings;
 mod structs;
 mod summaries;
 mod sums;
+mod timestamps;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -50,16 +62,28 @@ enum Kind {
 }
 
 const TABLES: &[(Kind, &[Function])] = &[
+    (Kind::Scalar, aggregates::GROUPING_FUNCTIONS),
     (Kind::Scalar, arrays::FUNCTIONS),
+    (Kind::Scalar, ciphers::FUNCTIONS),
     (Kind::Scalar, clock::FUNCTIONS),
     (Kind::Scalar, conditional::FUNCTIONS),
+    (Kind::Scalar, dates::FUNCTIONS),
+    (Kind::Scalar, elements::FUNCTIONS),
+    (Kind::Scalar, encodings::FUNCTIONS),
+    (Kind::Scalar, formats::FUNCTIONS),
     (Kind::Scalar, generators::FUNCTIONS),
+    (Kind::Scalar, hashes::FUNCTIONS),
     (Kind::Scalar, intervals::FUNCTIONS),
+    (Kind::Scalar, lambdas::FUNCTIONS),
     (Kind::Scalar, maps::FUNCTIONS),
     (Kind::Scalar, matching::FUNCTIONS),
+    (Kind::Scalar, maths::FUNCTIONS),
     (Kind::Scalar, operators::FUNCTIONS),
+    (Kind::Scalar, rounding::FUNCTIONS),
+    (Kind::Scalar, sequences::FUNCTIONS),
+    (Kind::Scalar, strings::FUNCTIONS),
     (Kind::Scalar, structs::FUNCTIONS),
-    (Kind::Scalar, aggregates::GROUPING_FUNCTIONS),
+    (Kind::Scalar, timestamps::FUNCTIONS),
     (Kind::Aggregate, aggregates::FUNCTIONS),
     (Kind::Aggregate, summaries::FUNCTIONS),
     (Kind::Aggregate, sums::FUNCTIONS),

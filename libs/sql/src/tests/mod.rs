@@ -3,12 +3,14 @@
 mod spark;
 
 use alluvium_api::v1::Definition;
-use alluvium_api::{Result, STACK_BYTES, rows};
+use alluvium_api::{Result, STACK_BYTES};
 use alluvium_pipeline::syntax::Parser;
-use arrow::array::AsArray;
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 use futures::TryStreamExt;
 
-use crate::{Binder, Engine, Env, cast};
+use crate::lift::{In, Text};
+use crate::{Binder, Engine, Env};
 
 #[derive(Debug, Default, PartialEq)]
 struct Answer {
@@ -21,21 +23,18 @@ struct Answer {
 async fn answer(query: &str, definition: &Definition) -> Result<Answer> {
     let resolved = alluvium_pipeline::resolve_alone(Parser::fragment("query", query, Parser::query)?, definition)?;
     let env = Env::new(&resolved.settings)?;
-    let bound = Binder::new(env, &[]).bind(&resolved.query)?;
-    let fields = bound.schema.fields();
-    let mut answer = Answer {
-        names: fields.iter().map(|field| field.name().clone()).collect(),
-        types: fields.iter().map(|field| rows::type_name(field.data_type())).collect(),
-        rows: Vec::new(),
-    };
+    let mut answer = Answer::default();
+    let bound = Binder::new(env, &[]).bind_with(&resolved.query, |column| {
+        answer.types.push(column.type_name());
+        env.cast(column, &DataType::Utf8)
+    })?;
+    answer.names = bound.schema.fields().iter().map(|field| field.name().clone()).collect();
     let mut batches = Engine::new(1 << 30)?.session(1, 0).run(&bound.plan, bound.schema).await?;
     while let Some(batch) = batches.try_next().await? {
-        let columns = batch.columns().iter().map(|column| cast::to_strings(column, env.zone));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        let text = |column: &arrow::array::ArrayRef, row| {
-            column.slice(row, 1).as_string::<i32>().iter().next()?.map(str::to_owned)
-        };
-        answer.rows.extend((0..batch.num_rows()).map(|row| columns.iter().map(|column| text(column, row)).collect()));
+        let text = |column: &ArrayRef, row| Text::getter(column)(row).map(str::to_owned);
+        answer
+            .rows
+            .extend((0..batch.num_rows()).map(|row| batch.columns().iter().map(|column| text(column, row)).collect()));
     }
     Ok(answer)
 }

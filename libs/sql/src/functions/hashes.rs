@@ -1,0 +1,115 @@
+//! Digests, and Spark's two hashes of values.
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array};
+use arrow::compute::cast;
+use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
+use datafusion_spark::function::hash as spark;
+
+use super::{Call, Function, MANY, function};
+use crate::Value;
+use crate::compare::normalise_array;
+use crate::lists::Lists;
+
+const SEED: u64 = 42;
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("md5", 1..=1, |c| c.borrow(datafusion::functions::crypto::md5(), &[Binary], Utf8)),
+    function("sha1, sha", 1..=1, |c| c.borrow(spark::sha1(), &[Binary], Utf8)),
+    function("sha2", 2..=2, |c| c.borrow(spark::sha2(), &[Binary, Int32], Utf8)),
+    function("crc32", 1..=1, |c| c.borrow(spark::crc32(), &[Binary], Int64)),
+    function("hash", 1..=MANY, |c| {
+        hash(&c, Int32, murmur3, |hashes| {
+            Arc::new(Int32Array::from_iter_values(hashes.into_iter().map(|hash| hash as i32)))
+        })
+    }),
+    function("xxhash64", 1..=MANY, |c| {
+        let hasher: Hasher = |bytes, seed| twox_hash::XxHash64::oneshot(seed, bytes);
+        hash(&c, Int64, hasher, |hashes| {
+            Arc::new(Int64Array::from_iter_values(hashes.into_iter().map(|hash| hash as i64)))
+        })
+    }),
+];
+
+/// From bytes and a seed to a hash.
+type Hasher = fn(&[u8], u64) -> u64;
+
+/// From a row and a seed to a hash.
+type RowHasher = Box<dyn Fn(usize, u64) -> u64>;
+
+/// Each value's hash is the seed of the next, and NULLs are passed over.
+fn hash(call: &Call, returns: DataType, hasher: Hasher, finish: fn(Vec<u64>) -> ArrayRef) -> Result<Value> {
+    Ok(call.kernel(call.args.clone(), returns, move |args| {
+        let hash_row = of_columns(&args.arrays()?, hasher)?;
+        Ok(finish((0..args.rows).map(|row| hash_row(row, SEED)).collect()))
+    }))
+}
+
+fn of_columns(columns: &[ArrayRef], hasher: Hasher) -> Result<RowHasher> {
+    let columns = columns.iter().map(|column| of_column(column, hasher)).collect::<Result<Vec<_>>>()?;
+    Ok(Box::new(move |row, seed| columns.iter().fold(seed, |seed, column| column(row, seed))))
+}
+
+fn of_column(column: &ArrayRef, hasher: Hasher) -> Result<RowHasher> {
+    let (nulls, column) = (column.logical_nulls(), normalise_array(column)?);
+    let of_value: RowHasher = match column.data_type() {
+        Null => Box::new(|_, seed| seed),
+        Boolean | Int8 | Int16 | Int32 | Date32 | Interval(_) => {
+            let ints = cast(&column, &Int32)?.as_primitive::<Int32Type>().clone();
+            Box::new(move |row, seed| hasher(&ints.value(row).to_le_bytes(), seed))
+        }
+        Int64 | Timestamp(..) | Duration(_) => {
+            let longs = cast(&column, &Int64)?.as_primitive::<Int64Type>().clone();
+            Box::new(move |row, seed| hasher(&longs.value(row).to_le_bytes(), seed))
+        }
+        Float32 => {
+            Box::new(move |row, seed| hasher(&column.as_primitive::<Float32Type>().value(row).to_le_bytes(), seed))
+        }
+        Float64 => {
+            Box::new(move |row, seed| hasher(&column.as_primitive::<Float64Type>().value(row).to_le_bytes(), seed))
+        }
+        Decimal128(..=18, _) => Box::new(move |row, seed| {
+            hasher(&(column.as_primitive::<Decimal128Type>().value(row) as i64).to_le_bytes(), seed)
+        }),
+        Decimal128(..) => Box::new(move |row, seed| {
+            // As Java's BigInteger: the fewest bytes that hold the number and its sign.
+            let digits = column.as_primitive::<Decimal128Type>().value(row);
+            let spare = ((digits ^ (digits >> 127)).leading_zeros() - 1) / 8;
+            hasher(&digits.to_be_bytes()[spare as usize..], seed)
+        }),
+        Utf8 | Binary => {
+            let strings = cast(&column, &Binary)?.as_binary::<i32>().clone();
+            Box::new(move |row, seed| hasher(strings.value(row), seed))
+        }
+        Struct(_) => of_columns(column.as_struct().columns(), hasher)?,
+        List(_) => {
+            let lists = Lists::new(&column);
+            let element = of_column(&lists.values, hasher)?;
+            Box::new(move |row, seed| lists.get(row).unwrap_or_default().fold(seed, |seed, index| element(index, seed)))
+        }
+        _ => {
+            return Err(Error::invalid("a map cannot be hashed").with_help("hash sort_array(map_entries(...)) instead"));
+        }
+    };
+    Ok(match nulls {
+        Some(nulls) => Box::new(move |row, seed| if nulls.is_valid(row) { of_value(row, seed) } else { seed }),
+        None => of_value,
+    })
+}
+
+/// Spark's variant of MurmurHash3, which takes each of the last bytes as a signed block of its own.
+fn murmur3(bytes: &[u8], seed: u64) -> u64 {
+    let (whole, rest) = bytes.as_chunks::<4>();
+    let blocks = whole.iter().map(|block| u32::from_le_bytes(*block)).chain(rest.iter().map(|byte| *byte as i8 as u32));
+    let mix = |hash: u32, block: u32| {
+        let block = block.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593);
+        (hash ^ block).rotate_left(13).wrapping_mul(5).wrapping_add(0xe654_6b64)
+    };
+    let hash = blocks.fold(seed as u32, mix) ^ bytes.len() as u32;
+    let hash = (hash ^ (hash >> 16)).wrapping_mul(0x85eb_ca6b);
+    let hash = (hash ^ (hash >> 13)).wrapping_mul(0xc2b2_ae35);
+    (hash ^ (hash >> 16)).into()
+}

@@ -1,0 +1,135 @@
+//! Dates and times to and from text, numbers and other time zones.
+
+use alluvium_api::{Result, rows};
+use arrow::datatypes::DataType::{self, Date32, Timestamp};
+use chrono::NaiveDate;
+
+use super::intervals::in_range;
+use super::{Call, Function, clock, function};
+use crate::Value;
+use crate::cast::OnFailure;
+use crate::lift::{Date, Instant, Text, Wall};
+use crate::time::{self, DAY, Pattern, SECOND, Zone};
+
+const UNIX_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("to_date", 1..=2, |c| read(&c, &Date32)),
+    function("try_to_date", 1..=2, |c| read(&c.lenient(), &Date32)),
+    function("to_timestamp, to_timestamp_ltz", 1..=2, |c| read(&c, &rows::timestamp())),
+    function("try_to_timestamp", 1..=2, |c| read(&c.lenient(), &rows::timestamp())),
+    function("to_timestamp_ntz", 1..=2, |c| read(&c, &rows::TIMESTAMP_NTZ)),
+    function("date_format", 2..=2, format),
+    function("unix_timestamp, to_unix_timestamp", 0..=2, |c| {
+        let call = c.or(1, UNIX_PATTERN);
+        let time = if call.args.is_empty() { clock::now(&call) } else { read(&call, &rows::timestamp())? };
+        to_number(call.with(vec![time]), SECOND)
+    }),
+    function("from_unixtime", 1..=2, |c| {
+        let call = c.or(1, UNIX_PATTERN);
+        let args = vec![from_number(&call, SECOND)?, call.arg(1)];
+        format(call.with(args))
+    }),
+    function("unix_seconds", 1..=1, |c| to_number(c, SECOND)),
+    function("unix_millis", 1..=1, |c| to_number(c, 1000)),
+    function("unix_micros", 1..=1, |c| to_number(c, 1)),
+    function("unix_date", 1..=1, |c| c.map::<(Date,), _>(|(date,)| date.0)),
+    function("timestamp_seconds", 1..=1, |c| c.env.cast(c.number(0)?, &rows::timestamp())),
+    function("timestamp_millis", 1..=1, |c| from_number(&c, 1000)),
+    function("timestamp_micros", 1..=1, |c| from_number(&c, 1)),
+    function("date_from_unix_date", 1..=1, |c| c.map::<(i32,), _>(|(days,)| Date(days))),
+    function("make_date", 3..=3, |c| {
+        let env = c.env;
+        c.map::<(i32, i32, i32), _>(move |(year, month, day)| match date(year, month, day) {
+            None => env.invalid(|| format!("{year}-{month}-{day} is not a date")),
+            found => Ok(found.map(Date)),
+        })
+    }),
+    function("make_timestamp, make_timestamp_ltz", 6..=7, make_timestamp),
+    function("try_make_timestamp, try_make_timestamp_ltz", 6..=7, |c| make_timestamp(c.lenient())),
+    function("make_timestamp_ntz", 6..=6, make_wall),
+    function("try_make_timestamp_ntz", 6..=6, |c| make_wall(c.lenient())),
+    function("from_utc_timestamp", 2..=2, |c| shift(c, Zone::to_wall)),
+    function("to_utc_timestamp", 2..=2, |c| shift(c, Zone::to_instant)),
+    function("convert_timezone", 2..=3, convert_zone),
+];
+
+/// Reads text by a pattern, or else casts.
+fn read(call: &Call, to: &DataType) -> Result<Value> {
+    let env = call.env;
+    if call.args.len() == 1 || matches!(call.type_of(0), Date32 | Timestamp(..)) {
+        let is_number = call.type_of(0).is_numeric() && *to == rows::timestamp();
+        let value =
+            if is_number || call.type_of(0).is_temporal() { call.arg(0) } else { call.typed(0, &DataType::Utf8)? };
+        return env.cast_with(value, to, if env.ansi { OnFailure::Error } else { OnFailure::AlwaysNull });
+    }
+    let pattern = call.prepared(1, Pattern::new)?;
+    let parse = move |text: &str, written: &str| match pattern.with(written, |pattern| pattern.parse(text))? {
+        None => env.invalid(|| format!("`{text}` does not match the pattern `{written}`")),
+        parsed => Ok(parsed),
+    };
+    if *to == rows::TIMESTAMP_NTZ {
+        return call
+            .map::<(Text, Text), _>(move |(text, pattern)| Ok(parse(text, pattern)?.map(|time| Wall(time.wall))));
+    }
+    let instant = call.map::<(Text, Text), _>(move |(text, pattern)| {
+        Ok(parse(text, pattern)?.map(|time| Instant(time.instant(env.zone))))
+    });
+    env.cast(instant?, to)
+}
+
+pub(super) fn format(call: Call) -> Result<Value> {
+    let call = call.on_clock_of(0);
+    let (pattern, zone) = (call.prepared(1, Pattern::new)?, call.env.zone);
+    call.map::<(Instant, Text), _>(move |(time, written)| {
+        in_range(pattern.with(written, |pattern| pattern.format(time.0, zone))?)
+    })
+}
+
+fn to_number(call: Call, unit: i64) -> Result<Value> {
+    call.map::<(Instant,), _>(move |(time,)| time.0.div_euclid(unit))
+}
+
+fn from_number(call: &Call, unit: i64) -> Result<Value> {
+    call.map::<(i64,), _>(move |(count,)| in_range(count.checked_mul(unit).map(Instant)))
+}
+
+fn date(year: i32, month: i32, day: i32) -> Option<i32> {
+    NaiveDate::from_ymd_opt(year, month.try_into().ok()?, day.try_into().ok()?).map(time::days)
+}
+
+fn make_wall(call: Call) -> Result<Value> {
+    let env = call.env;
+    call.map::<(i32, i32, i32, i32, i32, f64), _>(move |(year, month, day, hour, minute, second)| {
+        let is_time = (0..24).contains(&hour) && (0..60).contains(&minute) && (0.0..=60.0).contains(&second);
+        let Some(day) = date(year, month, day).filter(|_| is_time) else {
+            return env.invalid(|| format!("{year}-{month}-{day} {hour}:{minute}:{second} is not a time"));
+        };
+        Ok(Some(Wall(
+            i64::from(day) * DAY + i64::from(hour * 60 + minute) * 60 * SECOND + (second * 1e6).round() as i64,
+        )))
+    })
+}
+
+fn make_timestamp(call: Call) -> Result<Value> {
+    let zone = call.args.get(6).cloned().unwrap_or_else(|| Value::literal(call.env.zone.name().as_str()));
+    let call = call.clone().with(vec![make_wall(call)?, zone]);
+    let zones = call.prepared(1, Zone::parse)?;
+    call.map::<(Wall, Text), _>(move |(time, zone)| zones.with(zone, |zone| Instant(zone.to_instant(time.0))))
+}
+
+fn shift(call: Call, apply: fn(Zone, i64) -> i64) -> Result<Value> {
+    let zones = call.prepared(1, Zone::parse)?;
+    call.map::<(Instant, Text), _>(move |(time, zone)| zones.with(zone, |zone| Instant(apply(*zone, time.0))))
+}
+
+fn convert_zone(mut call: Call) -> Result<Value> {
+    if call.args.len() == 2 {
+        call.args.insert(0, Value::literal(call.env.zone.name().as_str()));
+    }
+    let (sources, targets) = (call.prepared(0, Zone::parse)?, call.prepared(1, Zone::parse)?);
+    call.map::<(Text, Text, Wall), _>(move |(from, to, time)| {
+        let instant = sources.with(from, |zone| zone.to_instant(time.0))?;
+        targets.with(to, |zone| Wall(zone.to_wall(instant)))
+    })
+}
