@@ -156,6 +156,10 @@ impl DataFile {
     pub const LOSES_TIES: &str = "alluvium.losesTies";
     /// The file's rows are not in the order of their ordinals.
     pub const SHUFFLED: &str = "alluvium.shuffled";
+    /// The file's rows are in the order of the table's keys.
+    pub const SORTED: &str = "alluvium.sorted";
+    /// The file is as large as its writer's memory allowed, so compaction would not make a larger one.
+    pub const FULL: &str = "alluvium.full";
 
     pub(crate) fn ours(path: String, size: u64) -> Self {
         let tags = [(OURS.to_owned(), Some("1".to_owned()))].into();
@@ -172,6 +176,12 @@ impl DataFile {
 
     pub fn tag(&mut self, tag: &str) {
         self.tags.insert(tag.to_owned(), Some("true".to_owned()));
+    }
+
+    /// The tags that say what kind of rows the file holds. Copies keep them, and only files that agree are joined.
+    pub fn class(&self) -> Vec<&str> {
+        let of_layout = [OURS, ORDINALS, Self::SURVIVORS, Self::SHUFFLED, Self::SORTED, Self::FULL];
+        self.tags.keys().map(String::as_str).filter(|tag| tag.starts_with(OURS) && !of_layout.contains(tag)).collect()
     }
 
     pub fn ordinals(&self) -> Option<Ordinals> {

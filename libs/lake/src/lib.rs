@@ -7,6 +7,7 @@ mod change;
 pub mod checkpoint;
 mod cloud;
 mod commit;
+pub mod compaction;
 mod diff;
 mod disk;
 mod editor;

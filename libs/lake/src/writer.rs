@@ -270,6 +270,9 @@ impl Writer {
             file.tag(DataFile::SHUFFLED);
         }
 
+        if bytes.len() >= self.layout.file_bytes() {
+            file.tag(DataFile::FULL);
+        }
         let in_flight = if bytes.len() < 1 << 20 { 16 } else { 1 };
         while let Some(upload) = (self.uploads.len() >= in_flight).then(|| self.uploads.pop_front()).flatten() {
             upload.await??;

@@ -14,6 +14,8 @@ pub async fn rewrite(reader: &Reader, layout: &Layout, file: &Arc<DataFile>) -> 
         writer.write(&batch).await?;
     }
     let mut files = writer.finish().await?;
-    files.iter_mut().filter(|_| file.has(DataFile::LOSES_TIES)).for_each(|file| file.tag(DataFile::LOSES_TIES));
+    for tag in file.class().into_iter().chain(file.has(DataFile::SORTED).then_some(DataFile::SORTED)) {
+        files.iter_mut().for_each(|copy| copy.tag(tag));
+    }
     Ok(files)
 }
