@@ -1,1 +1,76 @@
+//! The merge service: the only one that changes existing rows.
+//!
+//! Rows reach it over Arrow Flight, for APPLY CHANGES or MERGE, and it answers with the files that it wrote.
+//! Its own tasks are upkeep. Either way nothing counts until the catalog commits it.
 
+mod changes;
+mod chunks;
+pub mod compaction;
+pub mod statement;
+
+use alluvium_api::flight::{Answers, Handler, Messages};
+use alluvium_api::v1::{Role, TaskKind};
+use alluvium_api::{Error, Result};
+use alluvium_pipeline::Action;
+use alluvium_pipeline::syntax::Body;
+use alluvium_worker::merging::{self, Delivery, Instruction};
+use alluvium_worker::{FlowJob, Job, Outcome, Service, Worker};
+use arrow_flight::{FlightData, FlightDescriptor, PutResult};
+use async_trait::async_trait;
+use tonic::Status;
+
+#[derive(Clone)]
+pub struct Merge {
+    worker: Worker,
+}
+
+impl Merge {
+    pub fn new(worker: Worker) -> Self {
+        Self { worker }
+    }
+}
+
+#[async_trait]
+impl Service for Merge {
+    fn role(&self) -> Role {
+        Role::Merge
+    }
+
+    async fn run(&self, job: Job) -> Result<Outcome> {
+        match job.task.kind() {
+            TaskKind::Upkeep => compaction::upkeep(&job).await,
+            other => Err(Error::internal(format!("the merge service was given a task of the kind {other:?}"))),
+        }
+    }
+}
+
+#[async_trait]
+impl Handler for Merge {
+    async fn put(
+        &self,
+        descriptor: FlightDescriptor,
+        messages: Answers<FlightData>,
+    ) -> Result<Messages<PutResult>, Status> {
+        Ok(merging::receive(self.worker.clone(), descriptor, messages, deliver))
+    }
+}
+
+async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Result<Outcome> {
+    match instruction {
+        Instruction::Flow { after, loses_ties } => {
+            let job = job.into_flow().await?;
+            let outcome = match &job.flow().action {
+                Action::ApplyChanges(clauses) => changes::apply(&job, clauses, after, loses_ties, schema, rows).await,
+                Action::Merge(merge) => statement::run_flow(&job, merge, after, schema, rows).await,
+                _ => Err(Error::internal(format!("the flow `{}` has nothing to merge", job.flow().name))),
+            };
+            outcome.map_err(|error| job.flow().span.blame(error))
+        }
+    }
+}
+
+/// The name by which a flow's clauses know its source.
+fn source_qualifier(job: &FlowJob) -> &[String] {
+    let Body::Select(select) = &*job.flow().input.query.body else { return &[] };
+    select.from.as_ref().and_then(|source| source.alias.as_ref()).map_or(&[], |alias| &alias.name)
+}

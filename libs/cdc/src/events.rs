@@ -1,0 +1,86 @@
+//! A part of a batch that holds all of the batch's events for some keys.
+
+use std::ops::Range;
+
+use alluvium_api::{Result, rows};
+use arrow::array::{ArrayRef, Int8Array, RecordBatch, UInt32Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::take_arrays;
+
+use crate::keys::Order;
+use crate::{Keys, Kind, Model, SEQUENCE, sheet};
+
+pub struct Events {
+    pub(crate) rows: RecordBatch,
+    pub(crate) kinds: Int8Array,
+    pub(crate) sequences: ArrayRef,
+    /// The first row of each key, and then the number of rows.
+    starts: Vec<u32>,
+    /// The rows that hold Debezium's placeholder.
+    unavailable: Option<BooleanBuffer>,
+}
+
+impl Events {
+    /// `rows` has the payload's columns first, and [`SEQUENCE`] and [`crate::KIND`]. It is sorted by key, sequence and arrival.
+    pub fn new(model: &Model, rows: RecordBatch) -> Result<Self> {
+        let keys = model.key_columns(&rows);
+        let (order, count) = (Order::new(&keys, &keys)?, rows.num_rows());
+        let starts = (0..count).filter(|row| *row == 0 || order.of(row - 1, *row).is_ne());
+        let mut unavailable = None;
+        for column in &rows.columns()[..model.payload.fields().len()] {
+            let found = sheet::leaves(column)?.into_iter().filter_map(|leaf| sheet::placeholders(&leaf));
+            unavailable = found.chain(unavailable).reduce(|a, b| &a | &b);
+        }
+        Ok(Self {
+            starts: starts.chain([count]).map(|row| row as u32).collect(),
+            kinds: Kind::column(&rows)?,
+            sequences: rows::column(&rows, SEQUENCE)?.clone(),
+            unavailable,
+            rows,
+        })
+    }
+
+    /// Other functions know a key by its place among these.
+    pub fn keys(&self, model: &Model) -> Result<Keys> {
+        let firsts = UInt32Array::from(self.starts[..self.key_count()].to_vec());
+        Ok(Keys(take_arrays(&model.key_columns(&self.rows), &firsts, None)?))
+    }
+
+    pub fn sequences(&self) -> &ArrayRef {
+        &self.sequences
+    }
+
+    /// For the events of one key: the rows, without the first ones if those can no longer matter.
+    pub fn trimmed(&self, model: &Model) -> RecordBatch {
+        let count = self.rows.num_rows();
+        let keeps_all = model.history || model.snapshots.is_some();
+        let first = (0..count).rfind(|row| !keeps_all && self.stands_alone(*row)).unwrap_or(0);
+        self.rows.slice(first, count - first)
+    }
+
+    pub(crate) fn key_count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub(crate) fn rows_of(&self, key: usize) -> Range<usize> {
+        self.starts[key] as usize..self.starts[key + 1] as usize
+    }
+
+    pub(crate) fn kind(&self, row: usize) -> Kind {
+        Kind(self.kinds.value(row))
+    }
+
+    /// Whether the event takes nothing from those before it.
+    pub(crate) fn stands_alone(&self, row: usize) -> bool {
+        let kind = self.kind(row);
+        let has_placeholder = self.unavailable.as_ref().is_some_and(|rows| rows.value(row));
+        kind.is(Kind::DELETE) || !(kind.is(Kind::TOUCH | Kind::IGNORES_NULLS) || has_placeholder)
+    }
+}
+
+impl Model {
+    /// For rows that have the payload's columns first.
+    pub fn key_columns(&self, rows: &RecordBatch) -> Vec<ArrayRef> {
+        self.keys.iter().map(|index| rows.column(*index).clone()).collect()
+    }
+}

@@ -1,0 +1,201 @@
+//! From the source's rows to events: what is filtered out, set aside or dropped, and what kind each of the rest is.
+
+use std::sync::Arc;
+
+use alluvium_api::Result;
+use alluvium_api::rows::{self, Pairing};
+use alluvium_cdc::{KIND, Kind, Truncate};
+use alluvium_lake::Change;
+use alluvium_lake::checkpoint::State;
+use alluvium_pipeline::syntax::{ApplyChanges, Expr};
+use alluvium_sql::{Compiled, RowScope};
+use alluvium_worker::{Completer, FlowJob, Mode, Rules};
+use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, Int8Array, Int64Array, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter, filter_record_batch, nullif};
+use arrow::datatypes::{DataType, SchemaRef};
+
+use super::rescued::Rescued;
+use super::snapshots::Seen;
+use super::target::{self, Target};
+use super::warnings::Warnings;
+
+pub(super) struct Admission {
+    filter: Option<Compiled>,
+    sequence: Compiled,
+    sequence_type: DataType,
+    delete_when: Option<Compiled>,
+    truncate_when: Option<Compiled>,
+    rescued: Option<Rescued>,
+    rules: Rules,
+    has_rules: bool,
+    /// The source's columns that are stored, and for those that are keys their value with one zero and one NaN.
+    selected: Vec<(usize, Option<Compiled>)>,
+    selected_schema: SchemaRef,
+    /// Gives those the table's types and defaults.
+    completer: Completer,
+    events: SchemaRef,
+    /// The kinds of this flow's events.
+    upsert: Kind,
+    delete: Kind,
+    input_rows: u64,
+    next_arrival: i64,
+    /// The latest, of this batch or an earlier one.
+    pub truncate: Option<Truncate>,
+    pub snapshots: Option<Seen>,
+    pub warnings: Warnings,
+}
+
+impl Admission {
+    pub fn new(
+        job: &FlowJob,
+        clauses: &ApplyChanges,
+        target: &Target,
+        source: &SchemaRef,
+        loses_ties: bool,
+    ) -> Result<Self> {
+        let (scope, rules) = (target::scope(job, source), &job.dataset().clauses.expectations);
+        let condition = |expr: &Option<Expr>| expr.as_ref().map(|expr| scope.condition(expr)).transpose();
+        let snapshots = clauses.from_snapshot.then(|| Seen::new(job, clauses, &target.sequence_type)).transpose()?;
+        let sequence = target.sequence.clone().unwrap_or_else(|| super::snapshots::stamp(job));
+        let selected_schema = Arc::new(source.project(&target.selected)?);
+        let truncated = target.declared.state.truncated.as_deref();
+        let ties = Kind::LOSES_TIES.when(loses_ties);
+        Ok(Self {
+            filter: condition(&clauses.filter)?,
+            sequence: scope.compile(&sequence)?,
+            sequence_type: target.sequence_type.clone(),
+            delete_when: condition(&clauses.delete_when)?,
+            truncate_when: condition(&clauses.truncate_when)?,
+            rescued: Rescued::new(clauses, source),
+            rules: Rules::new(job, rules, source, Mode::Append)?,
+            has_rules: !rules.is_empty(),
+            selected: target.selected.iter().map(|index| selection(&scope, target, *index)).collect::<Result<_>>()?,
+            completer: Completer::new(job.env, &target.payload, &State::default(), &selected_schema)?,
+            selected_schema,
+            events: target.events.clone(),
+            upsert: Kind::IGNORES_NULLS.when(clauses.ignore_nulls.is_some()) | ties,
+            delete: Kind::DELETE | ties,
+            input_rows: 0,
+            next_arrival: 0,
+            truncate: truncated.map(|bytes| Truncate::decode(bytes, &target.sequence_type)).transpose()?,
+            snapshots,
+            warnings: Warnings::default(),
+        })
+    }
+
+    /// The latest truncate, if it is in this batch.
+    pub fn new_truncate(&self) -> Option<&Truncate> {
+        self.truncate.as_ref().filter(|truncate| truncate.arrival.is_some())
+    }
+
+    pub async fn admit(&mut self, rows: RecordBatch) -> Result<RecordBatch> {
+        self.input_rows += rows.num_rows() as u64;
+        let mut rows = self.sift(rows).await?;
+        let mut sequences = rows::conform(&self.sequence.evaluate(&rows)?, &self.sequence_type, Pairing::ByPosition)?;
+        if let Some(seen) = &mut self.snapshots {
+            let is_new = seen.observe(&sequences)?;
+            (rows, sequences) = (filter_record_batch(&rows, &is_new)?, filter(&sequences, &is_new)?);
+        }
+        self.warnings.observe_events(&sequences);
+        let (count, first) = (rows.num_rows(), self.next_arrival);
+        self.next_arrival += count as i64;
+
+        let truncates = holds(self.truncate_when.as_ref(), &rows)?;
+        self.truncate = Truncate::latest(self.truncate.take(), &sequences, &truncates, first)?;
+        let deletes = &holds(self.delete_when.as_ref(), &rows)? & &!&truncates;
+        let upserts = self.judge(&rows, !&(&deletes | &truncates)).await?;
+        let kind = |row| match (upserts.value(row), deletes.value(row)) {
+            (true, _) => self.upsert.0,
+            (_, true) => self.delete.0,
+            _ => Kind::TOUCH.0,
+        };
+        let kinds = Arc::new(Int8Array::from_iter_values((0..count).map(kind)));
+        let arrivals = Arc::new(Int64Array::from_iter_values(first..self.next_arrival));
+
+        // A snapshot's row that a rule drops leaves the old row as it is, so its key must not pass for missing.
+        let stays = if self.snapshots.is_some() { BooleanBuffer::new_set(count) } else { &upserts | &deletes };
+        let stays = BooleanArray::new(stays, None);
+        let payload = self.payload(&rows, &BooleanArray::new(!&upserts, None))?;
+        let mut columns = self.completer.complete(&filter_record_batch(&payload, &stays)?)?.columns().to_vec();
+        for column in [sequences, kinds as ArrayRef, arrivals as ArrayRef] {
+            columns.push(filter(&column, &stays)?);
+        }
+        rows::batch(&self.events, columns, stays.true_count())
+    }
+
+    /// Events that only ask for these keys to be looked at again.
+    pub fn touch(&self, keys: &RecordBatch) -> Result<RecordBatch> {
+        let kinds = Arc::new(Int8Array::from_value(Kind::TOUCH.0, keys.num_rows()));
+        rows::conform_batch(&rows::with_column(keys, KIND, kinds)?, &self.events)
+    }
+
+    /// Stages the quarantined rows in `change`, and returns how many rows came in and how many were dropped.
+    pub async fn finish(self, job: &FlowJob, change: &mut Change) -> Result<(u64, u64)> {
+        let dropped = self.rules.dropped + self.warnings.quarantined;
+        self.warnings.report(job);
+        self.rules.finish(change).await?;
+        Ok((self.input_rows, dropped))
+    }
+
+    /// The rows that pass WHERE and can be trusted. One that could not be parsed has nothing for WHERE to judge.
+    async fn sift(&mut self, rows: RecordBatch) -> Result<RecordBatch> {
+        let rows = self.set_aside(rows, false).await?;
+        let rows = match &self.filter {
+            Some(filter) => filter_record_batch(&rows, &filter.test(&rows)?)?,
+            None => rows,
+        };
+        self.set_aside(rows, true).await
+    }
+
+    async fn set_aside(&mut self, rows: RecordBatch, by_columns: bool) -> Result<RecordBatch> {
+        let faults = self.rescued.as_ref().map(|rescued| rescued.faults(&rows, by_columns)).unwrap_or_default();
+        if faults.is_empty() {
+            return Ok(rows);
+        }
+        let mut is_bad = BooleanBufferBuilder::new(rows.num_rows());
+        is_bad.append_n(rows.num_rows(), false);
+        faults.iter().for_each(|(row, _)| is_bad.set_bit(*row, true));
+        let (is_bad, reasons): (_, Vec<_>) =
+            (is_bad.finish(), faults.iter().map(|(_, reason)| vec![*reason]).collect());
+        self.warnings.quarantined += faults.len() as u64;
+        self.rules
+            .quarantine
+            .write(&filter_record_batch(&rows, &BooleanArray::new(is_bad.clone(), None))?, &reasons)
+            .await?;
+        Ok(filter_record_batch(&rows, &BooleanArray::new(!&is_bad, None))?)
+    }
+
+    /// The upserts that the expectations let through.
+    async fn judge(&mut self, rows: &RecordBatch, upserts: BooleanBuffer) -> Result<BooleanBuffer> {
+        if !self.has_rules {
+            return Ok(upserts);
+        }
+        let verdicts = self.rules.judge(&filter_record_batch(rows, &BooleanArray::new(upserts.clone(), None))?).await?;
+        let mut verdicts = verdicts.values().iter();
+        Ok(upserts.iter().map(|is_upsert| is_upsert && verdicts.next() == Some(true)).collect())
+    }
+
+    /// The columns that are stored. A `bare` row keeps only its key, so that no deleted value is remembered.
+    fn payload(&self, rows: &RecordBatch, bare: &BooleanArray) -> Result<RecordBatch> {
+        let has_bare = bare.true_count() > 0;
+        let column = |(index, key): &(usize, Option<Compiled>)| match key {
+            Some(key) => key.evaluate(rows),
+            None if has_bare && *rows.column(*index).data_type() != DataType::Null => {
+                Ok(nullif(rows.column(*index), bare)?)
+            }
+            None => Ok(rows.column(*index).clone()),
+        };
+        rows::batch(&self.selected_schema, self.selected.iter().map(column).collect::<Result<_>>()?, rows.num_rows())
+    }
+}
+
+fn selection(scope: &RowScope, target: &Target, index: usize) -> Result<(usize, Option<Compiled>)> {
+    let key = target.source_keys.contains(&index).then(|| scope.compile(&scope.column(index).normalised()));
+    Ok((index, key.transpose()?))
+}
+
+fn holds(condition: Option<&Compiled>, rows: &RecordBatch) -> Result<BooleanBuffer> {
+    condition
+        .map_or(Ok(BooleanBuffer::new_unset(rows.num_rows())), |condition| Ok(condition.test(rows)?.values().clone()))
+}

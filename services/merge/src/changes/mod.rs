@@ -1,0 +1,144 @@
+//! One batch of APPLY CHANGES.
+//!
+//! The source's rows become events, which are sorted by key, on disk if need be. Then, a chunk of keys at a time, their
+//! stored rows are looked up and the rules of `alluvium_cdc` say what to remove and to add. So memory is bounded, only the
+//! pages that hold the batch's keys are read, and the new files come out sorted by key, ready for the next lookup.
+
+mod admission;
+mod lookup;
+mod rescued;
+mod snapshots;
+mod store;
+mod target;
+mod warnings;
+
+use alluvium_api::flight::Batches;
+use alluvium_api::{Error, Result, rows, v1};
+use alluvium_cdc::{ARRIVAL, Events, Model, SEQUENCE, Truncate};
+use alluvium_lake::checkpoint::FlowState;
+use alluvium_lake::{Isolation, exec};
+use alluvium_pipeline::syntax::ApplyChanges;
+use alluvium_sql::describe_row;
+use alluvium_worker::{FlowJob, Outcome};
+use arrow::array::RecordBatch;
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::SchemaRef;
+use futures::{SinkExt, StreamExt, TryStreamExt};
+
+use self::admission::Admission;
+use self::store::Store;
+use self::target::Target;
+use crate::chunks::Chunks;
+
+pub(crate) async fn apply(
+    job: &FlowJob,
+    clauses: &ApplyChanges,
+    mut after: FlowState,
+    loses_ties: bool,
+    source: SchemaRef,
+    rows: Batches,
+) -> Result<Outcome> {
+    let mut target = Target::new(job, clauses, &source)?;
+    if target.declared.widened {
+        return target.declared.widen(job).await;
+    }
+    let mut admission = Admission::new(job, clauses, &target, &source, loses_ties)?;
+    let mut store = Store::new(job, &target)?;
+    let sorted = sort_events(job, &target, &mut admission, &store, rows).await?;
+
+    let mut model = target.model.clone();
+    if let Some(truncate) = admission.new_truncate() {
+        model.truncated = Some(truncate.sequence.clone());
+        target.declared.state.truncated = Some(truncate.encode()?);
+    }
+    model.snapshots = admission.snapshots.take().map(|seen| seen.finish(job, &mut after)).transpose()?;
+    let mut chunks = Chunks::new(job, target.events.clone(), without_truncated(sorted, admission.truncate.clone()));
+    while let Some(rows) = whole_keys(job, &model, &mut chunks).await? {
+        if let Some(row) = store.apply(&model, &Events::new(&model, rows.clone())?, &mut admission.warnings).await? {
+            return Err(snapshots::duplicate(&describe_key(&model, &rows, row)?, &rows, row, clauses));
+        }
+    }
+
+    let mut written = alluvium_lake::Change::default();
+    target.declared.state.files = store.finish(&mut written).await?;
+    let mut change = target.declared.change(job, "MERGE", Isolation::Table);
+    (change.added, change.kept, change.removed, change.feed) =
+        (written.added, written.kept, written.removed, written.feed);
+    change.flow = Some((job.flow().name.clone(), after));
+    let (input_rows, dropped_rows) = admission.finish(job, &mut change).await?;
+    let report = v1::Report { strategy: "merge".to_owned(), input_rows, dropped_rows, ..Default::default() };
+    Ok(job.outcome(Some(change), report))
+}
+
+/// The batch's events by key, sequence and arrival. All the rows have been admitted when this returns.
+async fn sort_events(
+    job: &FlowJob,
+    target: &Target,
+    admission: &mut Admission,
+    store: &Store,
+    rows: Batches,
+) -> Result<Batches> {
+    let (mut sender, events) = futures::channel::mpsc::channel(1);
+    let keys = target.model.keys.iter().map(|key| target.events.field(*key).name().clone());
+    let order: Vec<_> = keys.chain([SEQUENCE, ARRIVAL].map(str::to_owned)).collect();
+    let context = job.worker.resources.engine.session(1, 0).context();
+    let mut sorted = exec::run_ahead(exec::sort(target.events.clone(), events.map(Ok).boxed(), &order, context)?, 2);
+
+    let admit = async move {
+        // If the sort has failed, its own error is the one to report.
+        let mut rows = exec::run_ahead(rows, 2);
+        while let Some(batch) = rows.try_next().await? {
+            if sender.send(admission.admit(batch).await?).await.is_err() {
+                return Ok(());
+            }
+        }
+        // A truncate or a snapshot also affects keys that the batch does not name.
+        let mut touched = match (admission.new_truncate(), &admission.snapshots) {
+            (Some(truncate), _) => store.index.discarded_by(truncate.clone()),
+            (_, Some(seen)) if seen.has_news() => store.index.current(),
+            _ => return Ok(()),
+        };
+        while let Some(keys) = touched.try_next().await? {
+            if sender.send(admission.touch(&keys)?).await.is_err() {
+                break;
+            }
+        }
+        Ok::<_, Error>(())
+    };
+    let ((), first) = tokio::try_join!(admit, sorted.try_next())?;
+    Ok(futures::stream::iter(first.map(Ok)).chain(sorted).boxed())
+}
+
+fn without_truncated(events: Batches, truncate: Option<Truncate>) -> Batches {
+    let Some(truncate) = truncate else { return events };
+    events
+        .map(move |events| events.and_then(|events| Ok(filter_record_batch(&events, &truncate.spares(&events)?)?)))
+        .boxed()
+}
+
+/// The next chunk, cut so that no key has events both in it and after it.
+async fn whole_keys(job: &FlowJob, model: &Model, chunks: &mut Chunks) -> Result<Option<RecordBatch>> {
+    while let Some(rows) = chunks.next().await? {
+        if chunks.is_done {
+            return Ok(Some(rows));
+        }
+        let cut = alluvium_cdc::last_key_start(&model.key_columns(&rows))?;
+        if cut > 0 {
+            chunks.put_back(rows.slice(cut, rows.num_rows() - cut));
+            return Ok(Some(rows.slice(0, cut)));
+        }
+        let rows = Events::new(model, rows)?.trimmed(model);
+        if rows::size_of(&rows) > job.worker.resources.buffer_bytes {
+            let key = describe_key(model, &rows, 0)?;
+            let error = Error::failed(format!("the key {key} has more events in one batch than fit in memory"));
+            return Err(error
+                .with_help("raise --memory, or make batches smaller with maxFilesPerTrigger or maxBytesPerTrigger"));
+        }
+        chunks.put_back(rows);
+    }
+    Ok(None)
+}
+
+fn describe_key(model: &Model, events: &RecordBatch, row: usize) -> Result<String> {
+    Ok(describe_row(&events.project(&model.keys)?, row))
+}

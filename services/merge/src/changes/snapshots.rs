@@ -1,0 +1,122 @@
+//! Snapshots as a source: which versions a batch holds, and which of them are new.
+//!
+//! The flow's checkpoint lists the versions that were seen, oldest first, each with its number of rows.
+
+use std::collections::HashMap;
+
+use alluvium_api::{Error, Result, rows};
+use alluvium_cdc::{SEQUENCE, Snapshots};
+use alluvium_lake::checkpoint::FlowState;
+use alluvium_pipeline::syntax::ApplyChanges;
+use alluvium_sql::Value;
+use alluvium_worker::FlowJob;
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, StringArray, make_comparator,
+};
+use arrow::compute::{CastOptions, SortOptions, cast, cast_with_options, partition, sort};
+use arrow::datatypes::DataType;
+use arrow::util::display::array_value_to_string;
+use datafusion::common::ScalarValue;
+
+/// Beyond this, VERSION BY has surely been given a column of the rows and not of the snapshot.
+const MAX_VERSIONS: usize = 100_000;
+
+pub(super) struct Seen {
+    data_type: DataType,
+    /// The last version that was applied.
+    last: Option<ArrayRef>,
+    /// The rows of each version in this batch, and whether it is new.
+    versions: HashMap<String, (u64, bool)>,
+}
+
+/// The version of a snapshot that has none of its own. It grows even if the clock is set back.
+pub(super) fn stamp(job: &FlowJob) -> Value {
+    let last = job.before.snapshots.last().and_then(|(text, _)| chrono::DateTime::parse_from_rfc3339(text).ok());
+    let micros = last.map_or(job.env.now, |last| job.env.now.max(last.timestamp_micros() + 1));
+    Value::literal(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())))
+}
+
+impl Seen {
+    pub fn new(job: &FlowJob, clauses: &ApplyChanges, data_type: &DataType) -> Result<Self> {
+        if let Some(name) = clauses.version_by.as_ref().filter(|_| data_type.is_nested() || data_type.is_binary()) {
+            return Err(name.span.error("a version must be a number, a date, a timestamp or a string"));
+        }
+        let last = job.before.snapshots.last().map(|(text, _)| parse([text], data_type)).transpose()?;
+        let mut seen = Self { data_type: data_type.clone(), last, versions: HashMap::new() };
+        if clauses.version_by.is_none() {
+            // It is a snapshot even if it has no rows.
+            stamp(job).constant()?.iter().try_for_each(|stamp| seen.observe(stamp).map(drop))?;
+        }
+        Ok(seen)
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.versions.values().any(|(_, is_new)| *is_new)
+    }
+
+    /// Counts some rows by their version, and returns which belong to a new one.
+    pub fn observe(&mut self, versions: &ArrayRef) -> Result<BooleanArray> {
+        if versions.null_count() > 0 {
+            let error = Error::failed("a row of the snapshot has NULL for its version");
+            return Err(error.with_help("correct the data, or leave such rows out with WHERE"));
+        }
+        let to_last =
+            self.last.as_ref().map(|last| make_comparator(versions, last, SortOptions::default())).transpose()?;
+        let mut news = BooleanBufferBuilder::new(versions.len());
+        for run in partition(std::slice::from_ref(versions))?.ranges() {
+            let is_new = to_last.as_ref().is_none_or(|order| order(run.start, 0).is_gt());
+            let text = cast(&versions.slice(run.start, 1), &DataType::Utf8)?.as_string::<i32>().value(0).to_owned();
+            self.versions.entry(text).or_insert((0, is_new)).0 += run.len() as u64;
+            news.append_n(run.len(), is_new);
+        }
+        if self.versions.len() > MAX_VERSIONS {
+            let error = Error::failed(format!("the source has more than {MAX_VERSIONS} versions"));
+            return Err(error.with_help("VERSION BY needs a column that is the same for all the rows of a snapshot"));
+        }
+        Ok(BooleanArray::new(news.finish(), None))
+    }
+
+    /// Checks the versions that were applied before, and records the others in `after`.
+    pub fn finish(self, job: &FlowJob, after: &mut FlowState) -> Result<Snapshots> {
+        let known: HashMap<_, _> =
+            job.before.snapshots.iter().map(|(text, rows)| (text, rows.parse().unwrap_or(u64::MAX))).collect();
+        for (text, (rows, _)) in self.versions.iter().filter(|(_, (_, is_new))| !is_new) {
+            match known.get(text) {
+                Some(applied) if rows > applied => return Err(has_grown(text, *applied, *rows)),
+                Some(_) => {}
+                None => job.notes.warn(format!("the snapshot {text} is not applied, because a newer one already was")),
+            }
+        }
+        let new = self.versions.iter().filter(|(_, (_, is_new))| *is_new).map(|(text, _)| text);
+        let versions = sort(&parse(new, &self.data_type)?, None)?;
+        let texts = cast(&versions, &DataType::Utf8)?;
+        let counted = |text: &str| (text.to_owned(), self.versions.get(text).map_or(0, |(rows, _)| *rows).to_string());
+
+        // A version that has left the source is forgotten, unless it is still the last.
+        let last = after.snapshots.last().filter(|_| versions.is_empty()).map(|(text, _)| text.clone());
+        after.snapshots.retain(|(text, _)| self.versions.contains_key(text) || last.as_ref() == Some(text));
+        after.snapshots.extend(texts.as_string::<i32>().iter().flatten().map(counted));
+        Ok(Snapshots { versions, shared: job.dataset().flows.len() > 1 })
+    }
+}
+
+fn parse<'a>(texts: impl IntoIterator<Item = &'a String>, data_type: &DataType) -> Result<ArrayRef> {
+    let texts: StringArray = texts.into_iter().map(Some).collect();
+    Ok(cast_with_options(&texts, data_type, &CastOptions { safe: false, ..Default::default() })?)
+}
+
+fn has_grown(version: &str, applied: u64, rows: u64) -> Error {
+    let message = format!(
+        "the snapshot {version} has grown from {applied} rows to {rows} since it was applied, so its deletes were wrong"
+    );
+    Error::failed(message).with_help(
+        "rebuild the table with --full-refresh; requireMarker => '_SUCCESS' hides a folder until it is complete",
+    )
+}
+
+pub(super) fn duplicate(key: &str, events: &RecordBatch, row: usize, clauses: &ApplyChanges) -> Error {
+    let version = rows::column(events, SEQUENCE).ok().and_then(|versions| array_value_to_string(versions, row).ok());
+    let version = version.filter(|_| clauses.version_by.is_some()).map(|text| format!(" {text}")).unwrap_or_default();
+    Error::failed(format!("the snapshot{version} has the duplicate key {key}"))
+        .with_help("nothing was committed; correct the data, or add columns to KEYS")
+}

@@ -1,0 +1,61 @@
+//! Rewriting files without changing the table: its rows, their order of arrival and its hidden state all stay.
+
+use alluvium_api::{Result, rows, v1};
+use alluvium_lake::compaction::{self, Group, Plan};
+use alluvium_lake::{Change, DataFile, Isolation, Layout, Part, Reader, Snapshot, Writer, exec};
+use alluvium_worker::{Job, Outcome};
+use futures::TryStreamExt;
+
+/// One round of automatic compaction.
+pub(crate) async fn upkeep(job: &Job) -> Result<Outcome> {
+    let Some(snapshot) = &job.snapshot else { return Ok(job.nothing()) };
+    let plan = compaction::plan(snapshot, &job.checkpoint);
+    if plan.is_empty() {
+        return Ok(job.nothing());
+    }
+    let order = if job.checkpoint.state.keys.is_empty() { snapshot.shape.clustering() } else { Vec::new() };
+    Ok(job.outcome(Some(compact(job, snapshot, plan, &order).await?), v1::Report::default()))
+}
+
+/// Rewrites each group's live rows. They are sorted by `order`, or if that is empty by the table's keys.
+pub async fn compact(job: &Job, snapshot: &Snapshot, plan: Plan, order: &[String]) -> Result<Change> {
+    let (state, reader) = (&job.checkpoint.state, job.reader(&snapshot.shape));
+    let layout = Layout::new(&job.table.root, &snapshot.shape, state, job.worker.resources.buffer_bytes, &job.written)?;
+    let isolation = if plan.state.is_empty() { Isolation::Files } else { Isolation::Table };
+    let mut change = Change::new("OPTIMIZE", isolation);
+    for group in plan.data {
+        change.compacted_into.extend(rewrite(job, &reader, layout.clone().keeping_ordinals(), &group, order).await?);
+        change.compacted.extend(group.iter().map(|file| DataFile::clone(file)));
+    }
+    for group in plan.state {
+        let mut copies = rewrite(job, &reader, layout.clone().of_state(), &group, &[]).await?;
+        // Tombstones expire by the age of their file, which must not start again.
+        let newest = group.iter().filter_map(|file| file.modification_time).max();
+        copies.iter_mut().for_each(|copy| copy.modification_time = newest);
+        let files = &mut change.state.get_or_insert_with(|| state.clone()).files;
+        files.retain(|file| group.iter().all(|old| old.path != file.path));
+        files.append(&mut copies);
+    }
+    Ok(change)
+}
+
+async fn rewrite(job: &Job, reader: &Reader, layout: Layout, group: &Group, order: &[String]) -> Result<Vec<DataFile>> {
+    let (schema, by_key) = (layout.schema(), order.is_empty() && !layout.keys.is_empty());
+    let mut rows = reader.read(group.iter().cloned().map(Part::live).collect(), schema.clone(), Vec::new());
+    if !(by_key && matches!(&group[..], [only] if only.has(DataFile::SORTED))) {
+        let spelt = |name: &String| {
+            rows::position(schema.fields(), name).map_or(name.clone(), |at| schema.field(at).name().clone())
+        };
+        let columns: Vec<_> = if by_key { &layout.keys } else { order }.iter().map(spelt).collect();
+        rows = exec::sort(schema.clone(), rows, &columns, job.worker.resources.engine.session(1, 0).context())?;
+    }
+    let mut writer = Writer::new(layout);
+    while let Some(batch) = rows.try_next().await? {
+        writer.write(&batch).await?;
+    }
+    let mut files = writer.finish().await?;
+    for tag in group.iter().take(1).flat_map(|file| file.class()).chain(by_key.then_some(DataFile::SORTED)) {
+        files.iter_mut().for_each(|file| file.tag(tag));
+    }
+    Ok(files)
+}

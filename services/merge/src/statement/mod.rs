@@ -1,0 +1,173 @@
+//! MERGE, with its full grammar.
+//!
+//! The source is taken a chunk at a time. For each, the target is scanned for the columns of the ON condition alone, and
+//! only the rows that match are then read in full. Every chunk sees the table as it was before the statement.
+
+mod actions;
+mod evolution;
+mod join;
+
+use std::sync::Arc;
+
+use alluvium_api::flight::Batches;
+use alluvium_api::{Error, Result, rows, v1};
+use alluvium_lake::checkpoint::FlowState;
+use alluvium_lake::{Change, DataFile, Editor, Isolation, POSITION, Part, Reader};
+use alluvium_pipeline::syntax::{Matching, Merge, MergeAction};
+use alluvium_sql::Env;
+use alluvium_worker::{Declared, FlowJob, Job, Mode, Outcome, Rules};
+use arrow::array::{AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::compute::{filter_record_batch, take_record_batch};
+use arrow::datatypes::{DataType, Int64Type, SchemaRef};
+use futures::TryStreamExt;
+use roaring::RoaringTreemap;
+
+use self::actions::Actions;
+pub use self::evolution::new_columns;
+use self::join::{Join, Pair};
+use crate::chunks::Chunks;
+
+/// A MERGE with the columns of its source.
+#[derive(Clone, Copy)]
+pub struct Statement<'a> {
+    pub env: Env,
+    pub merge: &'a Merge,
+    /// The name by which the clauses know the source.
+    pub qualifier: &'a [String],
+    pub source: &'a SchemaRef,
+}
+
+pub(crate) async fn run_flow(
+    job: &FlowJob,
+    merge: &Merge,
+    after: FlowState,
+    source: SchemaRef,
+    rows: Batches,
+) -> Result<Outcome> {
+    let statement = Statement { env: job.env, merge, qualifier: crate::source_qualifier(job), source: &source };
+    let declared = Declared::new(job, &*evolution::incoming(job, statement)?, Mode::Append)?;
+    if declared.widened {
+        return declared.widen(job).await;
+    }
+    let mut rules = Rules::new(job, &job.dataset().clauses.expectations, &declared.shape.schema, Mode::Append)?;
+    let (mut change, input_rows) = run(job, statement, declared, rows, Some(&mut rules)).await?;
+    change.isolation = Isolation::Table;
+    change.flow = Some((job.flow().name.clone(), after));
+    let report =
+        v1::Report { strategy: "merge".to_owned(), input_rows, dropped_rows: rules.dropped, ..Default::default() };
+    rules.finish(&mut change).await?;
+    Ok(job.outcome(Some(change), report))
+}
+
+/// Merges `rows` into the job's table, which is to have the shape that is `declared`. Also returns their number.
+/// `rules` judge the rows that would be written, and an update that they drop leaves the old row.
+pub async fn run(
+    job: &Job,
+    statement: Statement<'_>,
+    mut declared: Declared,
+    rows: Batches,
+    rules: Option<&mut Rules>,
+) -> Result<(Change, u64)> {
+    let (reader, layout) = (job.reader(&declared.shape), declared.layout(job)?);
+    let files = job.snapshot.as_ref().map(|snapshot| snapshot.files()).unwrap_or_default();
+    let stored = layout.schema().fields().iter().map(|field| field.as_ref().clone()).collect::<Vec<_>>();
+    let mut merger = Merger {
+        statement,
+        join: Join::new(statement, &declared.shape.schema)?,
+        actions: Actions::new(statement, &declared, layout.schema(), Editor::new(reader.clone(), layout), rules)?,
+        stored: rows::schema(stored.into_iter().chain([rows::field(POSITION, DataType::Int64)])),
+        matched: vec![RoaringTreemap::new(); files.len()],
+        reader,
+        files,
+    };
+    let (mut chunks, mut input_rows) = (Chunks::new(job, statement.source.clone(), rows), 0);
+    while let Some(chunk) = chunks.next().await? {
+        input_rows += chunk.num_rows() as u64;
+        merger.take(&chunk).await?;
+    }
+    merger.sweep().await?;
+
+    declared.state.identities = std::mem::take(&mut merger.actions.identities);
+    let mut change = declared.change(job, "MERGE", Isolation::Rows);
+    merger.actions.editor.finish(&mut change).await?;
+    Ok((change, input_rows))
+}
+
+struct Merger<'a> {
+    statement: Statement<'a>,
+    join: Join,
+    actions: Actions<'a>,
+    reader: Reader,
+    /// The table's columns, the hidden ones and the position.
+    stored: SchemaRef,
+    files: Vec<Arc<DataFile>>,
+    /// For each file, the rows that a source row has matched.
+    matched: Vec<RoaringTreemap>,
+}
+
+impl Merger<'_> {
+    async fn take(&mut self, source: &RecordBatch) -> Result<()> {
+        let mut is_unmatched = vec![true; source.num_rows()];
+        let table = self.join.index(source)?;
+        let parts =
+            self.files.iter().enumerate().map(|(index, file)| Part::live(file.clone()).with(join::FILE, index as u32));
+        let mut batches = self.reader.read(parts.collect(), self.join.scanned.clone(), table.bounds.clone());
+        let (mut pending, mut file, allows_repeats) = (Vec::new(), 0, self.allows_repeats());
+        while let Some(batch) = batches.try_next().await? {
+            let Some(own) = join::file_of(&batch)? else { continue };
+            if own != file || pending.len() >= join::BATCH_PAIRS {
+                self.change_matched(file, std::mem::take(&mut pending), source).await?;
+                file = own;
+            }
+            self.join.probe(&table, source, &batch, |pair| {
+                is_unmatched[pair.source as usize] = false;
+                let is_first = self.matched[file].insert(pair.position);
+                pending.extend(is_first.then_some(pair));
+                if is_first || allows_repeats { Ok(()) } else { Err(self.join.second_match(source, pair)) }
+            })?;
+        }
+        self.change_matched(file, pending, source).await?;
+        self.actions.insert(filter_record_batch(source, &BooleanArray::from(is_unmatched))?).await
+    }
+
+    /// Whether the result is the same whichever of several source rows is taken for a target row.
+    fn allows_repeats(&self) -> bool {
+        let mut clauses = self.statement.merge.clauses.iter().filter(|clause| clause.when == Matching::Both);
+        clauses.all(|clause| clause.condition.is_none() && matches!(clause.action, MergeAction::Delete))
+    }
+
+    /// `pairs` are in order of position, and have each once.
+    async fn change_matched(&mut self, file: usize, pairs: Vec<Pair>, source: &RecordBatch) -> Result<()> {
+        if pairs.is_empty() || !self.actions.has(Matching::Both) {
+            return Ok(());
+        }
+        let (file, mut partners) = (&self.files[file], pairs.iter().map(|pair| pair.source));
+        let part = Part::only(file.clone(), pairs.iter().map(|pair| pair.position).collect());
+        let mut batches = self.reader.read(vec![part], self.stored.clone(), Vec::new());
+        while let Some(target) = batches.try_next().await? {
+            let partners = UInt32Array::from_iter_values(partners.by_ref().take(target.num_rows()));
+            self.actions.change(file, target, Some(take_record_batch(source, &partners)?)).await?;
+        }
+        match partners.next() {
+            Some(_) => Err(Error::internal(format!("{} lacks a row that was found in it", file.path))),
+            None => Ok(()),
+        }
+    }
+
+    /// WHEN NOT MATCHED BY SOURCE.
+    async fn sweep(&mut self) -> Result<()> {
+        let has_clauses = self.actions.has(Matching::TargetOnly);
+        for (file, matched) in self.files.iter().zip(&self.matched) {
+            if !has_clauses || file.live_rows() == Some(matched.len()) {
+                continue;
+            }
+            let mut batches = self.reader.read(vec![Part::live(file.clone())], self.stored.clone(), Vec::new());
+            while let Some(target) = batches.try_next().await? {
+                let positions = rows::column(&target, POSITION)?.as_primitive::<Int64Type>();
+                let is_alone = BooleanArray::from_unary(positions, |position| !matched.contains(position as u64));
+                self.actions.change(file, filter_record_batch(&target, &is_alone)?, None).await?;
+            }
+        }
+        Ok(())
+    }
+}
