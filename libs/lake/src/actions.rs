@@ -194,6 +194,10 @@ impl DataFile {
         self.tags.insert(ORDINALS.to_owned(), Some(format!("{first},{last}{base}")));
     }
 
+    pub fn forget_ordinals(&mut self) {
+        self.tags.remove(ORDINALS);
+    }
+
     /// The rows in the Parquet file, deleted ones included, if the log says.
     pub fn physical_rows(&self) -> Option<u64> {
         let (_, after) = self.stats.as_ref()?.split_once("\"numRecords\"")?;

@@ -14,6 +14,7 @@ mod editor;
 pub mod exec;
 mod lake;
 mod location;
+mod ownership;
 pub mod parquet_file;
 mod protocol;
 mod prune;

@@ -1,0 +1,147 @@
+//! Turning proposals into Delta commits. A batch's rows and its checkpoint are one put-if-absent.
+
+mod actions;
+mod verdict;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, v1};
+use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
+use alluvium_lake::{Change, Commit, Lake, Outcome, Snapshot, Table, Txn, Version};
+use alluvium_pipeline::TableName;
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
+
+use self::verdict::{Head, Verdict};
+
+/// How often another writer may take the version that we wanted before the proposal is given back.
+const RACES: usize = 20;
+const DEFAULT_CHECKPOINT_INTERVAL: u64 = 50;
+/// In a quarantine table's log, the id of the last staged change that was published.
+const PUBLISHED: &str = "alluvium.staged";
+
+#[derive(Clone)]
+pub(crate) enum Author<'a> {
+    Statement,
+    Upkeep,
+    Flow { pipeline: &'a str, is_view: bool, batch: BatchRecord, pins: &'a BTreeMap<String, Version> },
+    /// The end of a full refresh, which brings the checkpoint that it built.
+    Rebuild(Checkpoint),
+}
+
+pub(crate) struct Committer {
+    lake: Lake,
+    /// Keeps this process from racing itself. Other processes are kept out by the store.
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    /// For each table, how many commits this process has made to it.
+    counts: watch::Sender<HashMap<String, u64>>,
+    background: TaskTracker,
+}
+
+impl Committer {
+    pub fn new(lake: Lake) -> Self {
+        Self { lake, turns: Mutex::default(), counts: watch::Sender::default(), background: TaskTracker::new() }
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<HashMap<String, u64>> {
+        self.counts.subscribe()
+    }
+
+    pub async fn close(&self) {
+        self.background.close();
+        self.background.wait().await;
+    }
+
+    /// Returns the version that holds the change, which may have been committed by an earlier call.
+    #[tracing::instrument(skip_all, fields(table = target.table))]
+    pub async fn commit(&self, target: &v1::Target, proposal: &v1::Proposal, author: Author<'_>) -> Result<Version> {
+        let change: Change = serde_json::from_str(&proposal.change).map_err(|error| Error::invalid(format!("the proposal cannot be read: {error}")))?;
+        let turn = self.turns.lock().entry(target.table.clone()).or_default().clone();
+        let _turn = turn.lock().await;
+        let table = self.open(&target.table, target.rebuild)?;
+        for _ in 0..RACES {
+            let head = head(&table, proposal).await?;
+            if let Verdict::AlreadyIn(version) = verdict::judge(proposal, &change, &head)? {
+                return Ok(version);
+            }
+            if head.snapshot.is_none() && target.rebuild.is_none() {
+                self.lake.check_room_for(&TableName::parse(&target.table)?).await?;
+            }
+            self.publish(target, &head.checkpoint).await?;
+            let start = match change.rewind {
+                Some(id) => table.read_checkpoint(id).await?,
+                None => head.checkpoint.clone(),
+            };
+            let mut change = change.clone();
+            let checkpoint = actions::next_checkpoint(&table.name, &head, &start, &mut change, &author)?;
+            let txn = table.write_checkpoint(checkpoint.clone()).await?;
+            if let Some(version) = self.append(&table, head.snapshot.as_deref(), change, txn, &author).await? {
+                // Should this fail, the rows stay staged, and no other commit is made until they are published.
+                self.publish(target, &checkpoint).await?;
+                return Ok(version);
+            }
+        }
+        Err(Error::conflict(format!("other writers keep committing to `{}`", table.name)))
+    }
+
+    /// Moves a checkpoint's staged rows to the quarantine table, unless that has been done.
+    pub async fn publish(&self, target: &v1::Target, checkpoint: &Checkpoint) -> Result<()> {
+        let Some(staged) = &checkpoint.staged else { return Ok(()) };
+        let table = self.open(TableName::parse(&target.table)?.quarantine().as_str(), target.rebuild)?;
+        for _ in 0..RACES {
+            let (head, mut change) = (table.latest().await?, Change::clone(staged));
+            let is_dropped = head.is_none() && change.metadata.is_none();
+            if is_dropped || head.as_ref().and_then(|head| head.transaction(PUBLISHED)) == Some(change.id) {
+                return Ok(());
+            }
+            // These rows have no order of arrival, and the table has no checkpoint to count one in.
+            change.added.iter_mut().for_each(alluvium_lake::DataFile::forget_ordinals);
+            let txn = Txn { app_id: PUBLISHED.to_owned(), version: change.id };
+            if self.append(&table, head.as_deref(), change, txn, &Author::Upkeep).await?.is_some() {
+                return Ok(());
+            }
+        }
+        Err(Error::conflict(format!("other writers keep committing to `{}`", table.name)))
+    }
+
+    fn open(&self, name: &str, rebuild: Option<i64>) -> Result<Arc<Table>> {
+        let name = TableName::parse(name)?;
+        rebuild.map_or_else(|| self.lake.table(&name), |generation| self.lake.rebuild(&name, generation))
+    }
+
+    /// `None` if another writer took the version.
+    async fn append(&self, table: &Arc<Table>, head: Option<&Snapshot>, change: Change, txn: Txn, author: &Author<'_>) -> Result<Option<Version>> {
+        let version = head.map_or(0, |head| head.version + 1);
+        if table.commit(version, &actions::of(head, change, txn, author)?).await? == Outcome::Lost {
+            return Ok(None);
+        }
+        self.counts.send_modify(|counts| *counts.entry(table.name.clone()).or_default() += 1);
+        let interval = head.and_then(|head| head.shape.properties().count("delta.checkpointInterval"));
+        if version > 0 && (version as u64).is_multiple_of(interval.unwrap_or(DEFAULT_CHECKPOINT_INTERVAL).max(1)) {
+            let table = table.clone();
+            self.background.spawn(async move {
+                if let Err(error) = table.write_log_checkpoint(version).await {
+                    tracing::warn!("cannot write a log checkpoint of `{}`: {error}", table.name);
+                }
+            });
+        }
+        Ok(Some(version))
+    }
+}
+
+async fn head(table: &Table, proposal: &v1::Proposal) -> Result<Head> {
+    let snapshot = table.latest().await?;
+    let checkpoint = table.checkpoint(snapshot.as_deref()).await?;
+    let unseen = proposal.base_version.map_or(0, |base| base + 1)..snapshot.as_ref().map_or(0, |head| head.version + 1);
+    // Only the first commit can be that of a proposal to create the table.
+    let unseen = unseen.take(if proposal.base_version.is_some() { usize::MAX } else { 1 });
+    let since: Vec<Commit> = futures::stream::iter(unseen).map(|version| table.read_commit(version)).buffered(16).try_collect().await?;
+    let mut state_has_moved = false;
+    if let Some(base) = proposal.base_version.filter(|_| since.iter().any(|commit| commit.checkpoint.is_some())) {
+        state_has_moved = table.checkpoint(Some(&*table.at(base).await?)).await?.state != checkpoint.state;
+    }
+    Ok(Head { snapshot, checkpoint, since, state_has_moved })
+}

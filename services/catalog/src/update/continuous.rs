@@ -1,0 +1,128 @@
+//! Continuous mode. Each group of tables that must move in step runs waves of its own, woken by commits and by new input.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use alluvium_api::Result;
+use alluvium_api::v1::{Role, TaskKind};
+use alluvium_pipeline::TableRef;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::Run;
+use super::rebuild::Rebuilds;
+use super::wave::{FlowId, Pins, Wave};
+
+/// How often to look for commits that did not go through this catalog: to other engines' tables, and to our own.
+const POLL_OTHERS: Duration = Duration::from_secs(1);
+const POLL_OWN: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(run: &Run) {
+    let mut groups = JoinSet::new();
+    for members in run.update.deployed.pipeline.lockstep_groups() {
+        let tables = &members.into_iter().collect() & &run.update.selection.tables;
+        let (seen, stirred, watched, watches, not_before) = Default::default();
+        groups.spawn(Group { run: run.clone(), tables, seen, stirred, watched, watches, not_before }.keep_going());
+    }
+    groups.join_all().await;
+}
+
+struct Group {
+    run: Run,
+    /// Those that have not failed.
+    tables: BTreeSet<usize>,
+    /// The input versions that each flow last ran on.
+    seen: BTreeMap<FlowId, Pins>,
+    /// Flows that have input waiting, whatever those versions say.
+    stirred: BTreeSet<FlowId>,
+    watched: BTreeSet<FlowId>,
+    watches: JoinSet<(FlowId, Result<()>)>,
+    /// For tables with a trigger interval.
+    not_before: BTreeMap<usize, Instant>,
+}
+
+impl Group {
+    async fn keep_going(mut self) {
+        let (run, no_rebuilds) = (self.run.clone(), Rebuilds::default());
+        let mut commits = run.catalog.committer.subscribe();
+        for index in self.tables.clone() {
+            self.pace(index);
+        }
+        while !self.tables.is_empty() && !run.update.stopping.is_cancelled() {
+            let inputs = self.inputs();
+            let count = |counts: &std::collections::HashMap<String, u64>| inputs.iter().filter_map(|name| counts.get(&name.to_string())).sum::<u64>();
+            let counted = count(&commits.borrow_and_update());
+            let is_due = |flow: FlowId, pins: &Pins| self.stirred.contains(&flow) || self.seen.get(&flow) != Some(pins);
+            for (flow, ran) in Wave::new(&run, &no_rebuilds).run(&self.ready(), is_due).await {
+                self.seen.insert(flow, ran.pins);
+                if ran.more { self.stirred.insert(flow) } else { self.stirred.remove(&flow) };
+                self.pace(flow.0);
+            }
+            self.tables.retain(|index| !run.update.progress.is_out(*index));
+            self.watch();
+            let upstream: Vec<_> = self.ready().iter().flat_map(|index| run.upstream(*index)).collect();
+            let next_look = self.next_look(&inputs);
+            tokio::select! {
+                () = run.update.stopping.cancelled() => {}
+                () = run.update.progress.any_out(&upstream) => {}
+                () = tokio::time::sleep_until(next_look) => {}
+                () = async { drop(commits.wait_for(|counts| count(counts) != counted).await) } => {}
+                Some(Ok((flow, result))) = self.watches.join_next() => self.stir(flow, result),
+            }
+        }
+    }
+
+    fn inputs(&self) -> BTreeSet<TableRef> {
+        self.tables.iter().flat_map(|index| self.run.table(*index).inputs()).cloned().collect()
+    }
+
+    /// The tables whose interval has passed, as has that of every table before them in the group.
+    fn ready(&self) -> BTreeSet<usize> {
+        let mut ready = BTreeSet::new();
+        for index in &self.tables {
+            let is_held = self.not_before.get(index).is_some_and(|time| *time > Instant::now());
+            if !is_held && (&self.run.upstream(*index) & &self.tables).is_subset(&ready) {
+                ready.insert(*index);
+            }
+        }
+        ready
+    }
+
+    fn pace(&mut self, index: usize) {
+        self.not_before.extend(self.run.table(index).trigger_interval().map(|interval| (index, Instant::now() + interval)));
+    }
+
+    fn next_look(&self, inputs: &BTreeSet<TableRef>) -> Instant {
+        let (now, ready) = (Instant::now(), self.ready());
+        if self.tables.is_empty() || self.stirred.iter().any(|(index, _)| ready.contains(index)) {
+            return now;
+        }
+        let is_own = |name: &TableRef| matches!(name, TableRef::Named(name) if self.run.update.deployed.pipeline.writes(name));
+        let poll = now + if inputs.iter().all(is_own) { POLL_OWN } else { POLL_OTHERS };
+        self.not_before.values().filter(|time| **time > now).fold(poll, |earliest, time| earliest.min(*time))
+    }
+
+    /// Has the ingest service wait for new input on behalf of each flow that has none.
+    fn watch(&mut self) {
+        for (index, number) in self.seen.keys().copied().filter(|(index, _)| self.tables.contains(index)) {
+            let flow = &self.run.table(index).flows[number];
+            if !flow.reads_outside() || flow.once || self.stirred.contains(&(index, number)) || !self.watched.insert((index, number)) {
+                continue;
+            }
+            let (run, name) = (self.run.clone(), flow.name.clone());
+            self.watches.spawn(async move {
+                let wait = || async { run.hand_out(Role::Ingest, run.task(TaskKind::Watch, &name, run.standing(index, None).await?.target)).await };
+                ((index, number), run.retrying(index, wait).await.map(drop))
+            });
+        }
+    }
+
+    fn stir(&mut self, flow: FlowId, result: Result<()>) {
+        self.watched.remove(&flow);
+        match result {
+            Ok(()) => drop(self.stirred.insert(flow)),
+            Err(_) if self.run.update.stopping.is_cancelled() => {}
+            Err(error) => self.run.fail(flow.0, error),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Running a table's tasks, one at a time: hand one out, commit what comes back, and retry what is worth it.
+
+use std::sync::Arc;
+
+use alluvium_api::v1::{self, Role, TaskKind, Trigger};
+use alluvium_api::{Error, Kind, Result, layers};
+use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
+use alluvium_lake::{Snapshot, compaction};
+use alluvium_pipeline::{Action, Flow};
+use tracing::Instrument;
+
+use super::Run;
+use super::wave::Pins;
+use crate::board::HandedIn;
+use crate::commit::Author;
+use crate::history::Level;
+
+/// The pauses between this many attempts add up to about ten seconds. A continuous update never gives up.
+const ATTEMPTS: u32 = 9;
+/// A conflict means that someone else made progress, so it is tried more often and without waiting long.
+const CONFLICTS: u32 = 50;
+
+pub(super) struct Standing {
+    pub target: v1::Target,
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub checkpoint: Arc<Checkpoint>,
+}
+
+impl Run {
+    /// Runs batches until the flow has no more. Returns whether it stopped short, to give other flows their turn.
+    pub(super) async fn flow(&self, index: usize, flow: &Flow, pins: &Pins, rebuild: Option<i64>) -> Result<bool> {
+        loop {
+            let span = || tracing::info_span!(parent: None, "batch", flow = flow.name);
+            let more = self.retrying(index, || self.batch(index, flow, pins, rebuild).instrument(span())).await?;
+            // A live outside source may never run dry.
+            if !more || (self.is_continuous() && flow.ingests() && rebuild.is_none()) {
+                return Ok(more);
+            }
+            self.upkeep(index, rebuild).await;
+        }
+    }
+
+    async fn batch(&self, index: usize, flow: &Flow, pins: &Pins, rebuild: Option<i64>) -> Result<bool> {
+        let Standing { target, checkpoint, .. } = self.standing(index, rebuild).await?;
+        // Finishes what a crash may have cut short after the table's last commit.
+        self.catalog.committer.publish(&target, &checkpoint).await?;
+        self.record(index, &checkpoint);
+        let role = if flow.ingests() { Role::Ingest } else { Role::Transform };
+        let task = v1::Task { pins: pins.clone(), ..self.task(TaskKind::Batch, &flow.name, target.clone()) };
+        let HandedIn { result, took, reply } = self.hand_out(role, task).await?;
+        let report = result.report.unwrap_or_default();
+        report.warnings.iter().for_each(|warning| self.warn(Some(index), warning));
+        let Some(proposal) = result.proposal else { return Ok(result.more) };
+
+        let (update_id, duration_ms) = (self.update.id.clone(), took.as_millis() as u64);
+        let report = v1::Report { warnings: Vec::new(), ..report };
+        let batch = BatchRecord { update_id, flow: flow.name.clone(), duration_ms, report: report.clone(), ..Default::default() };
+        let author = Author::Flow { pipeline: self.pipeline_name(), is_view: matches!(flow.action, Action::Refresh(_)), batch, pins };
+        self.catalog.committer.commit(&target, &proposal, author).await?;
+        let _ = reply.send(true);
+        if !report.strategy.is_empty() {
+            self.update.progress.add_batch(index, &report, duration_ms);
+        }
+        self.record(index, &self.standing(index, rebuild).await?.checkpoint);
+        Ok(result.more)
+    }
+
+    fn record(&self, index: usize, checkpoint: &Checkpoint) {
+        checkpoint.batch.iter().for_each(|batch| self.catalog.history.batch(self.table(index).name.as_str(), batch));
+    }
+
+    /// Compacts the table if it needs it. A failure here harms nothing, so it is only a warning.
+    pub(super) async fn upkeep(&self, index: usize, rebuild: Option<i64>) {
+        let compact = async {
+            let Standing { target, snapshot, checkpoint } = self.standing(index, rebuild).await?;
+            if !snapshot.is_some_and(|snapshot| compaction::is_due(&snapshot, &checkpoint)) {
+                return Ok(());
+            }
+            let handed_in = self.hand_out(Role::Merge, self.task(TaskKind::Upkeep, "", target.clone())).await?;
+            if let Some(proposal) = handed_in.result.proposal {
+                let version = self.catalog.committer.commit(&target, &proposal, Author::Upkeep).await?;
+                self.event(Level::Info, "upkeep", Some(index), format!("compacted, as version {version}"), serde_json::Value::Null);
+            }
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = compact.await
+            && error.kind != Kind::Conflict
+        {
+            self.warn(Some(index), &format!("compaction failed, and will be tried again: {error}"));
+        }
+    }
+
+    pub(super) async fn standing(&self, index: usize, rebuild: Option<i64>) -> Result<Standing> {
+        let mut target = v1::Target { table: self.table(index).name.to_string(), version: None, rebuild };
+        let (table, _) = self.catalog.lake.target(&target).await?;
+        let snapshot = table.latest().await?;
+        target.version = snapshot.as_ref().map(|snapshot| snapshot.version);
+        Ok(Standing { target, checkpoint: table.checkpoint(snapshot.as_deref()).await?, snapshot })
+    }
+
+    pub(super) fn task(&self, kind: TaskKind, flow: &str, target: v1::Target) -> v1::Task {
+        v1::Task {
+            kind: kind.into(),
+            update_id: self.update.id.clone(),
+            definition_id: self.update.deployed.id.clone(),
+            flow: flow.to_owned(),
+            target: Some(target),
+            unlimited: self.update.request.trigger() == Trigger::Once,
+            continuous: self.is_continuous(),
+            update_start: self.update.started,
+            traceparent: alluvium_telemetry::traceparent().unwrap_or_default(),
+            ..Default::default()
+        }
+    }
+
+    /// A task that failed is an error here.
+    pub(super) async fn hand_out(&self, role: Role, task: v1::Task) -> Result<HandedIn> {
+        let mut handed_in = self.update.stopping.run_until_cancelled(self.catalog.board.run(role, task)).await.ok_or_else(stopped)??;
+        handed_in.result.problem.take().map_or(Ok(handed_in), |problem| Err(problem.into_error()))
+    }
+
+    /// Tries again after passing faults, and never after the user's errors.
+    pub(super) async fn retrying<T, F: Future<Output = Result<T>>>(&self, index: usize, attempt: impl Fn() -> F) -> Result<T> {
+        let (mut faults, mut conflicts) = (0, 0);
+        loop {
+            let error = match attempt().await {
+                Err(error) if error.is_passing() && !self.update.stopping.is_cancelled() => error,
+                result => return result,
+            };
+            let pause = layers::pause_before(if error.kind == Kind::Conflict { conflicts.min(3) } else { faults });
+            *if error.kind == Kind::Conflict { &mut conflicts } else { &mut faults } += 1;
+            if !self.is_continuous() && (faults == ATTEMPTS || conflicts == CONFLICTS) {
+                return Err(error.context(format!("gave up after {} attempts", faults + conflicts)));
+            }
+            if faults == ATTEMPTS {
+                self.warn(Some(index), &format!("still trying: {error}"));
+            }
+            self.event(Level::Warn, "retry", Some(index), error.to_string(), error.kind.as_str_name().into());
+            self.update.stopping.run_until_cancelled(tokio::time::sleep(pause)).await.ok_or_else(stopped)?;
+        }
+    }
+}
+
+fn stopped() -> Error {
+    Error::conflict("the update was stopped")
+}

@@ -1,0 +1,129 @@
+//! What an update has done so far, for those who watch it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use alluvium_api::v1::{self, State, TableProgress};
+use futures::Stream;
+use tokio::sync::watch;
+
+/// The least time between two messages to a watcher.
+const PACE: Duration = Duration::from_millis(100);
+const REMEMBERED_WARNINGS: usize = 1000;
+
+struct Status {
+    id: String,
+    state: State,
+    tables: BTreeMap<usize, TableProgress>,
+    /// The latest warnings, and how many came before them.
+    warnings: VecDeque<String>,
+    forgotten: usize,
+}
+
+pub(crate) struct Progress(watch::Sender<Status>);
+
+impl Progress {
+    pub(super) fn new(id: &str, tables: impl Iterator<Item = (usize, String)>) -> Self {
+        let tables = tables.map(|(index, name)| (index, TableProgress { name, state: State::Queued.into(), ..Default::default() })).collect();
+        Self(watch::Sender::new(Status { id: id.to_owned(), state: State::Running, tables, warnings: VecDeque::new(), forgotten: 0 }))
+    }
+
+    pub fn state(&self) -> State {
+        self.0.borrow().state
+    }
+
+    pub(super) fn state_of(&self, table: usize) -> State {
+        self.0.borrow().tables.get(&table).map_or(State::Done, TableProgress::state)
+    }
+
+    /// Whether the table has failed, or was given up for one that has.
+    pub(super) fn is_out(&self, table: usize) -> bool {
+        matches!(self.state_of(table), State::Failed | State::Skipped)
+    }
+
+    pub(super) fn has_passing_failure(&self, table: usize) -> bool {
+        self.0.borrow().tables.get(&table).and_then(|table| table.problem.clone()).is_some_and(|problem| problem.into_error().is_passing())
+    }
+
+    pub(super) fn change(&self, table: usize, change: impl FnOnce(&mut TableProgress)) {
+        self.0.send_modify(|status| status.tables.get_mut(&table).map(change).unwrap_or_default());
+    }
+
+    pub(super) fn set(&self, table: usize, state: State) {
+        self.change(table, |progress| progress.set_state(state));
+    }
+
+    pub(super) fn add_batch(&self, table: usize, report: &v1::Report, duration_ms: u64) {
+        self.change(table, |progress| {
+            progress.batches += 1;
+            progress.input_rows += report.input_rows;
+            progress.output_rows += report.output_rows;
+            progress.deleted_rows += report.deleted_rows;
+            progress.dropped_rows += report.dropped_rows;
+            progress.duration_ms += duration_ms;
+            (progress.strategy, progress.reason, progress.backlog) = (report.strategy.clone(), report.reason.clone(), report.backlog);
+        });
+    }
+
+    /// Returns whether the warning is new.
+    pub(super) fn warn(&self, warning: String) -> bool {
+        self.0.send_if_modified(|status| {
+            let is_new = !status.warnings.contains(&warning);
+            status.warnings.extend(is_new.then_some(warning));
+            if status.warnings.len() > REMEMBERED_WARNINGS {
+                status.warnings.pop_front();
+                status.forgotten += 1;
+            }
+            is_new
+        })
+    }
+
+    pub(super) fn verdict(&self, was_stopped: bool) -> State {
+        match self.0.borrow().tables.values().any(|table| table.state() == State::Failed) {
+            true => State::Failed,
+            false if was_stopped => State::Stopped,
+            false => State::Done,
+        }
+    }
+
+    pub(super) fn end(&self, state: State) {
+        self.0.send_modify(|status| {
+            status.state = state;
+            let unfinished = status.tables.values_mut().filter(|table| matches!(table.state(), State::Queued | State::Running));
+            unfinished.for_each(|table| table.set_state(if state == State::Stopped { state } else { State::Skipped }));
+        });
+    }
+
+    pub(super) async fn ended(&self) {
+        let _ = self.0.subscribe().wait_for(|status| status.state != State::Running).await;
+    }
+
+    /// Resolves when one of the tables is out.
+    pub(super) async fn any_out(&self, tables: &[usize]) {
+        let is_out = |table: &TableProgress| matches!(table.state(), State::Failed | State::Skipped);
+        let _ = self.0.subscribe().wait_for(|status| tables.iter().filter_map(|index| status.tables.get(index)).any(is_out)).await;
+    }
+
+    pub fn watch(&self) -> impl Stream<Item = v1::WatchUpdateResponse> + use<> {
+        futures::stream::unfold(Some((self.0.subscribe(), None)), |watcher| async move {
+            let (mut receiver, seen): (watch::Receiver<Status>, Option<usize>) = watcher?;
+            if seen.is_some() {
+                let mut ending = receiver.clone();
+                let _ = tokio::time::timeout(PACE, async { ending.wait_for(|status| status.state != State::Running).await.is_ok() }).await;
+                receiver.changed().await.ok()?;
+            }
+            let (message, seen) = receiver.borrow_and_update().message(seen.unwrap_or(0));
+            let next = (message.state() == State::Running).then_some((receiver, Some(seen)));
+            Some((message, next))
+        })
+    }
+}
+
+impl Status {
+    /// With the warnings after the first `seen`. Also returns how many there are in all.
+    fn message(&self, seen: usize) -> (v1::WatchUpdateResponse, usize) {
+        let warnings = self.warnings.iter().skip(seen.saturating_sub(self.forgotten)).cloned().collect();
+        let tables = self.tables.values().cloned().collect();
+        (v1::WatchUpdateResponse { update_id: self.id.clone(), state: self.state.into(), tables, warnings }, self.forgotten + self.warnings.len())
+    }
+}

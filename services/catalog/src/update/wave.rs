@@ -1,0 +1,108 @@
+//! A wave: some tables brought up to date in the order of the graph, with independent ones in parallel.
+//!
+//! Each input is pinned once in a wave, so all its readers see one version and the branches of a diamond agree.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use alluvium_api::Result;
+use alluvium_api::v1::State;
+use alluvium_lake::Version;
+use alluvium_pipeline::{Flow, TableRef};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use super::Run;
+use super::rebuild::Rebuilds;
+
+/// The version of each of a flow's inputs.
+pub(super) type Pins = BTreeMap<String, Version>;
+
+/// A table's index, and the index of one of its flows.
+pub(super) type FlowId = (usize, usize);
+
+/// What became of a flow in a wave.
+pub(super) struct Ran {
+    pub pins: Pins,
+    /// It has more input waiting.
+    pub more: bool,
+}
+
+pub(super) struct Wave<'a> {
+    run: &'a Run,
+    rebuilds: &'a Rebuilds,
+    pinned: Mutex<HashMap<TableRef, Arc<OnceCell<Option<Version>>>>>,
+    ran: Mutex<BTreeMap<FlowId, Ran>>,
+}
+
+impl<'a> Wave<'a> {
+    pub fn new(run: &'a Run, rebuilds: &'a Rebuilds) -> Self {
+        Self { run, rebuilds, pinned: Mutex::default(), ran: Mutex::default() }
+    }
+
+    /// Runs the flows of `tables` for which `is_due`, given their inputs' versions.
+    pub async fn run(self, tables: &BTreeSet<usize>, is_due: impl Fn(FlowId, &Pins) -> bool + Sync) -> BTreeMap<FlowId, Ran> {
+        let done: BTreeMap<_, _> = tables.iter().map(|index| (*index, CancellationToken::new())).collect();
+        futures::future::join_all(tables.iter().map(|index| self.visit(*index, &done, &is_due))).await;
+        self.ran.into_inner()
+    }
+
+    async fn visit(&self, index: usize, done: &BTreeMap<usize, CancellationToken>, is_due: &(impl Fn(FlowId, &Pins) -> bool + Sync)) {
+        let (progress, upstream) = (&self.run.update.progress, self.run.upstream(index));
+        let finished = done[&index].clone().drop_guard();
+        for input in &upstream {
+            if let Some(input) = done.get(input) {
+                input.cancelled().await;
+            }
+        }
+        if progress.is_out(index) || self.run.update.stopping.is_cancelled() {
+            return;
+        } else if upstream.iter().any(|input| progress.is_out(*input)) {
+            return progress.set(index, State::Skipped);
+        }
+        match self.table(index, is_due).await {
+            Err(_) if self.run.update.stopping.is_cancelled() => {}
+            Err(error) => self.run.fail(index, error),
+            Ok(state) => {
+                progress.set(index, state);
+                // Dependants need not wait for upkeep.
+                drop(finished);
+                self.run.upkeep(index, None).await;
+            }
+        }
+    }
+
+    async fn table(&self, index: usize, is_due: &(impl Fn(FlowId, &Pins) -> bool + Sync)) -> Result<State> {
+        let (declared, rebuild) = (self.run.table(index), self.rebuilds.generation(index));
+        for (number, flow) in declared.flows.iter().enumerate() {
+            let Some(pins) = self.run.retrying(index, || self.pins(flow)).await? else { continue };
+            if is_due((index, number), &pins) {
+                self.run.update.progress.set(index, State::Running);
+                let more = self.run.flow(index, flow, &pins, rebuild).await?;
+                self.ran.lock().insert((index, number), Ran { pins, more });
+            }
+        }
+        if rebuild.is_some() {
+            self.run.retrying(index, || self.rebuilds.finish(self.run, index)).await?;
+        }
+        let table = self.run.catalog.lake.table(&declared.name)?;
+        Ok(if self.run.retrying(index, || table.latest()).await?.is_some() { State::Done } else { State::Waiting })
+    }
+
+    /// `None` while one of the pipeline's own tables that the flow reads has had no batch.
+    async fn pins(&self, flow: &Flow) -> Result<Option<Pins>> {
+        let (lake, mut pins) = (&self.run.catalog.lake, Pins::new());
+        for source in &flow.input.sources {
+            let Some(name) = source.table() else { continue };
+            let cell = self.pinned.lock().entry(name.clone()).or_default().clone();
+            let latest = || async { lake.resolve(name)?.latest().await.map(|snapshot| snapshot.map(|snapshot| snapshot.version)) };
+            match (cell.get_or_try_init(latest).await?, name) {
+                (Some(version), _) => pins.insert(name.to_string(), *version),
+                (None, TableRef::Named(own)) if self.run.update.deployed.pipeline.writes(own) => return Ok(None),
+                (None, _) => return Err(source.span.blame(lake.no_such_table(name, []).await)),
+            };
+        }
+        Ok(Some(pins))
+    }
+}
