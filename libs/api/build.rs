@@ -16,5 +16,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let serde = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]";
         builder = builder.message_attribute(format!(".alluvium.v1.{message}"), serde);
     }
-    Ok(builder.compile_fds(descriptors)?)
+    let mut config = tonic_prost_build::Config::new();
+ config.enable_type_names();
+ Ok(builder.compile_fds_with_config(descriptors, config)?)
 }

@@ -10,6 +10,8 @@ use arrow_flight::{
     Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo, HandshakeRequest, HandshakeResponse,
     PollInfo, PutResult, SchemaResult, Ticket,
 };
+use arrow_flight::sql::Any;
+use prost::Message;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status, Streaming};
@@ -28,6 +30,16 @@ pub fn encode(schema: SchemaRef, descriptor: Option<FlightDescriptor>, rows: Bat
 
 pub fn decode(messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static) -> Batches {
     FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from)).map_err(Error::from).boxed()
+}
+
+/// A ticket that says which of our messages it holds, as those of Flight SQL do.
+pub fn ticket<M: prost::Name>(message: &M) -> Ticket {
+    Ticket::new(Any { type_url: M::type_url(), value: message.encode_to_vec().into() }.encode_to_vec())
+}
+
+/// `None` if the ticket holds something else.
+pub fn from_ticket<M: prost::Name + Default>(ticket: &Ticket) -> Option<M> {
+    M::decode(Any::decode(ticket.ticket.clone()).ok().filter(|any| any.type_url == M::type_url())?.value).ok()
 }
 
 /// The Flight calls that a service answers. The others are refused as unimplemented.

@@ -33,7 +33,7 @@ pub(crate) struct Entry {
     pub content: serde_json::Value,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Database {
     /// `None` for a guest on a storage that no pipeline has run on.
     pool: Option<SqlitePool>,
@@ -44,7 +44,7 @@ impl Database {
     pub async fn open(folder: &Path, is_guest: bool) -> Result<Self> {
         let file = folder.join("catalog.db");
         if is_guest && !file.exists() {
-            return Ok(Self { pool: None, _lock: None });
+            return Ok(Self::default());
         }
         let lock = (!is_guest).then(|| lock(folder)).transpose()?.map(Arc::new);
         let options = SqliteConnectOptions::new().filename(&file).create_if_missing(!is_guest).busy_timeout(Duration::from_secs(10));
@@ -55,7 +55,7 @@ impl Database {
         };
         let pool = SqlitePoolOptions::new().max_connections(1).connect_with(options).await.map_err(unusable)?;
         match sqlx::query_scalar("PRAGMA user_version").fetch_one(&pool).await.map_err(unusable)? {
-            0 if is_guest => return Ok(Self { pool: None, _lock: None }),
+            0 if is_guest => return Ok(Self::default()),
             0 => drop(sqlx::raw_sql(SCHEMA).execute(&pool).await.map_err(unusable)?),
             SCHEMA_VERSION => {}
             newer => {

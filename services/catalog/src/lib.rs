@@ -31,8 +31,8 @@ use crate::update::Update;
 
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// The folder of the SQLite database.
-    pub folder: PathBuf,
+    /// The folder of the SQLite database. Without one, nothing is remembered.
+    pub folder: Option<PathBuf>,
     /// A guest runs beside the storage's own catalog, for statements. It schedules nothing and only reads the database.
     pub is_guest: bool,
     /// How long a worker may be silent before its task goes to another.
@@ -66,7 +66,10 @@ impl std::ops::Deref for Catalog {
 impl Catalog {
     /// Fails if another catalog has the database, or if the store could let two commits overwrite each other.
     pub async fn open(lake: Lake, config: Config) -> Result<Self> {
-        let database = Database::open(&config.folder, config.is_guest).await?;
+        let database = match &config.folder {
+ Some(folder) => Database::open(folder, config.is_guest).await?,
+ None => Database::default(),
+};
         if !config.is_guest && lake.root.on_disk().is_none() {
             lake.root.check_put_if_absent().await?;
         }

@@ -1,0 +1,284 @@
+//! The command line. Scripts rely on these spellings, so they may be added to and never changed.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use alluvium_api::v1::{StartUpdateRequest, Trigger};
+use alluvium_pipeline::options::parse_bytes;
+use clap::builder::FalseyValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::host::Part;
+
+const LEAST_MEMORY: u64 = 16 << 20;
+
+/// Incremental ETL on Delta Lake, in the SQL of Delta Live Tables.
+#[derive(Parser)]
+#[command(name = "alluvium", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a pipeline on what has arrived, then exit
+    Run(Run),
+    /// Check a pipeline, and write nothing
+    Validate(Validate),
+    /// Show which tables a run would create, continue, rebuild or refuse
+    Plan(Plan),
+    /// Run a SQL statement
+    Sql(Sql),
+    /// Start a new project in a folder
+    Init(Init),
+    /// Run services until stopped
+    Serve(Serve),
+    /// Store a pipeline in a running catalog
+    Deploy(Deploy),
+    /// Start an update of a deployed pipeline
+    Start(Start),
+    /// Stop a deployed pipeline's update
+    Stop(Named),
+    /// Show the deployed pipelines, or the tables of one
+    Status(Status),
+    /// Show the events of past updates
+    Events(Report),
+}
+
+/// Where the tables are, and what this process may use.
+#[derive(Args)]
+pub struct Storage {
+    /// The folder or URL of the tables
+    #[arg(long, env = "ALLUVIUM_STORAGE", default_value = "./lake", value_name = "DIR|URL")]
+    pub storage: String,
+    /// The memory to stay within, such as 512MB
+    #[arg(long, env = "ALLUVIUM_MEMORY", default_value = "4GB", value_parser = memory)]
+    pub memory: usize,
+    /// The folder of the catalog's database [default: _catalog in a local storage]
+    #[arg(long, env = "ALLUVIUM_CATALOG_DIR", value_name = "DIR")]
+    pub catalog_dir: Option<PathBuf>,
+    /// Let cloud clients take credentials from this machine's metadata service
+    #[arg(long, env = "ALLUVIUM_INSTANCE_CREDENTIALS", value_parser = FalseyValueParser::new())]
+    pub instance_credentials: bool,
+}
+
+/// The services of this process, or those of a server.
+#[derive(Args)]
+pub struct Target {
+    #[command(flatten)]
+    pub storage: Storage,
+    /// Use a running catalog and its storage
+    #[arg(long, env = "ALLUVIUM_SERVER", value_name = "URL")]
+    pub server: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Server {
+    /// The catalog's address
+    #[arg(long, env = "ALLUVIUM_SERVER", default_value = "http://127.0.0.1:7410", value_name = "URL")]
+    pub server: String,
+}
+
+#[derive(Args, Default)]
+pub struct Context {
+    /// Fill ${KEY} and set configuration. In the variable, one on each line
+    #[arg(long, env = "ALLUVIUM_SET", value_name = "KEY=VALUE", value_parser = pairs)]
+    pub set: Vec<Pairs>,
+    /// Read a path prefix from somewhere else. In the variable, one on each line
+    #[arg(long, env = "ALLUVIUM_MOUNT", value_name = "FROM=TO", value_parser = pairs)]
+    pub mount: Vec<Pairs>,
+}
+
+#[derive(Clone)]
+pub struct Pairs(pub Vec<(String, String)>);
+
+#[derive(Args)]
+pub struct Pipeline {
+    /// A .sql file, a folder of them, or a spark-pipeline.yml
+    pub path: PathBuf,
+    /// The name under which the pipeline owns its tables [default: that of the file, folder or project]
+    #[arg(long, env = "ALLUVIUM_NAME")]
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub context: Context,
+}
+
+#[derive(Args)]
+pub struct Update {
+    /// Go on until stopped
+    #[arg(long, env = "ALLUVIUM_CONTINUOUS", value_parser = FalseyValueParser::new())]
+    pub continuous: bool,
+    /// Take one batch for each flow, and ignore rate limits
+    #[arg(long, env = "ALLUVIUM_ONCE", conflicts_with = "continuous", value_parser = FalseyValueParser::new())]
+    pub once: bool,
+    /// Update only these tables
+    #[arg(long, env = "ALLUVIUM_REFRESH", value_delimiter = ',', value_name = "TABLES")]
+    pub refresh: Vec<String>,
+    /// Rebuild these tables from the start of their sources, with all that depends on them
+    #[arg(long, env = "ALLUVIUM_FULL_REFRESH", value_delimiter = ',', value_name = "TABLES")]
+    pub full_refresh: Vec<String>,
+    /// Rebuild every table that allows it
+    #[arg(long, env = "ALLUVIUM_FULL_REFRESH_ALL", value_parser = FalseyValueParser::new())]
+    pub full_refresh_all: bool,
+    /// Rebuild even where a source no longer holds what was read from it
+    #[arg(long, env = "ALLUVIUM_ALLOW_DATA_LOSS", value_parser = FalseyValueParser::new())]
+    pub allow_data_loss: bool,
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// How to print rows. `json` is one object on each line
+    #[arg(long, env = "ALLUVIUM_FORMAT", default_value = "table")]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub pipeline: Pipeline,
+    #[command(flatten)]
+    pub update: Update,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+pub struct Validate {
+    #[command(flatten)]
+    pub pipeline: Pipeline,
+    /// Check each statement alone, with no data and no parameter values
+    #[arg(long, env = "ALLUVIUM_SYNTAX_ONLY", value_parser = FalseyValueParser::new())]
+    pub syntax_only: bool,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[command(flatten)]
+    pub pipeline: Pipeline,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+pub struct Sql {
+    #[arg(allow_hyphen_values = true)]
+    pub statement: String,
+    #[command(flatten)]
+    pub context: Context,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+pub struct Init {
+    #[arg(default_value = ".")]
+    pub folder: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// The services to run [default: all four]
+    pub services: Vec<Part>,
+    /// The address to listen on
+    #[arg(long, env = "ALLUVIUM_LISTEN", default_value = "127.0.0.1", value_name = "IP")]
+    pub listen: IpAddr,
+    /// The catalog's port. Ingest, transform and merge take the next three. With 0, any free ports
+    #[arg(long, env = "ALLUVIUM_PORT", default_value_t = 7410, value_parser = clap::value_parser!(u16).range(..65533))]
+    pub port: u16,
+    /// The host name under which other services reach this process [default: the address it listens on]
+    #[arg(long, env = "ALLUVIUM_ADVERTISE", value_name = "HOST")]
+    pub advertise: Option<String>,
+    /// Listen beyond loopback, although anyone who can connect can then read and change everything
+    #[arg(long, env = "ALLUVIUM_ALLOW_UNAUTHENTICATED", value_parser = FalseyValueParser::new())]
+    pub allow_unauthenticated: bool,
+    /// How long a worker may be silent before its task goes to another
+    #[arg(long, env = "ALLUVIUM_LEASE_SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    pub lease_seconds: u64,
+    #[command(flatten)]
+    pub server: Server,
+    #[command(flatten)]
+    pub storage: Storage,
+}
+
+#[derive(Args)]
+pub struct Deploy {
+    #[command(flatten)]
+    pub pipeline: Pipeline,
+    #[command(flatten)]
+    pub server: Server,
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// The pipeline's name
+    pub pipeline: String,
+    #[command(flatten)]
+    pub server: Server,
+}
+
+#[derive(Args)]
+pub struct Start {
+    #[command(flatten)]
+    pub named: Named,
+    #[command(flatten)]
+    pub update: Update,
+    /// Follow the update until it ends
+    #[arg(long, env = "ALLUVIUM_WAIT", value_parser = FalseyValueParser::new())]
+    pub wait: bool,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// The pipeline's name
+    pub pipeline: Option<String>,
+    #[command(flatten)]
+    pub server: Server,
+}
+
+#[derive(Args)]
+pub struct Report {
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+impl Update {
+    pub fn request(self, pipeline: String) -> StartUpdateRequest {
+        let Self { continuous, once, refresh, full_refresh, full_refresh_all, allow_data_loss } = self;
+        let trigger = match (continuous, once) {
+            (true, _) => Trigger::Continuous,
+            (_, true) => Trigger::Once,
+            _ => Trigger::AvailableNow,
+        };
+        StartUpdateRequest { pipeline, trigger: trigger.into(), refresh, full_refresh, full_refresh_all, allow_data_loss }
+    }
+}
+
+fn memory(text: &str) -> Result<usize, String> {
+    match parse_bytes("--memory", text).map_err(|error| error.to_string())? {
+        ..LEAST_MEMORY => Err("it must be at least 16MB".to_owned()),
+        bytes => Ok(bytes as usize),
+    }
+}
+
+fn pairs(text: &str) -> Result<Pairs, String> {
+    let pair = |line: &str| line.split_once('=').filter(|(key, _)| !key.trim().is_empty()).map(|(key, value)| (key.trim().to_owned(), value.to_owned()));
+    // Several lines are several pairs only if each is one, so that a value may have line breaks of its own.
+    let all = text.lines().map(pair).collect::<Option<_>>().or_else(|| pair(text).map(|only| vec![only]));
+    all.map(Pairs).ok_or_else(|| "it needs a name, `=` and a value".to_owned())
+}

@@ -1,0 +1,84 @@
+//! Reaching the services: on a server, or started here for the length of one command.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use alluvium_api::flight::{self, Batches};
+use alluvium_api::v1::Role;
+use alluvium_api::{Catalog, Error, Network, Result};
+use alluvium_catalog::Config;
+use alluvium_lake::{CloudSettings, Lake, Stores};
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow_flight::Ticket;
+use futures::StreamExt;
+
+use crate::arguments::{Storage, Target};
+use crate::host::{Host, Listen, Part, Setup};
+
+/// In one process a worker cannot vanish, only be slow.
+const LOCAL_LEASE: Duration = Duration::from_secs(60);
+
+/// What a command's own catalog does with the storage.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    RunsPipelines,
+    RunsStatements,
+    WritesNothing,
+}
+
+pub(super) struct Connection {
+    network: Network,
+    server: String,
+    host: Option<Host>,
+}
+
+impl Connection {
+    pub fn remote(server: &str) -> Self {
+        Self { network: Network::default(), server: server.to_owned(), host: None }
+    }
+
+    pub async fn open(target: &Target, access: Access) -> Result<Self> {
+        if let Some(server) = &target.server {
+            return Ok(Self::remote(server));
+        }
+        let host = Host::start(setup(&target.storage, access)?).await?;
+        Ok(Self { network: host.network.clone(), server: host.server.clone(), host: Some(host) })
+    }
+
+    pub fn catalog(&self) -> Result<Catalog> {
+        self.network.catalog(&self.server)
+    }
+
+    /// The transform service's answer to a ticket.
+    pub async fn rows(&self, ticket: Ticket) -> Result<(SchemaRef, Batches)> {
+        let mut messages = self.network.peer(&self.server, Role::Transform).await?.do_get(ticket).await?.into_inner();
+        let first = messages.message().await?.ok_or_else(|| Error::unavailable("the transform service gave no answer"))?;
+        Ok((Schema::try_from(&first)?.into(), flight::decode(futures::stream::iter([Ok(first)]).chain(messages))))
+    }
+
+    /// Passes `result` on once this process's services have ended.
+    pub async fn close<T>(self, result: T) -> T {
+        if let Some(host) = self.host {
+            host.close().await;
+        }
+        result
+    }
+}
+
+pub(super) fn setup(storage: &Storage, access: Access) -> Result<Setup> {
+    let variables = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let lake = Lake::open(Stores::new(CloudSettings::new(variables, storage.instance_credentials)), &storage.storage)?;
+    let folder = (access != Access::WritesNothing).then(|| storage.catalog_dir.clone().unwrap_or_else(|| default_folder(&lake)));
+    let catalog = Config { folder, is_guest: access != Access::RunsPipelines, lease: LOCAL_LEASE };
+    Ok(Setup { lake, parts: Part::ALL.to_vec(), listen: Listen::Memory, memory: storage.memory, catalog, server: String::new() })
+}
+
+/// SQLite needs a disk, so a storage in the cloud has its database among the user's own files.
+fn default_folder(lake: &Lake) -> PathBuf {
+    if let Some(root) = lake.root.on_disk() {
+        return root.join("_catalog");
+    }
+    let home = || std::env::home_dir().unwrap_or_default().join(".local/state");
+    let name: String = url::form_urlencoded::byte_serialize(lake.root.to_string().as_bytes()).collect();
+    std::env::var_os("XDG_STATE_HOME").map_or_else(home, PathBuf::from).join("alluvium").join(name)
+}

@@ -1,0 +1,42 @@
+//! The commands. Each is a client of the services, whether those run in this process or on a server.
+
+mod connection;
+mod control;
+mod init;
+mod plan;
+mod run;
+mod serve;
+mod sql;
+
+use alluvium_api::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::Exit;
+use crate::arguments::Command;
+
+pub(crate) async fn run(command: Command) -> Result<Exit> {
+    match command {
+        Command::Run(arguments) => run::run(arguments).await,
+        Command::Validate(arguments) => plan::validate(arguments).await,
+        Command::Plan(arguments) => plan::plan(arguments).await,
+        Command::Sql(arguments) => sql::sql(arguments).await,
+        Command::Init(arguments) => init::init(&arguments.folder),
+        Command::Serve(arguments) => serve::serve(arguments).await,
+        Command::Deploy(arguments) => control::deploy(arguments).await,
+        Command::Start(arguments) => control::start(arguments).await,
+        Command::Stop(arguments) => control::stop(arguments).await,
+        Command::Status(arguments) => control::status(arguments).await,
+        Command::Events(arguments) => sql::report(arguments, "SELECT timestamp, level, dataset, event_type, message FROM system.events").await,
+    }
+}
+
+/// Resolves at the next Ctrl-C or SIGTERM. From this call on, neither ends the process by itself.
+fn interruption() -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,124 @@
+//! Reading a pipeline's files into a definition.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use alluvium_api::v1::{Definition, SourceFile};
+use alluvium_api::{Error, Result};
+use alluvium_pipeline::Project;
+use globset::GlobBuilder;
+
+use crate::arguments::{Context, Pipeline};
+use crate::display;
+
+const PROJECT_FILES: [&str; 4] = ["spark-pipeline.yml", "spark-pipeline.yaml", "pipeline.yml", "pipeline.yaml"];
+const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FOLDER_DEPTH: usize = 32;
+
+pub(crate) fn load(pipeline: &Pipeline) -> Result<Definition> {
+    let mut definition = read(&pipeline.path)?;
+    definition.name = pipeline.name.clone().unwrap_or(definition.name);
+    with_context(definition, &pipeline.context)
+}
+
+/// `path` is a .sql file, a folder of them, or a project file.
+pub fn read(path: &Path) -> Result<Definition> {
+    let whole = fs::canonicalize(path).map_err(|error| unreadable(path, &error))?;
+    let is_project = path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml");
+    let project_file = if is_project { Some(path.to_owned()) } else { PROJECT_FILES.iter().map(|name| path.join(name)).find(|file| file.is_file()) };
+    let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+    let base = if path.is_dir() { &whole } else { whole.parent().unwrap_or(&whole) };
+    let (project, mut files) = match &project_file {
+        Some(file) => {
+            let project = Project::parse(&file.display().to_string(), &text(file)?)?;
+            let files = project.includes.iter().map(|include| included(folder, include)).collect::<Result<Vec<_>>>()?;
+            (project, files.concat())
+        }
+        None if path.is_dir() => (Project::default(), below(path, 0)?),
+        None => (Project::default(), vec![path.to_owned()]),
+    };
+    files.sort();
+    files.dedup();
+    let is = |file: &Path, kind: &str| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(kind));
+    for file in files.iter().filter(|file| is(file, "py") || is(file, "ipynb")) {
+        display::warning(&format!("{}: skipped: only SQL files are run", file.display()));
+    }
+    files.retain(|file| is(file, "sql") || (file == path && !is(file, "py") && !is(file, "ipynb")));
+    if files.is_empty() {
+        return Err(Error::invalid(format!("{} has no SQL files", path.display())).with_help("`alluvium init` starts a project"));
+    }
+    let source = |file: &PathBuf| Ok(SourceFile { path: file.display().to_string(), text: text(file)? });
+    let own_name = if path.is_dir() || is_project { base.file_name() } else { path.file_stem() };
+    Ok(Definition {
+        name: project.name.unwrap_or_else(|| own_name.map_or("pipeline".into(), |name| name.to_string_lossy().into_owned())),
+        files: files.iter().map(source).collect::<Result<_>>()?,
+        configuration: project.configuration,
+        mounts: Default::default(),
+        base_path: base.display().to_string(),
+        default_catalog: project.catalog.unwrap_or_default(),
+        default_schema: project.schema.unwrap_or_default(),
+    })
+}
+
+pub(crate) fn with_context(mut definition: Definition, context: &Context) -> Result<Definition> {
+    definition.configuration.extend(context.set.iter().flat_map(|pairs| pairs.0.clone()));
+    for (from, to) in context.mount.iter().flat_map(|pairs| pairs.0.clone()) {
+        let to = if to.contains("://") { to } else { std::path::absolute(if to.is_empty() { "." } else { &to })?.display().to_string() };
+        definition.mounts.insert(from, to);
+    }
+    Ok(definition)
+}
+
+/// The files that one entry of a project's `libraries` names.
+fn included(folder: &Path, include: &str) -> Result<Vec<PathBuf>> {
+    let is_plain = |part: &&str| !part.contains(['*', '?', '[', '{']);
+    let start = folder.join(include.split('/').take_while(is_plain).collect::<Vec<_>>().join("/"));
+    let pattern = include.split('/').skip_while(is_plain).collect::<Vec<_>>().join("/");
+    if pattern.is_empty() && !start.is_dir() {
+        // A notebook is named without its extension.
+        return Ok(vec![if start.exists() { start } else { start.with_added_extension("sql") }]);
+    }
+    let glob = GlobBuilder::new(if pattern.is_empty() { "**" } else { &pattern }).literal_separator(true).build();
+    let matcher = glob.map_err(|error| Error::invalid(format!("`{include}` is not a valid glob: {error}")))?.compile_matcher();
+    Ok(below(&start, 0)?.into_iter().filter(|file| file.strip_prefix(&start).is_ok_and(|rest| matcher.is_match(rest))).collect())
+}
+
+fn below(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    if depth > MAX_FOLDER_DEPTH {
+        return Err(Error::invalid(format!("{} is more than {MAX_FOLDER_DEPTH} folders deep", folder.display())).with_help("is there a loop of links?"));
+    }
+    let mut files = Vec::new();
+    let listed = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    for entry in fs::read_dir(listed).map_err(|error| unreadable(folder, &error))? {
+        let name = entry?.file_name();
+        let path = folder.join(&name);
+        match path.is_dir() {
+            _ if name.as_encoded_bytes().starts_with(b".") => {}
+            true if path.join("_catalog").is_dir() || path.join("_delta_log").is_dir() => {}
+            true => files.extend(below(&path, depth + 1)?),
+            false => files.push(path),
+        }
+    }
+    Ok(files)
+}
+
+/// UTF-8, or UTF-16 with a byte-order mark. Anything else that is not UTF-8 is taken for Windows-1252, with a warning.
+pub(crate) fn text(file: &Path) -> Result<String> {
+    if fs::metadata(file).map_err(|error| unreadable(file, &error))?.len() > MAX_FILE_BYTES {
+        return Err(Error::invalid(format!("{} is larger than 64 MB", file.display())));
+    }
+    let bytes = fs::read(file).map_err(|error| unreadable(file, &error))?;
+    let (mut text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        display::warning(&format!("{}: it is not UTF-8, so it was read as Windows-1252", file.display()));
+        text = encoding_rs::WINDOWS_1252.decode(&bytes).0;
+    }
+    if text.contains('\0') {
+        return Err(Error::invalid(format!("{} is not a text file", file.display())).with_help("save it as UTF-8"));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> Error {
+    Error::invalid(format!("cannot read {}: {error}", path.display()))
+}

@@ -1,0 +1,84 @@
+//! The system tables. History comes from the catalog, and everything else from the lake.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, did_you_mean, rows, v1};
+use alluvium_lake::Lake;
+use alluvium_lake::checkpoint::Position;
+use alluvium_pipeline::syntax::parse_schema;
+use alluvium_worker::Worker;
+use arrow::json::ReaderBuilder;
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::MemTable;
+use futures::TryStreamExt;
+use serde_json::json;
+
+const TABLES: &[(&str, &str)] = &[
+    (
+        "batches",
+        "update_id STRING, dataset STRING, flow STRING, batch BIGINT, strategy STRING, reason STRING, input_rows BIGINT, \
+         output_rows BIGINT, bytes_read BIGINT, bytes_written BIGINT, duration_ms BIGINT, deleted_rows BIGINT, \
+         dropped_rows BIGINT, backlog BIGINT, timestamp TIMESTAMP",
+    ),
+    ("events", "timestamp TIMESTAMP, level STRING, update_id STRING, dataset STRING, event_type STRING, message STRING, details STRING"),
+    (
+        "expectations",
+        "update_id STRING, dataset STRING, name STRING, passed_records BIGINT, failed_records BIGINT, flow STRING, \
+         batch BIGINT, timestamp TIMESTAMP",
+    ),
+    ("files", "dataset STRING, path STRING, size BIGINT, modified TIMESTAMP, state STRING, batch BIGINT, flow STRING"),
+];
+
+pub(crate) async fn table(worker: &Worker, name: &str) -> Result<Arc<dyn TableProvider>> {
+    let Some((_, columns)) = TABLES.iter().find(|(known, _)| *known == name) else {
+        let names: Vec<_> = TABLES.iter().map(|(known, _)| *known).collect();
+        let help = did_you_mean(name, &names).unwrap_or_else(|| format!("the system tables are {}", names.join(", ")));
+        return Err(Error::invalid(format!("there is no table `system.{name}`")).with_help(help));
+    };
+    let lines = match name {
+        "files" => files(&worker.lake).await?,
+        _ => history(worker, name).await?,
+    };
+    let (schema, text) = (rows::schema(parse_schema(columns)?), lines.join("\n"));
+    let batches = ReaderBuilder::new(schema.clone()).build(text.as_bytes())?.collect::<Result<_, _>>()?;
+    Ok(Arc::new(MemTable::try_new(schema, vec![batches])?))
+}
+
+async fn history(worker: &Worker, name: &str) -> Result<Vec<String>> {
+    let pages = worker.network.catalog(&worker.catalog)?.read_history(v1::ReadHistoryRequest { table: name.to_owned() }).await?;
+    Ok(pages.into_inner().map_ok(|page| page.rows).try_concat().await?)
+}
+
+async fn files(lake: &Lake) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for name in lake.names().await? {
+        let table = lake.table(&name)?;
+        let checkpoint = table.checkpoint(table.latest().await?.as_deref()).await?;
+        for (flow, state) in &checkpoint.flows {
+            for (key, position) in &state.sources {
+                let Position::Files(ledger) = position else { continue };
+                let mut entries = Vec::new();
+                for (segment, _) in &ledger.segments {
+                    entries.extend(table.read_ledger_segment(segment).await?);
+                }
+                let newest: BTreeMap<_, _> = entries.iter().chain(&ledger.recent).map(|entry| (&entry.path, entry)).collect();
+                lines.extend(newest.into_values().map(|entry| {
+                    let (path, size, modified) = (full_path(key, &entry.path), entry.size, entry.modified);
+                    json!({"dataset": name, "path": path, "size": size, "modified": modified, "state": entry.state, "batch": entry.batch, "flow": flow}).to_string()
+                }));
+            }
+        }
+    }
+    Ok(lines)
+}
+
+/// A ledger's paths start at the last folder of the source's path that has no wildcard.
+fn full_path(source_key: &str, relative: &str) -> String {
+    let written = source_key.strip_prefix("files ").unwrap_or(source_key);
+    let folders: Vec<_> = written.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
+    match folders.last() {
+        Some(last) if *last == relative || relative.is_empty() => written.to_owned(),
+        _ => folders.into_iter().chain([relative]).collect::<Vec<_>>().join("/"),
+    }
+}
