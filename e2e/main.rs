@@ -1,1 +1,5 @@
+//! End-to-end tests. They drive real `alluvium` processes, and read the tables back with delta-kernel.
 
+mod cases;
+mod core;
+mod harness;

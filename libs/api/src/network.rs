@@ -20,6 +20,7 @@ use tower::util::BoxCloneSyncService;
 
 use crate::v1::catalog_service_client::CatalogServiceClient;
 use crate::v1::scheduler_service_client::SchedulerServiceClient;
+use crate::v1::{self, Role};
 use crate::{Error, Result, layers};
 
 pub type Channel = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tonic::Status>;
@@ -31,6 +32,9 @@ pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 pub(crate) const STREAM_WINDOW: u32 = 4 << 20;
 pub(crate) const CONNECTION_WINDOW: u32 = 1 << 30;
+
+/// A peer may still be starting. The pauses between this many attempts add up to eight seconds.
+const PEER_ATTEMPTS: u32 = 13;
 
 pub enum Listener {
     Memory(mpsc::UnboundedReceiver<DuplexStream>),
@@ -78,6 +82,26 @@ impl Network {
     pub fn flight(&self, address: &str) -> Result<FlightServiceClient<Channel>> {
         let channel = layers::streaming(self.connect(address)?);
         Ok(FlightServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    }
+
+    /// A client for the Flight service of a worker in that role, found through the catalog at `catalog`.
+    pub async fn peer(&self, catalog: &str, role: Role) -> Result<FlightServiceClient<Channel>> {
+        for attempt in 0..PEER_ATTEMPTS {
+            let mut client = self.catalog(catalog)?;
+            let cluster = client.describe_cluster(v1::DescribeClusterRequest {}).await?.into_inner();
+            let address = match role {
+                Role::Ingest => cluster.ingest,
+                Role::Merge => cluster.merge,
+                Role::Transform | Role::Unspecified => cluster.transform,
+            };
+            if !address.is_empty() {
+                return self.flight(&address);
+            }
+            tokio::time::sleep(Duration::from_millis(1 << attempt)).await;
+        }
+        let name = format!("{role:?}").to_lowercase();
+        Err(Error::unavailable(format!("no {name} service has reported to the catalog"))
+            .with_help(format!("start one with `alluvium serve {name}`")))
     }
 
     fn connect(&self, address: &str) -> Result<transport::Channel> {

@@ -8,7 +8,7 @@ use alluvium_lake::{
     CHANGE_TYPE, Commit, DataFile, Diff, Meter, POSITION, Part, Reader, Scan, Snapshot, Table, Version,
 };
 use arrow::array::AsArray;
-use arrow::datatypes::{DataType, Field, Int64Type};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
@@ -19,17 +19,20 @@ const COMMIT_VERSION: &str = "_commit_version";
 const COMMIT_TIMESTAMP: &str = "_commit_timestamp";
 
 /// The table's columns, and the three that describe a change.
-pub fn scan(reader: Reader, parts: Vec<Part>) -> Result<Scan> {
+pub fn schema(table: &Schema) -> Result<SchemaRef> {
     let added =
         [(CHANGE_TYPE, DataType::Utf8), (COMMIT_VERSION, DataType::Int64), (COMMIT_TIMESTAMP, rows::timestamp())];
-    if let Some((name, _)) = added.iter().find(|(name, _)| rows::position(reader.shape.schema.fields(), name).is_some())
+    if let Some((name, _)) = added.iter().find(|(name, _)| rows::position(table.fields(), name).is_some())
     {
         return Err(Error::invalid(format!("a table with a column called `{name}` has no change feed"))
             .with_help("rename the column"));
     }
-    let own = reader.shape.schema.fields().iter().map(|field| field.as_ref().clone());
-    let schema = rows::schema(own.chain(added.map(|(name, data_type)| rows::field(name, data_type))));
-    Ok(Scan { schema, ..Scan::new(reader, parts) })
+    let own = table.fields().iter().map(|field| field.as_ref().clone());
+    Ok(rows::schema(own.chain(added.map(|(name, data_type)| rows::field(name, data_type)))))
+}
+
+pub(crate) fn scan(reader: Reader, parts: Vec<Part>) -> Result<Scan> {
+ Ok(Scan { schema: schema(&reader.shape.schema)?, ..Scan::new(reader, parts) })
 }
 
 /// The changes from version `first` up to the snapshot.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use alluvium_api::flight::Messages;
 use alluvium_api::v1::{self, Role};
-use alluvium_api::{Channel, Error, Network, Result, STACK_BYTES, Scheduler, layers};
+use alluvium_api::{Channel, Network, Result, STACK_BYTES, Scheduler};
 use alluvium_lake::{Lake, exec};
 use alluvium_pipeline::Pipeline;
 use alluvium_sql::Engine;
@@ -17,8 +17,6 @@ use tracing::Instrument;
 use crate::fan_out::Decoded;
 
 const REMEMBERED_PIPELINES: usize = 32;
-/// A peer may still be starting. This many pauses add up to about six seconds.
-const PEER_ATTEMPTS: u32 = 7;
 
 /// The threads and memory that all the workers of a process share.
 #[derive(Clone)]
@@ -87,22 +85,7 @@ impl Worker {
 
     /// A client for the Flight service of a worker in that role.
     pub async fn peer(&self, role: Role) -> Result<FlightServiceClient<Channel>> {
-        for attempt in 0..PEER_ATTEMPTS {
-            let mut catalog = self.network.catalog(&self.catalog)?;
-            let cluster = catalog.describe_cluster(v1::DescribeClusterRequest {}).await?.into_inner();
-            let address = match role {
-                Role::Ingest => cluster.ingest,
-                Role::Merge => cluster.merge,
-                Role::Transform | Role::Unspecified => cluster.transform,
-            };
-            if !address.is_empty() {
-                return self.network.flight(&address);
-            }
-            tokio::time::sleep(layers::pause_before(attempt)).await;
-        }
-        let name = format!("{role:?}").to_lowercase();
-        Err(Error::unavailable(format!("no {name} service has reported to the catalog"))
-            .with_help(format!("start one with `alluvium serve {name}`")))
+        self.network.peer(&self.catalog, role).await
     }
 
     pub(crate) async fn pipeline(&self, definition_id: &str) -> Result<Arc<Pipeline>> {
