@@ -34,14 +34,20 @@ struct Step {
 
 fn content(file: &toml::Value) -> Vec<u8> {
     let field = |name: &str| file.get(name).and_then(toml::Value::as_str);
-    let Some(text) = file.as_str().or(field("text")) else { return base64::prelude::BASE64_STANDARD.decode(field("base64").unwrap()).unwrap() };
+    let Some(text) = file.as_str().or(field("text")) else {
+        return base64::prelude::BASE64_STANDARD.decode(field("base64").unwrap()).unwrap();
+    };
     let little_endian = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     match field("encoding").unwrap_or("utf-8") {
         "utf-8-sig" => format!("\u{feff}{text}").into_bytes(),
         "utf-16" => little_endian(&format!("\u{feff}{text}")),
         "utf-16-le" => little_endian(text),
         "utf-16-be" => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        label => encoding_rs::Encoding::for_label(label.replace("latin-1", "latin1").as_bytes()).unwrap().encode(text).0.into_owned(),
+        label => encoding_rs::Encoding::for_label(label.replace("latin-1", "latin1").as_bytes())
+            .unwrap()
+            .encode(text)
+            .0
+            .into_owned(),
     }
 }
 
@@ -52,12 +58,18 @@ fn pairs(table: &toml::Table) -> impl Iterator<Item = (&str, &str)> {
 fn take(project: &Project, step: &Step) {
     step.sql.iter().for_each(|sql| project.edit(sql));
     for (name, file) in &step.files {
-        project.land_aged(name, content(file), file.get("age_days").map_or(0, |days| days.as_integer().unwrap() as u64));
+        project.land_aged(
+            name,
+            content(file),
+            file.get("age_days").map_or(0, |days| days.as_integer().unwrap() as u64),
+        );
     }
     step.remove.iter().for_each(|name| fs::remove_file(project.path("landing").join(name)).unwrap());
     step.statements.iter().for_each(|statement| drop(project.sql(statement)));
     pairs(&step.refused).for_each(|(statement, pattern)| drop(project.call(&["sql", statement]).failed(pattern)));
-    step.plan.iter().for_each(|pattern| drop(project.start_on_pipeline("plan", &["--format", "csv"]).wait().says(pattern)));
+    step.plan
+        .iter()
+        .for_each(|pattern| drop(project.start_on_pipeline("plan", &["--format", "csv"]).wait().says(pattern)));
     if step.run != Some(false) {
         let finished = project.start(&step.flags.iter().map(String::as_str).collect::<Vec<_>>()).wait();
         match &step.fails {
@@ -75,10 +87,12 @@ fn take(project: &Project, step: &Step) {
 
 /// Each step runs in a thread named after it, so a failure says where it was and the other cases still run.
 fn passes(file: &Path) -> bool {
-    let case: Case = toml::from_str(&fs::read_to_string(file).unwrap()).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+    let case: Case = toml::from_str(&fs::read_to_string(file).unwrap())
+        .unwrap_or_else(|error| panic!("{}: {error}", file.display()));
     let project = Project::new(&case.sql);
     case.step.iter().enumerate().all(|(number, step)| {
-        let thread = std::thread::Builder::new().name(format!("{} step {}", file.file_stem().unwrap().display(), number + 1));
+        let thread =
+            std::thread::Builder::new().name(format!("{} step {}", file.file_stem().unwrap().display(), number + 1));
         std::thread::scope(|scope| thread.spawn_scoped(scope, || take(&project, step)).unwrap().join().is_ok())
     })
 }

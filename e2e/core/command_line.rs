@@ -22,7 +22,8 @@ fn a_project_file_gives_names_configuration_and_files() {
     fs::write(project.path("spark-pipeline.yml"), yaml).unwrap();
     fs::create_dir_all(project.path("sql/gold")).unwrap();
     fs::write(project.path("sql/gold/b.sql"), "CREATE MATERIALIZED VIEW b AS SELECT x * ${m} AS y FROM a").unwrap();
-    let utf16: Vec<_> = "\u{feff}CREATE MATERIALIZED VIEW a\r\nAS SELECT ${n} AS x".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<_> =
+        "\u{feff}CREATE MATERIALIZED VIEW a\r\nAS SELECT ${n} AS x".encode_utf16().flat_map(u16::to_le_bytes).collect();
     fs::write(project.path("sql/a.sql"), utf16).unwrap();
     project.env = vec![("ALLUVIUM_SET".into(), "unused=a,b\nm=21".into()), ("ALLUVIUM_ONCE".into(), "1".into())];
     project.call(&["run", "spark-pipeline.yml"]).succeeded();
@@ -50,7 +51,10 @@ fn bad_usage_exits_with_2() {
     project.start(&["--refresh", "bronz"]).wait().exited(2).says("did you mean `bronze`");
     project.start(&["--once", "--continuous"]).wait().exited(2);
     project.call(&["serve", "--listen", "0.0.0.0"]).exited(2).says("--allow-unauthenticated");
-    project.call(&["sql", &format!("SELECT {}1{}", "(".repeat(20_000), ")".repeat(20_000))]).exited(2).says("nest|deep");
+    project
+        .call(&["sql", &format!("SELECT {}1{}", "(".repeat(20_000), ")".repeat(20_000))])
+        .exited(2)
+        .says("nest|deep");
 }
 
 #[test]
@@ -58,7 +62,10 @@ fn rows_are_printed_in_three_formats() {
     let project = Project::new("");
     let query = r#"SELECT 1.50 AS n, 'a,"b"\n' AS s, '' AS e, NULL AS z, map(1, array(double('NaN'), NULL)) AS m"#;
     let print = |format| project.call(&["sql", query, "--format", format]).succeeded().stdout;
-    assert_eq!(print("json"), "{\"n\":1.50,\"s\":\"a,\\\"b\\\"\\n\",\"e\":\"\",\"z\":null,\"m\":{\"1\":[\"NaN\",null]}}\n");
+    assert_eq!(
+        print("json"),
+        "{\"n\":1.50,\"s\":\"a,\\\"b\\\"\\n\",\"e\":\"\",\"z\":null,\"m\":{\"1\":[\"NaN\",null]}}\n"
+    );
     assert_eq!(print("csv"), "n,s,e,z,m\n1.50,\"a,\"\"b\"\"\n\",\"\",,\"{1 -> [NaN, null]}\"\n");
     assert_eq!(print("table").lines().nth(3), Some(r#"| 1.50 | a,"b"\n |   | NULL | {1 -> [NaN, null]} |"#));
 }

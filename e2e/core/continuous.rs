@@ -36,7 +36,9 @@ fn the_branches_of_a_diamond_always_agree() {
     );
     (0..25).for_each(|id| land_ids(&project, id..id + 1));
     let mut run = project.start(&["--continuous"]);
-    wait_until("gold has caught up", || project.table("gold").numbers("n") == [25] || run.stderr().contains("error") || run.has_ended());
+    wait_until("gold has caught up", || {
+        project.table("gold").numbers("n") == [25] || run.stderr().contains("error") || run.has_ended()
+    });
     run.interrupt().succeeded();
 }
 
@@ -63,10 +65,15 @@ fn an_interval_holds_one_table_back_and_a_failure_stops_only_its_dependants() {
 
 #[test]
 fn it_notices_commits_to_a_table_that_another_process_writes() {
-    let writer = Project::new("CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('${landing}/in', format => 'csv', schema => 'id INT')");
+    let writer = Project::new(
+        "CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('${landing}/in', format => 'csv', schema => 'id INT')",
+    );
     land_ids(&writer, 0..3);
     writer.run(&[]);
-    let project = Project::new(&format!("CREATE MATERIALIZED VIEW gold AS SELECT count(*) AS n FROM delta.`{}`", writer.table_folder("t").display()));
+    let project = Project::new(&format!(
+        "CREATE MATERIALIZED VIEW gold AS SELECT count(*) AS n FROM delta.`{}`",
+        writer.table_folder("t").display()
+    ));
     let run = project.start(&["--continuous"]);
     wait_for_gold(&project, 3);
     land_ids(&writer, 3..5);

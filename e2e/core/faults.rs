@@ -30,13 +30,14 @@ fn a_store_that_lies_about_commits_gets_each_row_once() {
     block_on(async {
         let (project, puts) = (three_files(), Arc::new(AtomicU64::new(0)));
         let count = puts.clone();
-        let stores = faulty(move |path| match path.contains("_delta_log").then(|| count.fetch_add(1, Ordering::Relaxed) % 4) {
-            None => Fate::Succeeds,
-            Some(0) => Fate::LandsButFails(io(ErrorKind::TimedOut)),
-            Some(1) => Fate::LandsButFails(exists(path)),
-            Some(2) => Fate::Fails(exists(path)),
-            Some(_) => Fate::LandsButFails(io(ErrorKind::ConnectionReset)),
-        });
+        let stores =
+            faulty(move |path| match path.contains("_delta_log").then(|| count.fetch_add(1, Ordering::Relaxed) % 4) {
+                None => Fate::Succeeds,
+                Some(0) => Fate::LandsButFails(io(ErrorKind::TimedOut)),
+                Some(1) => Fate::LandsButFails(exists(path)),
+                Some(2) => Fate::Fails(exists(path)),
+                Some(_) => Fate::LandsButFails(io(ErrorKind::ConnectionReset)),
+            });
         Cluster::start(&project, stores).await.run().await;
         assert!(puts.load(Ordering::Relaxed) > 12);
         assert_exactly_once(&project, 300);
@@ -63,7 +64,13 @@ fn a_disk_that_fills_at_any_write_gives_a_clear_error_and_the_next_run_finishes(
         for room in 0.. {
             let (project, puts) = (Project::new(MEDALLION), AtomicU64::new(0));
             land_ids(&project, 0..100);
-            let stores = faulty(move |_| if puts.fetch_add(1, Ordering::Relaxed) < room { Fate::Succeeds } else { Fate::Fails(io(ErrorKind::StorageFull)) });
+            let stores = faulty(move |_| {
+                if puts.fetch_add(1, Ordering::Relaxed) < room {
+                    Fate::Succeeds
+                } else {
+                    Fate::Fails(io(ErrorKind::StorageFull))
+                }
+            });
             let cluster = Cluster::start(&project, stores).await;
             cluster.begin(Default::default()).await;
             let outcome = cluster.outcome().await;
@@ -71,7 +78,14 @@ fn a_disk_that_fills_at_any_write_gives_a_clear_error_and_the_next_run_finishes(
                 assert!(room >= 12, "a run makes only {room} writes");
                 break;
             }
-            assert!(outcome.tables.iter().filter_map(|table| table.problem.as_ref()).all(|problem| problem.help.contains("disk is full")), "{outcome:?}");
+            assert!(
+                outcome
+                    .tables
+                    .iter()
+                    .filter_map(|table| table.problem.as_ref())
+                    .all(|problem| problem.help.contains("disk is full")),
+                "{outcome:?}"
+            );
             assert!(matches!(project.table("bronze").rows.len(), 0 | 90));
             Cluster::start(&project, Stores::default()).await.run().await;
             assert_exactly_once(&project, 100);
@@ -94,7 +108,11 @@ fn flows_resume_from_the_lake_when_the_catalogs_database_is_deleted() {
 #[test]
 fn a_log_checkpoint_without_its_hint_survives_log_clean_up() {
     block_on(async {
-        let project = Project::new(&MEDALLION.replacen("QUARANTINE)", "QUARANTINE) TBLPROPERTIES (delta.checkpointInterval = 2)", 1));
+        let project = Project::new(&MEDALLION.replacen(
+            "QUARANTINE)",
+            "QUARANTINE) TBLPROPERTIES (delta.checkpointInterval = 2)",
+            1,
+        ));
         (0..5).for_each(|file| land_ids(&project, file * 100..(file + 1) * 100));
         let was_refused = Arc::new(AtomicBool::new(false));
         let note = was_refused.clone();
@@ -121,7 +139,8 @@ fn formats_from_a_newer_release_are_refused() {
     project.run(&[]);
     for file in std::fs::read_dir(project.table_folder("copy").join("_alluvium/checkpoints")).unwrap() {
         let path = file.unwrap().path();
-        std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replacen("\"format\":1", "\"format\":99", 1)).unwrap();
+        std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replacen("\"format\":1", "\"format\":99", 1))
+            .unwrap();
     }
     project.start(&[]).wait().exited(1).says("`copy` was written by a newer Alluvium.*upgrade");
 

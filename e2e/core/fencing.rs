@@ -15,7 +15,8 @@ use super::land_ids;
 use crate::harness::Project;
 use crate::harness::cluster::{Cluster, block_on};
 
-const BRONZE: &str = "CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('${landing}/in', format => 'csv', schema => 'id INT')";
+const BRONZE: &str =
+    "CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('${landing}/in', format => 'csv', schema => 'id INT')";
 
 struct Puppet {
     cluster: Cluster,
@@ -36,7 +37,8 @@ impl Puppet {
 
     async fn work(&self, task: &v1::Task) -> v1::FinishTaskRequest {
         let Cluster { lake, host, .. } = &self.cluster;
-        let worker = Worker::new(lake.clone(), Resources::new(1 << 28).unwrap(), host.network.clone(), host.server.clone());
+        let worker =
+            Worker::new(lake.clone(), Resources::new(1 << 28).unwrap(), host.network.clone(), host.server.clone());
         let job = Job::open(worker.clone(), task.clone()).await.unwrap();
         let (base, started_from) = (job.snapshot.clone(), job.checkpoint.flows.get("t").map_or(0, |flow| flow.id));
         let change = Arc::new(Ingest::new(worker)).run(job).await.unwrap().change;
@@ -45,7 +47,11 @@ impl Puppet {
     }
 
     async fn finish(&mut self, result: v1::FinishTaskRequest) -> Result<bool, Code> {
-        self.scheduler.finish_task(result).await.map(|answer| answer.get_ref().committed).map_err(|status| status.code())
+        self.scheduler
+            .finish_task(result)
+            .await
+            .map(|answer| answer.get_ref().committed)
+            .map_err(|status| status.code())
     }
 }
 
@@ -61,7 +67,10 @@ fn a_worker_that_wakes_after_its_lease_moved_on_is_refused() {
         let second = puppet.lease().await;
         assert!(second.epoch > first.epoch);
         assert_eq!(puppet.finish(stale.clone()).await, Err(Code::Aborted));
-        assert_eq!(puppet.scheduler.renew_lease(v1::RenewLeaseRequest { epoch: first.epoch }).await.unwrap_err().code(), Code::Aborted);
+        assert_eq!(
+            puppet.scheduler.renew_lease(v1::RenewLeaseRequest { epoch: first.epoch }).await.unwrap_err().code(),
+            Code::Aborted
+        );
         assert!(project.table("t").rows.is_empty());
 
         assert_eq!(puppet.finish(v1::FinishTaskRequest { epoch: second.epoch, ..stale }).await, Ok(true));

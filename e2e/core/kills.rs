@@ -10,7 +10,11 @@ use crate::harness::process::Running;
 use crate::harness::{Project, reader, wait_until};
 
 fn commits(project: &Project) -> u64 {
-    ["bronze", "copy", "silver", "gold"].iter().filter_map(|name| reader::version(&project.table_folder(name))).map(|version| version + 1).sum()
+    ["bronze", "copy", "silver", "gold"]
+        .iter()
+        .filter_map(|name| reader::version(&project.table_folder(name)))
+        .map(|version| version + 1)
+        .sum()
 }
 
 /// Waits for some work to be done first, so that kills land in mid-run on a machine of any speed.

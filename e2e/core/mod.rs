@@ -34,6 +34,9 @@ fn assert_exactly_once(project: &Project, end: i64) {
     assert_eq!(project.table("bronze").numbers("id"), usual);
     assert_eq!(project.table("bronze_quarantine").numbers("id"), odd);
     assert_eq!(project.table("copy").numbers("id"), usual);
-    assert_eq!(project.table("silver").numbers("id"), usual.iter().copied().filter(|id| *id >= end - 100).collect::<Vec<_>>());
+    assert_eq!(
+        project.table("silver").numbers("id"),
+        usual.iter().copied().filter(|id| *id >= end - 100).collect::<Vec<_>>()
+    );
     project.table("gold").is(&format!("n | total\n{} | {}", usual.len(), usual.iter().sum::<i64>()));
 }

@@ -20,19 +20,26 @@ use crate::harness::{Project, repository, wait_until};
 fn serve(project: &Project, arguments: &[&str]) -> (Running, String) {
     let mut service = Running::start(project.command(&[&["serve", "--port", "0"], arguments].concat()));
     wait_until("the service listens", || service.stdout().ends_with('\n') || service.has_ended());
-    let address = service.stdout().split_whitespace().nth(1).unwrap_or_else(|| panic!("{}", service.stderr())).to_owned();
+    let address =
+        service.stdout().split_whitespace().nth(1).unwrap_or_else(|| panic!("{}", service.stderr())).to_owned();
     (service, address)
 }
 
 async fn assert_healthy_and_described(address: String, service: &str) {
     let channel = Channel::from_shared(address).unwrap().connect().await.unwrap();
-    let health = HealthClient::new(channel.clone()).check(HealthCheckRequest { service: service.to_owned() }).await.unwrap();
+    let health =
+        HealthClient::new(channel.clone()).check(HealthCheckRequest { service: service.to_owned() }).await.unwrap();
     assert_eq!(health.get_ref().status(), ServingStatus::Serving);
-    let questions = [MessageRequest::ListServices(String::new()), MessageRequest::FileContainingSymbol(service.to_owned())];
-    let requests = futures::stream::iter(questions.map(|question| ServerReflectionRequest { host: String::new(), message_request: Some(question) }));
+    let questions =
+        [MessageRequest::ListServices(String::new()), MessageRequest::FileContainingSymbol(service.to_owned())];
+    let requests = futures::stream::iter(
+        questions.map(|question| ServerReflectionRequest { host: String::new(), message_request: Some(question) }),
+    );
     let answers = ServerReflectionClient::new(channel).server_reflection_info(requests).await.unwrap().into_inner();
     let answers: Vec<_> = answers.map(|answer| answer.unwrap().message_response.unwrap()).collect().await;
-    assert!(matches!(&answers[0], MessageResponse::ListServicesResponse(list) if list.service.iter().any(|listed| listed.name == service)));
+    assert!(
+        matches!(&answers[0], MessageResponse::ListServicesResponse(list) if list.service.iter().any(|listed| listed.name == service))
+    );
     assert!(matches!(&answers[1], MessageResponse::FileDescriptorResponse(_)));
 }
 
@@ -51,13 +58,18 @@ fn the_shop_runs_on_four_processes() {
     let mut drops: Vec<_> = fs::read_dir(shop.join("drops")).unwrap().map(|drop| drop.unwrap().path()).collect();
     drops.sort();
     for drop in drops {
-        assert!(Command::new("cp").arg("-R").arg(drop.join(".")).arg(project.path("landing")).status().unwrap().success());
+        assert!(
+            Command::new("cp").arg("-R").arg(drop.join(".")).arg(project.path("landing")).status().unwrap().success()
+        );
         project.call(&["start", "pipeline", "--wait", "--server", &server]).succeeded();
     }
     for file in fs::read_dir(shop.join("expected")).unwrap().map(|file| file.unwrap().path()) {
         project.table(file.file_stem().unwrap().to_str().unwrap()).is(&fs::read_to_string(&file).unwrap());
     }
-    project.call(&["sql", "SELECT DISTINCT strategy FROM system.batches", "--server", &server]).succeeded().says("merge");
+    project
+        .call(&["sql", "SELECT DISTINCT strategy FROM system.batches", "--server", &server])
+        .succeeded()
+        .says("merge");
     project.call(&["status", "--server", &server]).succeeded().says("pipeline +done");
     project.call(&["status", "pipelin", "--server", &server]).exited(1).says("did you mean `pipeline`");
     project.call(&["events", "--server", &server]).succeeded().says("update_ended");

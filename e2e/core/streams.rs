@@ -7,7 +7,9 @@ use crate::harness::Project;
 
 /// A source with three commits, of which the reader has seen the first.
 fn behind() -> (Project, Project) {
-    let source = Project::new("CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('${landing}/in', format => 'csv', schema => 'id INT')");
+    let source = Project::new(
+        "CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files('${landing}/in', format => 'csv', schema => 'id INT')",
+    );
     land_ids(&source, 0..1);
     source.run(&[]);
     let table = format!("delta.`{}`", source.table_folder("t").display());

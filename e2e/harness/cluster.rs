@@ -13,15 +13,16 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions, PutOptions, PutPayload,
-    PutResult,
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions,
+    PutOptions, PutPayload, PutResult,
 };
 
 use super::Project;
 
 /// Runs a test's future on threads with the stack that the services need.
 pub fn block_on<T: Send + 'static>(test: impl Future<Output = T> + Send + 'static) -> T {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build().unwrap();
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build().unwrap();
     runtime.block_on(runtime.spawn(test)).unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
@@ -56,7 +57,14 @@ impl Cluster {
     pub async fn with(project: &Project, stores: Stores, parts: &[Part], lease: Duration) -> Self {
         let lake = Lake::open(stores, project.path("lake").to_str().unwrap()).unwrap();
         let catalog = alluvium_catalog::Config { folder: None, is_guest: false, lease };
-        let setup = Setup { lake: lake.clone(), parts: parts.to_vec(), listen: Listen::Memory, memory: 1 << 30, catalog, server: String::new() };
+        let setup = Setup {
+            lake: lake.clone(),
+            parts: parts.to_vec(),
+            listen: Listen::Memory,
+            memory: 1 << 30,
+            catalog,
+            server: String::new(),
+        };
         let mut definition = alluvium::project::read(&project.path("pipeline.sql")).unwrap();
         definition.configuration.insert("landing".to_owned(), project.path("landing").display().to_string());
         let cluster = Self { host: Host::start(setup).await.unwrap(), lake, definition };
@@ -69,12 +77,19 @@ impl Cluster {
     }
 
     pub async fn begin(&self, request: v1::StartUpdateRequest) {
-        self.catalog().start_update(v1::StartUpdateRequest { pipeline: self.definition.name.clone(), ..request }).await.unwrap();
+        self.catalog()
+            .start_update(v1::StartUpdateRequest { pipeline: self.definition.name.clone(), ..request })
+            .await
+            .unwrap();
     }
 
     /// Waits for the update to end.
     pub async fn outcome(&self) -> WatchUpdateResponse {
-        let messages = self.catalog().watch_update(v1::WatchUpdateRequest { pipeline: self.definition.name.clone() }).await.unwrap();
+        let messages = self
+            .catalog()
+            .watch_update(v1::WatchUpdateRequest { pipeline: self.definition.name.clone() })
+            .await
+            .unwrap();
         messages.into_inner().try_collect::<Vec<_>>().await.unwrap().pop().unwrap()
     }
 
@@ -106,7 +121,12 @@ impl fmt::Display for Faulty {
 
 #[async_trait]
 impl ObjectStore for Faulty {
-    async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> object_store::Result<PutResult> {
+    async fn put_opts(
+        &self,
+        location: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> object_store::Result<PutResult> {
         match (self.judge)(location.as_ref()) {
             Fate::Succeeds => self.inner.put_opts(location, payload, options).await,
             Fate::Fails(error) => Err(error),
@@ -114,7 +134,11 @@ impl ObjectStore for Faulty {
         }
     }
 
-    async fn put_multipart_opts(&self, location: &Path, options: PutMultipartOptions) -> object_store::Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        location: &Path,
+        options: PutMultipartOptions,
+    ) -> object_store::Result<Box<dyn MultipartUpload>> {
         self.inner.put_multipart_opts(location, options).await
     }
 
@@ -122,7 +146,10 @@ impl ObjectStore for Faulty {
         self.inner.get_opts(location, options).await
     }
 
-    fn delete_stream(&self, locations: BoxStream<'static, object_store::Result<Path>>) -> BoxStream<'static, object_store::Result<Path>> {
+    fn delete_stream(
+        &self,
+        locations: BoxStream<'static, object_store::Result<Path>>,
+    ) -> BoxStream<'static, object_store::Result<Path>> {
         self.inner.delete_stream(locations)
     }
 

@@ -68,7 +68,10 @@ impl Project {
         let (seconds, target) = (self.clock.fetch_add(1, Ordering::Relaxed), self.path("landing").join(name));
         let staged = self.path(&format!("staged-{seconds}"));
         fs::write(&staged, content).unwrap();
-        File::open(&staged).unwrap().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds - age_days * 86_400)).unwrap();
+        File::open(&staged)
+            .unwrap()
+            .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds - age_days * 86_400))
+            .unwrap();
         fs::create_dir_all(target.parent().unwrap()).unwrap();
         fs::rename(staged, target).unwrap();
     }
@@ -76,7 +79,8 @@ impl Project {
     /// `alluvium` in this folder, with none of the caller's settings or credentials.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_alluvium"));
-        let kept = std::env::vars_os().filter(|(name, _)| ["PATH", "ALLUVIUM_LOG", "RUST_BACKTRACE"].iter().any(|kept| name == kept));
+        let kept = std::env::vars_os()
+            .filter(|(name, _)| ["PATH", "ALLUVIUM_LOG", "RUST_BACKTRACE"].iter().any(|kept| name == kept));
         command.args(arguments).current_dir(self.folder.path()).env_clear().envs(kept).env("HOME", self.folder.path());
         command.envs(self.env.iter().cloned());
         command

@@ -26,7 +26,8 @@ pub struct Finished {
 impl Running {
     pub fn start(mut command: Command) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        let child = command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).spawn();
+        let child =
+            command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).spawn();
         Self { child: child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")), stdout, stderr }
     }
 
@@ -66,7 +67,8 @@ impl Running {
             assert!(started.elapsed() < PATIENCE, "the process did not end:\n{}", self.stderr());
             std::thread::sleep(Duration::from_millis(5));
         }
-        let finished = Finished { code: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr: self.stderr() };
+        let finished =
+            Finished { code: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr: self.stderr() };
         assert!(!finished.stderr.contains("panicked at"), "{}", finished.stderr);
         finished
     }
@@ -98,14 +100,20 @@ impl Finished {
     /// It must have failed, and said something that matches.
     #[track_caller]
     pub fn failed(self, pattern: &str) -> Self {
-        assert!(matches!(self.code, Some(1 | 2)), "it exited with {:?}, and should fail:\n{}", self.code, self.output());
+        assert!(
+            matches!(self.code, Some(1 | 2)),
+            "it exited with {:?}, and should fail:\n{}",
+            self.code,
+            self.output()
+        );
         self.says(pattern)
     }
 
     /// The pattern ignores case, and `.` matches line ends.
     #[track_caller]
     pub fn says(self, pattern: &str) -> Self {
-        let regex = fancy_regex::RegexBuilder::new(&format!("(?is){pattern}")).backtrack_limit(usize::MAX).build().unwrap();
+        let regex =
+            fancy_regex::RegexBuilder::new(&format!("(?is){pattern}")).backtrack_limit(usize::MAX).build().unwrap();
         assert!(regex.is_match(&self.output()).unwrap(), "it does not say /{pattern}/:\n{}", self.output());
         self
     }

@@ -38,10 +38,12 @@ fn scan(folder: &Path) -> Grid {
     let own = Arc::new(LocalFileSystem::new_with_prefix(folder).unwrap());
     let engine = default_logstore(own, Arc::new(LocalFileSystem::new()), &url, &StorageConfig::default()).engine(None);
     let snapshot = delta_kernel::Snapshot::builder_for(url).build(engine.as_ref()).unwrap();
-    let mut grid = Grid { columns: snapshot.schema().fields().map(|field| field.name().clone()).collect(), rows: Vec::new() };
+    let mut grid =
+        Grid { columns: snapshot.schema().fields().map(|field| field.name().clone()).collect(), rows: Vec::new() };
     for data in snapshot.scan_builder().build().unwrap().execute(engine).unwrap() {
         let batch: RecordBatch = ArrowEngineData::try_from_engine_data(data.unwrap()).unwrap().into();
-        grid.rows.extend((0..batch.num_rows()).map(|row| batch.columns().iter().map(|column| cell(column, row)).collect()));
+        grid.rows
+            .extend((0..batch.num_rows()).map(|row| batch.columns().iter().map(|column| cell(column, row)).collect()));
     }
     grid
 }
@@ -54,12 +56,19 @@ fn cell(column: &ArrayRef, row: usize) -> String {
         DataType::Float64 => float(column.as_primitive::<Float64Type>().value(row)),
         DataType::List(_) => format!("[{}]", all(column.as_list::<i32>().value(row))),
         DataType::Map(..) => format!("[{}]", all(Arc::new(column.as_map().value(row)))),
-        DataType::Struct(_) => format!("{{{}}}", column.as_struct().columns().iter().map(|field| cell(field, row)).collect::<Vec<_>>().join(", ")),
+        DataType::Struct(_) => format!(
+            "{{{}}}",
+            column.as_struct().columns().iter().map(|field| cell(field, row)).collect::<Vec<_>>().join(", ")
+        ),
         other => {
             let pattern = Some("%Y-%m-%d %H:%M:%S%.6f");
             let options = FormatOptions::new().with_timestamp_format(pattern).with_timestamp_tz_format(pattern);
             let text = ArrayFormatter::try_new(column, &options).unwrap().value(row).to_string();
-            if matches!(other, DataType::Timestamp(..)) { text.replace(".000000", "") } else { text.replace('\n', "\\n") }
+            if matches!(other, DataType::Timestamp(..)) {
+                text.replace(".000000", "")
+            } else {
+                text.replace('\n', "\\n")
+            }
         }
     }
 }
@@ -87,7 +96,8 @@ fn json_cell(value: &Value) -> String {
 
 impl Grid {
     pub fn from_json(lines: &str) -> Self {
-        let objects: Vec<serde_json::Map<String, Value>> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let objects: Vec<serde_json::Map<String, Value>> =
+            lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         let columns = objects.first().map(|first| first.keys().cloned().collect()).unwrap_or_default();
         Self { columns, rows: objects.iter().map(|object| object.values().map(json_cell).collect()).collect() }
     }
@@ -95,7 +105,10 @@ impl Grid {
     #[track_caller]
     pub fn column(&self, name: &str) -> Vec<&str> {
         let index = self.columns.iter().position(|column| column == name);
-        self.rows.iter().map(|row| row[index.unwrap_or_else(|| panic!("there is no column {name} in {:?}", self.columns))].as_str()).collect()
+        self.rows
+            .iter()
+            .map(|row| row[index.unwrap_or_else(|| panic!("there is no column {name} in {:?}", self.columns))].as_str())
+            .collect()
     }
 
     /// A column of whole numbers, in ascending order.
@@ -111,11 +124,16 @@ impl Grid {
         let mut lines = expected.trim().lines().map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
         let mut names = lines.next().unwrap_or_default();
         let is_partial = names.pop_if(|last| *last == "...").is_some();
-        if if is_partial { names.iter().any(|name| !self.columns.iter().any(|column| column == name)) } else { names != self.columns } {
+        if if is_partial {
+            names.iter().any(|name| !self.columns.iter().any(|column| column == name))
+        } else {
+            names != self.columns
+        } {
             return Err(format!("the columns are {:?}, and should be {names:?}", self.columns));
         }
         let columns: Vec<_> = names.iter().map(|name| self.column(name)).collect();
-        let mut found: Vec<Vec<_>> = (0..self.rows.len()).map(|row| columns.iter().map(|column| column[row]).collect()).collect();
+        let mut found: Vec<Vec<_>> =
+            (0..self.rows.len()).map(|row| columns.iter().map(|column| column[row]).collect()).collect();
         let mut wanted: Vec<_> = lines.collect();
         found.sort();
         wanted.sort();

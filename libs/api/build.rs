@@ -17,6 +17,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         builder = builder.message_attribute(format!(".alluvium.v1.{message}"), serde);
     }
     let mut config = tonic_prost_build::Config::new();
- config.enable_type_names();
- Ok(builder.compile_fds_with_config(descriptors, config)?)
+    config.enable_type_names();
+    Ok(builder.compile_fds_with_config(descriptors, config)?)
 }

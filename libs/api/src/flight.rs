@@ -6,14 +6,14 @@ use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_server::{FlightService, FlightServiceServer};
+use arrow_flight::sql::Any;
 use arrow_flight::{
     Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo, HandshakeRequest, HandshakeResponse,
     PollInfo, PutResult, SchemaResult, Ticket,
 };
-use arrow_flight::sql::Any;
-use prost::Message;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
+use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{Error, MAX_MESSAGE_BYTES, Result};

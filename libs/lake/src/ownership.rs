@@ -12,8 +12,10 @@ const AT_ONCE: usize = 16;
 impl Checkpoint {
     pub fn check_owner(&self, table: &str, pipeline: &str) -> Result<()> {
         match self.owner.as_ref().filter(|owner| *owner != pipeline) {
-            Some(owner) => Err(Error::invalid(format!("`{table}` belongs to the pipeline `{owner}`, so `{pipeline}` cannot write to it"))
-                .with_help(format!("give the table another name; or, if this is the same pipeline, pass --name {owner}"))),
+            Some(owner) => Err(Error::invalid(format!(
+                "`{table}` belongs to the pipeline `{owner}`, so `{pipeline}` cannot write to it"
+            ))
+            .with_help(format!("give the table another name; or, if this is the same pipeline, pass --name {owner}"))),
             None => Ok(()),
         }
     }
@@ -23,7 +25,11 @@ impl Lake {
     /// It writes nothing.
     pub async fn check_pipeline(&self, pipeline: &Pipeline) -> Result<()> {
         let inputs = pipeline.tables.iter().flat_map(|table| &table.flows).map(|flow| &flow.input);
-        for source in inputs.chain(pipeline.views.iter().map(|(_, view)| view)).flat_map(|input| &input.sources).collect::<Vec<_>>() {
+        for source in inputs
+            .chain(pipeline.views.iter().map(|(_, view)| view))
+            .flat_map(|input| &input.sources)
+            .collect::<Vec<_>>()
+        {
             self.check_source(pipeline, source).await.map_err(|error| source.span.blame(error))?;
         }
         let checks: Vec<_> = pipeline.tables.iter().map(|table| self.check_target(pipeline, table)).collect();
@@ -32,10 +38,13 @@ impl Lake {
 
     async fn check_source(&self, pipeline: &Pipeline, source: &Source) -> Result<()> {
         let Some(name) = source.table() else { return Ok(()) };
-        if matches!(name, TableRef::Named(name) if pipeline.writes(name)) || self.resolve(name)?.latest().await?.is_some() {
+        if matches!(name, TableRef::Named(name) if pipeline.writes(name))
+            || self.resolve(name)?.latest().await?.is_some()
+        {
             return Ok(());
         }
-        let defined = pipeline.tables.iter().map(|table| &table.name).chain(pipeline.views.iter().map(|(name, _)| name));
+        let defined =
+            pipeline.tables.iter().map(|table| &table.name).chain(pipeline.views.iter().map(|(name, _)| name));
         Err(self.no_such_table(name, defined.cloned().collect::<Vec<_>>()).await)
     }
 
@@ -43,7 +52,10 @@ impl Lake {
         let table = self.table(&declared.name)?;
         // A table that cannot be opened fails its own flows, and leaves the others to run.
         let checked = match table.latest().await {
-            Ok(Some(snapshot)) => table.checkpoint(Some(&snapshot)).await.map_or(Ok(()), |found| found.check_owner(&table.name, &pipeline.name)),
+            Ok(Some(snapshot)) => table
+                .checkpoint(Some(&snapshot))
+                .await
+                .map_or(Ok(()), |found| found.check_owner(&table.name, &pipeline.name)),
             Ok(None) => self.check_room_for(&declared.name).await,
             Err(_) => Ok(()),
         };

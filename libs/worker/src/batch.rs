@@ -78,8 +78,10 @@ pub async fn run_batch(job: &FlowJob, outside: &dyn Outside) -> Result<Outcome> 
     }
     let mut intakes = vec![None; flow.input.sources.len()];
     let mut after = job.next_state();
-    for (source, slot) in flow.input.sources.iter().zip(&mut intakes).filter(|(source, _)| source.stream == has_stream)
-    {
+    for (source, slot) in flow.input.sources.iter().zip(&mut intakes) {
+        if source.stream != has_stream {
+            continue;
+        }
         let Some(intake) = open(job, source, outside).await? else { return Ok(job.nothing()) };
         after.sources.insert(source.key(), intake.position.clone());
         *slot = Some(intake);
@@ -91,7 +93,10 @@ pub async fn run_batch(job: &FlowJob, outside: &dyn Outside) -> Result<Outcome> 
         let outcome = Declared::restate(job, (news == News::Position).then_some(after))?;
         return Ok(Outcome { more: more && outcome.change.is_some(), ..outcome });
     }
-    for (source, slot) in flow.input.sources.iter().zip(&mut intakes).filter(|(_, slot)| slot.is_none()) {
+    for (source, slot) in flow.input.sources.iter().zip(&mut intakes) {
+        if slot.is_some() {
+            continue;
+        }
         let Some(intake) = open(job, source, outside).await? else { return Ok(job.nothing()) };
         *slot = Some(intake);
     }

@@ -22,8 +22,7 @@ const COMMIT_TIMESTAMP: &str = "_commit_timestamp";
 pub fn schema(table: &Schema) -> Result<SchemaRef> {
     let added =
         [(CHANGE_TYPE, DataType::Utf8), (COMMIT_VERSION, DataType::Int64), (COMMIT_TIMESTAMP, rows::timestamp())];
-    if let Some((name, _)) = added.iter().find(|(name, _)| rows::position(table.fields(), name).is_some())
-    {
+    if let Some((name, _)) = added.iter().find(|(name, _)| rows::position(table.fields(), name).is_some()) {
         return Err(Error::invalid(format!("a table with a column called `{name}` has no change feed"))
             .with_help("rename the column"));
     }
@@ -32,7 +31,7 @@ pub fn schema(table: &Schema) -> Result<SchemaRef> {
 }
 
 pub(crate) fn scan(reader: Reader, parts: Vec<Part>) -> Result<Scan> {
- Ok(Scan { schema: schema(&reader.shape.schema)?, ..Scan::new(reader, parts) })
+    Ok(Scan { schema: schema(&reader.shape.schema)?, ..Scan::new(reader, parts) })
 }
 
 /// The changes from version `first` up to the snapshot.

@@ -68,6 +68,10 @@ impl Job {
     /// For a task that names a flow.
     pub async fn into_flow(self) -> Result<FlowJob> {
         let pipeline = self.worker.pipeline(&self.task.definition_id).await?;
+        self.into_flow_of(pipeline)
+    }
+
+    pub fn into_flow_of(self, pipeline: Arc<Pipeline>) -> Result<FlowJob> {
         let dataset = pipeline.find(&self.table.name)?;
         let flow = pipeline.tables[dataset].flows.iter().position(|flow| flow.name == self.task.flow);
         let flow = flow.ok_or_else(|| Error::internal(format!("the pipeline has no flow `{}`", self.task.flow)))?;

@@ -1,6 +1,8 @@
 //! Sending rows to the merge service over Arrow Flight, and receiving them there.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use alluvium_api::flight::{self, Answers, Batches, Messages};
 use alluvium_api::v1::{self, Role};
@@ -8,7 +10,8 @@ use alluvium_api::{Error, Result};
 use alluvium_lake::checkpoint::FlowState;
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow_flight::{FlightData, FlightDescriptor, PutResult};
-use futures::{StreamExt, TryStreamExt};
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -21,6 +24,9 @@ pub enum Instruction {
     /// They are one batch of the source of the task's flow, in order of arrival, for its APPLY CHANGES or MERGE.
     /// `after` is the flow's state once they are applied.
     Flow { after: FlowState, loses_ties: bool },
+    /// There are none. The task's flow, of this pipeline, is checked against the source's columns, and nothing is written.
+    /// The answer's change has the metadata that the table would get, and `more` says that it would be widened.
+    Check(v1::Definition),
 }
 
 /// Follows the last row. Without it, a stream that was cut short could pass for a whole one.
@@ -38,7 +44,7 @@ pub async fn send(job: &Job, instruction: &Instruction, schema: SchemaRef, rows:
         std::future::ready(message.map_err(|error| *keep.lock() = Some(error)).ok())
     };
     let messages = job.worker.compute_stream(messages.boxed()).scan((), until_failure).boxed();
-    let answer = put(&job.worker, messages).await;
+    let answer = put(&job.worker, Outgoing(messages)).await;
     if let Some(error) = failure.lock().take() {
         return Err(error);
     }
@@ -47,10 +53,21 @@ pub async fn send(job: &Job, instruction: &Instruction, schema: SchemaRef, rows:
     Ok(Outcome { more: result.more, ..outcome })
 }
 
-async fn put(worker: &Worker, messages: futures::stream::BoxStream<'static, FlightData>) -> Result<v1::MergeResult> {
+async fn put(worker: &Worker, messages: Outgoing) -> Result<v1::MergeResult> {
     let mut answers = worker.peer(Role::Merge).await?.do_put(messages).await?.into_inner();
     let answer = answers.message().await?.ok_or_else(|| Error::unavailable("the merge service gave no answer"))?;
     Ok(v1::MergeResult::decode(answer.app_metadata)?)
+}
+
+/// The compiler cannot prove a call `Send` if its argument is a boxed stream, but can once that has a name.
+struct Outgoing(BoxStream<'static, FlightData>);
+
+impl Stream for Outgoing {
+    type Item = FlightData;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<FlightData>> {
+        self.0.poll_next_unpin(context)
+    }
 }
 
 /// One call, as the merge service gets it.

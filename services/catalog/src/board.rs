@@ -86,7 +86,12 @@ impl Board {
                 return Ok(result?);
             }
             let (mut state, name) = (self.state.lock(), format!("{role:?}").to_lowercase());
-            if state.leases.extract_if(|_, lease| lease.offer.id == id && lease.renewed.elapsed() > self.lease).next().is_some() {
+            if state
+                .leases
+                .extract_if(|_, lease| lease.offer.id == id && lease.renewed.elapsed() > self.lease)
+                .next()
+                .is_some()
+            {
                 return Err(Error::unavailable(format!("the {name} worker that had the task stopped answering")));
             }
             let is_heard = state.leases.values().any(|lease| lease.offer.role == role)

@@ -47,8 +47,15 @@ impl Database {
             return Ok(Self::default());
         }
         let lock = (!is_guest).then(|| lock(folder)).transpose()?.map(Arc::new);
-        let options = SqliteConnectOptions::new().filename(&file).create_if_missing(!is_guest).busy_timeout(Duration::from_secs(10));
-        let options = if is_guest { options } else { options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Normal) };
+        let options = SqliteConnectOptions::new()
+            .filename(&file)
+            .create_if_missing(!is_guest)
+            .busy_timeout(Duration::from_secs(10));
+        let options = if is_guest {
+            options
+        } else {
+            options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Normal)
+        };
         let unusable = |error: sqlx::Error| {
             Error::failed(format!("cannot use the catalog's database {}: {error}", file.display()))
                 .with_help("if it is damaged, delete it: the tables and their checkpoints do not depend on it")
@@ -59,7 +66,10 @@ impl Database {
             0 => drop(sqlx::raw_sql(SCHEMA).execute(&pool).await.map_err(unusable)?),
             SCHEMA_VERSION => {}
             newer => {
-                let message = format!("{} has schema {newer}, from a newer Alluvium; this release reads {SCHEMA_VERSION}", file.display());
+                let message = format!(
+                    "{} has schema {newer}, from a newer Alluvium; this release reads {SCHEMA_VERSION}",
+                    file.display()
+                );
                 return Err(Error::failed(message).with_help("upgrade Alluvium"));
             }
         }
@@ -81,7 +91,10 @@ impl Database {
 
     pub async fn pipeline(&self, name: &str) -> Result<Option<v1::Definition>> {
         let Some(pool) = &self.pool else { return Ok(None) };
-        let text: Option<String> = sqlx::query_scalar("SELECT definition FROM pipelines WHERE name = $1").bind(name).fetch_optional(pool).await?;
+        let text: Option<String> = sqlx::query_scalar("SELECT definition FROM pipelines WHERE name = $1")
+            .bind(name)
+            .fetch_optional(pool)
+            .await?;
         Ok(text.as_deref().map(serde_json::from_str).transpose()?)
     }
 
@@ -94,13 +107,15 @@ impl Database {
         let Some(pool) = &self.pool else { return Ok(()) };
         let mut transaction = pool.begin().await?;
         for entry in entries {
-            sqlx::query("INSERT INTO history (kind, id, millis, content) VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO NOTHING")
-                .bind(entry.kind)
-                .bind(&entry.id)
-                .bind(alluvium_lake::now_millis())
-                .bind(entry.content.to_string())
-                .execute(&mut *transaction)
-                .await?;
+            sqlx::query(
+                "INSERT INTO history (kind, id, millis, content) VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO NOTHING",
+            )
+            .bind(entry.kind)
+            .bind(&entry.id)
+            .bind(alluvium_lake::now_millis())
+            .bind(entry.content.to_string())
+            .execute(&mut *transaction)
+            .await?;
         }
         Ok(transaction.commit().await?)
     }
@@ -108,7 +123,9 @@ impl Database {
     /// The next rows of a history table after `position`, each with its own.
     pub async fn page(&self, kind: &str, position: i64) -> Result<Vec<(i64, String)>> {
         let Some(pool) = &self.pool else { return Ok(Vec::new()) };
-        let query = sqlx::query_as("SELECT position, content FROM history WHERE kind = $1 AND position > $2 ORDER BY position LIMIT $3");
+        let query = sqlx::query_as(
+            "SELECT position, content FROM history WHERE kind = $1 AND position > $2 ORDER BY position LIMIT $3",
+        );
         Ok(query.bind(kind).bind(position).bind(PAGE_ROWS).fetch_all(pool).await?)
     }
 }
@@ -121,7 +138,9 @@ fn lock(folder: &Path) -> Result<File> {
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::Error(error)) => Err(cannot(error)),
-        Err(TryLockError::WouldBlock) => Err(Error::failed("another `alluvium run` or `alluvium serve` is already running on this storage")
-            .with_help("wait for it or stop it; `alluvium sql` works beside it")),
+        Err(TryLockError::WouldBlock) => {
+            Err(Error::failed("another `alluvium run` or `alluvium serve` is already running on this storage")
+                .with_help("wait for it or stop it; `alluvium sql` works beside it"))
+        }
     }
 }

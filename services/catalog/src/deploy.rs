@@ -28,8 +28,13 @@ impl Deployed {
 
 impl Catalog {
     pub(crate) async fn store(&self, definition: v1::Definition) -> Result<Arc<Deployed>> {
-        if definition.name.trim().is_empty() || definition.name.len() > MAX_NAME_BYTES || definition.name.contains(char::is_control) {
-            return Err(Error::invalid(format!("a pipeline needs a name of up to {MAX_NAME_BYTES} bytes, on one line")));
+        if definition.name.trim().is_empty()
+            || definition.name.len() > MAX_NAME_BYTES
+            || definition.name.contains(char::is_control)
+        {
+            return Err(Error::invalid(format!(
+                "a pipeline needs a name of up to {MAX_NAME_BYTES} bytes, on one line"
+            )));
         }
         let deployed = Deployed::compile(definition).await?;
         self.lake.check_pipeline(&deployed.pipeline).await?;
@@ -43,7 +48,8 @@ impl Catalog {
             return Ok(deployed.clone());
         }
         let Some(definition) = self.database.pipeline(name).await? else {
-            let help = did_you_mean(name, self.database.pipeline_names().await?).unwrap_or_else(|| "deploy it first".to_owned());
+            let help = did_you_mean(name, self.database.pipeline_names().await?)
+                .unwrap_or_else(|| "deploy it first".to_owned());
             return Err(Error::new(Kind::NotFound, format!("there is no pipeline `{name}`")).with_help(help));
         };
         let deployed = Deployed::compile(definition).await?;

@@ -67,15 +67,25 @@ impl Catalog {
     /// Fails if another catalog has the database, or if the store could let two commits overwrite each other.
     pub async fn open(lake: Lake, config: Config) -> Result<Self> {
         let database = match &config.folder {
- Some(folder) => Database::open(folder, config.is_guest).await?,
- None => Database::default(),
-};
+            Some(folder) => Database::open(folder, config.is_guest).await?,
+            None => Database::default(),
+        };
         if !config.is_guest && lake.root.on_disk().is_none() {
             lake.root.check_put_if_absent().await?;
         }
-        let (history, board, committer) = (History::new(database.clone()), Board::new(config.lease), Committer::new(lake.clone()));
+        let (history, board, committer) =
+            (History::new(database.clone()), Board::new(config.lease), Committer::new(lake.clone()));
         let (pipelines, updates) = Default::default();
-        Ok(Self(Arc::new(Inner { lake, is_guest: config.is_guest, database, history, board, committer, pipelines, updates })))
+        Ok(Self(Arc::new(Inner {
+            lake,
+            is_guest: config.is_guest,
+            database,
+            history,
+            board,
+            committer,
+            pipelines,
+            updates,
+        })))
     }
 
     pub fn add_to(&self, server: Server) -> Server {

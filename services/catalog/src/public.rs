@@ -30,7 +30,8 @@ impl CatalogService for Catalog {
 
     async fn deploy(&self, request: Request<v1::DeployRequest>) -> Reply<v1::DeployResponse> {
         self.check_is_host()?;
-        let definition = request.into_inner().definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
+        let definition =
+            request.into_inner().definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
         Ok(Response::new(v1::DeployResponse { warnings: self.store(definition).await?.pipeline.warnings.clone() }))
     }
 
@@ -62,12 +63,17 @@ impl CatalogService for Catalog {
             let state = self.latest_update(&name).map(|update| update.progress.state()).unwrap_or_default();
             v1::PipelineSummary { name, state: state.into() }
         };
-        Ok(Response::new(v1::ListPipelinesResponse { pipelines: self.database.pipeline_names().await?.into_iter().map(summary).collect() }))
+        Ok(Response::new(v1::ListPipelinesResponse {
+            pipelines: self.database.pipeline_names().await?.into_iter().map(summary).collect(),
+        }))
     }
 
     async fn read_history(&self, request: Request<v1::ReadHistoryRequest>) -> Reply<Self::ReadHistoryStream> {
         let name = &request.get_ref().table;
-        let unknown = || Error::new(Kind::NotFound, format!("there is no history table `{name}`")).or_help(did_you_mean(name, history::TABLES));
+        let unknown = || {
+            Error::new(Kind::NotFound, format!("there is no history table `{name}`"))
+                .or_help(did_you_mean(name, history::TABLES))
+        };
         let table = history::TABLES.into_iter().find(|known| known == name).ok_or_else(unknown)?;
         self.history.flush().await;
         let next = move |(database, after): (crate::Database, i64)| async move {
@@ -78,7 +84,8 @@ impl CatalogService for Catalog {
     }
 
     async fn describe_cluster(&self, _: Request<v1::DescribeClusterRequest>) -> Reply<v1::DescribeClusterResponse> {
-        let [ingest, transform, merge] = [Role::Ingest, Role::Transform, Role::Merge].map(|role| self.board.address(role));
+        let [ingest, transform, merge] =
+            [Role::Ingest, Role::Transform, Role::Merge].map(|role| self.board.address(role));
         Ok(Response::new(v1::DescribeClusterResponse { storage: self.lake.root.to_string(), ingest, transform, merge }))
     }
 }

@@ -33,7 +33,12 @@ impl SchedulerService for Catalog {
     }
 
     async fn get_definition(&self, request: Request<v1::GetDefinitionRequest>) -> Reply<v1::GetDefinitionResponse> {
-        let running = self.updates.lock().values().map(|update| update.deployed.clone()).find(|known| known.id == request.get_ref().definition_id);
+        let running = self
+            .updates
+            .lock()
+            .values()
+            .map(|update| update.deployed.clone())
+            .find(|known| known.id == request.get_ref().definition_id);
         let deployed = running.ok_or_else(|| Error::new(Kind::Conflict, "no update runs that definition"))?;
         Ok(Response::new(v1::GetDefinitionResponse { definition: Some(deployed.definition.clone()) }))
     }

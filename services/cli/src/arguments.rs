@@ -265,7 +265,14 @@ impl Update {
             (_, true) => Trigger::Once,
             _ => Trigger::AvailableNow,
         };
-        StartUpdateRequest { pipeline, trigger: trigger.into(), refresh, full_refresh, full_refresh_all, allow_data_loss }
+        StartUpdateRequest {
+            pipeline,
+            trigger: trigger.into(),
+            refresh,
+            full_refresh,
+            full_refresh_all,
+            allow_data_loss,
+        }
     }
 }
 
@@ -277,7 +284,11 @@ fn memory(text: &str) -> Result<usize, String> {
 }
 
 fn pairs(text: &str) -> Result<Pairs, String> {
-    let pair = |line: &str| line.split_once('=').filter(|(key, _)| !key.trim().is_empty()).map(|(key, value)| (key.trim().to_owned(), value.to_owned()));
+    let pair = |line: &str| {
+        line.split_once('=')
+            .filter(|(key, _)| !key.trim().is_empty())
+            .map(|(key, value)| (key.trim().to_owned(), value.to_owned()))
+    };
     // Several lines are several pairs only if each is one, so that a value may have line breaks of its own.
     let all = text.lines().map(pair).collect::<Option<_>>().or_else(|| pair(text).map(|only| vec![only]));
     all.map(Pairs).ok_or_else(|| "it needs a name, `=` and a value".to_owned())

@@ -85,11 +85,23 @@ impl Host {
 
     async fn listen(&self, part: Part, listen: &Listen) -> Result<(Listener, String)> {
         let Listen::Tcp { ip, port, advertise } = listen else { return Ok(self.network.listen_in_memory(part.name())) };
-        let (listener, bound) = Listener::bind(SocketAddr::new(*ip, if *port == 0 { 0 } else { port + part as u16 })).await?;
-        Ok((listener, advertise.as_ref().map_or_else(|| format!("http://{bound}"), |host| format!("http://{host}:{}", bound.port()))))
+        let (listener, bound) =
+            Listener::bind(SocketAddr::new(*ip, if *port == 0 { 0 } else { port + part as u16 })).await?;
+        Ok((
+            listener,
+            advertise
+                .as_ref()
+                .map_or_else(|| format!("http://{bound}"), |host| format!("http://{host}:{}", bound.port())),
+        ))
     }
 
-    fn add_worker<S: Service + Handler + Clone>(&mut self, service: S, worker: Worker, listener: Listener, address: &str) {
+    fn add_worker<S: Service + Handler + Clone>(
+        &mut self,
+        service: S,
+        worker: Worker,
+        listener: Listener,
+        address: &str,
+    ) {
         self.running.spawn(Server::default().with(flight::service(service.clone())).serve(listener, self.stop.clone()));
         self.running.spawn(alluvium_worker::work(worker, Arc::new(service), address.to_owned(), self.stop.clone()));
     }

@@ -24,12 +24,17 @@ pub(crate) enum Exit {
 
 pub fn main() -> ExitCode {
     let command = arguments::Arguments::parse().command;
-    alluvium_telemetry::init(if matches!(command, arguments::Command::Serve(_)) { "warn,alluvium=info" } else { "off,alluvium=warn" });
+    alluvium_telemetry::init(if matches!(command, arguments::Command::Serve(_)) {
+        "warn,alluvium=info"
+    } else {
+        "off,alluvium=warn"
+    });
     // Wide pipelines and spills open many files. Where this is not allowed, the old limit stays.
     let files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
     let run = || {
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
         // Spawned, because only the runtime's threads have the stack that deeply nested SQL needs.
         let exit = runtime.block_on(runtime.spawn(commands::run(command)));
         runtime.shutdown_background();

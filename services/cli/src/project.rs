@@ -25,7 +25,11 @@ pub(crate) fn load(pipeline: &Pipeline) -> Result<Definition> {
 pub fn read(path: &Path) -> Result<Definition> {
     let whole = fs::canonicalize(path).map_err(|error| unreadable(path, &error))?;
     let is_project = path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml");
-    let project_file = if is_project { Some(path.to_owned()) } else { PROJECT_FILES.iter().map(|name| path.join(name)).find(|file| file.is_file()) };
+    let project_file = if is_project {
+        Some(path.to_owned())
+    } else {
+        PROJECT_FILES.iter().map(|name| path.join(name)).find(|file| file.is_file())
+    };
     let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
     let base = if path.is_dir() { &whole } else { whole.parent().unwrap_or(&whole) };
     let (project, mut files) = match &project_file {
@@ -45,12 +49,15 @@ pub fn read(path: &Path) -> Result<Definition> {
     }
     files.retain(|file| is(file, "sql") || (file == path && !is(file, "py") && !is(file, "ipynb")));
     if files.is_empty() {
-        return Err(Error::invalid(format!("{} has no SQL files", path.display())).with_help("`alluvium init` starts a project"));
+        return Err(Error::invalid(format!("{} has no SQL files", path.display()))
+            .with_help("`alluvium init` starts a project"));
     }
     let source = |file: &PathBuf| Ok(SourceFile { path: file.display().to_string(), text: text(file)? });
     let own_name = if path.is_dir() || is_project { base.file_name() } else { path.file_stem() };
     Ok(Definition {
-        name: project.name.unwrap_or_else(|| own_name.map_or("pipeline".into(), |name| name.to_string_lossy().into_owned())),
+        name: project
+            .name
+            .unwrap_or_else(|| own_name.map_or("pipeline".into(), |name| name.to_string_lossy().into_owned())),
         files: files.iter().map(source).collect::<Result<_>>()?,
         configuration: project.configuration,
         mounts: Default::default(),
@@ -63,7 +70,11 @@ pub fn read(path: &Path) -> Result<Definition> {
 pub(crate) fn with_context(mut definition: Definition, context: &Context) -> Result<Definition> {
     definition.configuration.extend(context.set.iter().flat_map(|pairs| pairs.0.clone()));
     for (from, to) in context.mount.iter().flat_map(|pairs| pairs.0.clone()) {
-        let to = if to.contains("://") { to } else { std::path::absolute(if to.is_empty() { "." } else { &to })?.display().to_string() };
+        let to = if to.contains("://") {
+            to
+        } else {
+            std::path::absolute(if to.is_empty() { "." } else { &to })?.display().to_string()
+        };
         definition.mounts.insert(from, to);
     }
     Ok(definition)
@@ -79,13 +90,18 @@ fn included(folder: &Path, include: &str) -> Result<Vec<PathBuf>> {
         return Ok(vec![if start.exists() { start } else { start.with_added_extension("sql") }]);
     }
     let glob = GlobBuilder::new(if pattern.is_empty() { "**" } else { &pattern }).literal_separator(true).build();
-    let matcher = glob.map_err(|error| Error::invalid(format!("`{include}` is not a valid glob: {error}")))?.compile_matcher();
-    Ok(below(&start, 0)?.into_iter().filter(|file| file.strip_prefix(&start).is_ok_and(|rest| matcher.is_match(rest))).collect())
+    let matcher =
+        glob.map_err(|error| Error::invalid(format!("`{include}` is not a valid glob: {error}")))?.compile_matcher();
+    Ok(below(&start, 0)?
+        .into_iter()
+        .filter(|file| file.strip_prefix(&start).is_ok_and(|rest| matcher.is_match(rest)))
+        .collect())
 }
 
 fn below(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     if depth > MAX_FOLDER_DEPTH {
-        return Err(Error::invalid(format!("{} is more than {MAX_FOLDER_DEPTH} folders deep", folder.display())).with_help("is there a loop of links?"));
+        return Err(Error::invalid(format!("{} is more than {MAX_FOLDER_DEPTH} folders deep", folder.display()))
+            .with_help("is there a loop of links?"));
     }
     let mut files = Vec::new();
     let listed = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };

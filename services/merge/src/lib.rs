@@ -11,6 +11,7 @@ pub mod statement;
 use alluvium_api::flight::{Answers, Handler, Messages};
 use alluvium_api::v1::{Role, TaskKind};
 use alluvium_api::{Error, Result};
+use alluvium_lake::Change;
 use alluvium_pipeline::Action;
 use alluvium_pipeline::syntax::Body;
 use alluvium_worker::merging::{self, Delivery, Instruction};
@@ -65,6 +66,17 @@ async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Resul
                 _ => Err(Error::internal(format!("the flow `{}` has nothing to merge", job.flow().name))),
             };
             outcome.map_err(|error| job.flow().span.blame(error))
+        }
+        Instruction::Check(definition) => {
+            let job = job.into_flow_of(alluvium_pipeline::compile(&definition)?.into())?;
+            let declared = match &job.flow().action {
+                Action::ApplyChanges(clauses) => changes::check(&job, clauses, &schema),
+                Action::Merge(merge) => statement::check_flow(&job, merge, &schema),
+                _ => Err(Error::internal(format!("the flow `{}` has nothing to merge", job.flow().name))),
+            };
+            let declared = declared.map_err(|error| job.flow().span.blame(error))?;
+            let change = Change { metadata: Some(declared.shape.metadata.clone()), ..Change::default() };
+            Ok(Outcome { change: Some(change), more: declared.widened, ..Outcome::default() })
         }
     }
 }

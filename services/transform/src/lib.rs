@@ -46,7 +46,8 @@ impl Handler for Transform {
             if let Some(v1::PlanPipeline { definition }) = flight::from_ticket(&ticket) {
                 return plan::run(&worker, &definition.unwrap_or_default()).await;
             }
-            let v1::RunStatement { sql, context } = flight::from_ticket(&ticket).ok_or_else(|| Error::invalid("the ticket is not one of ours"))?;
+            let v1::RunStatement { sql, context } =
+                flight::from_ticket(&ticket).ok_or_else(|| Error::invalid("the ticket is not one of ours"))?;
             statement::run(&worker, &sql, &context.unwrap_or_default()).await
         };
         let (schema, rows) = self.0.compute(answer).await?;

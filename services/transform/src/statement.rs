@@ -34,16 +34,24 @@ async fn query(worker: &Worker, query: Query, context: &v1::Definition) -> Resul
     for source in &resolved.sources {
         let open = async {
             match &source.origin {
-                _ if source.stream => Err(Error::invalid("a stream can only be read in a pipeline").with_help("leave STREAM out")),
+                _ if source.stream => {
+                    Err(Error::invalid("a stream can only be read in a pipeline").with_help("leave STREAM out"))
+                }
                 Origin::System(name) => system::table(worker, name).await,
                 _ => {
-                    let intake = opener.whole(source).await?.ok_or_else(|| Error::failed("there are no files there to take columns from"))?;
+                    let intake = opener
+                        .whole(source)
+                        .await?
+                        .ok_or_else(|| Error::failed("there are no files there to take columns from"))?;
                     bytes += intake.bytes;
                     Ok(intake.provider)
                 }
             }
         };
-        inputs.push(Input { provider: open.await.map_err(|error| source.span.blame(error))?, has_metadata: source.has_metadata() });
+        inputs.push(Input {
+            provider: open.await.map_err(|error| source.span.blame(error))?,
+            has_metadata: source.has_metadata(),
+        });
     }
     let bound = Binder::new(env, &inputs).bind(&resolved.query)?;
     // A small query is quicker in one partition, and its rows then keep their order.

@@ -21,7 +21,10 @@ const TABLES: &[(&str, &str)] = &[
          output_rows BIGINT, bytes_read BIGINT, bytes_written BIGINT, duration_ms BIGINT, deleted_rows BIGINT, \
          dropped_rows BIGINT, backlog BIGINT, timestamp TIMESTAMP",
     ),
-    ("events", "timestamp TIMESTAMP, level STRING, update_id STRING, dataset STRING, event_type STRING, message STRING, details STRING"),
+    (
+        "events",
+        "timestamp TIMESTAMP, level STRING, update_id STRING, dataset STRING, event_type STRING, message STRING, details STRING",
+    ),
     (
         "expectations",
         "update_id STRING, dataset STRING, name STRING, passed_records BIGINT, failed_records BIGINT, flow STRING, \
@@ -46,7 +49,11 @@ pub(crate) async fn table(worker: &Worker, name: &str) -> Result<Arc<dyn TablePr
 }
 
 async fn history(worker: &Worker, name: &str) -> Result<Vec<String>> {
-    let pages = worker.network.catalog(&worker.catalog)?.read_history(v1::ReadHistoryRequest { table: name.to_owned() }).await?;
+    let pages = worker
+        .network
+        .catalog(&worker.catalog)?
+        .read_history(v1::ReadHistoryRequest { table: name.to_owned() })
+        .await?;
     Ok(pages.into_inner().map_ok(|page| page.rows).try_concat().await?)
 }
 
@@ -62,7 +69,8 @@ async fn files(lake: &Lake) -> Result<Vec<String>> {
                 for (segment, _) in &ledger.segments {
                     entries.extend(table.read_ledger_segment(segment).await?);
                 }
-                let newest: BTreeMap<_, _> = entries.iter().chain(&ledger.recent).map(|entry| (&entry.path, entry)).collect();
+                let newest: BTreeMap<_, _> =
+                    entries.iter().chain(&ledger.recent).map(|entry| (&entry.path, entry)).collect();
                 lines.extend(newest.into_values().map(|entry| {
                     let (path, size, modified) = (full_path(key, &entry.path), entry.size, entry.modified);
                     json!({"dataset": name, "path": path, "size": size, "modified": modified, "state": entry.state, "batch": entry.batch, "flow": flow}).to_string()

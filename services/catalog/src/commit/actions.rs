@@ -11,7 +11,13 @@ use super::verdict::{CHANGE_ID, Head};
 const VECTORS: &str = "delta.enableDeletionVectors";
 
 /// `start` is the head's checkpoint, or the one that a RESTORE goes back to. Gives the change's rows their ordinals.
-pub(super) fn next_checkpoint(table: &str, head: &Head, start: &Checkpoint, change: &mut Change, author: &Author) -> Result<Checkpoint> {
+pub(super) fn next_checkpoint(
+    table: &str,
+    head: &Head,
+    start: &Checkpoint,
+    change: &mut Change,
+    author: &Author,
+) -> Result<Checkpoint> {
     let next_ordinal = change.place_rows(head.checkpoint.next_ordinal);
     let mut next = Checkpoint { next_ordinal, staged: change.quarantine.take(), batch: None, ..start.clone() };
     next.state = change.state.take().unwrap_or(next.state);
@@ -24,13 +30,18 @@ pub(super) fn next_checkpoint(table: &str, head: &Head, start: &Checkpoint, chan
         Author::Statement | Author::Upkeep => {}
         Author::Flow { pipeline, is_view, batch, .. } => {
             head.checkpoint.check_owner(table, pipeline)?;
-            if next.owner.is_none() && head.snapshot.as_ref().is_some_and(|snapshot| snapshot.file_count() > 0) && *is_view {
-                let error = Error::failed(format!("there is already a table `{table}`, whose rows the view would replace"));
+            if next.owner.is_none()
+                && head.snapshot.as_ref().is_some_and(|snapshot| snapshot.file_count() > 0)
+                && *is_view
+            {
+                let error =
+                    Error::failed(format!("there is already a table `{table}`, whose rows the view would replace"));
                 return Err(error.with_help("give the view another name, or drop the table"));
             }
             (next.owner, next.is_view) = (Some((*pipeline).to_owned()), *is_view);
             if let Some((flow, state)) = change.flow.take() {
-                let batch = alluvium_lake::checkpoint::BatchRecord { id: change.id, number: state.batches, ..batch.clone() };
+                let batch =
+                    alluvium_lake::checkpoint::BatchRecord { id: change.id, number: state.batches, ..batch.clone() };
                 next.batch = (!batch.report.strategy.is_empty()).then_some(batch);
                 next.flows.insert(flow, state);
             }
@@ -43,14 +54,16 @@ pub(super) fn of(head: Option<&Snapshot>, change: Change, txn: Txn, author: &Aut
     let now = alluvium_lake::now_millis();
     let mut actions = vec![Action { commit_info: Some(info(&change, author, now)), ..Action::default() }];
     let current = head.map(|head| &head.shape.metadata);
-    let mut metadata = change.metadata.or_else(|| current.cloned()).ok_or_else(|| Error::invalid("a new table needs a schema"))?;
+    let mut metadata =
+        change.metadata.or_else(|| current.cloned()).ok_or_else(|| Error::invalid("a new table needs a schema"))?;
     // Only a table whose rows change asks its readers to understand deletion vectors.
     let files = change.added.iter().chain(&change.kept).chain(&change.compacted_into);
     if files.clone().any(|file| file.deletion_vector.is_some()) {
         metadata.configuration.0.insert(VECTORS.to_owned(), "true".to_owned());
     }
     let changed = (current != Some(&metadata)).then(|| Shape::new(metadata)).transpose()?;
-    let shape = changed.as_ref().or(head.map(|head| &*head.shape)).ok_or_else(|| Error::internal("a table has no shape"))?;
+    let shape =
+        changed.as_ref().or(head.map(|head| &*head.shape)).ok_or_else(|| Error::internal("a table has no shape"))?;
     let protocol = Protocol::covering(head.map(|head| &head.protocol), shape)?;
     if head.is_none_or(|head| head.protocol != protocol) {
         actions.push(Action { protocol: Some(protocol), ..Action::default() });
@@ -59,19 +72,35 @@ pub(super) fn of(head: Option<&Snapshot>, change: Change, txn: Txn, author: &Aut
     actions.push(Action { txn: Some(txn), ..Action::default() });
 
     for (files, data_change) in [(change.removed, true), (change.compacted, false)] {
-        actions.extend(files.into_iter().map(|file| Action { remove: Some(removal(file, data_change, now)), ..Action::default() }));
+        actions.extend(
+            files.into_iter().map(|file| Action { remove: Some(removal(file, data_change, now)), ..Action::default() }),
+        );
     }
     for (files, data_change) in [(change.kept, true), (change.added, true), (change.compacted_into, false)] {
-        actions.extend(files.into_iter().map(|file| Action { add: Some(DataFile { data_change, ..file }), ..Action::default() }));
+        actions.extend(
+            files.into_iter().map(|file| Action { add: Some(DataFile { data_change, ..file }), ..Action::default() }),
+        );
     }
-    let feed = |file: DataFile| DataFile { path: file.path, partition_values: file.partition_values, size: file.size, ..DataFile::default() };
+    let feed = |file: DataFile| DataFile {
+        path: file.path,
+        partition_values: file.partition_values,
+        size: file.size,
+        ..DataFile::default()
+    };
     actions.extend(change.feed.into_iter().map(|file| Action { cdc: Some(feed(file)), ..Action::default() }));
     Ok(actions)
 }
 
 fn removal(file: DataFile, data_change: bool, now: i64) -> DataFile {
     let stats = file.physical_rows().map(|rows| json!({"numRecords": rows}).to_string());
-    DataFile { data_change, stats, deletion_timestamp: Some(now), extended_file_metadata: Some(true), modification_time: None, ..file }
+    DataFile {
+        data_change,
+        stats,
+        deletion_timestamp: Some(now),
+        extended_file_metadata: Some(true),
+        modification_time: None,
+        ..file
+    }
 }
 
 fn info(change: &Change, author: &Author, now: i64) -> CommitInfo {
@@ -91,7 +120,10 @@ fn info(change: &Change, author: &Author, now: i64) -> CommitInfo {
         (CHANGE_ID, json!(change.id.to_string())),
     ];
     if let Author::Flow { pipeline, batch, pins, .. } = author {
-        fields.push(("alluviumFlow", json!({"pipeline": pipeline, "flow": batch.flow, "updateId": batch.update_id, "inputs": pins})));
+        fields.push((
+            "alluviumFlow",
+            json!({"pipeline": pipeline, "flow": batch.flow, "updateId": batch.update_id, "inputs": pins}),
+        ));
     }
     CommitInfo(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
 }

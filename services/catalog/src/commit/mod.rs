@@ -27,7 +27,12 @@ const PUBLISHED: &str = "alluvium.staged";
 pub(crate) enum Author<'a> {
     Statement,
     Upkeep,
-    Flow { pipeline: &'a str, is_view: bool, batch: BatchRecord, pins: &'a BTreeMap<String, Version> },
+    Flow {
+        pipeline: &'a str,
+        is_view: bool,
+        batch: BatchRecord,
+        pins: &'a BTreeMap<String, Version>,
+    },
     /// The end of a full refresh, which brings the checkpoint that it built.
     Rebuild(Checkpoint),
 }
@@ -58,7 +63,8 @@ impl Committer {
     /// Returns the version that holds the change, which may have been committed by an earlier call.
     #[tracing::instrument(skip_all, fields(table = target.table))]
     pub async fn commit(&self, target: &v1::Target, proposal: &v1::Proposal, author: Author<'_>) -> Result<Version> {
-        let change: Change = serde_json::from_str(&proposal.change).map_err(|error| Error::invalid(format!("the proposal cannot be read: {error}")))?;
+        let change: Change = serde_json::from_str(&proposal.change)
+            .map_err(|error| Error::invalid(format!("the proposal cannot be read: {error}")))?;
         let turn = self.turns.lock().entry(target.table.clone()).or_default().clone();
         let _turn = turn.lock().await;
         let table = self.open(&target.table, target.rebuild)?;
@@ -113,7 +119,14 @@ impl Committer {
     }
 
     /// `None` if another writer took the version.
-    async fn append(&self, table: &Arc<Table>, head: Option<&Snapshot>, change: Change, txn: Txn, author: &Author<'_>) -> Result<Option<Version>> {
+    async fn append(
+        &self,
+        table: &Arc<Table>,
+        head: Option<&Snapshot>,
+        change: Change,
+        txn: Txn,
+        author: &Author<'_>,
+    ) -> Result<Option<Version>> {
         let version = head.map_or(0, |head| head.version + 1);
         if table.commit(version, &actions::of(head, change, txn, author)?).await? == Outcome::Lost {
             return Ok(None);
@@ -138,7 +151,8 @@ async fn head(table: &Table, proposal: &v1::Proposal) -> Result<Head> {
     let unseen = proposal.base_version.map_or(0, |base| base + 1)..snapshot.as_ref().map_or(0, |head| head.version + 1);
     // Only the first commit can be that of a proposal to create the table.
     let unseen = unseen.take(if proposal.base_version.is_some() { usize::MAX } else { 1 });
-    let since: Vec<Commit> = futures::stream::iter(unseen).map(|version| table.read_commit(version)).buffered(16).try_collect().await?;
+    let since: Vec<Commit> =
+        futures::stream::iter(unseen).map(|version| table.read_commit(version)).buffered(16).try_collect().await?;
     let mut state_has_moved = false;
     if let Some(base) = proposal.base_version.filter(|_| since.iter().any(|commit| commit.checkpoint.is_some())) {
         state_has_moved = table.checkpoint(Some(&*table.at(base).await?)).await?.state != checkpoint.state;

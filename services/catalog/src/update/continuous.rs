@@ -20,7 +20,7 @@ const POLL_OWN: Duration = Duration::from_secs(5);
 pub(super) async fn run(run: &Run) {
     let mut groups = JoinSet::new();
     for members in run.update.deployed.pipeline.lockstep_groups() {
-        let tables = &members.into_iter().collect() & &run.update.selection.tables;
+        let tables = &BTreeSet::from_iter(members) & &run.update.selection.tables;
         let (seen, stirred, watched, watches, not_before) = Default::default();
         groups.spawn(Group { run: run.clone(), tables, seen, stirred, watched, watches, not_before }.keep_going());
     }
@@ -50,12 +50,18 @@ impl Group {
         }
         while !self.tables.is_empty() && !run.update.stopping.is_cancelled() {
             let inputs = self.inputs();
-            let count = |counts: &std::collections::HashMap<String, u64>| inputs.iter().filter_map(|name| counts.get(&name.to_string())).sum::<u64>();
+            let count = |counts: &std::collections::HashMap<String, u64>| {
+                inputs.iter().filter_map(|name| counts.get(&name.to_string())).sum::<u64>()
+            };
             let counted = count(&commits.borrow_and_update());
             let is_due = |flow: FlowId, pins: &Pins| self.stirred.contains(&flow) || self.seen.get(&flow) != Some(pins);
             for (flow, ran) in Wave::new(&run, &no_rebuilds).run(&self.ready(), is_due).await {
                 self.seen.insert(flow, ran.pins);
-                if ran.more { self.stirred.insert(flow) } else { self.stirred.remove(&flow) };
+                if ran.more {
+                    self.stirred.insert(flow)
+                } else {
+                    self.stirred.remove(&flow)
+                };
                 self.pace(flow.0);
             }
             self.tables.retain(|index| !run.update.progress.is_out(*index));
@@ -89,7 +95,8 @@ impl Group {
     }
 
     fn pace(&mut self, index: usize) {
-        self.not_before.extend(self.run.table(index).trigger_interval().map(|interval| (index, Instant::now() + interval)));
+        self.not_before
+            .extend(self.run.table(index).trigger_interval().map(|interval| (index, Instant::now() + interval)));
     }
 
     fn next_look(&self, inputs: &BTreeSet<TableRef>) -> Instant {
@@ -97,7 +104,8 @@ impl Group {
         if self.tables.is_empty() || self.stirred.iter().any(|(index, _)| ready.contains(index)) {
             return now;
         }
-        let is_own = |name: &TableRef| matches!(name, TableRef::Named(name) if self.run.update.deployed.pipeline.writes(name));
+        let is_own =
+            |name: &TableRef| matches!(name, TableRef::Named(name) if self.run.update.deployed.pipeline.writes(name));
         let poll = now + if inputs.iter().all(is_own) { POLL_OWN } else { POLL_OTHERS };
         self.not_before.values().filter(|time| **time > now).fold(poll, |earliest, time| earliest.min(*time))
     }
@@ -106,12 +114,22 @@ impl Group {
     fn watch(&mut self) {
         for (index, number) in self.seen.keys().copied().filter(|(index, _)| self.tables.contains(index)) {
             let flow = &self.run.table(index).flows[number];
-            if !flow.reads_outside() || flow.once || self.stirred.contains(&(index, number)) || !self.watched.insert((index, number)) {
+            if !flow.reads_outside()
+                || flow.once
+                || self.stirred.contains(&(index, number))
+                || !self.watched.insert((index, number))
+            {
                 continue;
             }
             let (run, name) = (self.run.clone(), flow.name.clone());
             self.watches.spawn(async move {
-                let wait = || async { run.hand_out(Role::Ingest, run.task(TaskKind::Watch, &name, run.standing(index, None).await?.target)).await };
+                let wait = || async {
+                    run.hand_out(
+                        Role::Ingest,
+                        run.task(TaskKind::Watch, &name, run.standing(index, None).await?.target),
+                    )
+                    .await
+                };
                 ((index, number), run.retrying(index, wait).await.map(drop))
             });
         }

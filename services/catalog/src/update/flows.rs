@@ -54,8 +54,19 @@ impl Run {
 
         let (update_id, duration_ms) = (self.update.id.clone(), took.as_millis() as u64);
         let report = v1::Report { warnings: Vec::new(), ..report };
-        let batch = BatchRecord { update_id, flow: flow.name.clone(), duration_ms, report: report.clone(), ..Default::default() };
-        let author = Author::Flow { pipeline: self.pipeline_name(), is_view: matches!(flow.action, Action::Refresh(_)), batch, pins };
+        let batch = BatchRecord {
+            update_id,
+            flow: flow.name.clone(),
+            duration_ms,
+            report: report.clone(),
+            ..Default::default()
+        };
+        let author = Author::Flow {
+            pipeline: self.pipeline_name(),
+            is_view: matches!(flow.action, Action::Refresh(_)),
+            batch,
+            pins,
+        };
         self.catalog.committer.commit(&target, &proposal, author).await?;
         let _ = reply.send(true);
         if !report.strategy.is_empty() {
@@ -79,7 +90,13 @@ impl Run {
             let handed_in = self.hand_out(Role::Merge, self.task(TaskKind::Upkeep, "", target.clone())).await?;
             if let Some(proposal) = handed_in.result.proposal {
                 let version = self.catalog.committer.commit(&target, &proposal, Author::Upkeep).await?;
-                self.event(Level::Info, "upkeep", Some(index), format!("compacted, as version {version}"), serde_json::Value::Null);
+                self.event(
+                    Level::Info,
+                    "upkeep",
+                    Some(index),
+                    format!("compacted, as version {version}"),
+                    serde_json::Value::Null,
+                );
             }
             Ok::<_, Error>(())
         };
@@ -115,12 +132,21 @@ impl Run {
 
     /// A task that failed is an error here.
     pub(super) async fn hand_out(&self, role: Role, task: v1::Task) -> Result<HandedIn> {
-        let mut handed_in = self.update.stopping.run_until_cancelled(self.catalog.board.run(role, task)).await.ok_or_else(stopped)??;
+        let mut handed_in = self
+            .update
+            .stopping
+            .run_until_cancelled(self.catalog.board.run(role, task))
+            .await
+            .ok_or_else(stopped)??;
         handed_in.result.problem.take().map_or(Ok(handed_in), |problem| Err(problem.into_error()))
     }
 
     /// Tries again after passing faults, and never after the user's errors.
-    pub(super) async fn retrying<T, F: Future<Output = Result<T>>>(&self, index: usize, attempt: impl Fn() -> F) -> Result<T> {
+    pub(super) async fn retrying<T, F: Future<Output = Result<T>>>(
+        &self,
+        index: usize,
+        attempt: impl Fn() -> F,
+    ) -> Result<T> {
         let (mut faults, mut conflicts) = (0, 0);
         loop {
             let error = match attempt().await {

@@ -44,12 +44,17 @@ impl Update {
     pub fn start(catalog: &Catalog, deployed: Arc<Deployed>, request: v1::StartUpdateRequest) -> Result<Arc<Self>> {
         let selection = Selection::new(&deployed.pipeline, &request)?;
         let id = uuid::Uuid::now_v7().to_string();
-        let progress = Progress::new(&id, selection.tables.iter().map(|index| (*index, deployed.pipeline.tables[*index].name.to_string())));
+        let progress = Progress::new(
+            &id,
+            selection.tables.iter().map(|index| (*index, deployed.pipeline.tables[*index].name.to_string())),
+        );
         let (started, stopping) = (chrono::Utc::now().timestamp_micros(), CancellationToken::new());
         let update = Arc::new(Self { id, deployed, progress, request, selection, started, stopping });
         let (mut updates, name) = (catalog.updates.lock(), &update.request.pipeline);
         if updates.get(name).is_some_and(|earlier| earlier.progress.state() == State::Running) {
-            return Err(Error::failed(format!("an update of `{name}` is already running")).with_help("wait for it, or stop it"));
+            return Err(
+                Error::failed(format!("an update of `{name}` is already running")).with_help("wait for it, or stop it")
+            );
         }
         updates.insert(name.clone(), update.clone());
         tokio::spawn(Run { catalog: catalog.clone(), update: update.clone() }.to_the_end());
@@ -66,7 +71,13 @@ impl Update {
 impl Run {
     async fn to_the_end(self) {
         let trigger = self.update.request.trigger().as_str_name();
-        self.event(Level::Info, "update_started", None, format!("the update of `{}` has started", self.pipeline_name()), trigger.into());
+        self.event(
+            Level::Info,
+            "update_started",
+            None,
+            format!("the update of `{}` has started", self.pipeline_name()),
+            trigger.into(),
+        );
         self.update.selection.warnings.iter().for_each(|warning| self.warn(None, warning));
         // In a task of its own, so that even a panic ends the update.
         let run = self.clone();
@@ -80,7 +91,13 @@ impl Run {
             State::Stopped => (Level::Info, "was stopped"),
             _ => (Level::Info, "is done"),
         };
-        self.event(level, "update_ended", None, format!("the update of `{}` {word}", self.pipeline_name()), state.as_str_name().into());
+        self.event(
+            level,
+            "update_ended",
+            None,
+            format!("the update of `{}` {word}", self.pipeline_name()),
+            state.as_str_name().into(),
+        );
         self.catalog.history.flush().await;
         self.update.progress.end(state);
     }
@@ -112,7 +129,14 @@ impl Run {
         &self.table(index).upstream & &self.update.selection.tables
     }
 
-    fn event(&self, level: Level, kind: &'static str, table: Option<usize>, message: String, details: serde_json::Value) {
+    fn event(
+        &self,
+        level: Level,
+        kind: &'static str,
+        table: Option<usize>,
+        message: String,
+        details: serde_json::Value,
+    ) {
         let dataset = table.map(|index| self.table(index).name.as_str());
         self.catalog.history.event(Event { level, kind, update_id: &self.update.id, dataset, message, details });
     }

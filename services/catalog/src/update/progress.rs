@@ -24,8 +24,16 @@ pub(crate) struct Progress(watch::Sender<Status>);
 
 impl Progress {
     pub(super) fn new(id: &str, tables: impl Iterator<Item = (usize, String)>) -> Self {
-        let tables = tables.map(|(index, name)| (index, TableProgress { name, state: State::Queued.into(), ..Default::default() })).collect();
-        Self(watch::Sender::new(Status { id: id.to_owned(), state: State::Running, tables, warnings: VecDeque::new(), forgotten: 0 }))
+        let tables = tables
+            .map(|(index, name)| (index, TableProgress { name, state: State::Queued.into(), ..Default::default() }))
+            .collect();
+        Self(watch::Sender::new(Status {
+            id: id.to_owned(),
+            state: State::Running,
+            tables,
+            warnings: VecDeque::new(),
+            forgotten: 0,
+        }))
     }
 
     pub fn state(&self) -> State {
@@ -42,7 +50,12 @@ impl Progress {
     }
 
     pub(super) fn has_passing_failure(&self, table: usize) -> bool {
-        self.0.borrow().tables.get(&table).and_then(|table| table.problem.clone()).is_some_and(|problem| problem.into_error().is_passing())
+        self.0
+            .borrow()
+            .tables
+            .get(&table)
+            .and_then(|table| table.problem.clone())
+            .is_some_and(|problem| problem.into_error().is_passing())
     }
 
     pub(super) fn change(&self, table: usize, change: impl FnOnce(&mut TableProgress)) {
@@ -61,7 +74,8 @@ impl Progress {
             progress.deleted_rows += report.deleted_rows;
             progress.dropped_rows += report.dropped_rows;
             progress.duration_ms += duration_ms;
-            (progress.strategy, progress.reason, progress.backlog) = (report.strategy.clone(), report.reason.clone(), report.backlog);
+            (progress.strategy, progress.reason, progress.backlog) =
+                (report.strategy.clone(), report.reason.clone(), report.backlog);
         });
     }
 
@@ -89,7 +103,8 @@ impl Progress {
     pub(super) fn end(&self, state: State) {
         self.0.send_modify(|status| {
             status.state = state;
-            let unfinished = status.tables.values_mut().filter(|table| matches!(table.state(), State::Queued | State::Running));
+            let unfinished =
+                status.tables.values_mut().filter(|table| matches!(table.state(), State::Queued | State::Running));
             unfinished.for_each(|table| table.set_state(if state == State::Stopped { state } else { State::Skipped }));
         });
     }
@@ -101,7 +116,11 @@ impl Progress {
     /// Resolves when one of the tables is out.
     pub(super) async fn any_out(&self, tables: &[usize]) {
         let is_out = |table: &TableProgress| matches!(table.state(), State::Failed | State::Skipped);
-        let _ = self.0.subscribe().wait_for(|status| tables.iter().filter_map(|index| status.tables.get(index)).any(is_out)).await;
+        let _ = self
+            .0
+            .subscribe()
+            .wait_for(|status| tables.iter().filter_map(|index| status.tables.get(index)).any(is_out))
+            .await;
     }
 
     pub fn watch(&self) -> impl Stream<Item = v1::WatchUpdateResponse> + use<> {
@@ -109,7 +128,10 @@ impl Progress {
             let (mut receiver, seen): (watch::Receiver<Status>, Option<usize>) = watcher?;
             if seen.is_some() {
                 let mut ending = receiver.clone();
-                let _ = tokio::time::timeout(PACE, async { ending.wait_for(|status| status.state != State::Running).await.is_ok() }).await;
+                let _ = tokio::time::timeout(PACE, async {
+                    ending.wait_for(|status| status.state != State::Running).await.is_ok()
+                })
+                .await;
                 receiver.changed().await.ok()?;
             }
             let (message, seen) = receiver.borrow_and_update().message(seen.unwrap_or(0));
@@ -124,6 +146,9 @@ impl Status {
     fn message(&self, seen: usize) -> (v1::WatchUpdateResponse, usize) {
         let warnings = self.warnings.iter().skip(seen.saturating_sub(self.forgotten)).cloned().collect();
         let tables = self.tables.values().cloned().collect();
-        (v1::WatchUpdateResponse { update_id: self.id.clone(), state: self.state.into(), tables, warnings }, self.forgotten + self.warnings.len())
+        (
+            v1::WatchUpdateResponse { update_id: self.id.clone(), state: self.state.into(), tables, warnings },
+            self.forgotten + self.warnings.len(),
+        )
     }
 }

@@ -53,11 +53,18 @@ impl Rebuilds {
         }
         // Dependants first: after a crash, no table is rebuilt without those that read it.
         for (index, marker) in markers.into_iter().rev().filter(|_| !is_refused) {
-            let write = || async { marker_file(run, &run.table(index).name)?.write(serde_json::to_vec(&marker)?).await };
+            let write =
+                || async { marker_file(run, &run.table(index).name)?.write(serde_json::to_vec(&marker)?).await };
             run.retrying(index, write).await.map_err(|error| run.fail(index, error)).ok()?;
             rebuilds.generations.insert(index, marker.generation);
             let verb = if rebuilds.resumed.contains(&index) { "goes on" } else { "has begun" };
-            run.event(Level::Info, "full_refresh", Some(index), format!("the full refresh {verb}"), serde_json::Value::Null);
+            run.event(
+                Level::Info,
+                "full_refresh",
+                Some(index),
+                format!("the full refresh {verb}"),
+                serde_json::Value::Null,
+            );
         }
         (!is_refused).then_some(rebuilds)
     }
@@ -83,10 +90,17 @@ impl Rebuilds {
         let mut binding = self.finished.lock().clone();
         for index in self.generations.keys().filter(|_| !run.update.stopping.is_cancelled()) {
             let follows = !run.table(*index).upstream.is_disjoint(&binding);
-            if binding.contains(index) || follows || self.resumed.contains(index) || run.update.progress.has_passing_failure(*index) {
+            if binding.contains(index)
+                || follows
+                || self.resumed.contains(index)
+                || run.update.progress.has_passing_failure(*index)
+            {
                 binding.insert(*index);
             } else if let Err(error) = clear(run, *index).await {
-                run.warn(Some(*index), &format!("the full refresh could not be called off, and will go on in the next run: {error}"));
+                run.warn(
+                    Some(*index),
+                    &format!("the full refresh could not be called off, and will go on in the next run: {error}"),
+                );
             }
         }
     }
@@ -99,7 +113,11 @@ fn marker_file(run: &Run, name: &TableName) -> Result<Location> {
 /// The marker that the table should have, and whether an earlier update began the refresh.
 async fn decide(run: &Run, index: usize) -> Result<Option<(Marker, bool)>> {
     let (table, standing) = (run.table(index), run.standing(index, None).await?);
-    let stored = marker_file(run, &table.name)?.read().await?.map(|bytes| serde_json::from_slice::<Marker>(&bytes)).transpose()?;
+    let stored = marker_file(run, &table.name)?
+        .read()
+        .await?
+        .map(|bytes| serde_json::from_slice::<Marker>(&bytes))
+        .transpose()?;
     let pending = stored.filter(|marker| marker.generation != standing.checkpoint.generation);
     if stored.is_some() && (pending.is_none() || standing.snapshot.is_none()) {
         clear(run, index).await?;
@@ -118,7 +136,9 @@ async fn decide(run: &Run, index: usize) -> Result<Option<(Marker, bool)>> {
 /// Fails if a source no longer holds what the table's flows have read from it.
 async fn audit(run: &Run, index: usize, target: &v1::Target, checkpoint: &Checkpoint) -> Result<()> {
     let pipeline = &run.update.deployed.pipeline;
-    let is_rebuilt = |name: &TableRef| run.update.selection.rebuilt.iter().any(|other| *name == TableRef::Named(pipeline.tables[*other].name.clone()));
+    let is_rebuilt = |name: &TableRef| {
+        run.update.selection.rebuilt.iter().any(|other| *name == TableRef::Named(pipeline.tables[*other].name.clone()))
+    };
     for flow in &run.table(index).flows {
         let Some(state) = checkpoint.flows.get(&flow.name) else { continue };
         if flow.ingests() {
@@ -144,7 +164,9 @@ async fn audit_table(run: &Run, source: &Source, position: &TablePosition) -> Re
     if snapshot.id() != position.id {
         return refuse("was dropped and made again");
     }
-    let passes_deletes = ["ignoreDeletes", "ignoreChanges", "skipChangeCommits"].iter().any(|option| options.is_on(option).unwrap_or(false));
+    let passes_deletes = ["ignoreDeletes", "ignoreChanges", "skipChangeCommits"]
+        .iter()
+        .any(|option| options.is_on(option).unwrap_or(false));
     if !passes_deletes && snapshot.shape.properties().get("alluvium.retention.period").is_none() {
         return Ok(());
     }
@@ -166,15 +188,23 @@ async fn swap(run: &Run, name: &TableName, generation: i64) -> Result<()> {
         return Ok(());
     }
     let built = shadow.checkpoint(new.as_deref()).await?;
-    let checkpoint = Checkpoint { generation, owner: before.owner.clone().or(built.owner.clone()), ..Checkpoint::clone(&built) };
-    let files = |snapshot: &Option<std::sync::Arc<Snapshot>>| snapshot.iter().flat_map(|snapshot| snapshot.files()).map(|file| DataFile::clone(&file)).collect();
+    let checkpoint =
+        Checkpoint { generation, owner: before.owner.clone().or(built.owner.clone()), ..Checkpoint::clone(&built) };
+    let files = |snapshot: &Option<std::sync::Arc<Snapshot>>| {
+        snapshot.iter().flat_map(|snapshot| snapshot.files()).map(|file| DataFile::clone(&file)).collect()
+    };
     let metadata = new.as_ref().map(|new| {
         let identity = &old.as_ref().unwrap_or(new).shape.metadata;
         Metadata { id: identity.id.clone(), created_time: identity.created_time, ..new.shape.metadata.clone() }
     });
-    let change = Change { metadata, removed: files(&old), kept: files(&new), ..Change::new("FULL REFRESH", Isolation::Table) };
+    let change =
+        Change { metadata, removed: files(&old), kept: files(&new), ..Change::new("FULL REFRESH", Isolation::Table) };
     let target = v1::Target { table: name.to_string(), ..Default::default() };
-    run.catalog.committer.commit(&target, &change.propose(old.as_deref(), 0)?, Author::Rebuild(checkpoint)).await.map(drop)
+    run.catalog
+        .committer
+        .commit(&target, &change.propose(old.as_deref(), 0)?, Author::Rebuild(checkpoint))
+        .await
+        .map(drop)
 }
 
 /// Removes the marker and the logs. Data files that no commit names are left to vacuum.

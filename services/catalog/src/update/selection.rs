@@ -17,18 +17,25 @@ impl Selection {
         let (refreshed, named) = (find(&request.refresh)?, find(&request.full_refresh)?);
         let is_kept = |index: &usize| pipeline.tables[*index].properties.flag("pipelines.reset.allowed") == Some(false);
         if let Some(table) = named.iter().find(|index| is_kept(index)).map(|index| &pipeline.tables[*index]) {
-            let error = Error::failed(format!("`{}` has pipelines.reset.allowed = false, so it cannot have a full refresh", table.name));
+            let error = Error::failed(format!(
+                "`{}` has pipelines.reset.allowed = false, so it cannot have a full refresh",
+                table.name
+            ));
             return Err(table.span.blame(error.with_help("remove that property first, if you are sure")));
         }
         let (mut rebuilt, mut reached, mut warnings) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for (index, table) in pipeline.tables.iter().enumerate() {
             let is_wanted = request.full_refresh_all || named.contains(&index) || !table.upstream.is_disjoint(&rebuilt);
             let serves = |other: &usize| with_staging(pipeline, [*other].into()).contains(&index);
-            let is_protected = is_kept(&index) || (table.name.is_staging() && (0..pipeline.tables.len()).filter(is_kept).any(|kept| serves(&kept)));
+            let is_protected = is_kept(&index)
+                || (table.name.is_staging() && (0..pipeline.tables.len()).filter(is_kept).any(|kept| serves(&kept)));
             if is_wanted && !is_protected {
                 rebuilt.insert(index);
             } else if is_wanted && !table.name.is_staging() {
-                warnings.push(format!("`{}` is left out of the full refresh, because it has pipelines.reset.allowed = false", table.name));
+                warnings.push(format!(
+                    "`{}` is left out of the full refresh, because it has pipelines.reset.allowed = false",
+                    table.name
+                ));
             }
             reached.extend(is_wanted.then_some(index));
         }

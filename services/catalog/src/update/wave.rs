@@ -42,13 +42,22 @@ impl<'a> Wave<'a> {
     }
 
     /// Runs the flows of `tables` for which `is_due`, given their inputs' versions.
-    pub async fn run(self, tables: &BTreeSet<usize>, is_due: impl Fn(FlowId, &Pins) -> bool + Sync) -> BTreeMap<FlowId, Ran> {
+    pub async fn run(
+        self,
+        tables: &BTreeSet<usize>,
+        is_due: impl Fn(FlowId, &Pins) -> bool + Sync,
+    ) -> BTreeMap<FlowId, Ran> {
         let done: BTreeMap<_, _> = tables.iter().map(|index| (*index, CancellationToken::new())).collect();
         futures::future::join_all(tables.iter().map(|index| self.visit(*index, &done, &is_due))).await;
         self.ran.into_inner()
     }
 
-    async fn visit(&self, index: usize, done: &BTreeMap<usize, CancellationToken>, is_due: &(impl Fn(FlowId, &Pins) -> bool + Sync)) {
+    async fn visit(
+        &self,
+        index: usize,
+        done: &BTreeMap<usize, CancellationToken>,
+        is_due: &(impl Fn(FlowId, &Pins) -> bool + Sync),
+    ) {
         let (progress, upstream) = (&self.run.update.progress, self.run.upstream(index));
         let finished = done[&index].clone().drop_guard();
         for input in &upstream {
@@ -96,7 +105,9 @@ impl<'a> Wave<'a> {
         for source in &flow.input.sources {
             let Some(name) = source.table() else { continue };
             let cell = self.pinned.lock().entry(name.clone()).or_default().clone();
-            let latest = || async { lake.resolve(name)?.latest().await.map(|snapshot| snapshot.map(|snapshot| snapshot.version)) };
+            let latest = || async {
+                lake.resolve(name)?.latest().await.map(|snapshot| snapshot.map(|snapshot| snapshot.version))
+            };
             match (cell.get_or_try_init(latest).await?, name) {
                 (Some(version), _) => pins.insert(name.to_string(), *version),
                 (None, TableRef::Named(own)) if self.run.update.deployed.pipeline.writes(own) => return Ok(None),

@@ -52,7 +52,8 @@ impl Connection {
     /// The transform service's answer to a ticket.
     pub async fn rows(&self, ticket: Ticket) -> Result<(SchemaRef, Batches)> {
         let mut messages = self.network.peer(&self.server, Role::Transform).await?.do_get(ticket).await?.into_inner();
-        let first = messages.message().await?.ok_or_else(|| Error::unavailable("the transform service gave no answer"))?;
+        let first =
+            messages.message().await?.ok_or_else(|| Error::unavailable("the transform service gave no answer"))?;
         Ok((Schema::try_from(&first)?.into(), flight::decode(futures::stream::iter([Ok(first)]).chain(messages))))
     }
 
@@ -66,11 +67,20 @@ impl Connection {
 }
 
 pub(super) fn setup(storage: &Storage, access: Access) -> Result<Setup> {
-    let variables = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let lake = Lake::open(Stores::new(CloudSettings::new(variables, storage.instance_credentials)), &storage.storage)?;
-    let folder = (access != Access::WritesNothing).then(|| storage.catalog_dir.clone().unwrap_or_else(|| default_folder(&lake)));
+    let folder =
+        (access != Access::WritesNothing).then(|| storage.catalog_dir.clone().unwrap_or_else(|| default_folder(&lake)));
     let catalog = Config { folder, is_guest: access != Access::RunsPipelines, lease: LOCAL_LEASE };
-    Ok(Setup { lake, parts: Part::ALL.to_vec(), listen: Listen::Memory, memory: storage.memory, catalog, server: String::new() })
+    Ok(Setup {
+        lake,
+        parts: Part::ALL.to_vec(),
+        listen: Listen::Memory,
+        memory: storage.memory,
+        catalog,
+        server: String::new(),
+    })
 }
 
 /// SQLite needs a disk, so a storage in the cloud has its database among the user's own files.

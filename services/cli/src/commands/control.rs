@@ -33,10 +33,17 @@ pub(super) async fn status(arguments: arguments::Status) -> Result<Exit> {
     let mut catalog = Connection::remote(&arguments.server.server).catalog()?;
     let Some(pipeline) = arguments.pipeline else {
         let pipelines = catalog.list_pipelines(v1::ListPipelinesRequest {}).await?.into_inner().pipelines;
-        let lines = pipelines.iter().map(|pipeline| vec![pipeline.name.clone(), progress::word(pipeline.state()).to_owned()]);
+        let lines =
+            pipelines.iter().map(|pipeline| vec![pipeline.name.clone(), progress::word(pipeline.state()).to_owned()]);
         return display::result(&display::columns(&["pipeline", "state"], lines.collect(), 0..0));
     };
-    let update = catalog.watch_update(v1::WatchUpdateRequest { pipeline }).await?.into_inner().message().await?.unwrap_or_default();
+    let update = catalog
+        .watch_update(v1::WatchUpdateRequest { pipeline })
+        .await?
+        .into_inner()
+        .message()
+        .await?
+        .unwrap_or_default();
     update.tables.iter().for_each(progress::failure);
     progress::summary(&update, None)
 }

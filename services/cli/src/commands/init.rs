@@ -15,7 +15,8 @@ const FILES: [(&str, &str); 3] = [
 
 pub(super) fn init(folder: &Path) -> Result<Exit> {
     if let Some(taken) = FILES.iter().map(|(name, _)| folder.join(name)).find(|file| file.exists()) {
-        return Err(Error::invalid(format!("{} already exists", taken.display())).with_help("name a new folder: alluvium init FOLDER"));
+        return Err(Error::invalid(format!("{} already exists", taken.display()))
+            .with_help("name a new folder: alluvium init FOLDER"));
     }
     for (name, content) in FILES {
         let file = folder.join(name);

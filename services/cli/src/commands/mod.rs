@@ -26,7 +26,9 @@ pub(crate) async fn run(command: Command) -> Result<Exit> {
         Command::Start(arguments) => control::start(arguments).await,
         Command::Stop(arguments) => control::stop(arguments).await,
         Command::Status(arguments) => control::status(arguments).await,
-        Command::Events(arguments) => sql::report(arguments, "SELECT timestamp, level, dataset, event_type, message FROM system.events").await,
+        Command::Events(arguments) => {
+            sql::report(arguments, "SELECT timestamp, level, dataset, event_type, message FROM system.events").await
+        }
     }
 }
 

@@ -16,7 +16,9 @@ pub(super) async fn validate(arguments: arguments::Validate) -> Result<Exit> {
     }
     let name = definition.name.clone();
     let plan = fetch(definition, &arguments.target).await;
-    let plan = plan.map_err(|error| if error.location.is_some() && !error.is_passing() { error.with_kind(Kind::Invalid) } else { error })?;
+    let plan = plan.map_err(|error| {
+        if error.location.is_some() && !error.is_passing() { error.with_kind(Kind::Invalid) } else { error }
+    })?;
     for [table, _, action, detail] in lines(&plan).filter(|[_, _, action, _]| matches!(*action, "refuse" | "wait")) {
         display::warning(&format!("{table}: a run would {action}: {detail}"));
     }
@@ -26,7 +28,12 @@ pub(super) async fn validate(arguments: arguments::Validate) -> Result<Exit> {
 pub(super) async fn plan(arguments: arguments::Plan) -> Result<Exit> {
     let plan = fetch(project::load(&arguments.pipeline)?, &arguments.target).await?;
     let is_refused = lines(&plan).any(|[_, _, action, _]| action == "refuse");
-    display::rows::print((plan.schema(), futures::stream::iter([Ok(plan)]).boxed()), arguments.output.format, Zone::UTC).await?;
+    display::rows::print(
+        (plan.schema(), futures::stream::iter([Ok(plan)]).boxed()),
+        arguments.output.format,
+        Zone::UTC,
+    )
+    .await?;
     Ok(if is_refused { Exit::Failed } else { Exit::Done })
 }
 

@@ -28,7 +28,8 @@ pub(super) async fn deploy(catalog: &mut Catalog, definition: v1::Definition) ->
 }
 
 pub(super) async fn start_and_follow(catalog: &mut Catalog, request: v1::StartUpdateRequest) -> Result<Exit> {
-    let (pipeline, is_continuous, started) = (request.pipeline.clone(), request.trigger() == Trigger::Continuous, Instant::now());
+    let (pipeline, is_continuous, started) =
+        (request.pipeline.clone(), request.trigger() == Trigger::Continuous, Instant::now());
     let mut interrupted = Box::pin(super::interruption()?);
     catalog.start_update(request).await?;
     let mut messages = catalog.watch_update(v1::WatchUpdateRequest { pipeline: pipeline.clone() }).await?.into_inner();
@@ -53,7 +54,8 @@ pub(super) async fn start_and_follow(catalog: &mut Catalog, request: v1::StartUp
     };
     drop(live);
     display::progress::summary(&last, Some(started.elapsed()))?;
-    let failures = last.tables.iter().filter_map(|table| table.problem.clone()).map(|problem| Exit::of(&problem.into_error()));
+    let failures =
+        last.tables.iter().filter_map(|table| table.problem.clone()).map(|problem| Exit::of(&problem.into_error()));
     let is_cut_short = last.state() == State::Stopped && !is_continuous;
     Ok(failures.max().unwrap_or(if is_cut_short { Exit::Failed } else { Exit::Done }))
 }

@@ -10,7 +10,10 @@ use crate::{Exit, arguments, display};
 
 pub(super) async fn serve(arguments: arguments::Serve) -> Result<Exit> {
     if !arguments.listen.is_loopback() && !arguments.allow_unauthenticated {
-        let error = Error::invalid(format!("anyone who can reach {} could read and change everything that this process can", arguments.listen));
+        let error = Error::invalid(format!(
+            "anyone who can reach {} could read and change everything that this process can",
+            arguments.listen
+        ));
         return Err(error.with_help("listen on loopback, or pass --allow-unauthenticated on a network that you trust"));
     }
     let mut setup = connection::setup(&arguments.storage, Access::RunsPipelines)?;

@@ -14,7 +14,8 @@ pub(super) async fn sql(arguments: arguments::Sql) -> Result<Exit> {
     let zone = Env::new(&Settings::from_configuration(&context.configuration)?)?.zone;
     let connection = Connection::open(&arguments.target, Access::RunsStatements).await?;
     let ticket = flight::ticket(&v1::RunStatement { sql: arguments.statement, context: Some(context) });
-    let result = async { display::rows::print(connection.rows(ticket).await?, arguments.output.format, zone).await }.await;
+    let result =
+        async { display::rows::print(connection.rows(ticket).await?, arguments.output.format, zone).await }.await;
     connection.close(result).await.map(|()| Exit::Done)
 }
 

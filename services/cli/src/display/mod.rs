@@ -26,10 +26,13 @@ pub(crate) fn error(error: &Error) {
         let line = at.text.replace(|c: char| c.is_ascii_control(), " ");
         let before = "\n".repeat(at.line.saturating_sub(1) as usize);
         let label = LabeledSpan::underline((before.len() + at.start as usize, at.length as usize));
-        let report = Report::new(MietteDiagnostic::new("").with_label(label)).with_source_code(NamedSource::new(one_line(&at.file), before + &line));
+        let report = Report::new(MietteDiagnostic::new("").with_label(label))
+            .with_source_code(NamedSource::new(one_line(&at.file), before + &line));
         let theme = if io::stderr().is_terminal() { GraphicalTheme::default() } else { GraphicalTheme::none() };
         let mut snippet = String::new();
-        let _ = GraphicalReportHandler::new_themed(theme).with_context_lines(0).render_report(&mut snippet, report.as_ref());
+        let _ = GraphicalReportHandler::new_themed(theme)
+            .with_context_lines(0)
+            .render_report(&mut snippet, report.as_ref());
         // The first line is for the message, which stands above without being wrapped.
         text.extend(snippet.lines().skip(1).filter(|line| !line.trim().is_empty()).map(|line| format!("{line}\n")));
     }
@@ -52,12 +55,15 @@ fn write(text: &str) -> Result<bool> {
 /// Aligned text. The columns in `numbers` are aligned to the right.
 pub(crate) fn columns(header: &[&str], lines: Vec<Vec<String>>, numbers: Range<usize>) -> String {
     let lines: Vec<_> = [header.iter().map(|name| (*name).to_owned()).collect()].into_iter().chain(lines).collect();
-    let widths: Vec<_> = (0..header.len()).map(|index| lines.iter().map(|line| line[index].chars().count()).max().unwrap_or(0)).collect();
+    let widths: Vec<_> = (0..header.len())
+        .map(|index| lines.iter().map(|line| line[index].chars().count()).max().unwrap_or(0))
+        .collect();
     let pad = |(index, cell): (usize, &String)| match numbers.contains(&index) {
         true => format!("{cell:>width$}", width = widths[index]),
         false => format!("{cell:<width$}", width = widths[index]),
     };
-    let line = |cells: &Vec<String>| cells.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ").trim_end().to_owned();
+    let line =
+        |cells: &Vec<String>| cells.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ").trim_end().to_owned();
     lines.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 

@@ -22,7 +22,8 @@ pub(crate) struct Live {
 
 impl Live {
     pub fn new(is_continuous: bool) -> Self {
-        let style = ProgressStyle::with_template("{msg}\n{spinner} {elapsed}  Ctrl-C stops").unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let style = ProgressStyle::with_template("{msg}\n{spinner} {elapsed}  Ctrl-C stops")
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
         let block = std::io::stderr().is_terminal().then(|| ProgressBar::new_spinner().with_style(style));
         block.iter().for_each(|block| block.enable_steady_tick(Duration::from_millis(250)));
         Self { logs_batches: is_continuous && block.is_none(), block, before: HashMap::new() }
@@ -38,14 +39,21 @@ impl Live {
                 }
                 if self.logs_batches && table.batches > before.batches {
                     let rows = super::counted(table.output_rows - before.output_rows, "row");
-                    let _ = writeln!(std::io::stderr(), "{}: {rows} written in {} ms", table.name, table.duration_ms - before.duration_ms);
+                    let _ = writeln!(
+                        std::io::stderr(),
+                        "{}: {rows} written in {} ms",
+                        table.name,
+                        table.duration_ms - before.duration_ms
+                    );
                 }
             }
         };
         match &self.block {
             Some(block) => {
                 block.suspend(report);
-                let is_shown = |table: &&TableProgress| update.tables.len() <= LIVE_LINES || matches!(table.state(), State::Running | State::Failed);
+                let is_shown = |table: &&TableProgress| {
+                    update.tables.len() <= LIVE_LINES || matches!(table.state(), State::Running | State::Failed)
+                };
                 block.set_message(grid(update.tables.iter().filter(is_shown).take(LIVE_LINES), false));
             }
             None => report(),
@@ -81,7 +89,8 @@ pub(crate) fn word(state: State) -> &'static str {
 
 fn grid<'a>(tables: impl Iterator<Item = &'a TableProgress>, with_reasons: bool) -> String {
     let line = |table: &TableProgress| {
-        let counts = [table.input_rows, table.output_rows, table.deleted_rows, table.dropped_rows].map(|count| HumanCount(count).to_string());
+        let counts = [table.input_rows, table.output_rows, table.deleted_rows, table.dropped_rows]
+            .map(|count| HumanCount(count).to_string());
         let how = match (table.strategy.as_str(), table.reason.as_str()) {
             ("", _) if table.state() == State::Done => "nothing new".to_owned(),
             (strategy, reason) if reason.is_empty() || !with_reasons => strategy.to_owned(),
@@ -90,7 +99,11 @@ fn grid<'a>(tables: impl Iterator<Item = &'a TableProgress>, with_reasons: bool)
         let time = format!("{:.2} s", table.duration_ms as f64 / 1000.0);
         [table.name.clone(), word(table.state()).to_owned()].into_iter().chain(counts).chain([time, how]).collect()
     };
-    super::columns(&["table", "state", "rows in", "written", "removed", "dropped", "time", "strategy"], tables.map(line).collect(), 2..7)
+    super::columns(
+        &["table", "state", "rows in", "written", "removed", "dropped", "time", "strategy"],
+        tables.map(line).collect(),
+        2..7,
+    )
 }
 
 pub(crate) fn summary(update: &WatchUpdateResponse, took: Option<Duration>) -> Result<Exit> {

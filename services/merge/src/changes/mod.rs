@@ -19,7 +19,7 @@ use alluvium_lake::checkpoint::FlowState;
 use alluvium_lake::{Isolation, exec};
 use alluvium_pipeline::syntax::ApplyChanges;
 use alluvium_sql::describe_row;
-use alluvium_worker::{FlowJob, Outcome};
+use alluvium_worker::{Declared, FlowJob, Outcome};
 use arrow::array::RecordBatch;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
@@ -29,6 +29,13 @@ use self::admission::Admission;
 use self::store::Store;
 use self::target::Target;
 use crate::chunks::Chunks;
+
+/// Binds the clauses, and returns the table that they would make.
+pub(crate) fn check(job: &FlowJob, clauses: &ApplyChanges, source: &SchemaRef) -> Result<Declared> {
+    let target = Target::new(job, clauses, source)?;
+    Admission::new(job, clauses, &target, source, false)?;
+    Ok(target.declared)
+}
 
 pub(crate) async fn apply(
     job: &FlowJob,

@@ -37,6 +37,16 @@ pub struct Statement<'a> {
     pub source: &'a SchemaRef,
 }
 
+/// Binds the clauses, and returns the table that they would make.
+pub(crate) fn check_flow(job: &FlowJob, merge: &Merge, source: &SchemaRef) -> Result<Declared> {
+    let statement = Statement { env: job.env, merge, qualifier: crate::source_qualifier(job), source };
+    let declared = Declared::new(job, &*evolution::incoming(job, statement)?, Mode::Append)?;
+    let layout = declared.layout(job)?;
+    Join::new(statement, &declared.shape.schema)?;
+    Actions::new(statement, &declared, layout.schema(), Editor::new(job.reader(&declared.shape), layout), None)?;
+    Ok(declared)
+}
+
 pub(crate) async fn run_flow(
     job: &FlowJob,
     merge: &Merge,
