@@ -279,7 +279,7 @@ impl Options {
     }
 }
 
-pub(crate) fn parse_flag(name: &str, text: &str) -> Result<bool> {
+pub fn parse_flag(name: &str, text: &str) -> Result<bool> {
     let flag = text.trim().to_lowercase().parse();
     flag.map_err(|_| Error::invalid(format!("`{name}` must be true or false, not `{text}`")))
 }

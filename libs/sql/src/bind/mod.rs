@@ -14,6 +14,7 @@ mod relation;
 mod scope;
 mod select;
 mod subquery;
+mod time_windows;
 mod windows;
 
 use std::cell::Cell;

@@ -16,7 +16,7 @@ pub(crate) fn default_name(expr: &Expr) -> String {
         {
             default_name(&call.args[0])
         }
-        ExprKind::Call(call) if call.name == "window" => call.name.clone(),
+        ExprKind::Call(call) if super::time_windows::is_time_window(&call.name) => call.name.clone(),
         ExprKind::Call(call) if call.name == ":" => {
             let path = text(&call.args[1]);
             path.rsplit(['.', '\''])

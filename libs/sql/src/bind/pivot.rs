@@ -52,7 +52,7 @@ impl Binder<'_> {
                 ));
             }
         }
-        let mut clauses = Clauses { items, having: None, qualify: None, order_by: Vec::new(), generator: None };
+        let mut clauses = Clauses::of(items);
         let plan = self.group(input.plan, &keys, &mut clauses, &input.columns)?;
         self.project(plan, clauses.items)
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result};
-use alluvium_pipeline::syntax::{self, ExprKind, Item, Literal, Select, Walker};
+use alluvium_pipeline::syntax::{self, ExprKind, Item, Literal, Select};
 use datafusion::logical_expr::expr::Sort as SortExpr;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Sort};
 
@@ -24,6 +24,10 @@ pub(super) struct Clauses {
 }
 
 impl Clauses {
+    pub fn of(items: Vec<Column>) -> Self {
+        Self { items, having: None, qualify: None, order_by: Vec::new(), generator: None }
+    }
+
     pub fn exprs(&mut self) -> impl Iterator<Item = &mut Expr> {
         let items = self.items.iter_mut().map(|item| &mut item.value.expr);
         let generated = self.generator.iter_mut().map(|(generator, _)| &mut generator.list.expr);
@@ -44,14 +48,7 @@ impl Binder<'_> {
         if let Some(condition) = &select.filter {
             plan = filter(plan, self.where_condition(condition, &Scope::new(&columns, outer))?)?;
         }
-        if let Some(call) = time_window(select)? {
-            let windows = functions::time_windows(self, &call, &Scope::new(&columns, outer))?;
-            columns.push(Column {
-                visibility: Visibility::Hidden,
-                ..Column::bare(functions::TIME_WINDOW, self.explode(&mut plan, windows, false)?)
-            });
-            columns.push(Column { name: "window".to_owned(), ..columns[columns.len() - 1].clone() });
-        }
+        self.add_time_window(select, &mut plan, &mut columns, outer)?;
         let input = Scope { windows: &select.windows, ..Scope::new(&columns, outer) };
         let mut clauses = self.items(&select.items, &input)?;
         let items = clauses.items.clone();
@@ -129,8 +126,7 @@ impl Binder<'_> {
     }
 
     fn items(&self, items: &[Item], input: &Scope) -> Result<Clauses> {
-        let mut clauses =
-            Clauses { items: Vec::new(), having: None, qualify: None, order_by: Vec::new(), generator: None };
+        let mut clauses = Clauses::of(Vec::new());
         let mut aliased = Vec::new();
         for Item { value, aliases } in items {
             let earlier = Scope::new(&aliased, input.outer);
@@ -205,34 +201,4 @@ pub(super) fn ordinal(expr: &syntax::Expr, items: &[Column]) -> Result<Option<Va
 
 pub(super) fn sort(plan: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
     if keys.is_empty() { plan } else { LogicalPlan::Sort(Sort { expr: keys, input: Arc::new(plan), fetch: None }) }
-}
-
-/// The call of `window()`, which gives each row once for every window that it falls in.
-fn time_window(select: &Select) -> Result<Option<syntax::Call>> {
-    struct Search(Option<(syntax::Call, String)>);
-    impl Walker for Search {
-        fn query(&mut self, _: &mut syntax::Query) -> Result<()> {
-            Ok(())
-        }
-
-        fn expr(&mut self, expr: &mut syntax::Expr) -> Result<()> {
-            let ExprKind::Call(call) = &*expr.kind else { return expr.descend(self) };
-            if call.name != "window" {
-                return expr.descend(self);
-            }
-            let arguments = call.args.iter().map(default_name).collect::<Vec<_>>().join(",").to_lowercase();
-            let (_, first) = self.0.get_or_insert((call.clone(), arguments.clone()));
-            if *first == arguments {
-                Ok(())
-            } else {
-                Err(expr.span.error("a SELECT can have only one kind of window()"))
-            }
-        }
-    }
-    let keys = if let Some(syntax::GroupBy::Keys { keys, .. }) = &select.group_by { keys.as_slice() } else { &[] };
-    let mut search = Search(None);
-    keys.iter()
-        .chain(select.items.iter().map(|item| &item.value))
-        .try_for_each(|expr| search.expr(&mut expr.clone()))?;
-    Ok(search.0.map(|(call, _)| call))
 }

@@ -179,6 +179,7 @@ impl Column {
         let (kind, fit) = (value.kind(), self.spelling.fit);
         match (&mut self.values, kind) {
             (_, Kind::Array | Kind::Object) if self.spelling.value_tag.is_some() => None,
+            (Values::Text(_), _) if fit == Fit::Spark => self.append(&value.java_text()),
             (Values::Text(_), _) | (Values::Boolean(_), Kind::Boolean) => self.append(&value.text()),
             (Values::Binary(values), Kind::String) => {
                 BASE64_STANDARD.decode(&*value.text()).ok().map(|bytes| values.append_value(bytes))

@@ -28,10 +28,11 @@ const GENERATORS: &[Function<Generator>] = &[
         _ => Err(c.mismatch(0, "an array of structs")),
     }),
     function("stack", 2..=MANY, stack),
+    function("json_tuple", 2..=MANY, super::json_paths::tuple),
 ];
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    function("window", 2..=4, |c| match c.scope.find(&[TIME_WINDOW.to_owned()])? {
+    function("window, session_window", 2..=4, |c| match c.scope.find(&[TIME_WINDOW.to_owned()])? {
         Some((window, _)) => Ok(window),
         None => Err(c.error("can only be used in GROUP BY or in a SELECT list")),
     }),
@@ -153,6 +154,24 @@ fn windows(call: Call) -> Result<Value> {
         };
         shape.list(lists::structure(fields.clone(), vec![shifted(0)?, shifted(size)?], None, starts.len())?)
     }))
+}
+
+/// The start and end of the session that a row would have to itself.
+pub(crate) fn lone_session(binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<[Value; 2]> {
+    let bounds = |call: Call| {
+        let time =
+            if *call.type_of(0) == rows::TIMESTAMP_NTZ { call.arg(0) } else { call.typed(0, &rows::timestamp())? };
+        let gap =
+            if *call.type_of(1) == DataType::Utf8 { call.env.cast(call.arg(1), &rows::DAY_TIME)? } else { call.arg(1) };
+        if gap.constant()?.is_some_and(|gap| gap.null_count() > 0) || !super::intervals::is_interval(&gap.data_type) {
+            return Err(call.mismatch(1, "an interval such as '5 minutes'"));
+        }
+        Ok([
+            time.clone(),
+            super::intervals::arithmetic(call.with(vec![time, gap]), crate::arithmetic::Arithmetic::Add)?,
+        ])
+    };
+    function("session_window", 2..=2, bounds).apply(Kind::Scalar, binder, call, scope)
 }
 
 pub(crate) fn range_table([start, end, step]: [i64; 3]) -> Result<Arc<dyn TableProvider>> {

@@ -9,6 +9,7 @@ mod ciphers;
 mod clock;
 mod conditional;
 mod dates;
+mod documents;
 mod elements;
 mod encodings;
 mod formats;
@@ -17,6 +18,7 @@ mod generators;
 mod hashes;
 mod intervals;
 mod java_regex;
+mod json_paths;
 mod lambdas;
 mod maps;
 mod matching;
@@ -25,6 +27,7 @@ mod operators;
 mod ranking;
 mod rounding;
 mod sequences;
+mod serialise;
 mod strings;
 mod structs;
 mod summaries;
@@ -45,7 +48,7 @@ use crate::bind::{Binder, Scope};
 pub(crate) use aggregates::GROUPING;
 pub(crate) use arrays::{array, repeated};
 pub(crate) use conditional::{choose, coalesce, is_cast};
-pub(crate) use generators::{Generator, TIME_WINDOW, generator, is_generator, range_table, time_windows};
+pub(crate) use generators::{Generator, TIME_WINDOW, generator, is_generator, lone_session, range_table, time_windows};
 pub(crate) use maps::map_value;
 pub(crate) use operators::balanced;
 pub(crate) use structs::structure;
@@ -68,12 +71,14 @@ const TABLES: &[(Kind, &[Function])] = &[
     (Kind::Scalar, clock::FUNCTIONS),
     (Kind::Scalar, conditional::FUNCTIONS),
     (Kind::Scalar, dates::FUNCTIONS),
+    (Kind::Scalar, documents::FUNCTIONS),
     (Kind::Scalar, elements::FUNCTIONS),
     (Kind::Scalar, encodings::FUNCTIONS),
     (Kind::Scalar, formats::FUNCTIONS),
     (Kind::Scalar, generators::FUNCTIONS),
     (Kind::Scalar, hashes::FUNCTIONS),
     (Kind::Scalar, intervals::FUNCTIONS),
+    (Kind::Scalar, json_paths::FUNCTIONS),
     (Kind::Scalar, lambdas::FUNCTIONS),
     (Kind::Scalar, maps::FUNCTIONS),
     (Kind::Scalar, matching::FUNCTIONS),
@@ -81,6 +86,7 @@ const TABLES: &[(Kind, &[Function])] = &[
     (Kind::Scalar, operators::FUNCTIONS),
     (Kind::Scalar, rounding::FUNCTIONS),
     (Kind::Scalar, sequences::FUNCTIONS),
+    (Kind::Scalar, serialise::FUNCTIONS),
     (Kind::Scalar, strings::FUNCTIONS),
     (Kind::Scalar, structs::FUNCTIONS),
     (Kind::Scalar, timestamps::FUNCTIONS),

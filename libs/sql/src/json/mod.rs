@@ -97,13 +97,32 @@ impl<'a> Json<'a> {
 
     /// Appends [`Self::compact`] to `out`.
     pub fn write(self, out: &mut String) {
+        self.write_with(out, |number| number.into());
+    }
+
+    /// As [`Self::text`], but with fractions written as Spark's functions write them: `1.50` is `1.5`.
+    pub fn java_text(self) -> Cow<'a, str> {
+        if self.kind() == Kind::String {
+            return self.text();
+        }
+        let mut out = String::new();
+        self.write_with(&mut out, |number| match number.parse::<f64>() {
+            Ok(double) if double.is_finite() && number.contains(['.', 'e', 'E']) => {
+                crate::cast::float_text(double).into()
+            }
+            _ => number.into(),
+        });
+        out.into()
+    }
+
+    fn write_with(self, out: &mut String, spell: fn(&str) -> Cow<str>) {
         match self.kind() {
             Kind::String => write_string(out, &self.text()),
             Kind::Array => {
                 out.push('[');
                 for (index, item) in self.items().enumerate() {
                     out.push_str(if index > 0 { "," } else { "" });
-                    item.write(out);
+                    item.write_with(out, spell);
                 }
                 out.push(']');
             }
@@ -111,11 +130,12 @@ impl<'a> Json<'a> {
                 out.push('{');
                 for (name, value) in self.members() {
                     write_name(out, &name);
-                    value.write(out);
+                    value.write_with(out, spell);
                 }
                 out.push('}');
             }
             Kind::Number if !self.raw().ends_with(|c: char| c.is_ascii_digit()) => write_string(out, self.raw()),
+            Kind::Number => out.push_str(&spell(self.raw())),
             _ => out.push_str(self.raw()),
         }
     }
