@@ -1,0 +1,122 @@
+//! The options that say how records become rows, checked once.
+
+use alluvium_api::{Error, Result, rows};
+use alluvium_pipeline::Format;
+use alluvium_pipeline::options::Options;
+use alluvium_pipeline::syntax::{Parser, parse_schema};
+use alluvium_sql::columns::{Fit, Spelling};
+use alluvium_sql::time::Zone;
+use arrow::datatypes::{DataType, Field};
+
+use crate::formats;
+
+/// What happens when a record has a column that the schema lacks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Evolution {
+    Add,
+    Rescue,
+    Fail,
+    Ignore,
+}
+
+/// What happens to a record that is broken, or has a value of the wrong type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Keep,
+    Drop,
+    Fail,
+}
+
+const EVOLUTIONS: &[(&str, Evolution)] = &[
+    ("addNewColumns", Evolution::Add),
+    ("rescue", Evolution::Rescue),
+    ("failOnNewColumns", Evolution::Fail),
+    ("none", Evolution::Ignore),
+];
+const MODES: &[(&str, Mode)] = &[("PERMISSIVE", Mode::Keep), ("DROPMALFORMED", Mode::Drop), ("FAILFAST", Mode::Fail)];
+
+#[derive(Debug, Clone)]
+pub struct Reading {
+    pub format: Format,
+    pub options: Options,
+    /// The user's schema, or the one that the format always has.
+    pub given: Option<Vec<Field>>,
+    pub hints: Vec<(Vec<String>, DataType)>,
+    pub evolution: Evolution,
+    pub mode: Mode,
+    pub rescued_column: Option<String>,
+    /// A column that takes the whole text of a faulty record, as in Spark.
+    pub corrupt_column: Option<String>,
+    /// Without this, values that are text stay strings.
+    pub infers_types: bool,
+    /// JSON strings may be inferred to be dates and times.
+    pub infers_times: bool,
+    /// For inferred columns.
+    pub spelling: Spelling,
+}
+
+impl Reading {
+    pub fn new(format: Format, options: &Options, zone: Zone) -> Result<Self> {
+        let mut given = options.text("schema").map(parse_schema).transpose()?;
+        if let Some(fixed) = formats::fixed_columns(format, given.as_deref())? {
+            given = Some(fixed);
+        }
+        let default = if given.is_some() { Evolution::Ignore } else { Evolution::Add };
+        let evolution = options.choice("schemaEvolutionMode", EVOLUTIONS)?.unwrap_or(default);
+        let is_given = |name: &str| given.iter().flatten().any(|field| rows::same_name(field.name(), name));
+        let named = options.text("rescuedDataColumn");
+        let rescues = given.is_none() || evolution == Evolution::Rescue || is_given(rows::RESCUED_DATA);
+        let rescued_column = named.or(rescues.then_some(rows::RESCUED_DATA)).filter(|name| !name.is_empty());
+        let corrupt_column =
+            options.text("columnNameOfCorruptRecord").or(Some("_corrupt_record").filter(|name| is_given(name)));
+        let keeps_unknown = evolution != Evolution::Ignore || named.is_some_and(|name| !name.is_empty());
+        let value_tag = (format == Format::Xml).then(|| options.text("valueTag").unwrap_or("_VALUE").to_owned());
+        let spelling = Spelling::new(Fit::Lossless, zone, |name| options.text(name))?;
+        let reading = Self {
+            format,
+            options: options.clone(),
+            hints: options
+                .text("schemaHints")
+                .filter(|text| !text.trim().is_empty())
+                .map(Parser::schema_hints)
+                .transpose()?
+                .unwrap_or_default(),
+            evolution,
+            mode: options.choice("mode", MODES)?.unwrap_or(Mode::Keep),
+            rescued_column: rescued_column.map(str::to_owned),
+            corrupt_column: corrupt_column.map(str::to_owned),
+            infers_types: options.flag("inferColumnTypes")?.unwrap_or(true) && !options.is_on("primitivesAsString")?,
+            infers_times: options.is_on("inferTimestamp")?,
+            spelling: Spelling { keeps_unknown, value_tag, ..spelling },
+            given,
+        };
+        reading.check().map(|()| reading)
+    }
+
+    fn check(&self) -> Result<()> {
+        let given = self.given.as_deref().unwrap_or_default();
+        for (index, field) in given.iter().enumerate() {
+            if given[..index].iter().any(|other| rows::same_name(other.name(), field.name())) {
+                return Err(Error::invalid(format!("the schema names `{}` twice", field.name())));
+            }
+        }
+        formats::check_options(self)
+    }
+
+    /// Whether the user chose this column's type.
+    pub fn is_declared(&self, name: &str) -> bool {
+        self.given.iter().flatten().any(|field| rows::same_name(field.name(), name))
+            || self.hints.iter().any(|(path, _)| matches!(&path[..], [only] if rows::same_name(only, name)))
+    }
+
+    /// Names that we fill in ourselves, so that a source's column of that name has no place.
+    pub fn is_reserved(&self, name: &str) -> bool {
+        let ours = [Some("_metadata"), self.rescued_column.as_deref(), self.corrupt_column.as_deref()];
+        name.starts_with(rows::HIDDEN_PREFIX) || ours.into_iter().flatten().any(|ours| rows::same_name(ours, name))
+    }
+
+    /// Whether the records must be looked at before there is a schema.
+    pub fn needs_inference(&self) -> bool {
+        self.given.is_none() || self.format == Format::Debezium
+    }
+}

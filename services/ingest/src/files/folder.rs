@@ -1,0 +1,188 @@
+//! Which files a source's path and options mean.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use alluvium_api::{Error, Result};
+use alluvium_lake::{Location, Stores};
+use alluvium_pipeline::{Files, Format};
+use alluvium_sql::time::{Zone, parse_timestamp};
+use futures::TryStreamExt;
+use globset::{GlobBuilder, GlobSet};
+
+use super::listing::{Listed, Walk, is_hidden};
+use crate::decode::Reading;
+use crate::formats;
+
+const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
+const SETTLE_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct Folder {
+    pub files: Files,
+    /// The part of the path before any pattern. Files are known by their path from here on.
+    pub base: Location,
+    /// Set if the path names one file.
+    only: Option<String>,
+    pattern: Option<GlobSet>,
+    name_pattern: Option<GlobSet>,
+    /// How many levels of folders can hold a match.
+    depth: usize,
+    modified: std::ops::Range<i64>,
+    pub marker: Option<String>,
+    pub settle_time: Duration,
+    pub poll_interval: Option<Duration>,
+    zone: Zone,
+}
+
+impl Folder {
+    pub async fn open(files: &Files, stores: &Stores, zone: Zone) -> Result<Arc<Self>> {
+        let options = &files.options;
+        let zone = options.text("timeZone").map_or(Ok(zone), Zone::parse)?;
+        let (path, pattern) = split_pattern(&files.path);
+        let mut base = stores.locate(path)?;
+        let mut only = None;
+        if pattern.is_none() && is_file(&base, path).await? {
+            only = base.path().filename().map(str::to_owned);
+            base = base.at(base.path().parent().unwrap_or_default());
+        }
+        let time = |name: &str, default: i64| match options.text(name) {
+            Some(text) => parse_timestamp(text).map(|time| time.instant(zone)).ok_or_else(|| {
+                Error::invalid(format!("`{name}` must be a time such as `2024-03-01 12:00:00`, not `{text}`"))
+            }),
+            None => Ok(default),
+        };
+        let folder = Self {
+            files: files.clone(),
+            base,
+            depth: if only.is_some() { 0 } else { usize::MAX },
+            only,
+            pattern: pattern.map(|pattern| globs(&[pattern, &format!("{pattern}/**")])).transpose()?,
+            name_pattern: options.text("pathGlobFilter").map(|pattern| globs(&[pattern])).transpose()?,
+            modified: time("modifiedAfter", i64::MIN)?.saturating_add(1)..time("modifiedBefore", i64::MAX)?,
+            marker: options.text("requireMarker").map(str::to_owned),
+            settle_time: options.duration("settleTime")?.unwrap_or(SETTLE_TIME),
+            poll_interval: options.duration("pollInterval")?,
+            zone,
+        };
+        // Bad options are refused even while there is nothing to read.
+        Reading::new(files.format.unwrap_or(Format::Json), options, zone)?;
+        Ok(Arc::new(folder))
+    }
+
+    /// `example` is a file of the source, whose name tells the format if no option does.
+    pub fn reading(&self, example: Option<&str>) -> Result<Arc<Reading>> {
+        let format = self.files.format.or_else(|| example.map_or(Some(Format::Json), formats::by_name));
+        let unknown = || {
+            let error = Error::invalid(format!(
+                "the name of {} does not tell its format",
+                self.full_path(example.unwrap_or_default())
+            ));
+            error.with_help("say what it is, as in format => 'csv'")
+        };
+        Ok(Arc::new(Reading::new(format.ok_or_else(unknown)?, &self.files.options, self.zone)?))
+    }
+
+    pub fn full_path(&self, relative: &str) -> String {
+        format!("{}/{relative}", self.base.to_string().trim_end_matches('/'))
+    }
+
+    /// Whether a path could be that of a file of this source, or of a folder on the way to one.
+    pub fn may_hold(&self, path: &str) -> bool {
+        let is_marker = |name| self.marker.as_deref() == Some(name);
+        self.only
+            .as_ref()
+            .map_or_else(|| !path.split('/').any(|name| is_hidden(name) && !is_marker(name)), |only| only == path)
+    }
+
+    /// An empty file has not been written yet.
+    pub fn accepts(&self, file: &Listed) -> bool {
+        self.may_hold(&file.path)
+            && file.size > 0
+            && self.marker.as_deref() != Some(file.name())
+            && self.modified.contains(&file.modified)
+            && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&file.path))
+            && self.name_pattern.as_ref().is_none_or(|pattern| pattern.is_match(file.name()))
+    }
+
+    /// The source's files, in no order.
+    pub async fn list(self: &Arc<Self>) -> Result<Vec<Listed>> {
+        let mut found = self.list_all().await?;
+        if let Some(marker) = &self.marker {
+            let folder_of = |file: &Listed| file.path[..file.path.len() - file.name().len()].to_owned();
+            let marked: HashSet<_> = found.iter().filter(|file| file.name() == marker).map(folder_of).collect();
+            let starts = |path: &str| path.match_indices('/').any(|(at, _)| marked.contains(&path[..=at]));
+            found.retain(|file| marked.contains("") || starts(&file.path));
+        }
+        found.retain(|file| self.accepts(file));
+        Ok(found)
+    }
+
+    /// Every file, whatever the patterns and options say.
+    pub async fn list_all(self: &Arc<Self>) -> Result<Vec<Listed>> {
+        if self.base.on_disk().is_some_and(|root| !root.is_dir()) {
+            let error = Error::failed(format!("there is no folder or file {}", self.base));
+            return Err(error.with_help("check the path, or map it with --mount FROM=TO"));
+        }
+        if self.base.on_disk().is_some() || self.only.is_some() {
+            return self.look_at(vec![self.only.clone().unwrap_or_default()]).await;
+        }
+        let objects = self.base.store().list(Some(self.base.path()));
+        let files = objects.map_ok(|object| Listed::in_store(self.base.relative(&object), &object));
+        files.try_collect().await.map_err(|error| Error::from(error).context(format!("cannot list {}", self.base)))
+    }
+
+    /// The files at these paths, and on a disk those below them.
+    pub async fn look_at(self: &Arc<Self>, paths: Vec<String>) -> Result<Vec<Listed>> {
+        let Some(root) = self.base.on_disk() else {
+            let look = async |path: String| {
+                Ok(self.base.child(&path)?.head().await?.map(|object| Listed::in_store(&path, &object)))
+            };
+            let found: Result<Vec<_>> = futures::future::try_join_all(paths.into_iter().map(look)).await;
+            return Ok(found?.into_iter().flatten().collect());
+        };
+        let folder = self.clone();
+        let walk = move || {
+            let mut walk = Walk { marker: folder.marker.as_deref(), depth: folder.depth, found: Vec::new() };
+            paths.iter().try_for_each(|path| walk.add(&root, path)).map(|()| walk.found)
+        };
+        tokio::task::spawn_blocking(walk).await?
+    }
+
+    /// How long to wait before the next listing, given what the last one took. Waiting should cost next to nothing.
+    pub fn pause_after(&self, listing: Duration, is_watched: bool) -> Duration {
+        let (least, factor) = if is_watched { (10, 500) } else { (1, 20) };
+        self.poll_interval.unwrap_or(Duration::from_secs(least).max(listing * factor)).max(Duration::from_millis(10))
+    }
+}
+
+/// Splits a path before its first part that is a pattern. A local name that exists is no pattern.
+fn split_pattern(path: &str) -> (&str, Option<&str>) {
+    let is_literal =
+        |at: usize| std::path::Path::new(&path[..path[at..].find('/').map_or(path.len(), |end| at + end)]).exists();
+    match path.match_indices(GLOB_CHARACTERS).find(|(at, _)| !is_literal(*at)) {
+        Some((at, _)) => {
+            let (folder, pattern) = path.split_at(path[..at].rfind('/').map_or(0, |slash| slash + 1));
+            (folder, Some(pattern.trim_end_matches('/')))
+        }
+        None => (path, None),
+    }
+}
+
+async fn is_file(location: &Location, written: &str) -> Result<bool> {
+    match location.on_disk() {
+        Some(path) => Ok(path.is_file()),
+        None if written.ends_with('/') || location.path().filename().is_none() => Ok(false),
+        None => {
+            Ok(location.head().await.map_err(|error| error.context(location))?.is_some_and(|object| object.size > 0))
+        }
+    }
+}
+
+fn globs(patterns: &[&str]) -> Result<GlobSet> {
+    let globs =
+        patterns.iter().map(|pattern| GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build());
+    let set = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
+    set.map_err(|error| Error::invalid(format!("the pattern `{}` cannot be used: {}", patterns[0], error.kind())))
+}

@@ -1,0 +1,233 @@
+//! The files of a stream that its ledger may lack. The folder is listed once for an update, and not once for each batch.
+//!
+//! This is only a cache: the ledger decides what is read, and a new listing can always replace it.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use alluvium_api::Result;
+use alluvium_api::v1::TaskKind;
+use alluvium_pipeline::Format;
+use alluvium_worker::FlowJob;
+
+use super::Listed;
+use super::folder::Folder;
+use super::watch::{Feed, Touch, Watcher};
+use crate::formats;
+
+/// How long a file that its writer holds open must stay unchanged, unless `settleTime` is given.
+const OPEN_FILE_TIME: Duration = Duration::from_secs(30);
+/// How long a Parquet file without a footer is taken to be unfinished. After that it is damaged.
+const FOOTER_TIME: Duration = Duration::from_secs(600);
+/// A new folder is watched only a moment after it appears, so it is looked at again.
+const NEW_FOLDER_TIME: Duration = Duration::from_millis(250);
+
+pub struct Inbox {
+    pub folder: Arc<Folder>,
+    pending: foldhash::HashMap<String, Pending>,
+    /// `None` until there is a listing to rely on.
+    listing: Option<Listing>,
+    pub feed: Option<Arc<Feed>>,
+    new_folders: Vec<(Instant, String)>,
+}
+
+struct Listing {
+    update: String,
+    /// The table's generation and the flow's batches. If they go back, files that were dropped from here count again.
+    progress: (i64, u64),
+    next_due: Instant,
+}
+
+struct Pending {
+    file: Listed,
+    touch: Touch,
+    /// When it was first seen as it is.
+    seen: Instant,
+}
+
+pub fn is_continuous(job: &FlowJob) -> bool {
+    job.task.continuous || job.task.kind() == TaskKind::Watch
+}
+
+/// How long ago a time was. `None` if it is in the future.
+fn age(micros: i64) -> Option<Duration> {
+    u64::try_from(chrono::Utc::now().timestamp_micros().saturating_sub(micros)).ok().map(Duration::from_micros)
+}
+
+impl Inbox {
+    pub fn new(folder: Arc<Folder>) -> Self {
+        Self { folder, pending: Default::default(), listing: None, feed: None, new_folders: Vec::new() }
+    }
+
+    pub fn forget_listing(&mut self) {
+        self.listing = None;
+    }
+
+    /// Brings the inbox up to date, and drops the files that `is_news` refuses.
+    pub async fn refresh(
+        &mut self,
+        job: &FlowJob,
+        watcher: &Arc<Watcher>,
+        is_news: impl Fn(&Listed) -> bool,
+    ) -> Result<()> {
+        let progress = (job.checkpoint.generation, job.before.batches);
+        let holds = |listing: &Listing| {
+            let is_recent = !is_continuous(job) || Instant::now() < listing.next_due;
+            listing.update == job.task.update_id
+                && listing.progress.0 == progress.0
+                && listing.progress <= progress
+                && is_recent
+        };
+        // It is put back at the end, so work that is dropped halfway leads to a new listing.
+        let listing = self.listing.take().filter(holds);
+        let touches = self.feed.as_ref().map_or(Some(HashMap::new()), |feed| feed.take());
+        if touches.is_none() || !is_continuous(job) {
+            self.feed = None;
+        }
+        let next_due = match (listing, touches) {
+            (Some(listing), Some(touches)) if touches.is_empty() || self.folder.marker.is_none() => {
+                self.follow(touches).await?;
+                listing.next_due
+            }
+            (_, touches) => self.list(job, watcher, &touches.unwrap_or_default(), &is_news).await?,
+        };
+        self.pending.retain(|_, pending| is_news(&pending.file));
+        self.listing = Some(Listing { update: job.task.update_id.clone(), progress, next_due });
+        Ok(())
+    }
+
+    /// Returns when to list again.
+    async fn list(
+        &mut self,
+        job: &FlowJob,
+        watcher: &Arc<Watcher>,
+        touches: &HashMap<String, Touch>,
+        is_news: impl Fn(&Listed) -> bool,
+    ) -> Result<Instant> {
+        if is_continuous(job) && self.feed.is_none() {
+            self.feed = watcher.subscribe(&self.folder).await;
+        }
+        let (start, mut found) = (Instant::now(), self.folder.list().await?);
+        found.retain(is_news);
+        let pause = self.folder.pause_after(start.elapsed(), self.feed.is_some());
+        if !is_continuous(job) {
+            found = self.there_at_start(found, job).await?;
+        }
+        let mut before = std::mem::take(&mut self.pending);
+        found.into_iter().for_each(|file| self.add(file, &mut before, touches));
+        self.new_folders.clear();
+        Ok(Instant::now() + pause)
+    }
+
+    /// Leaves out local files that were written after the update began. The next update reads them.
+    async fn there_at_start(&self, mut found: Vec<Listed>, job: &FlowJob) -> Result<Vec<Listed>> {
+        // A young file that stops in the middle of a line is given time to show that it is still growing.
+        let wait = |file: &Listed| {
+            self.folder.settle_time.checked_sub(age(file.modified)?).filter(|_| self.ends_in_mid_line(file))
+        };
+        if let Some(wait) = found.iter().filter_map(wait).max() {
+            tokio::time::sleep(wait).await;
+            found = self.folder.look_at(found.into_iter().map(|file| file.path).collect()).await?;
+        }
+        // A time in the future comes from another machine's clock, and says nothing.
+        found.retain(|file| {
+            job.task.update_start == 0 || file.touched <= job.task.update_start || age(file.touched).is_none()
+        });
+        Ok(found)
+    }
+
+    async fn follow(&mut self, touches: HashMap<String, Touch>) -> Result<()> {
+        let due = self.new_folders.extract_if(.., |(due, _)| *due <= Instant::now());
+        let paths: Vec<_> = due.map(|(_, path)| path).chain(touches.keys().cloned()).collect();
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let mut before = touches.keys().filter_map(|path| self.pending.remove_entry(path)).collect();
+        let root = self.folder.base.on_disk().unwrap_or_default();
+        let folders = touches.keys().filter(|path| root.join(path).is_dir());
+        self.new_folders.extend(folders.map(|path| (Instant::now() + NEW_FOLDER_TIME, path.clone())));
+        for file in self.folder.look_at(paths).await? {
+            if self.folder.accepts(&file) {
+                self.add(file, &mut before, &touches);
+            }
+        }
+        Ok(())
+    }
+
+    /// A file that is as it was `before` keeps what was known about it.
+    fn add(&mut self, file: Listed, before: &mut foldhash::HashMap<String, Pending>, touches: &HashMap<String, Touch>) {
+        let known = before.remove(&file.path).or_else(|| self.pending.remove(&file.path));
+        let (touch, seen) = match known {
+            Some(known) if known.file.is_same(&file) => (known.touch, known.seen),
+            Some(Pending { touch: Touch::Writing, .. }) => (Touch::Writing, Instant::now()),
+            _ => (Touch::Other, Instant::now()),
+        };
+        let in_renamed_folder =
+            file.path.match_indices('/').any(|(at, _)| touches.get(&file.path[..at]) == Some(&Touch::Renamed));
+        let touch = touches.get(&file.path).copied().unwrap_or(if in_renamed_folder { Touch::Renamed } else { touch });
+        self.pending.insert(file.path.clone(), Pending { file, touch, seen });
+    }
+
+    /// The files that can be read now, in order of arrival; those that cannot; and when to look again.
+    pub fn sort(&self, job: &FlowJob) -> (Vec<&Listed>, Vec<&Listed>, Instant) {
+        let (mut ready, mut waiting) = (Vec::new(), Vec::new());
+        let rechecks = self.new_folders.iter().map(|(due, _)| *due);
+        let mut due =
+            rechecks.chain(self.listing.as_ref().map(|listing| listing.next_due)).min().unwrap_or_else(Instant::now);
+        for pending in self.pending.values() {
+            match self.time_to_wait(pending, is_continuous(job)) {
+                Some(wait) => {
+                    due = due.min(Instant::now() + wait);
+                    waiting.push(&pending.file);
+                }
+                None => ready.push(&pending.file),
+            }
+        }
+        ready.sort_unstable_by_key(|file| (file.modified, &file.path));
+        (ready, waiting, due)
+    }
+
+    /// An object in a store appears whole. A local file may still be being written.
+    fn time_to_wait(&self, pending: &Pending, is_continuous: bool) -> Option<Duration> {
+        let Pending { file, touch, seen } = pending;
+        if file.touched == 0 || *touch == Touch::Renamed {
+            return None;
+        }
+        let is_open = *touch == Touch::Writing && self.folder.files.options.text("settleTime").is_none();
+        let quiet = age(file.touched).unwrap_or_default().max(seen.elapsed());
+        let settling =
+            if is_open { OPEN_FILE_TIME } else { self.folder.settle_time }.checked_sub(quiet).filter(|_| is_continuous);
+        settling.or_else(|| FOOTER_TIME.checked_sub(age(file.modified)?).filter(|_| self.lacks_footer(file)))
+    }
+
+    fn format_of(&self, file: &Listed) -> Option<Format> {
+        self.folder.files.format.filter(|format| *format != Format::Dms).or_else(|| formats::by_name(&file.path))
+    }
+
+    /// The first and the last four bytes of a local file.
+    fn ends(&self, file: &Listed) -> Option<([u8; 4], [u8; 4])> {
+        let opened = File::open(self.folder.base.on_disk()?.join(&file.path)).ok()?;
+        let (mut first, mut last, length) = ([0; 4], [0; 4], file.size.min(4) as usize);
+        opened.read_exact_at(&mut first[..length], 0).ok()?;
+        opened.read_exact_at(&mut last[4 - length..], file.size - length as u64).ok()?;
+        Some((first, last))
+    }
+
+    fn lacks_footer(&self, file: &Listed) -> bool {
+        let is_open = |(first, last): ([u8; 4], [u8; 4])| first == *b"PAR1" && (last != first || file.size < 12);
+        self.format_of(file) == Some(Format::Parquet) && self.ends(file).is_some_and(is_open)
+    }
+
+    fn ends_in_mid_line(&self, file: &Listed) -> bool {
+        let is_packed = [".gz", ".zst", ".bz2"].iter().any(|extension| file.path.ends_with(extension));
+        let endings: &[u8] = match self.format_of(file) {
+            Some(Format::Csv | Format::Text) if !is_packed => b"\n\r\0",
+            Some(Format::Json | Format::Debezium) if !is_packed => b"\n\r\0}]",
+            _ => return false,
+        };
+        self.ends(file).is_some_and(|(_, last)| !endings.contains(&last[3]))
+    }
+}

@@ -1,0 +1,89 @@
+//! The record of which files a stream has read. It is part of the checkpoint, so it changes exactly when rows are committed.
+//!
+//! The newest entries are in the checkpoint itself. Older ones are in immutable segments, each more than twice the size of
+//! the next, so an entry is rewritten, and a lookup made, only a logarithmic number of times.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use alluvium_api::Result;
+use alluvium_lake::Table;
+use alluvium_lake::checkpoint::{FilesPosition, LedgerEntry};
+use alluvium_worker::FlowJob;
+use itertools::Itertools;
+use parking_lot::Mutex;
+
+const INLINE_ENTRIES: usize = 64;
+
+type Segment = foldhash::HashMap<String, LedgerEntry>;
+
+/// The segments that each source had at its last batch.
+#[derive(Default)]
+pub struct Ledgers(Mutex<HashMap<String, HashMap<String, Arc<Segment>>>>);
+
+pub struct Ledger {
+    pub position: FilesPosition,
+    /// Oldest first. The last holds the inline entries.
+    segments: Vec<Arc<Segment>>,
+}
+
+fn index(entries: impl IntoIterator<Item = LedgerEntry>) -> Arc<Segment> {
+    Arc::new(entries.into_iter().map(|entry| (entry.path.clone(), entry)).collect())
+}
+
+impl Ledgers {
+    pub async fn open(&self, job: &FlowJob, source: &str, position: FilesPosition) -> Result<Ledger> {
+        let key = crate::service::key_of(job, source);
+        let cached = self.0.lock().get(&key).cloned().unwrap_or_default();
+        let mut segments = Vec::new();
+        for (name, _) in &position.segments {
+            segments.push(match cached.get(name) {
+                Some(segment) => segment.clone(),
+                None => index(job.table.read_ledger_segment(name).await?),
+            });
+        }
+        let names = position.segments.iter().map(|(name, _)| name.clone());
+        self.0.lock().insert(key, names.zip(segments.iter().cloned()).collect());
+        segments.push(index(position.recent.iter().cloned()));
+        Ok(Ledger { position, segments })
+    }
+}
+
+impl Ledger {
+    pub fn get(&self, path: &str) -> Option<&LedgerEntry> {
+        self.segments.iter().rev().find_map(|segment| segment.get(path))
+    }
+
+    /// The newest entry of each file.
+    pub fn entries(&self) -> impl Iterator<Item = &LedgerEntry> {
+        self.segments.iter().rev().flat_map(|segment| segment.values()).unique_by(|entry| &entry.path)
+    }
+
+    /// The position with more entries. Where segments are merged, entries that `keeps` refuses are forgotten.
+    pub async fn with(
+        &self,
+        table: &Table,
+        added: Vec<LedgerEntry>,
+        keeps: impl Fn(&LedgerEntry) -> bool,
+    ) -> Result<FilesPosition> {
+        let mut position = self.position.clone();
+        let paths: foldhash::HashSet<_> = added.iter().map(|entry| &entry.path).collect();
+        position.recent.retain(|entry| !paths.contains(&entry.path));
+        position.recent.extend(added);
+        if position.recent.len() <= INLINE_ENTRIES {
+            return Ok(position);
+        }
+        let recent = std::mem::take(&mut position.recent);
+        let mut merged: Vec<_> = recent.iter().collect();
+        while position.segments.pop_if(|(_, count)| *count <= 2 * merged.len()).is_some() {
+            merged.extend(self.segments[position.segments.len()].values());
+        }
+        let mut merged: Vec<_> =
+            merged.into_iter().unique_by(|entry| &entry.path).filter(|entry| keeps(entry)).collect();
+        merged.sort_unstable_by_key(|entry| (entry.batch, &entry.path));
+        let name = format!("_alluvium/ledger/{:016x}.json", alluvium_lake::unique_id());
+        table.root.child(&name)?.write(serde_json::to_vec(&merged)?).await?;
+        position.segments.push((name, merged.len()));
+        Ok(position)
+    }
+}

@@ -1,0 +1,116 @@
+//! Cuts a stream of text into blocks of whole records. Only this part of reading a file is serial, so it does little.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use alluvium_api::{Error, Result};
+use alluvium_worker::Notes;
+
+use super::Opening;
+use super::input::{self, Input};
+
+pub const BLOCK_BYTES: usize = 1 << 20;
+pub const MAX_RECORD_BYTES: usize = 128 << 20;
+
+pub struct Blocks {
+    input: Input,
+    buffer: Vec<u8>,
+    /// The stored size of the file, until the first read. Most files are far smaller than a block.
+    size: Option<u64>,
+    at_end: bool,
+    /// The line on which the buffer starts.
+    line: u64,
+    name: String,
+    notes: Notes,
+}
+
+pub struct Block {
+    bytes: Vec<u8>,
+    line: u64,
+    /// About how many records it has.
+    pub lines: usize,
+    name: String,
+    notes: Notes,
+}
+
+impl Blocks {
+    pub fn open(opening: &Opening) -> Result<Self> {
+        let (name, notes, size) = (opening.location.to_string(), opening.notes.clone(), Some(opening.file.size));
+        Ok(Self { input: input::text(opening)?, buffer: Vec::new(), size, at_end: false, line: 1, name, notes })
+    }
+
+    fn fill(&mut self, length: usize) -> Result<()> {
+        let missing = length.saturating_sub(self.buffer.len());
+        if !self.at_end && missing > 0 {
+            self.buffer.reserve(self.size.take().map_or(missing, |size| missing.min(size as usize + 64)));
+            self.at_end = self.input.by_ref().take(missing as u64).read_to_end(&mut self.buffer)? < missing;
+        }
+        Ok(())
+    }
+
+    /// The start of the text, up to the end of a line, from which its layout is told.
+    pub fn head(&mut self) -> Result<&[u8]> {
+        self.fill(BLOCK_BYTES)?;
+        Ok(&self.buffer[..whole_lines(&self.buffer).filter(|_| !self.at_end).unwrap_or(self.buffer.len())])
+    }
+
+    pub fn skip(&mut self, length: usize) {
+        self.line += count_lines(&self.buffer[..length]) as u64;
+        self.buffer.drain(..length);
+    }
+
+    /// `cut` says where the last whole record of some bytes ends, if they hold one.
+    pub fn next(&mut self, cut: impl Fn(&[u8]) -> Option<usize>) -> Result<Option<Block>> {
+        let mut length = BLOCK_BYTES;
+        let end = loop {
+            self.fill(length)?;
+            match if self.at_end { Some(self.buffer.len()) } else { cut(&self.buffer).filter(|end| *end > 0) } {
+                Some(0) => return Ok(None),
+                Some(end) => break end,
+                None if length >= MAX_RECORD_BYTES => {
+                    return Err(too_long(&format!("the record on line {}", self.line)));
+                }
+                None => length *= 2,
+            }
+        };
+        let rest = self.buffer.split_off(end);
+        let bytes = std::mem::replace(&mut self.buffer, rest);
+        let (line, lines) = (self.line, count_lines(&bytes));
+        self.line += lines as u64;
+        Ok(Some(Block { bytes, line, lines: lines + 1, name: self.name.clone(), notes: self.notes.clone() }))
+    }
+}
+
+impl Block {
+    pub fn text(&self) -> Cow<'_, str> {
+        let text = input::to_text(&self.bytes);
+        if matches!(text, Cow::Owned(_)) {
+            self.notes.warn(format!(
+                "{} is not UTF-8, and was read as Windows-1252; set `encoding` to say what it is",
+                self.name
+            ));
+        }
+        text
+    }
+
+    /// The line of a position in [`Self::text`].
+    pub fn locate(&self, text: &str, at: usize) -> (&'static str, u64) {
+        ("line", self.line + count_lines(&text.as_bytes()[..at]) as u64)
+    }
+}
+
+pub fn too_long(what: &str) -> Error {
+    Error::failed(format!("{what} is longer than the limit of {} MB", MAX_RECORD_BYTES >> 20))
+}
+
+/// The length up to the last line end. A carriage return at the very end may yet be followed by a line feed.
+pub fn whole_lines(bytes: &[u8]) -> Option<usize> {
+    memchr::memrchr2(b'\n', b'\r', bytes.strip_suffix(b"\r").unwrap_or(bytes)).map(|at| at + 1)
+}
+
+fn count_lines(bytes: &[u8]) -> usize {
+    match memchr::memchr_iter(b'\n', bytes).count() {
+        0 => memchr::memchr_iter(b'\r', bytes).count(),
+        count => count,
+    }
+}

@@ -1,0 +1,169 @@
+//! Splits CSV text into records and fields, by RFC 4180. A stray quote costs at most the line that it is on.
+
+use std::borrow::Cow;
+
+use crate::formats::blocks::whole_lines;
+
+#[derive(Debug, Clone)]
+pub struct Dialect {
+    separator: Vec<u8>,
+    quote: Option<u8>,
+    escape: Option<u8>,
+    comment: Option<u8>,
+    /// Takes the place of the usual line ends.
+    terminator: Option<u8>,
+    /// The bytes at which an unquoted field may end.
+    stops: [bool; 256],
+}
+
+/// Where a field's content is.
+#[derive(Debug, Clone, Copy)]
+pub struct Cell {
+    start: usize,
+    end: usize,
+    pub quoted: bool,
+    escaped: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Whole,
+    /// No later byte closes its quote. The record is taken to end with the line.
+    Unclosed,
+    Broken(&'static str),
+}
+
+impl Cell {
+    pub fn is_blank(&self) -> bool {
+        self.start == self.end && !self.quoted
+    }
+
+    pub fn range(&self) -> std::ops::Range<usize> {
+        self.start..self.end
+    }
+}
+
+impl Dialect {
+    pub fn new(quote: Option<u8>, escape: Option<u8>, comment: Option<u8>, terminator: Option<u8>) -> Self {
+        let escape = escape.filter(|escape| Some(*escape) != quote);
+        Self { separator: Vec::new(), quote, escape, comment, terminator, stops: [false; 256] }.with_separator(",")
+    }
+
+    pub fn with_separator(&self, separator: &str) -> Self {
+        let stops = std::array::from_fn(|byte| {
+            self.ends_line(byte as u8) || separator.as_bytes().first() == Some(&(byte as u8))
+        });
+        Self { separator: separator.into(), stops, ..self.clone() }
+    }
+
+    pub fn separator(&self) -> &[u8] {
+        &self.separator
+    }
+
+    #[inline]
+    fn ends_line(&self, byte: u8) -> bool {
+        self.terminator.map_or(matches!(byte, b'\n' | b'\r'), |terminator| byte == terminator)
+    }
+
+    #[inline]
+    fn is_separator(&self, bytes: &[u8], at: usize) -> bool {
+        bytes[at] == self.separator[0] && (self.separator.len() == 1 || bytes[at..].starts_with(&self.separator))
+    }
+
+    /// Where the next line starts.
+    pub fn next_line(&self, bytes: &[u8], from: usize) -> usize {
+        let end = bytes[from..].iter().position(|byte| self.ends_line(*byte)).map_or(bytes.len(), |at| from + at + 1);
+        end + usize::from(end > from && bytes[end - 1] == b'\r' && bytes.get(end) == Some(&b'\n'))
+    }
+
+    /// Where the last whole record ends.
+    pub fn cut(&self, bytes: &[u8]) -> Option<usize> {
+        let end =
+            self.terminator.map_or_else(|| whole_lines(bytes), |byte| memchr::memrchr(byte, bytes).map(|at| at + 1))?;
+        let (bytes, mut at, mut cells) = (&bytes[..end], 0, Vec::new());
+        // Only records that hold a quote have to be split to find their end.
+        while let Some(quote) = self.quote.and_then(|quote| memchr::memchr(quote, &bytes[at..])) {
+            at += bytes[at..at + quote].iter().rposition(|byte| self.ends_line(*byte)).map_or(0, |line| line + 1);
+            match self.record(bytes, at, &mut cells) {
+                (Verdict::Unclosed, _) => return Some(at),
+                (_, next) => at = next,
+            }
+        }
+        Some(end)
+    }
+
+    /// Splits the record that starts at `start`, and returns where the next one does. A comment has no cells.
+    #[inline]
+    pub fn record(&self, bytes: &[u8], start: usize, cells: &mut Vec<Cell>) -> (Verdict, usize) {
+        cells.clear();
+        if self.comment.is_some() && bytes.get(start) == self.comment.as_ref() {
+            return (Verdict::Whole, self.next_line(bytes, start));
+        }
+        let mut at = start;
+        loop {
+            let opening =
+                at + bytes[at..].iter().take_while(|byte| **byte == b' ' && !self.stops[usize::from(b' ')]).count();
+            let (cell, end) = match self.quote.filter(|quote| bytes.get(opening) == Some(quote)) {
+                None => self.plain(bytes, at, at),
+                Some(quote) => match self.quoted(bytes, opening, quote) {
+                    Ok(found) => found,
+                    Err(verdict) => return (verdict, self.next_line(bytes, opening)),
+                },
+            };
+            cells.push(cell);
+            if end == bytes.len() || !self.is_separator(bytes, end) {
+                return (Verdict::Whole, self.next_line(bytes, end));
+            }
+            at = end + self.separator.len();
+        }
+    }
+
+    /// A field that starts at `start`, and ends at the first separator from `at` on.
+    #[inline]
+    fn plain(&self, bytes: &[u8], start: usize, mut at: usize) -> (Cell, usize) {
+        loop {
+            at += bytes[at..].iter().position(|byte| self.stops[usize::from(*byte)]).unwrap_or(bytes.len() - at);
+            if at == bytes.len() || self.is_separator(bytes, at) || self.ends_line(bytes[at]) {
+                return (Cell { start, end: at, quoted: false, escaped: false }, at);
+            }
+            at += 1;
+        }
+    }
+
+    fn quoted(&self, bytes: &[u8], opening: usize, quote: u8) -> Result<(Cell, usize), Verdict> {
+        let (mut at, mut escaped) = (opening + 1, false);
+        let closing = loop {
+            let rest = bytes.get(at..).unwrap_or_default();
+            at += memchr::memchr2(quote, self.escape.unwrap_or(quote), rest).ok_or(Verdict::Unclosed)?;
+            if bytes[at] == quote && bytes.get(at + 1) != Some(&quote) {
+                break at;
+            }
+            (at, escaped) = (at + 2, true);
+        };
+        let (rest, end) = self.plain(bytes, closing + 1, closing + 1);
+        if bytes[rest.range()].iter().all(|byte| *byte == b' ') {
+            Ok((Cell { start: opening + 1, end: closing, quoted: true, escaped }, end))
+        } else if bytes[opening..closing].iter().any(|byte| self.ends_line(*byte)) {
+            Err(Verdict::Broken("a quote is not closed"))
+        } else if bytes[closing - 1] == b'\\' {
+            Err(Verdict::Broken("a backslash stands before a quote, which needs escape => '\\\\'"))
+        } else {
+            // As in `"Weird" Al`, the quotes are part of the text.
+            Ok((Cell { start: opening, ..rest }, end))
+        }
+    }
+
+    /// A field's value, given its content.
+    #[inline]
+    pub fn value<'a>(&self, cell: &Cell, content: &'a str) -> Cow<'a, str> {
+        if !cell.escaped {
+            return content.into();
+        }
+        let is_special = |c: &char| [self.quote, self.escape].contains(&u8::try_from(*c).ok().or(Some(0)));
+        let (mut value, mut chars) = (String::with_capacity(content.len()), content.chars().peekable());
+        while let Some(c) = chars.next() {
+            value.push(if is_special(&c) { chars.next_if(is_special).unwrap_or(c) } else { c });
+        }
+        value.into()
+    }
+}

@@ -1,0 +1,252 @@
+//! Tells a CSV file's layout from its first rows. A guess is taken only where the header bears it out.
+
+use std::collections::HashSet;
+
+use alluvium_api::rows;
+use alluvium_pipeline::Format;
+use alluvium_sql::columns::{Digits, plain_number, read_moment};
+use arrow::datatypes::{DataType, Fields};
+
+use super::Settings;
+use super::dialect::{Dialect, Verdict};
+use crate::formats::Opening;
+use crate::formats::input::to_text;
+
+const SEPARATORS: [&str; 4] = [",", ";", "\t", "|"];
+const SAMPLE_ROWS: usize = 100;
+const MAX_TITLE_ROWS: usize = 20;
+
+#[derive(Debug)]
+pub struct Layout {
+    pub dialect: Dialect,
+    /// A name for each field of a row.
+    pub names: Vec<String>,
+    /// Where the data starts.
+    pub body: usize,
+    pub decimal_comma: bool,
+    /// A space follows every separator.
+    pub padded: bool,
+}
+
+/// The first rows, as one separator splits them.
+struct Sample {
+    dialect: Dialect,
+    rows: Vec<Row>,
+}
+
+struct Row {
+    /// Without the empty ones at its end.
+    cells: Vec<String>,
+    width: usize,
+    next: usize,
+    follows_blank: bool,
+}
+
+pub fn detect(head: &[u8], settings: &Settings, opening: &Opening) -> Layout {
+    let mut start = (0..settings.skip_rows.min(head.len())).fold(0, |at, _| settings.dialect.next_line(head, at));
+    // Excel reads a first line such as `sep=;`.
+    let announced = match head[start..] {
+        [b's', b'e', b'p', b'=', separator @ ..0x80, b'\r' | b'\n', ..] => Some(char::from(separator).to_string()),
+        _ => None,
+    };
+    if announced.is_some() {
+        start = settings.dialect.next_line(head, start);
+    }
+    let separators = match settings.separator.as_ref().or(announced.as_ref()) {
+        Some(separator) => vec![separator.as_str()],
+        None => SEPARATORS
+            .into_iter()
+            .filter(|it| *it == "," || head[..head.len().min(1 << 16)].contains(&it.as_bytes()[0]))
+            .collect(),
+    };
+    let samples: Vec<_> =
+        separators.iter().map(|it| Sample::new(head, start, settings.dialect.with_separator(it))).collect();
+    let (sample, header) = find_header(&samples, settings, opening);
+    let header_row = header.map(|(row, _)| &sample.rows[row]);
+    let data = &sample.rows[header.map_or(0, |(row, _)| row + 1)..];
+    let names = match header {
+        Some((row, true)) => names_from(&sample.rows[row]),
+        _ => names_by_position(data, opening),
+    };
+    Layout {
+        dialect: sample.dialect.clone(),
+        names,
+        body: header_row.map_or(start, |row| row.next),
+        decimal_comma: settings.decimal_comma.unwrap_or_else(|| has_decimal_commas(&sample.dialect, data)),
+        padded: header_row
+            .is_some_and(|row| row.cells.len() > 1 && row.cells[1..].iter().all(|name| name.starts_with(' '))),
+    }
+}
+
+/// The sample with the right separator, its header row if there is one, and whether that row names the columns.
+fn find_header<'a>(
+    samples: &'a [Sample],
+    settings: &Settings,
+    opening: &Opening,
+) -> (&'a Sample, Option<(usize, bool)>) {
+    let (known, is_given) = (&opening.known, opening.reading.given.is_some());
+    let is_dms = opening.reading.format == Format::Dms;
+    if settings.header == Some(false) || samples[0].rows.is_empty() {
+        return (&samples[0], None);
+    }
+    let is_expected = settings.header == Some(true) || (!is_given && !is_dms);
+    let named = samples.iter().filter_map(|sample| Some((sample, sample.repeats_names(known, is_expected)?)));
+    if let Some((sample, (row, _))) = named.min_by_key(|(_, (row, matches))| (*row, usize::MAX - matches)) {
+        return (sample, Some((row, true)));
+    }
+    if !is_expected {
+        let first = &samples[0].rows[0];
+        let is_new = is_dms && !is_given && known.len() <= 1 && first.looks_like_names() && !starts_with_op(first);
+        return (&samples[0], (is_new || (is_dms && first.cells[0] == "Op")).then_some((0, true)));
+    }
+    let fits = samples.iter().filter_map(|sample| Some((sample, sample.likely_header()?)));
+    let best = fits.min_by_key(|(sample, row)| (sample.ragged_rows(*row), usize::MAX - sample.rows[*row].cells.len()));
+    let (sample, row) = best.unwrap_or((&samples[0], 0));
+    if settings.header.is_none()
+        && known.len() == sample.rows[row].width
+        && sample.rows[row].cells.iter().any(|cell| is_typed(cell))
+    {
+        opening.notes.warn(format!(
+            "{} has no header, so its columns were taken in order; set `header` to be sure",
+            opening.location
+        ));
+        return (sample, None);
+    }
+    (
+        sample,
+        Some((
+            row,
+            !is_given || !sample.rows[row].cells.iter().all(|name| rows::position(known, name.trim()).is_none()),
+        )),
+    )
+}
+
+impl Sample {
+    fn new(head: &[u8], mut at: usize, dialect: Dialect) -> Self {
+        let (mut rows, mut cells, mut follows_blank) = (Vec::new(), Vec::new(), false);
+        while at < head.len() && rows.len() < SAMPLE_ROWS {
+            let (verdict, next) = dialect.record(head, at, &mut cells);
+            let values = cells.iter().map(|cell| dialect.value(cell, &to_text(&head[cell.range()])).into_owned());
+            let mut values: Vec<_> = values.collect();
+            values.truncate(values.iter().rposition(|value| !value.trim().is_empty()).map_or(0, |last| last + 1));
+            let is_blank = values.is_empty();
+            if verdict == Verdict::Whole && !is_blank {
+                rows.push(Row { cells: values, width: cells.len(), next, follows_blank });
+            }
+            (at, follows_blank) = (next, is_blank);
+        }
+        Self { dialect, rows }
+    }
+
+    /// The first row that repeats the known names, and how many of them.
+    fn repeats_names(&self, known: &Fields, is_expected: bool) -> Option<(usize, usize)> {
+        let places: std::collections::HashMap<_, _> =
+            known.iter().map(|field| (field.name().to_lowercase(), field.data_type())).collect();
+        self.rows.iter().take(MAX_TITLE_ROWS).enumerate().find_map(|(index, row)| {
+            let matches: Vec<_> = row.cells.iter().filter_map(|name| places.get(&name.trim().to_lowercase())).collect();
+            let is_most = matches.len() * 2 > row.cells.len().min(known.len());
+            // In a column of numbers or dates, its own name cannot be a value.
+            let is_no_data =
+                index == 0 && (is_expected || matches.iter().any(|data_type| ***data_type != DataType::Utf8));
+            let is_below_titles =
+                self.rows[..index].iter().all(|above| is_expected || above.cells.len() < row.cells.len());
+            let is_title = self
+                .rows
+                .get(index + 1)
+                .is_some_and(|below| row.cells.len() == 1 && below.cells.len() > 1 && known.len() > 1);
+            (!matches.is_empty() && !is_title && is_below_titles && (is_most || is_no_data))
+                .then_some((index, matches.len()))
+        })
+    }
+
+    /// With no names to go by: the first row that is as wide as those below it.
+    fn likely_header(&self) -> Option<usize> {
+        let is_below_title = |index: &usize| {
+            let (above, row, below) = (&self.rows[..*index], &self.rows[*index], &self.rows[index + 1..]);
+            let has_values = below.iter().take(5).any(|row| row.cells.iter().any(|cell| is_typed(cell)));
+            let is_usual = self.dialect.separator() == b","
+                && above.iter().all(|title| title.cells.len() == 1)
+                && !below.is_empty();
+            above.iter().all(|title| title.cells.len() < row.cells.len())
+                && row.looks_like_names()
+                && self.ragged_rows(*index) * 2 <= below.len()
+                && (above[1..].iter().chain([row]).any(|row| row.follows_blank) || has_values || is_usual)
+        };
+        let titled = (1..self.rows.len().min(MAX_TITLE_ROWS)).find(is_below_title);
+        titled.or((self.rows.first()?.width > 1).then_some(0))
+    }
+
+    fn ragged_rows(&self, header: usize) -> usize {
+        let header_row = &self.rows[header];
+        let fits = |row: &Row| row.width >= header_row.cells.len() && row.cells.len() <= header_row.width;
+        self.rows[header + 1..].iter().filter(|row| !fits(row)).count()
+    }
+}
+
+impl Row {
+    fn looks_like_names(&self) -> bool {
+        self.cells.iter().skip(1).all(|cell| !cell.trim().is_empty()) && !self.cells.iter().any(|cell| is_typed(cell))
+    }
+}
+
+fn is_typed(cell: &str) -> bool {
+    plain_number(cell, true).is_some() || Digits::of(cell.trim()).is_some() || read_moment(cell).is_some()
+}
+
+fn starts_with_op(row: &Row) -> bool {
+    matches!(row.cells[0].as_str(), "I" | "U" | "D")
+}
+
+/// As in Spark, a missing name is `_c` and the position, and a repeated one gets its position appended.
+fn names_from(header: &Row) -> Vec<String> {
+    let (mut seen, mut repeated) = (HashSet::new(), HashSet::new());
+    for name in header.cells.iter().map(|name| name.trim().to_lowercase()) {
+        repeated.extend(seen.replace(name));
+    }
+    let name = |(index, cell): (usize, &String)| {
+        let mut name = match cell.trim() {
+            "" => format!("_c{index}"),
+            name if repeated.contains(&name.to_lowercase()) => format!("{name}{index}"),
+            name => return name.to_owned(),
+        };
+        while !seen.insert(name.to_lowercase()) {
+            name.push('_');
+        }
+        name
+    };
+    header.cells.iter().enumerate().map(name).collect()
+}
+
+fn names_by_position(data: &[Row], opening: &Opening) -> Vec<String> {
+    let (reading, widest) = (&opening.reading, data.iter().map(|row| row.width).max().unwrap_or(0));
+    let is_dms = reading.format == Format::Dms;
+    let in_folders: Vec<_> = opening.file.folder_values().map(|(name, _)| name).collect();
+    let mut names: Vec<String> = match &reading.given {
+        Some(given) => given.iter().map(|field| field.name().clone()).collect(),
+        None => opening.known.iter().map(|field| field.name().clone()).collect(),
+    };
+    names.retain(|name| !(reading.is_reserved(name) || is_dms && rows::same_name(name, "Op")));
+    if widest < names.len() || reading.given.is_none() {
+        names.retain(|name| !in_folders.iter().any(|folder| rows::same_name(folder, name)));
+    }
+    let may_be_data = opening.file.is_full_load() && widest <= names.len();
+    let has_op = is_dms && !may_be_data && data.iter().filter(|row| starts_with_op(row)).count() * 2 > data.len();
+    if reading.given.is_none() {
+        let count = widest.saturating_sub(usize::from(has_op));
+        if reading.options.flag("header").ok().flatten() == Some(false) {
+            names.clear();
+        }
+        names = (0..count).map(|index| names.get(index).cloned().unwrap_or_else(|| format!("_c{index}"))).collect();
+    }
+    has_op.then(|| "Op".to_owned()).into_iter().chain(names).collect()
+}
+
+/// Semicolons go with decimal commas, unless the numbers say otherwise.
+fn has_decimal_commas(dialect: &Dialect, data: &[Row]) -> bool {
+    let shows = |mark: char| {
+        let is_last = |cell: &&String| cell.rfind([',', '.']).is_some_and(|at| cell[at..].starts_with(mark));
+        let is_clear = |cell: &String| cell.matches(mark).count() == 1 && plain_number(cell, mark == '.').is_some();
+        data.iter().flat_map(|row| &row.cells).filter(is_last).any(is_clear)
+    };
+    dialect.separator() != b"," && !shows('.') && (dialect.separator() == b";" || shows(','))
+}

@@ -1,0 +1,189 @@
+//! Parquet and Avro, whose files state their types. A column of the right type passes through untouched.
+
+use std::io::BufReader;
+
+use alluvium_api::rows::{self, Pairing};
+use alluvium_api::{Error, Kind, Result};
+use alluvium_lake::parquet_file::ParquetFile;
+use alluvium_sql::json::{Scanner, write_name, write_string};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Fields};
+use arrow::util::display::array_value_to_string;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{StreamExt, stream};
+use parquet::arrow::ProjectionMask;
+
+use super::{Cutter, Opening, Pieces, input};
+use crate::decode::{Decoded, Members, Piece, Place, Reading, Sink, Target};
+
+const BATCH_ROWS: usize = 8192;
+/// Rows are read in fewer at a time where they are large.
+const BATCH_BYTES: i64 = 8 << 20;
+
+struct Typed {
+    rows: RecordBatch,
+    /// The number of its first row in the file, from 1.
+    first: u64,
+}
+
+/// Numbers the rows of a file's batches.
+fn numberer() -> impl FnMut(RecordBatch) -> Box<dyn Piece> {
+    let mut next = 1;
+    move |rows| {
+        let first = next;
+        next += rows.num_rows() as u64;
+        Box::new(Typed { rows, first })
+    }
+}
+
+pub async fn parquet(opening: Opening) -> Result<Pieces> {
+    let file = ParquetFile::open(opening.location, opening.file.size, false, opening.meter).await;
+    let file = file.map_err(|error| if error.kind == Kind::NotFound { input::changed() } else { error })?;
+    let (schema, mut number) = (file.metadata.schema().clone(), numberer());
+    let Some(unneeded) = opening.unneeded.filter(|_| file.rows() > 0) else {
+        return Ok(stream::iter([Ok(number(RecordBatch::new_empty(schema)))]).boxed());
+    };
+    let is_needed = |index: &usize| !unneeded.iter().any(|name| rows::same_name(name, schema.field(*index).name()));
+    let columns = ProjectionMask::roots(file.metadata.parquet_schema(), (0..schema.fields().len()).filter(is_needed));
+    let row_bytes =
+        file.metadata.metadata().row_groups().iter().map(|group| group.total_byte_size() / group.num_rows().max(1));
+    let batch_rows = (BATCH_BYTES / row_bytes.max().unwrap_or(1).max(1)).clamp(1, BATCH_ROWS as i64);
+    let batches = file.builder().with_projection(columns).with_batch_size(batch_rows as usize).build()?;
+    Ok(batches.map(move |rows| Ok(number(rows?))).boxed())
+}
+
+pub fn avro(opening: Opening) -> Result<Cutter> {
+    let builder = arrow_avro::reader::ReaderBuilder::new().with_batch_size(BATCH_ROWS);
+    let mut reader = builder.build(BufReader::with_capacity(1 << 16, input::unpacked(&opening)?))?;
+    let (mut columns, mut number) = (Some(RecordBatch::new_empty(reader.schema())), numberer());
+    Ok(Box::new(move || {
+        let rows = if opening.unneeded.is_some() { reader.next().transpose()? } else { None };
+        Ok(rows.or(columns.take()).map(&mut number))
+    }))
+}
+
+impl Piece for Typed {
+    fn guess(&self, _: &Reading, found: &mut Members) {
+        let fields = self
+            .rows
+            .schema_ref()
+            .fields()
+            .iter()
+            .map(|field| rows::field(field.name(), rows::canonical(field.data_type())));
+        found.merge(Members::of_fields(&fields.collect()), None);
+    }
+
+    fn decode(&self, target: &Target, place: &Place) -> Result<Decoded> {
+        let (count, mut columns) = (self.rows.num_rows(), vec![None; target.fields.len()]);
+        let mut unusual = Vec::new();
+        for (field, array) in self.rows.schema_ref().fields().iter().zip(self.rows.columns()) {
+            let index = rows::position(&target.fields, field.name().trim());
+            let array = rows::conform(array, &rows::canonical(field.data_type()), Pairing::ByName)?;
+            match index.map(|index| (index, convert(&array, target.fields[index].data_type(), target))) {
+                Some((index, Some(converted))) if columns[index].is_none() => columns[index] = Some(converted),
+                None if !target.heeds_unknown() => {}
+                None => unusual.push((target.meet_unknown(field.name()).map(|()| field.name())?, array)),
+                Some(_) => unusual.push((field.name(), array)),
+            }
+        }
+        let mut decoded =
+            Decoded::clean(target.fields.iter().map(|field| new_null_array(field.data_type(), 0)).collect(), count);
+        if !unusual.is_empty() {
+            decoded = self.decode_as_json(&unusual, target, place)?;
+        }
+        for (slot, column) in decoded.columns.iter_mut().zip(columns) {
+            match column {
+                Some(column) => *slot = column,
+                None if unusual.is_empty() => *slot = new_null_array(slot.data_type(), count),
+                None => {}
+            }
+        }
+        Ok(decoded)
+    }
+}
+
+impl Typed {
+    /// The slow way, for columns of which some values may have to be rescued.
+    fn decode_as_json(&self, columns: &[(&String, ArrayRef)], target: &Target, place: &Place) -> Result<Decoded> {
+        let locate = |row: usize| ("row", self.first + row as u64);
+        let mut sink = Sink::new(target, place, &locate, false, self.rows.num_rows())?;
+        let (mut json, mut scanner) = (String::new(), Scanner::default());
+        for row in 0..self.rows.num_rows() {
+            json.clear();
+            write_object(&mut json, columns.iter().map(|(name, array)| (name.as_str(), array)), row)?;
+            sink.push_object(scanner.scan(&json).map_err(|malformed| Error::failed(malformed.why))?, row)?;
+        }
+        sink.finish()
+    }
+}
+
+/// The array in another type, if that is sure to lose nothing.
+fn convert(array: &ArrayRef, to: &DataType, target: &Target) -> Option<ArrayRef> {
+    keeps_all(array.data_type(), to, target).then(|| rows::conform(array, to, Pairing::ByName).ok())?
+}
+
+fn keeps_all(from: &DataType, to: &DataType, target: &Target) -> bool {
+    use DataType::*;
+    let has_place = |known: &Fields, field: &arrow::datatypes::Field| match rows::position(known, field.name()) {
+        Some(index) => keeps_all(field.data_type(), known[index].data_type(), target),
+        None => !target.heeds_unknown(),
+    };
+    match (from, to) {
+        _ if from == to => true,
+        (Struct(from), Struct(to)) => from.iter().all(|field| has_place(to, field)),
+        (List(from), List(to)) => keeps_all(from.data_type(), to.data_type(), target),
+        (Decimal128(_, from), Decimal128(_, to)) => from <= to,
+        (Timestamp(_, None), Timestamp(..)) => target.reading.spelling.zone == alluvium_sql::time::Zone::UTC,
+        (Null, _) | (Float32, Float64) | (Binary, Utf8) | (Utf8, Binary) => true,
+        // A value that is too large makes the conversion fail.
+        _ => from.is_integer() && (to.is_integer() || matches!(to, Decimal128(..))),
+    }
+}
+
+fn write_object<'a>(
+    out: &mut String,
+    members: impl Iterator<Item = (&'a str, &'a ArrayRef)>,
+    row: usize,
+) -> Result<()> {
+    out.push('{');
+    for (name, array) in members {
+        write_name(out, name);
+        write_value(out, array, row)?;
+    }
+    out.push('}');
+    Ok(())
+}
+
+fn write_value(out: &mut String, array: &ArrayRef, row: usize) -> Result<()> {
+    match array.data_type() {
+        data_type if data_type.is_null() || array.is_null(row) => out.push_str("null"),
+        DataType::Struct(fields) => {
+            write_object(out, fields.iter().map(|field| field.name().as_str()).zip(array.as_struct().columns()), row)?;
+        }
+        DataType::List(_) => {
+            let items = array.as_list::<i32>().value(row);
+            out.push('[');
+            for index in 0..items.len() {
+                out.push_str(if index > 0 { "," } else { "" });
+                write_value(out, &items, index)?;
+            }
+            out.push(']');
+        }
+        DataType::Map(..) => {
+            let entries = array.as_map().value(row);
+            out.push('{');
+            for index in 0..entries.len() {
+                write_name(out, &array_value_to_string(entries.column(0), index)?);
+                write_value(out, entries.column(1), index)?;
+            }
+            out.push('}');
+        }
+        DataType::Binary => write_string(out, &BASE64_STANDARD.encode(array.as_binary::<i32>().value(row))),
+        data_type => match array_value_to_string(array, row)? {
+            text if data_type.is_numeric() && text.ends_with(|c: char| c.is_ascii_digit()) => out.push_str(&text),
+            text if *data_type == DataType::Boolean => out.push_str(&text),
+            text => write_string(out, &text),
+        },
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! The ingest service: its tasks from the catalog, and its Flight calls from other workers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use alluvium_api::flight::{Handler, Messages};
+use alluvium_api::v1::{self, Role, TaskKind};
+use alluvium_api::{Error, Kind, Result};
+use alluvium_lake::checkpoint::Position;
+use alluvium_pipeline::{Origin, Source};
+use alluvium_worker::{FlowJob, Intake, Job, Outcome, Outside, Service, Worker, run_batch};
+use arrow_flight::{FlightData, FlightDescriptor, FlightInfo, Ticket};
+use async_trait::async_trait;
+use futures::{FutureExt, StreamExt, TryFutureExt};
+use prost::Message;
+use tonic::Status;
+
+use crate::files::{Streams, Wholes};
+
+/// Clones share their caches.
+#[derive(Clone)]
+pub struct Ingest {
+    worker: Worker,
+    streams: Arc<Streams>,
+    wholes: Arc<Wholes>,
+}
+
+/// One try at a batch. The first may guess at the columns, which saves reading the input twice.
+pub struct Attempt<'a> {
+    ingest: &'a Ingest,
+    /// `None` if guessing is not allowed. It is raised when a guess turns out wrong.
+    refuted: Option<Arc<AtomicBool>>,
+    guessed: AtomicBool,
+}
+
+impl Attempt<'_> {
+    /// Allows a guess, if it can, by giving the flag to raise should it be wrong.
+    pub fn guess(&self) -> Option<Arc<AtomicBool>> {
+        self.guessed.store(true, Ordering::Relaxed);
+        self.refuted.clone()
+    }
+}
+
+#[async_trait]
+impl Outside for Attempt<'_> {
+    async fn next(&self, job: &FlowJob, source: &Source) -> Result<Option<Intake>> {
+        match &source.origin {
+            Origin::Files(files) => self.ingest.streams.next(self, job, source, files).await,
+            _ => Err(Error::internal(format!("{} is not outside", source.key()))),
+        }
+    }
+}
+
+/// What caches know one source of one flow by.
+pub fn key_of(job: &FlowJob, source: &str) -> String {
+    format!("{}\n{}\n{source}", job.table.root, job.task.flow)
+}
+
+/// Refuses a full refresh.
+pub fn would_lose(job: &FlowJob, why: String) -> Error {
+    let error = Error::failed(format!("a full refresh of `{}` would lose rows: {why}", job.table.name));
+    error.with_help("pass --allow-data-loss to refresh it from what is left")
+}
+
+impl Ingest {
+    pub fn new(worker: Worker) -> Self {
+        Self { worker, streams: Arc::default(), wholes: Arc::default() }
+    }
+
+    async fn batch(&self, job: &FlowJob) -> Result<Outcome> {
+        let refuted = Arc::new(AtomicBool::new(false));
+        let first = Attempt { ingest: self, refuted: Some(refuted.clone()), guessed: false.into() };
+        let mut outcome = run_batch(job, &first).await;
+        // A query that cannot be bound may name a column that the guess lacks.
+        let may_be_guess = |error: &Error| refuted.load(Ordering::Relaxed) || error.kind == Kind::Invalid;
+        if first.guessed.into_inner() && outcome.as_ref().is_err_and(may_be_guess) {
+            outcome = run_batch(&job.afresh(), &Attempt { ingest: self, refuted: None, guessed: false.into() }).await;
+        }
+        for source in job.flow().input.sources.iter().filter(|_| outcome.is_err()) {
+            self.streams.forget(job, source).await;
+        }
+        outcome
+    }
+
+    async fn watch(&self, job: &FlowJob) -> Result<()> {
+        let sources = &job.flow().input.sources;
+        // Beside a stream, files that are read whole start no batch, unless the flow has been waiting for them.
+        let counts =
+            |source: &&Source| source.stream || job.before.batches == 0 || !sources.iter().any(|other| other.stream);
+        let waits = sources.iter().filter(|source| source.is_outside()).filter(counts);
+        let waits: Vec<_> =
+            waits.map(|source| self.wait(job, source).map_err(|error| source.span.blame(error)).boxed()).collect();
+        if waits.is_empty() {
+            return std::future::pending().await;
+        } else if job.before.batches > 0 || waits.len() == 1 {
+            return futures::future::select_all(waits).await.0;
+        }
+        // The flow has not started, because some source has no columns yet. The others' news must not make it spin.
+        futures::future::select_all(waits).await.0?;
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        Ok(())
+    }
+
+    async fn wait(&self, job: &FlowJob, source: &Source) -> Result<()> {
+        match (&source.origin, job.before.sources.get(&source.key())) {
+            (Origin::Files(files), _) if source.stream => self.streams.wait(job, source, files).await,
+            (Origin::Files(files), Some(Position::Listing(known))) => {
+                Wholes::wait(&self.worker, &self.streams.watcher, files, Some(known)).await
+            }
+            (Origin::Files(files), _) => Wholes::wait(&self.worker, &self.streams.watcher, files, None).await,
+            _ => std::future::pending().await,
+        }
+    }
+
+    async fn audit(&self, job: &FlowJob) -> Result<()> {
+        for source in job.flow().input.sources.iter().filter(|source| source.stream) {
+            match &source.origin {
+                Origin::Files(files) => self.streams.audit(job, source, files).await?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Service for Ingest {
+    fn role(&self) -> Role {
+        Role::Ingest
+    }
+
+    async fn run(&self, job: Job) -> Result<Outcome> {
+        let job = job.into_flow().await?;
+        match job.task.kind() {
+            TaskKind::Batch => self.batch(&job).await,
+            TaskKind::Watch => self.watch(&job).await.map(|()| job.nothing()),
+            TaskKind::Audit => self.audit(&job).await.map(|()| job.nothing()),
+            other => Err(Error::internal(format!("the ingest service was given a task of the kind {other:?}"))),
+        }
+    }
+}
+
+#[async_trait]
+impl Handler for Ingest {
+    async fn info(&self, descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {
+        let (request, ingest) = (v1::ReadFiles::decode(descriptor.cmd).map_err(Error::from)?, self.clone());
+        Ok(self.worker.compute(async move { ingest.wholes.describe(&ingest.worker, request).await }).await?)
+    }
+
+    async fn get(&self, ticket: Ticket) -> Result<Messages<FlightData>, Status> {
+        let (request, worker) = (v1::FetchRows::decode(ticket.ticket).map_err(Error::from)?, self.worker.clone());
+        Ok(self
+            .worker
+            .compute_stream(async move { Wholes::fetch(&worker, request).await }.try_flatten_stream().boxed()))
+    }
+}
