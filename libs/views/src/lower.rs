@@ -1,0 +1,342 @@
+//! From DataFusion's logical plan to the operators that have rules.
+
+use std::sync::Arc;
+
+use alluvium_api::{Error, Result, rows};
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, JoinType};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{self as df, Expr, ExprSchemable, FetchType, LogicalPlan, SkipType, SortExpr, lit};
+use datafusion::optimizer::{Analyzer, Optimizer, OptimizerContext};
+use itertools::Itertools;
+
+use crate::clock;
+use crate::graph::{Id, Join, Node, Op, Recipe, Step, Stored};
+use crate::plans::{self, column};
+
+/// These rules add steps that help one execution, and would only hide keys from us or add state.
+const SKIPPED_RULES: &[&str] =
+    &["common_sub_expression_eliminate", "extract_leaf_expressions", "push_down_leaf_projections", "push_down_limit"];
+
+/// The graph of a query, whose last node is its output. An error of the kind `Invalid` names what has no rule.
+pub(crate) fn lower(plan: LogicalPlan) -> Result<Vec<Node>> {
+    let plan = optimise(plan)?;
+    let mut graph = Graph::default();
+    let output = graph.lower(&plan, None)?;
+    graph.compute(output.id, plans::named(&output.names), false)?;
+    Ok(graph.nodes)
+}
+
+/// Turns subqueries into joins, finds the keys of joins, and drops the columns that are not needed.
+fn optimise(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mut has_loose_subquery = false;
+    plan.apply_with_subqueries(|plan| {
+        let is_loose = |expr: &Expr| {
+            Ok(matches!(expr, Expr::ScalarSubquery(inner) if inner.subquery.max_rows().is_none_or(|rows| rows > 1)))
+        };
+        has_loose_subquery |= plan.expressions().iter().any(|expr| expr.exists(is_loose).unwrap_or(true));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if has_loose_subquery {
+        // As a join it would repeat rows where the query must fail.
+        return Err(Error::invalid("it has a subquery that stands for a value and has no aggregate or LIMIT 1"));
+    }
+    let mut options = ConfigOptions::default();
+    options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+    let plan = Analyzer::new().execute_and_check(plan, &options, |_, _| {})?;
+    let rules = Optimizer::new().rules.into_iter().filter(|rule| !SKIPPED_RULES.contains(&rule.name())).collect();
+    let context = OptimizerContext::new_with_config_options(Arc::new(options));
+    Ok(Optimizer::with_rules(rules).optimize(plan, &context, |_, _| {})?)
+}
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    pub nodes: Vec<Node>,
+    names: usize,
+    stored: usize,
+}
+
+/// A plan as a node, with the name there of each of the plan's columns. The node may have more.
+pub(crate) struct Lowered {
+    pub id: Id,
+    pub names: Vec<String>,
+}
+
+/// The rows that OFFSET skips, and those that LIMIT then takes.
+type Limit = (usize, Option<usize>);
+
+impl Lowered {
+    /// An expression over the plan's columns, as one over the node's.
+    pub fn translate(&self, expr: &Expr, schema: &DFSchema) -> Result<Expr> {
+        let translated = expr.clone().transform_up(|expr| match expr {
+            Expr::Column(own) => Ok(Transformed::yes(column(&self.names[schema.index_of_column(&own)?]))),
+            Expr::Alias(alias) => Ok(Transformed::yes(*alias.expr)),
+            other => Ok(Transformed::no(other)),
+        });
+        let translated = translated?.data;
+        if translated.exists(|expr| Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_))))? {
+            return Err(Error::invalid("it has a subquery that cannot be written as a join"));
+        }
+        Ok(translated)
+    }
+
+    pub fn translate_all(&self, exprs: &[Expr], schema: &DFSchema) -> Result<Vec<Expr>> {
+        exprs.iter().map(|expr| self.translate(expr, schema)).collect()
+    }
+}
+
+impl Graph {
+    /// `limit` is on its way down to the sort that it belongs to.
+    pub fn lower(&mut self, plan: &LogicalPlan, limit: Option<Limit>) -> Result<Lowered> {
+        match plan {
+            LogicalPlan::Projection(projection) => {
+                let input = self.lower(&projection.input, limit)?;
+                let exprs = input.translate_all(&projection.expr, projection.input.schema())?;
+                match exprs.iter().map(|expr| Some(expr.try_as_col()?.name.clone())).collect() {
+                    Some(names) => Ok(Lowered { names, ..input }),
+                    None => self.compute(input.id, exprs, false),
+                }
+            }
+            LogicalPlan::SubqueryAlias(alias) => self.lower(&alias.input, limit),
+            LogicalPlan::Sort(sort) => {
+                let input = self.lower(&sort.input, None)?;
+                let key = |key: &SortExpr| Ok(key.with_expr(input.translate(&key.expr, sort.input.schema())?));
+                let order = sort.expr.iter().map(key).collect::<Result<_>>()?;
+                self.sorted(input, order, limit)
+            }
+            _ if limit.is_some() => {
+                let input = self.lower(plan, None)?;
+                self.sorted(input, Vec::new(), limit)
+            }
+            LogicalPlan::Limit(limit) => match (limit.get_skip_type()?, limit.get_fetch_type()?) {
+                (SkipType::Literal(skip), FetchType::Literal(fetch)) => self.lower(&limit.input, Some((skip, fetch))),
+                _ => Err(Error::invalid("its LIMIT is not a constant")),
+            },
+            LogicalPlan::Filter(filter) => {
+                let input = self.lower(&filter.input, None)?;
+                let condition = input.translate(&filter.predicate, filter.input.schema())?;
+                Ok(Lowered { id: self.filter(input.id, condition), ..input })
+            }
+            LogicalPlan::TableScan(_) | LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) => self.leaf(plan),
+            LogicalPlan::Unnest(unnest) => self.explode(unnest),
+            LogicalPlan::Union(union) => self.union(union),
+            LogicalPlan::Join(join) => self.join(join),
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
+            LogicalPlan::Window(window) => self.window(window),
+            _ => Err(Error::invalid("it has a subquery that cannot be written as a join")),
+        }
+    }
+
+    pub fn field(&mut self, data_type: &DataType) -> Field {
+        self.names += 1;
+        rows::field(format!("v{}", self.names), data_type.clone())
+    }
+
+    fn push(&mut self, op: Op, columns: Vec<Field>) -> Id {
+        self.nodes.push(Node { op, columns });
+        self.nodes.len() - 1
+    }
+
+    pub fn store(&mut self, input: Id, keys: Vec<String>, recipe: Recipe, columns: Vec<Field>) -> Id {
+        self.stored += 1;
+        self.push(Op::Stored(Stored { input, number: self.stored - 1, keys, recipe }), columns)
+    }
+
+    pub fn type_of(&self, input: Id, expr: &Expr) -> Result<DataType> {
+        Ok(expr.get_type(&DFSchema::try_from(rows::schema(self.nodes[input].columns.clone()))?)?)
+    }
+
+    /// A projection with a new column for each expression, perhaps after the input's own.
+    pub fn compute(&mut self, input: Id, exprs: Vec<Expr>, keeps_input: bool) -> Result<Lowered> {
+        let mut columns = if keeps_input { self.nodes[input].columns.clone() } else { Vec::new() };
+        let (mut all, mut names) = (plans::columns(&columns), Vec::new());
+        let schema = DFSchema::try_from(rows::schema(self.nodes[input].columns.clone()))?;
+        for expr in exprs {
+            let field = self.field(&expr.get_type(&schema)?);
+            names.push(field.name().clone());
+            columns.push(field);
+            all.push(expr);
+        }
+        Ok(Lowered { id: self.push(Op::Project { input, exprs: all }, columns), names })
+    }
+
+    /// Drops the columns that the plan does not have, before rows are held or stored. At least one is left.
+    pub fn narrow(&mut self, input: Lowered) -> Result<Lowered> {
+        let own = &self.nodes[input.id].columns;
+        let kept: Vec<_> = own.iter().filter(|field| input.names.contains(field.name())).cloned().collect();
+        let id = match kept.len() {
+            0 => self.compute(input.id, vec![lit(true)], false)?.id,
+            count if count == own.len() => input.id,
+            _ => self.push(Op::Project { input: input.id, exprs: plans::columns(&kept) }, kept),
+        };
+        Ok(Lowered { id, ..input })
+    }
+
+    fn leaf(&mut self, plan: &LogicalPlan) -> Result<Lowered> {
+        let fields = plan.schema().fields();
+        let columns: Vec<_> = fields.iter().map(|field| self.field(field.data_type())).collect();
+        let index = match plan {
+            LogicalPlan::TableScan(scan) => scan.table_name.table().strip_prefix("source").and_then(|index| index.parse().ok()),
+            _ => None,
+        };
+        let op = match index {
+            Some(index) => Op::Source { index, names: fields.iter().map(|field| field.name().clone()).collect() },
+            None => {
+                let own = plan.schema().columns().into_iter().map(Expr::Column);
+                Op::Constant(Box::new(plans::project(plan.clone(), own, &columns)?))
+            }
+        };
+        Ok(Lowered { names: names_of(&columns), id: self.push(op, columns) })
+    }
+
+    /// A filter on window functions becomes part of them, so that only the rows which pass it are stored.
+    fn filter(&mut self, input: Id, condition: Expr) -> Id {
+        if let Op::Stored(Stored { recipe: Recipe::Windows(steps), .. }) = &mut self.nodes[input].op
+            && !clock::is_in(&condition)
+        {
+            steps.push(Step::Keep(condition));
+            return input;
+        }
+        self.push(Op::Filter { input, condition }, self.nodes[input].columns.clone())
+    }
+
+    fn sorted(&mut self, input: Lowered, order: Vec<SortExpr>, limit: Option<Limit>) -> Result<Lowered> {
+        let Lowered { mut id, names } = self.narrow(input)?;
+        let columns = self.nodes[id].columns.clone();
+        let Some((skip, fetch)) = limit else { return Ok(Lowered { id: self.push(Op::Sort { input: id, order }, columns), names }) };
+        if let Some(fetch) = fetch {
+            id = self.store(id, Vec::new(), Recipe::Top { order: order.clone(), count: skip.saturating_add(fetch) }, columns.clone());
+        }
+        if skip > 0 {
+            id = self.store(id, Vec::new(), Recipe::Skip { order, count: skip }, columns);
+        }
+        Ok(Lowered { id, names })
+    }
+
+    fn explode(&mut self, unnest: &df::Unnest) -> Result<Lowered> {
+        let [(place, _)] = unnest.list_type_columns[..] else { return Err(Error::invalid("it explodes several arrays at once")) };
+        let Lowered { id, mut names } = self.lower(&unnest.input, None)?;
+        // The array gets a name of its own, since another of the plan's columns may stand for it unexploded.
+        let array = self.compute(id, vec![column(&names[place])], true)?;
+        names[place].clone_from(&array.names[0]);
+        let input = self.narrow(Lowered { id: array.id, names })?;
+        let (column, mut columns) = (input.names[place].clone(), self.nodes[input.id].columns.clone());
+        for field in columns.iter_mut().filter(|field| *field.name() == column) {
+            field.set_data_type(unnest.schema.field(place).data_type().clone());
+        }
+        Ok(Lowered { id: self.push(Op::Explode { input: input.id, column, options: unnest.options.clone() }, columns), ..input })
+    }
+
+    fn union(&mut self, union: &df::Union) -> Result<Lowered> {
+        let columns: Vec<_> = union.schema.fields().iter().map(|field| self.field(field.data_type())).collect();
+        let mut inputs = Vec::new();
+        for input in &union.inputs {
+            let Lowered { id, names } = self.lower(input, None)?;
+            inputs.push(self.push(Op::Project { input: id, exprs: plans::named(&names) }, columns.clone()));
+        }
+        Ok(Lowered { names: names_of(&columns), id: self.push(Op::Union(inputs), columns) })
+    }
+
+    fn join(&mut self, plan: &df::Join) -> Result<Lowered> {
+        let left = self.lower(&plan.left, None).and_then(|left| self.narrow(left))?;
+        let right = self.lower(&plan.right, None).and_then(|right| self.narrow(right))?;
+        let both = Lowered { id: left.id, names: [&left.names[..], &right.names].concat() };
+        let schema = df::build_join_schema(plan.left.schema(), plan.right.schema(), &JoinType::Inner)?;
+        let pair = |(ours, theirs): &(Expr, Expr)| {
+            Ok((left.translate(ours, plan.left.schema())?, right.translate(theirs, plan.right.schema())?))
+        };
+        let mut join = Join {
+            left: left.id,
+            right: right.id,
+            kind: plan.join_type,
+            on: plan.on.iter().map(pair).collect::<Result<_>>()?,
+            filter: plan.filter.as_ref().map(|filter| both.translate(filter, &schema)).transpose()?,
+            nulls: plan.null_equality,
+        };
+        let id = match plan.join_type {
+            JoinType::LeftAnti if plan.null_aware => self.not_in(join)?,
+            JoinType::Inner => {
+                let terms = join.filter.take().map(split_conjunction_owned).unwrap_or_default();
+                let (timed, others): (Vec<_>, Vec<_>) = terms.into_iter().partition(clock::is_in);
+                let id = self.push_join(Join { filter: conjunction(others), ..join });
+                conjunction(timed).map_or(id, |condition| self.filter(id, condition))
+            }
+            JoinType::Left | JoinType::Full | JoinType::LeftSemi | JoinType::LeftAnti => self.push_join(join),
+            JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => self.push_join(join.mirrored(plan.join_type.swap())),
+            JoinType::LeftMark | JoinType::RightMark => return Err(Error::invalid("it has EXISTS or IN inside OR")),
+        };
+        let names = match plan.join_type {
+            JoinType::LeftSemi | JoinType::LeftAnti => left.names,
+            JoinType::RightSemi | JoinType::RightAnti => right.names,
+            _ => both.names,
+        };
+        Ok(Lowered { id, names })
+    }
+
+    fn push_join(&mut self, join: Join) -> Id {
+        let mut columns = self.nodes[join.left].columns.clone();
+        if !matches!(join.kind, JoinType::LeftSemi | JoinType::LeftAnti) {
+            columns.extend(self.nodes[join.right].columns.clone());
+        }
+        self.push(Op::Join(join), columns)
+    }
+
+    /// NOT IN also loses a row if either value is NULL. Without a correlation, that depends only on whether the subquery
+    /// has NULLs and whether it has other values, which is kept as state of two rows that hardly ever change.
+    fn not_in(&mut self, mut join: Join) -> Result<Id> {
+        if join.on.is_empty() {
+            return Err(Error::invalid("it looks for a constant with NOT IN"));
+        }
+        let (ours, theirs) = join.on[0].clone();
+        if join.on.len() > 1 || join.filter.is_some() {
+            join.on.remove(0);
+            let might_match = ours.eq(theirs).is_not_false();
+            join.filter = conjunction(join.filter.into_iter().chain([might_match]));
+            return Ok(self.push_join(join));
+        }
+        let kinds = self.group(join.right, vec![theirs.is_null()], Vec::new())?;
+        let unmatched = self.push_join(join.clone());
+        let filter = Some(ours.is_null().or(column(&kinds.names[0])));
+        Ok(self.push_join(Join { left: unmatched, right: kinds.id, on: Vec::new(), filter, ..join }))
+    }
+
+    fn window(&mut self, window: &df::Window) -> Result<Lowered> {
+        let input = self.lower(&window.input, None)?;
+        let calls = input.translate_all(&window.window_expr, window.input.schema())?;
+        let partitions = |call: &Expr| match call {
+            Expr::WindowFunction(call) => call.params.partition_by.clone(),
+            _ => Vec::new(),
+        };
+        let shared = calls.iter().map(partitions).reduce(|a, b| a.into_iter().filter(|key| b.contains(key)).collect());
+        let keys = shared.unwrap_or_default().into_iter().filter(Expr::any_column_refs).unique();
+        let (plain, computed): (Vec<_>, Vec<_>) = keys.partition(|key| key.try_as_col().is_some());
+        let mut keys: Vec<_> = plain.iter().filter_map(|key| Some(key.try_as_col()?.name.clone())).collect();
+
+        let results = window.schema.fields().iter().skip(input.names.len());
+        let added: Vec<_> = results.map(|field| self.field(field.data_type())).collect();
+        let names = [input.names.clone(), names_of(&added)].concat();
+        let step = Step::Compute(calls.into_iter().zip(&added).map(|(call, field)| call.alias(field.name())).collect());
+        if let Node { op: Op::Stored(Stored { keys: same, recipe: Recipe::Windows(steps), .. }), columns } = &mut self.nodes[input.id]
+            && computed.is_empty()
+            && *same == keys
+        {
+            steps.push(step);
+            columns.extend(added);
+            return Ok(Lowered { names, ..input });
+        }
+        let mut id = self.narrow(input)?.id;
+        if !computed.is_empty() {
+            let extended = self.compute(id, computed, true)?;
+            keys.extend(extended.names);
+            id = extended.id;
+        }
+        let columns = [self.nodes[id].columns.clone(), added].concat();
+        Ok(Lowered { id: self.store(id, keys, Recipe::Windows(vec![step]), columns), names })
+    }
+}
+
+pub(crate) fn names_of(fields: &[Field]) -> Vec<String> {
+    fields.iter().map(|field| field.name().clone()).collect()
+}
