@@ -62,6 +62,12 @@ pub struct FlowState {
     pub snapshots: Vec<(String, String)>,
     /// Event time up to which windows have been closed, in microseconds.
     pub watermark: Option<i64>,
+    /// The newest event time of each source that has a watermark, by its key.
+    pub event_times: BTreeMap<String, i64>,
+    /// For a view: a digest of the plan that its rows and state were made by.
+    pub plan: u64,
+    /// For a view that depends on the clock: the time that its rows hold for, in microseconds.
+    pub clock: Option<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -139,6 +145,7 @@ pub struct State {
     /// Columns that the files have and the Delta schema does not.
     pub hidden: Vec<Column>,
     /// Files of rows that are remembered but not shown, such as deletes. They have the table's columns and the hidden ones.
+    /// A view's have columns of their own, and only its refresh may rewrite them.
     pub files: Vec<DataFile>,
     /// The table keeps SCD type 2 history.
     pub history: bool,

@@ -47,7 +47,8 @@ pub fn plan(snapshot: &Snapshot, checkpoint: &Checkpoint) -> Plan {
     if snapshot.shape.properties().flag("pipelines.autoOptimize.managed") == Some(false) {
         return Plan::default();
     }
-    let state = checkpoint.state.files.iter().cloned().map(Arc::new).collect();
+    // A view's state has columns of its own, and its refresh keeps it compact.
+    let state = checkpoint.state.files.iter().filter(|_| !checkpoint.is_view).cloned().map(Arc::new).collect();
     Plan { data: choose(snapshot.files(), checkpoint.state.keys.is_empty()), state: choose(state, false) }
 }
 

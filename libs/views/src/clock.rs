@@ -56,7 +56,9 @@ pub(crate) fn is_in(expr: &Expr) -> bool {
 /// The expression at one time. What depends on the time alone is computed, so two times in one day can compare equal.
 pub(crate) fn at(expr: &Expr, micros: i64) -> Result<Expr> {
     let time = lit(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())));
-    let fill = |expr: Expr| Ok(if matches!(expr, Expr::Placeholder(_)) { Transformed::yes(time.clone()) } else { Transformed::no(expr) });
+    let fill = |expr: Expr| {
+        Ok(if matches!(expr, Expr::Placeholder(_)) { Transformed::yes(time.clone()) } else { Transformed::no(expr) })
+    };
     let computed = expr.clone().transform_down(|expr| {
         if !is_stamp(&expr) {
             return Ok(Transformed::no(expr));
@@ -94,7 +96,8 @@ pub(crate) fn lift_stamps(nodes: &mut [Node]) -> Result<Vec<(usize, Expr)>> {
 /// The projections that compute a column from the clock alone, if nothing on its way up uses it or can make it NULL.
 fn origins(nodes: &[Node], id: Id, name: &str) -> Option<Vec<(Id, usize, Expr)>> {
     let Node { op, columns } = &nodes[id];
-    let uses = |name: &str| op.exprs().iter().filter(|expr| expr.column_refs().iter().any(|used| used.name == name)).count();
+    let uses =
+        |name: &str| op.exprs().iter().filter(|expr| expr.column_refs().iter().any(|used| used.name == name)).count();
     match op {
         Op::Project { input, exprs } => {
             let place = columns.iter().position(|field| field.name() == name)?;
@@ -105,8 +108,12 @@ fn origins(nodes: &[Node], id: Id, name: &str) -> Option<Vec<(Id, usize, Expr)>>
             }
         }
         _ if uses(name) > 0 => None,
-        Op::Union(inputs) => Some(inputs.iter().map(|input| origins(nodes, *input, name)).collect::<Option<Vec<_>>>()?.concat()),
-        Op::Join(join) if join.kind == JoinType::Inner && nodes[join.right].has(name) => origins(nodes, join.right, name),
+        Op::Union(inputs) => {
+            Some(inputs.iter().map(|input| origins(nodes, *input, name)).collect::<Option<Vec<_>>>()?.concat())
+        }
+        Op::Join(join) if join.kind == JoinType::Inner && nodes[join.right].has(name) => {
+            origins(nodes, join.right, name)
+        }
         Op::Join(join) if join.kind == JoinType::Full => None,
         Op::Explode { column, .. } if column == name => None,
         Op::Stored(Stored { recipe: Recipe::Totals(_) | Recipe::Groups(_), .. }) => None,

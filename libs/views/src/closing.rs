@@ -30,7 +30,8 @@ impl<'a> Windowing<'a> {
         let LogicalPlan::Projection(projection) = &*unnest.input else { return None };
         let Expr::Alias(alias) = projection.expr.last()? else { return None };
         let Expr::ScalarFunction(call) = &*alias.expr else { return None };
-        let time_type = call.args.first().filter(|_| call.name() == "window")?.get_type(projection.input.schema()).ok()?;
+        let time_type =
+            call.args.first().filter(|_| call.name() == "window")?.get_type(projection.input.schema()).ok()?;
         Some(Self { unnest, projection, call, time_type })
     }
 
@@ -42,7 +43,8 @@ impl<'a> Windowing<'a> {
     /// The start of the earliest window that has not ended by then.
     fn first_open(&self, watermark: i64) -> Result<i64> {
         let windows = Value::new(self.call.func.call(vec![self.time(watermark)]), DataType::Null).constant()?;
-        let windows = windows.ok_or_else(|| Error::internal("window() is not a function of its time"))?.as_list::<i32>().value(0);
+        let windows =
+            windows.ok_or_else(|| Error::internal("window() is not a function of its time"))?.as_list::<i32>().value(0);
         let starts = windows.as_struct().column(0).as_primitive::<TimestampMicrosecondType>();
         Ok(arrow::compute::min(starts).unwrap_or(watermark))
     }
@@ -66,7 +68,9 @@ impl<'a> Windowing<'a> {
 pub fn closed_between(plan: &LogicalPlan, from: Option<i64>, to: i64) -> Result<LogicalPlan> {
     let restricted = plan.clone().transform_down(|step| {
         let Some(windowing) = Windowing::of(&step) else { return Ok(Transformed::no(step)) };
-        let closed = windowing.closed_between(from, to).map_err(|error| datafusion::common::DataFusionError::External(error.boxed()))?;
+        let closed = windowing
+            .closed_between(from, to)
+            .map_err(|error| datafusion::common::DataFusionError::External(error.boxed()))?;
         Ok(Transformed::new(closed, true, TreeNodeRecursion::Jump))
     });
     Ok(restricted?.data)
@@ -76,7 +80,12 @@ pub fn closed_between(plan: &LogicalPlan, from: Option<i64>, to: i64) -> Result<
 pub fn first_open(plan: &LogicalPlan, watermark: i64) -> Result<Vec<i64>> {
     match Windowing::of(plan) {
         Some(windowing) => Ok(vec![windowing.first_open(watermark)?]),
-        None => Ok(plan.inputs().into_iter().map(|input| first_open(input, watermark)).collect::<Result<Vec<_>>>()?.concat()),
+        None => Ok(plan
+            .inputs()
+            .into_iter()
+            .map(|input| first_open(input, watermark))
+            .collect::<Result<Vec<_>>>()?
+            .concat()),
     }
 }
 
@@ -116,13 +125,19 @@ fn window_columns(plan: &LogicalPlan) -> Result<Option<HashSet<String>>> {
             let named = projection.expr.iter().zip(projection.schema.fields());
             known = named.filter(|(expr, _)| tells(expr)).map(|(_, field)| field.name().clone()).collect();
         }
-        LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(tells) => return Err(not_final("aggregates across windows")),
+        LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(tells) => {
+            return Err(not_final("aggregates across windows"));
+        }
         LogicalPlan::Window(window) if !window.window_expr.iter().all(is_partitioned) => {
             return Err(not_final("has a window function across windows"));
         }
         LogicalPlan::Limit(_) => return Err(not_final("has a LIMIT")),
-        LogicalPlan::Union(_) if inputs.iter().any(Option::is_none) => return Err(not_final("has a UNION with rows of no window")),
-        LogicalPlan::Join(join) if keeps_other_side(join) => return Err(not_final("has a join that keeps rows of no window")),
+        LogicalPlan::Union(_) if inputs.iter().any(Option::is_none) => {
+            return Err(not_final("has a UNION with rows of no window"));
+        }
+        LogicalPlan::Join(join) if keeps_other_side(join) => {
+            return Err(not_final("has a join that keeps rows of no window"));
+        }
         _ => {}
     }
     Ok(Some(known))

@@ -130,7 +130,8 @@ impl Sums {
     fn add(&mut self, args: &[ArrayRef], groups: impl Iterator<Item = usize>, filter: Option<&BooleanArray>) {
         let is_chosen = |row: usize| filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row));
         let nulls = args[0].nulls();
-        let rows = groups.enumerate().filter(|(row, _)| nulls.is_none_or(|nulls| nulls.is_valid(*row)) && is_chosen(*row));
+        let rows =
+            groups.enumerate().filter(|(row, _)| nulls.is_none_or(|nulls| nulls.is_valid(*row)) && is_chosen(*row));
         if let [values, signs] = args {
             let (values, signs) = (values.as_primitive::<Float64Type>(), signs.as_primitive::<Int64Type>());
             rows.for_each(|(row, group)| self.0[group].add(values.value(row), signs.value(row)));
@@ -146,7 +147,13 @@ fn encoded(sums: &[Sum]) -> ArrayRef {
 }
 
 impl GroupsAccumulator for Sums {
-    fn update_batch(&mut self, args: &[ArrayRef], groups: &[usize], filter: Option<&BooleanArray>, count: usize) -> Result<()> {
+    fn update_batch(
+        &mut self,
+        args: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        count: usize,
+    ) -> Result<()> {
         self.0.resize(count, Sum::default());
         self.add(args, groups.iter().copied(), filter);
         Ok(())

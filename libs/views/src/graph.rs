@@ -18,14 +18,30 @@ pub(crate) struct Node {
 
 pub(crate) enum Op {
     /// `names` are the source's own for the node's columns.
-    Source { index: usize, names: Vec<String> },
+    Source {
+        index: usize,
+        names: Vec<String>,
+    },
     /// VALUES and the like.
     Constant(Box<LogicalPlan>),
-    Filter { input: Id, condition: Expr },
-    Project { input: Id, exprs: Vec<Expr> },
+    Filter {
+        input: Id,
+        condition: Expr,
+    },
+    Project {
+        input: Id,
+        exprs: Vec<Expr>,
+    },
     /// It orders the rows of a full build, and means nothing to a change.
-    Sort { input: Id, order: Vec<SortExpr> },
-    Explode { input: Id, column: String, options: UnnestOptions },
+    Sort {
+        input: Id,
+        order: Vec<SortExpr>,
+    },
+    Explode {
+        input: Id,
+        column: String,
+        options: UnnestOptions,
+    },
     /// Its inputs have the same columns as itself.
     Union(Vec<Id>),
     Join(Join),
@@ -100,13 +116,17 @@ impl Op {
         match self {
             Self::Source { .. } | Self::Constant(_) | Self::Explode { .. } | Self::Union(_) => Vec::new(),
             Self::Filter { condition, .. } => vec![condition],
-            Self::Project { exprs, .. } | Self::Stored(Stored { recipe: Recipe::Groups(exprs), .. }) => exprs.iter().collect(),
+            Self::Project { exprs, .. } | Self::Stored(Stored { recipe: Recipe::Groups(exprs), .. }) => {
+                exprs.iter().collect()
+            }
             Self::Sort { order, .. }
             | Self::Stored(Stored { recipe: Recipe::Top { order, .. } | Recipe::Skip { order, .. }, .. }) => {
                 order.iter().map(|key| &key.expr).collect()
             }
             Self::Join(join) => join.on.iter().flat_map(|(left, right)| [left, right]).chain(&join.filter).collect(),
-            Self::Stored(Stored { recipe: Recipe::Totals(totals), .. }) => totals.iter().map(|total| &total.value).collect(),
+            Self::Stored(Stored { recipe: Recipe::Totals(totals), .. }) => {
+                totals.iter().map(|total| &total.value).collect()
+            }
             Self::Stored(Stored { recipe: Recipe::Windows(steps), .. }) => steps.iter().flat_map(Step::exprs).collect(),
         }
     }

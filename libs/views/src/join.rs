@@ -40,10 +40,20 @@ impl Refresh<'_> {
         };
         let change = Delta::new(plans::union(terms)?, had_deletes || !is_plain);
         // The terms may pair rows that never existed together, which no expression above must see.
-        if is_plain { Ok(Some(change)) } else { self.netted(change).await?.map(|table| Delta::held(table, true)).transpose() }
+        if is_plain {
+            Ok(Some(change))
+        } else {
+            self.netted(change).await?.map(|table| Delta::held(table, true)).transpose()
+        }
     }
 
-    async fn terms(&self, join: &Join, left: Option<&Table>, right: Option<&Table>, columns: &[Field]) -> Result<Vec<LogicalPlan>> {
+    async fn terms(
+        &self,
+        join: &Join,
+        left: Option<&Table>,
+        right: Option<&Table>,
+        columns: &[Field],
+    ) -> Result<Vec<LogicalPlan>> {
         let (left_keys, right_keys) = (join.left_keys(), join.right_keys());
         let joined = |left, right| plans::select(plans::join(join, left, right)?, &plans::with_sign(columns));
         let Some(right) = right else {
@@ -55,14 +65,19 @@ impl Refresh<'_> {
         if join.kind == JoinType::Inner {
             let mut terms = vec![joined(affected, right.plan()?)?];
             if let Some(left) = left {
-                terms.push(joined(left.plan()?, self.undo(join.right, self.partners(join, &keys).await?, right).await?)?);
+                terms.push(joined(
+                    left.plan()?,
+                    self.undo(join.right, self.partners(join, &keys).await?, right).await?,
+                )?);
             }
             return Ok(terms);
         }
         keys.push((right, &right_keys));
-        let (affected, new) = (Table::of(self.host, &affected).await?, Table::of(self.host, &self.partners(join, &keys).await?).await?);
+        let (affected, new) =
+            (Table::of(self.host, &affected).await?, Table::of(self.host, &self.partners(join, &keys).await?).await?);
         let old = self.undo(join.right, new.plan()?, right).await?;
-        let (now, before) = (plans::join(join, affected.plan()?, new.plan()?)?, plans::join(join, affected.plan()?, old.clone())?);
+        let (now, before) =
+            (plans::join(join, affected.plan()?, new.plan()?)?, plans::join(join, affected.plan()?, old.clone())?);
         let mut terms = vec![plans::difference(now, before, columns)?];
         terms.extend(left.map(|left| joined(left.plan()?, old)).transpose()?);
         Ok(terms)
@@ -71,14 +86,19 @@ impl Refresh<'_> {
     /// Some of a node's rows as they were. An inserted row that is not among them has a key that nothing asks for.
     async fn undo(&self, id: Id, rows: LogicalPlan, change: &Table) -> Result<LogicalPlan> {
         let columns = &self.view.nodes[id].columns;
-        let both = plans::union(vec![plans::signed(rows, columns, lit(1_i64))?, plans::signed(change.plan()?, columns, -sign())?])?;
+        let both = plans::union(vec![
+            plans::signed(rows, columns, lit(1_i64))?,
+            plans::signed(change.plan()?, columns, -sign())?,
+        ])?;
         plans::inserted(crate::net::net(self.host, Table::of(self.host, &both).await?).await?.plan()?, columns)
     }
 }
 
 /// A change that has only `own` of the columns, with NULL for the others.
 fn padded(change: LogicalPlan, own: &[Field], columns: &[Field]) -> Result<LogicalPlan> {
-    let value = |field: &Field| Ok(if own.contains(field) { plans::column(field.name()) } else { Value::null(field.data_type())?.expr });
+    let value = |field: &Field| {
+        Ok(if own.contains(field) { plans::column(field.name()) } else { Value::null(field.data_type())?.expr })
+    };
     let exprs = columns.iter().map(value).chain([Ok(sign())]).collect::<Result<Vec<_>>>()?;
     plans::project(change, exprs, &plans::with_sign(columns))
 }

@@ -25,7 +25,10 @@ const ENTRY_BYTES: usize = 64;
 pub(crate) enum Keys {
     /// Stands for a key without columns, and for more keys than memory holds.
     All,
-    Listed { columns: Vec<ArrayRef>, digests: Arc<HashSet<u128>> },
+    Listed {
+        columns: Vec<ArrayRef>,
+        digests: Arc<HashSet<u128>>,
+    },
 }
 
 /// Which keys with a NULL in them are of interest.
@@ -51,7 +54,9 @@ impl Keys {
                 let values = computed.evaluate(batch.columns(), batch.num_rows())?;
                 let is_wanted = |row| nulls == Nulls::Kept || values.iter().all(|column| column.is_valid(row));
                 let digests = digests(&values, batch.num_rows())?.into_iter().enumerate();
-                let is_new = BooleanArray::from(digests.map(|(row, digest)| is_wanted(row) && seen.insert(digest)).collect::<Vec<_>>());
+                let is_new = BooleanArray::from(
+                    digests.map(|(row, digest)| is_wanted(row) && seen.insert(digest)).collect::<Vec<_>>(),
+                );
                 for (column, chunks) in values.iter().zip(&mut chunks) {
                     let new = arrow::compute::filter(column, &is_new)?;
                     bytes += new.to_data().get_slice_memory_size()?;
@@ -63,13 +68,15 @@ impl Keys {
                 next = batches.try_next().await?;
             }
         }
-        let join = |chunks: &Vec<ArrayRef>| Ok(arrow::compute::concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
+        let join =
+            |chunks: &Vec<ArrayRef>| Ok(arrow::compute::concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
         Ok(Self::Listed { columns: chunks.iter().map(join).collect::<Result<_>>()?, digests: Arc::new(seen) })
     }
 
     pub fn contains(&self, values: &[ArrayRef], rows: usize) -> Result<BooleanArray> {
         let Self::Listed { columns, digests: known } = self else { return Ok(vec![true; rows].into()) };
-        let conform = |(value, column): (_, &ArrayRef)| rows::conform(value, column.data_type(), rows::Pairing::ByPosition);
+        let conform =
+            |(value, column): (_, &ArrayRef)| rows::conform(value, column.data_type(), rows::Pairing::ByPosition);
         let values = values.iter().zip(columns).map(conform).collect::<Result<Vec<_>>>()?;
         Ok(digests(&values, rows)?.iter().map(|digest| known.contains(digest)).collect::<Vec<_>>().into())
     }
@@ -113,7 +120,8 @@ impl Wanted {
     /// query itself may never compute that expression for the row at fault.
     pub fn sieve(&self, fields: &[Field]) -> Result<Expr> {
         let (exprs, values): (Vec<_>, Vec<_>) = self.0.iter().cloned().unzip();
-        let is_used = |field: &&Field| exprs.iter().flat_map(Expr::column_refs).any(|column| column.name == *field.name());
+        let is_used =
+            |field: &&Field| exprs.iter().flat_map(Expr::column_refs).any(|column| column.name == *field.name());
         let used: Vec<_> = fields.iter().filter(is_used).cloned().collect();
         let computed = Computed::new(&exprs, &used)?;
         let known: Arc<HashSet<u64>> = Arc::new(hashes(&values, values[0].len())?.into_iter().collect());

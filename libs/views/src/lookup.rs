@@ -27,12 +27,20 @@ impl Refresh<'_> {
                     self.sifted(plans::scan(provider, names, &node.columns)?, node, wanted)
                 }
                 Op::Constant(plan) => Ok((**plan).clone()),
-                Op::Filter { input, condition } => plans::filter(self.rows(*input, wanted).await?, clock::at(condition, self.now)?),
+                Op::Filter { input, condition } => {
+                    plans::filter(self.rows(*input, wanted).await?, clock::at(condition, self.now)?)
+                }
                 Op::Project { input, exprs } => {
                     let exprs = exprs.iter().map(|expr| clock::at(expr, self.now)).collect::<Result<Vec<_>>>()?;
-                    plans::project(self.rows(*input, &before_projection(wanted, node, &exprs)?).await?, exprs, &node.columns)
+                    plans::project(
+                        self.rows(*input, &before_projection(wanted, node, &exprs)?).await?,
+                        exprs,
+                        &node.columns,
+                    )
                 }
-                Op::Sort { input, order } if wanted.is_everything() => Ok(plans::sort(self.rows(*input, wanted).await?, order)),
+                Op::Sort { input, order } if wanted.is_everything() => {
+                    Ok(plans::sort(self.rows(*input, wanted).await?, order))
+                }
                 Op::Sort { input, .. } => self.rows(*input, wanted).await,
                 Op::Explode { input, column, options } => {
                     let wanted = wanted.only(|expr, _| expr.column_refs().iter().all(|used| used.name != *column));
@@ -61,14 +69,18 @@ impl Refresh<'_> {
         let (left, right) = (part(join.left), part(join.right));
         // A row that an outer join has filled with NULLs is not wanted if a plain column must have a value.
         let needs_row = |side: &Wanted| {
-            !side.only(|expr, values: &ArrayRef| expr.try_as_col().is_some() && values.logical_null_count() == 0).is_everything()
+            !side
+                .only(|expr, values: &ArrayRef| expr.try_as_col().is_some() && values.logical_null_count() == 0)
+                .is_everything()
         };
         let (from, wanted) = match join.kind {
             JoinType::Full if needs_row(&left) => (Join { kind: JoinType::Left, ..join.clone() }, left),
             JoinType::Full if needs_row(&right) => (join.mirrored(JoinType::Left), right),
             JoinType::Full => (join.clone(), Wanted::default()),
             JoinType::Left if left.is_everything() && needs_row(&right) => (join.mirrored(JoinType::Inner), right),
-            JoinType::Inner if left.is_everything() && !right.is_everything() => (join.mirrored(JoinType::Inner), right),
+            JoinType::Inner if left.is_everything() && !right.is_everything() => {
+                (join.mirrored(JoinType::Inner), right)
+            }
             _ => (join.clone(), left),
         };
         let first = self.rows(from.left, &wanted).await?;

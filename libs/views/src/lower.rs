@@ -76,7 +76,9 @@ impl Lowered {
             other => Ok(Transformed::no(other)),
         });
         let translated = translated?.data;
-        if translated.exists(|expr| Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_))))? {
+        if translated
+            .exists(|expr| Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_))))?
+        {
             return Err(Error::invalid("it has a subquery that cannot be written as a join"));
         }
         Ok(translated)
@@ -178,7 +180,9 @@ impl Graph {
         let fields = plan.schema().fields();
         let columns: Vec<_> = fields.iter().map(|field| self.field(field.data_type())).collect();
         let index = match plan {
-            LogicalPlan::TableScan(scan) => scan.table_name.table().strip_prefix("source").and_then(|index| index.parse().ok()),
+            LogicalPlan::TableScan(scan) => {
+                scan.table_name.table().strip_prefix("source").and_then(|index| index.parse().ok())
+            }
             _ => None,
         };
         let op = match index {
@@ -205,9 +209,16 @@ impl Graph {
     fn sorted(&mut self, input: Lowered, order: Vec<SortExpr>, limit: Option<Limit>) -> Result<Lowered> {
         let Lowered { mut id, names } = self.narrow(input)?;
         let columns = self.nodes[id].columns.clone();
-        let Some((skip, fetch)) = limit else { return Ok(Lowered { id: self.push(Op::Sort { input: id, order }, columns), names }) };
+        let Some((skip, fetch)) = limit else {
+            return Ok(Lowered { id: self.push(Op::Sort { input: id, order }, columns), names });
+        };
         if let Some(fetch) = fetch {
-            id = self.store(id, Vec::new(), Recipe::Top { order: order.clone(), count: skip.saturating_add(fetch) }, columns.clone());
+            id = self.store(
+                id,
+                Vec::new(),
+                Recipe::Top { order: order.clone(), count: skip.saturating_add(fetch) },
+                columns.clone(),
+            );
         }
         if skip > 0 {
             id = self.store(id, Vec::new(), Recipe::Skip { order, count: skip }, columns);
@@ -216,7 +227,9 @@ impl Graph {
     }
 
     fn explode(&mut self, unnest: &df::Unnest) -> Result<Lowered> {
-        let [(place, _)] = unnest.list_type_columns[..] else { return Err(Error::invalid("it explodes several arrays at once")) };
+        let [(place, _)] = unnest.list_type_columns[..] else {
+            return Err(Error::invalid("it explodes several arrays at once"));
+        };
         let Lowered { id, mut names } = self.lower(&unnest.input, None)?;
         // The array gets a name of its own, since another of the plan's columns may stand for it unexploded.
         let array = self.compute(id, vec![column(&names[place])], true)?;
@@ -226,7 +239,10 @@ impl Graph {
         for field in columns.iter_mut().filter(|field| *field.name() == column) {
             field.set_data_type(unnest.schema.field(place).data_type().clone());
         }
-        Ok(Lowered { id: self.push(Op::Explode { input: input.id, column, options: unnest.options.clone() }, columns), ..input })
+        Ok(Lowered {
+            id: self.push(Op::Explode { input: input.id, column, options: unnest.options.clone() }, columns),
+            ..input
+        })
     }
 
     fn union(&mut self, union: &df::Union) -> Result<Lowered> {
@@ -264,7 +280,9 @@ impl Graph {
                 conjunction(timed).map_or(id, |condition| self.filter(id, condition))
             }
             JoinType::Left | JoinType::Full | JoinType::LeftSemi | JoinType::LeftAnti => self.push_join(join),
-            JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => self.push_join(join.mirrored(plan.join_type.swap())),
+            JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => {
+                self.push_join(join.mirrored(plan.join_type.swap()))
+            }
             JoinType::LeftMark | JoinType::RightMark => return Err(Error::invalid("it has EXISTS or IN inside OR")),
         };
         let names = match plan.join_type {
@@ -318,7 +336,8 @@ impl Graph {
         let added: Vec<_> = results.map(|field| self.field(field.data_type())).collect();
         let names = [input.names.clone(), names_of(&added)].concat();
         let step = Step::Compute(calls.into_iter().zip(&added).map(|(call, field)| call.alias(field.name())).collect());
-        if let Node { op: Op::Stored(Stored { keys: same, recipe: Recipe::Windows(steps), .. }), columns } = &mut self.nodes[input.id]
+        if let Node { op: Op::Stored(Stored { keys: same, recipe: Recipe::Windows(steps), .. }), columns } =
+            &mut self.nodes[input.id]
             && computed.is_empty()
             && *same == keys
         {

@@ -25,7 +25,8 @@ pub fn digests(columns: &[ArrayRef], rows: usize) -> Result<Vec<u128>> {
     if columns.is_empty() {
         return Ok(vec![0; rows]);
     }
-    let converter = RowConverter::new(columns.iter().map(|column| SortField::new(column.data_type().clone())).collect())?;
+    let converter =
+        RowConverter::new(columns.iter().map(|column| SortField::new(column.data_type().clone())).collect())?;
     Ok(converter.convert_columns(columns)?.iter().map(|row| XxHash3_128::oneshot(row.data())).collect())
 }
 
@@ -58,5 +59,7 @@ async fn net_share(rows: Arc<dyn Rows>, pass: u64, passes: u64) -> Result<Batche
 
 fn signed_digests(change: &RecordBatch) -> Result<impl Iterator<Item = (u128, i64)>> {
     let (values, signs) = change.columns().split_at(change.num_columns() - 1);
-    Ok(digests(values, change.num_rows())?.into_iter().zip(signs[0].as_primitive::<Int64Type>().values().iter().copied()))
+    Ok(digests(values, change.num_rows())?
+        .into_iter()
+        .zip(signs[0].as_primitive::<Int64Type>().values().iter().copied()))
 }

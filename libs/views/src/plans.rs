@@ -8,9 +8,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Column, JoinConstraint, JoinType, UnnestOptions};
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{
-    self as df, Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, lit,
-};
+use datafusion::logical_expr::{self as df, Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, lit};
 
 use crate::graph::Join;
 use crate::{Host, Rows, SIGN};
@@ -42,8 +40,13 @@ pub(crate) fn scan(provider: Arc<dyn TableProvider>, names: &[String], fields: &
 }
 
 /// Computes each of `fields` by the expression in its place.
-pub(crate) fn project(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>, fields: &[Field]) -> Result<LogicalPlan> {
-    let name = |(expr, field): (Expr, &Field)| if expr == column(field.name()) { expr } else { expr.alias(field.name()) };
+pub(crate) fn project(
+    input: LogicalPlan,
+    exprs: impl IntoIterator<Item = Expr>,
+    fields: &[Field],
+) -> Result<LogicalPlan> {
+    let name =
+        |(expr, field): (Expr, &Field)| if expr == column(field.name()) { expr } else { expr.alias(field.name()) };
     let exprs = exprs.into_iter().zip(fields).map(name).collect();
     Ok(LogicalPlan::Projection(df::Projection::try_new(exprs, Arc::new(input))?))
 }
@@ -87,7 +90,9 @@ pub(crate) fn sort(input: LogicalPlan, order: &[SortExpr]) -> LogicalPlan {
 }
 
 pub(crate) fn explode(input: LogicalPlan, name: &str, options: &UnnestOptions) -> Result<LogicalPlan> {
-    Ok(LogicalPlanBuilder::from(input).unnest_column_with_options(Column::new_unqualified(name), options.clone())?.build()?)
+    Ok(LogicalPlanBuilder::from(input)
+        .unnest_column_with_options(Column::new_unqualified(name), options.clone())?
+        .build()?)
 }
 
 pub(crate) fn aggregate(input: LogicalPlan, keys: &[String], aggregates: Vec<Expr>) -> Result<LogicalPlan> {

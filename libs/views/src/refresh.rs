@@ -72,7 +72,9 @@ impl View {
             refresh.deltas.push(delta);
         }
         let rows = match refresh.deltas.pop().flatten() {
-            Some(change) if change.has_deletes => refresh.netted(change).await?.map(|table| table.plan()).transpose()?,
+            Some(change) if change.has_deletes => {
+                refresh.netted(change).await?.map(|table| table.plan()).transpose()?
+            }
             other => other.map(|change| change.plan),
         };
         Ok(Changes { rows: rows.map(|rows| refresh.stamped(rows)).transpose()?, state: refresh.replacements })
@@ -101,18 +103,23 @@ impl<'a> Refresh<'a> {
                     return Ok(change);
                 }
                 let rows = self.rows(*input, &Wanted::default()).await?;
-                let only = |holds: &Expr, fails: &Expr| plans::filter(rows.clone(), holds.clone().and(fails.clone().is_not_true()));
+                let only = |holds: &Expr, fails: &Expr| {
+                    plans::filter(rows.clone(), holds.clone().and(fails.clone().is_not_true()))
+                };
                 self.with_time(change, plans::difference(only(&now, &then)?, only(&then, &now)?, &node.columns)?).await
             }
             Op::Project { input, exprs } => {
                 let at = |time| exprs.iter().map(|expr| clock::at(expr, time)).collect::<Result<Vec<_>>>();
                 let (then, now) = (at(self.then)?, at(self.now)?);
-                let change = through(*input, &|plan| plans::project(plan, then.iter().cloned().chain([plans::sign()]), &signed))?;
+                let change = through(*input, &|plan| {
+                    plans::project(plan, then.iter().cloned().chain([plans::sign()]), &signed)
+                })?;
                 if then == now {
                     return Ok(change);
                 }
                 let rows = self.rows(*input, &Wanted::default()).await?;
-                let (new, old) = (plans::project(rows.clone(), now, &node.columns)?, plans::project(rows, then, &node.columns)?);
+                let (new, old) =
+                    (plans::project(rows.clone(), now, &node.columns)?, plans::project(rows, then, &node.columns)?);
                 self.with_time(change, plans::difference(new, old, &node.columns)?).await
             }
             Op::Explode { input, column, options } => through(*input, &|plan| plans::explode(plan, column, options)),
@@ -134,7 +141,10 @@ impl<'a> Refresh<'a> {
     async fn source_change(&self, index: usize, names: &[String], id: Id) -> Result<Option<Delta>> {
         let Some(source) = self.host.change(index) else { return Ok(None) };
         let names = [names, &[SIGN.to_owned()]].concat();
-        let change = Delta::new(plans::scan(source.rows, &names, &plans::with_sign(&self.view.nodes[id].columns))?, source.has_deletes);
+        let change = Delta::new(
+            plans::scan(source.rows, &names, &plans::with_sign(&self.view.nodes[id].columns))?,
+            source.has_deletes,
+        );
         if !(source.has_inserts && source.has_deletes) {
             return Ok(Some(change));
         }

@@ -52,7 +52,10 @@ impl StateTable {
     pub(crate) fn of(node: &Node, stored: &Stored) -> Self {
         let field = |(index, field): (usize, &Field)| rows::field(plans::place(index), storable(field.data_type()));
         let place = |key: &String| node.columns.iter().position(|field| field.name() == key).map(plans::place);
-        Self { schema: rows::schema(node.columns.iter().enumerate().map(field)), keys: stored.keys.iter().filter_map(place).collect() }
+        Self {
+            schema: rows::schema(node.columns.iter().enumerate().map(field)),
+            keys: stored.keys.iter().filter_map(place).collect(),
+        }
     }
 }
 
@@ -85,7 +88,8 @@ pub(crate) fn in_stored_order(rows: LogicalPlan, stored: &Stored) -> LogicalPlan
 
 /// The operator's output for all the rows of some keys.
 pub(crate) fn compute(node: &Node, stored: &Stored, input: LogicalPlan) -> Result<LogicalPlan> {
-    let limit = |input, order, skip, fetch| LogicalPlanBuilder::from(plans::sort(input, order)).limit(skip, fetch)?.build();
+    let limit =
+        |input, order, skip, fetch| LogicalPlanBuilder::from(plans::sort(input, order)).limit(skip, fetch)?.build();
     let take_step = |input, step: &Step| match step {
         Step::Compute(calls) => Ok(LogicalPlan::Window(df::Window::try_new(calls.clone(), Arc::new(input))?)),
         Step::Keep(condition) => plans::filter(input, condition.clone()),
@@ -110,9 +114,11 @@ impl Refresh<'_> {
         let old = self.stored_rows(id, stored, &touched).await?;
         let node = &self.view.nodes[id];
         let new = match &stored.recipe {
-            Recipe::Top { order, .. } if !self.may_lose_rows(&old, &change, order).await? => {
-                compute(node, stored, plans::union(vec![old.plan()?, plans::inserted(change.plan()?, &node.columns)?])?)?
-            }
+            Recipe::Top { order, .. } if !self.may_lose_rows(&old, &change, order).await? => compute(
+                node,
+                stored,
+                plans::union(vec![old.plan()?, plans::inserted(change.plan()?, &node.columns)?])?,
+            )?,
             _ => self.recompute(id, stored, &touched).await?,
         };
         let new = Table::of(self.host, &new).await?;
@@ -154,12 +160,25 @@ impl Refresh<'_> {
     }
 
     /// Notes that `new` takes the place of `old`, and returns that as a change.
-    pub async fn replace(&mut self, id: Id, stored: &Stored, keys: Keys, old: &Table, new: Table) -> Result<Option<Delta>> {
+    pub async fn replace(
+        &mut self,
+        id: Id,
+        stored: &Stored,
+        keys: Keys,
+        old: &Table,
+        new: Table,
+    ) -> Result<Option<Delta>> {
         let node = &self.view.nodes[id];
         let difference = Delta::new(plans::difference(new.plan()?, old.plan()?, &node.columns)?, !old.is_empty());
         let Some(change) = self.netted(difference).await? else { return Ok(None) };
         let among = keys.wanted(&plans::named(&stored.keys)).among(&places(node), &node.columns);
-        self.replacements.push(Replacement { number: stored.number, rows: in_stored_order(new.plan()?, stored), among, keys, new });
+        self.replacements.push(Replacement {
+            number: stored.number,
+            rows: in_stored_order(new.plan()?, stored),
+            among,
+            keys,
+            new,
+        });
         Delta::held(change, !old.is_empty()).map(Some)
     }
 }

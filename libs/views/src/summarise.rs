@@ -28,7 +28,8 @@ impl Graph {
             return self.totals(input, keys, parts.into_iter().zip(types).collect());
         }
         let Lowered { id, names: keys } = self.compute(input, keys, true)?;
-        let mut columns: Vec<_> = self.nodes[id].columns.iter().filter(|field| keys.contains(field.name())).cloned().collect();
+        let mut columns: Vec<_> =
+            self.nodes[id].columns.iter().filter(|field| keys.contains(field.name())).cloned().collect();
         let results: Vec<_> = types.iter().map(|returns| self.field(returns)).collect();
         let calls = calls.into_iter().zip(&results).map(|(call, field)| call.alias(field.name())).collect();
         columns.extend(results);
@@ -82,7 +83,8 @@ impl Graph {
         }
         let Lowered { id, names } = self.compute(input, exprs.clone(), false)?;
         for total in totals.iter_mut().skip(1) {
-            total.value = exprs.iter().position(|expr| *expr == total.value).map_or(lit(true), |place| column(&names[place]));
+            total.value =
+                exprs.iter().position(|expr| *expr == total.value).map_or(lit(true), |place| column(&names[place]));
         }
         let key_columns = self.nodes[id].columns[..keys.len()].to_vec();
         let columns = key_columns.iter().cloned().chain(totals.iter().map(|total| total.field.clone())).collect();

@@ -120,7 +120,12 @@ impl Refresh<'_> {
         let widened = plans::columns(columns).into_iter().map(Ok).chain(none_deleted).collect::<Result<Vec<_>>>()?;
         let both = plans::union(vec![plans::project(old.plan()?, widened, &wide)?, summary.plan()?])?;
         let sources = totals.iter().chain(extremes.iter().copied()).zip(&wide[keys.len()..]);
-        let mut added = summarise(both, keys, sources.map(|(total, field)| total.of_totals(column(field.name()))).collect(), &wide)?;
+        let mut added = summarise(
+            both,
+            keys,
+            sources.map(|(total, field)| total.of_totals(column(field.name()))).collect(),
+            &wide,
+        )?;
         if !keys.is_empty() {
             added = plans::filter(added, column(totals[0].field.name()).gt(lit(0_i64)))?;
         }
@@ -138,7 +143,10 @@ impl Refresh<'_> {
         let mut plan = plans::select(added.plan()?, columns)?;
         if !doubtful.is_empty() {
             let doubtful = Keys::of(self.host, &[(&doubtful, &keys)], Nulls::Kept).await?;
-            plan = plans::union(vec![plans::filter(plan, !doubtful.test(keys))?, self.recompute(id, stored, &doubtful).await?])?;
+            plan = plans::union(vec![
+                plans::filter(plan, !doubtful.test(keys))?,
+                self.recompute(id, stored, &doubtful).await?,
+            ])?;
         }
         Table::of(self.host, &plan).await
     }

@@ -44,7 +44,11 @@ impl View {
         let mut nodes = match lower::lower(plan) {
             Ok(nodes) => nodes,
             Err(error) => {
-                let why = if error.kind == Kind::Invalid { error.message.clone() } else { format!("it cannot be planned: {error}") };
+                let why = if error.kind == Kind::Invalid {
+                    error.message.clone()
+                } else {
+                    format!("it cannot be planned: {error}")
+                };
                 let (obstacle, is_timed) = (varying.or(Some(why)), reads_clock || hides_clock);
                 return Ok(Self { nodes: Vec::new(), stamps: Vec::new(), obstacle, is_timed });
             }
@@ -95,7 +99,9 @@ impl View {
             }
             Op::Stored(Stored { recipe: Recipe::Groups(_), .. }) => Some("the touched groups are recomputed"),
             Op::Stored(Stored { recipe: Recipe::Windows(_), .. }) => Some("the touched partitions are recomputed"),
-            Op::Stored(Stored { recipe: Recipe::Top { .. }, .. }) => Some("LIMIT is recomputed when it loses one of its rows"),
+            Op::Stored(Stored { recipe: Recipe::Top { .. }, .. }) => {
+                Some("LIMIT is recomputed when it loses one of its rows")
+            }
             _ => None,
         };
         let timed = self.is_timed.then_some("the rows that depend on the clock are checked again");
@@ -106,13 +112,21 @@ impl View {
 fn obstacle(nodes: &[Node], node: &Node) -> Option<&'static str> {
     match &node.op {
         Op::Filter { .. } | Op::Project { .. } => None,
-        Op::Join(_) if node.op.exprs().into_iter().any(clock::is_in) => Some("it reads the clock in the condition of a join"),
-        op if op.exprs().into_iter().any(clock::is_in) => Some("it reads the clock in an aggregate, a window function or ORDER BY"),
-        Op::Stored(Stored { input, keys, recipe, .. }) if keys.is_empty() && reads_source(nodes, *input) => match recipe {
-            Recipe::Windows(_) => Some("it has a window function without PARTITION BY, which any change can affect in every row"),
-            Recipe::Skip { .. } => Some("it has OFFSET without LIMIT"),
-            _ => None,
-        },
+        Op::Join(_) if node.op.exprs().into_iter().any(clock::is_in) => {
+            Some("it reads the clock in the condition of a join")
+        }
+        op if op.exprs().into_iter().any(clock::is_in) => {
+            Some("it reads the clock in an aggregate, a window function or ORDER BY")
+        }
+        Op::Stored(Stored { input, keys, recipe, .. }) if keys.is_empty() && reads_source(nodes, *input) => {
+            match recipe {
+                Recipe::Windows(_) => {
+                    Some("it has a window function without PARTITION BY, which any change can affect in every row")
+                }
+                Recipe::Skip { .. } => Some("it has OFFSET without LIMIT"),
+                _ => None,
+            }
+        }
         _ => None,
     }
 }

@@ -16,7 +16,7 @@ mod query;
 pub mod remote_files;
 mod rewrite;
 mod rules;
-mod table_stream;
+pub mod table_stream;
 mod tasks;
 mod worker;
 

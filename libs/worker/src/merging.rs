@@ -27,6 +27,27 @@ pub enum Instruction {
     /// There are none. The task's flow, of this pipeline, is checked against the source's columns, and nothing is written.
     /// The answer's change has the metadata that the table would get, and `more` says that it would be widened.
     Check(v1::Definition),
+    /// They have the columns of a view and a sign, which is +1 for a row to insert and -1 for one to delete.
+    Delta(Delta),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Delta {
+    pub kind: DeltaKind,
+    /// The columns that tell one row from another.
+    pub compared: Vec<String>,
+    /// The columns whose pages get bounds in new files.
+    pub indexed: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeltaKind {
+    /// A row to be deleted that is not there is an error of the kind `NotFound`.
+    Changes,
+    /// The rows are deleted as far as they are still there.
+    Leftovers,
+    /// The rows are all that the table is to have. Those that it has already stay where they are.
+    Contents,
 }
 
 /// Follows the last row. Without it, a stream that was cut short could pass for a whole one.

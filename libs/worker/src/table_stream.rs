@@ -29,7 +29,7 @@ struct Selection {
     bytes_left: u64,
 }
 
-pub(crate) async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
+pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
     let Origin::Table { table: name, options, .. } = &source.origin else {
         return Err(Error::invalid("this source cannot be read as a stream")
             .with_help("use STREAM t WITH (readChangeFeed = true)"));

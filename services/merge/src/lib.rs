@@ -6,6 +6,7 @@
 mod changes;
 mod chunks;
 pub mod compaction;
+mod deltas;
 pub mod statement;
 
 use alluvium_api::flight::{Answers, Handler, Messages};
@@ -58,6 +59,7 @@ impl Handler for Merge {
 
 async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Result<Outcome> {
     match instruction {
+        Instruction::Delta(delta) => deltas::apply(&job, delta, rows).await,
         Instruction::Flow { after, loses_ties } => {
             let job = job.into_flow().await?;
             let outcome = match &job.flow().action {

@@ -1,40 +1,177 @@
-//! Keeping a table equal to its query.
+//! Keeping a table equal to its query: from the change of its sources where that is possible and cheaper, otherwise in full.
+//!
+//! Either way the view's rows, its state and its sources' versions are one commit.
 
-use alluvium_api::Result;
-use alluvium_lake::exec;
-use alluvium_pipeline::Flow;
-use alluvium_worker::inputs::{self, Inputs};
-use alluvium_worker::{Appender, Declared, FlowJob, Mode, Outcome, Prepared, check_edit};
+mod delivery;
+mod held;
+mod history;
+mod host;
+mod sources;
+mod state;
+mod upkeep;
+mod windows;
+
+use std::time::Instant;
+
+use alluvium_api::{Kind, Result, v1};
+use alluvium_lake::checkpoint::{FlowState, State};
+use alluvium_lake::{Change, Isolation};
+use alluvium_pipeline::syntax::RefreshPolicy;
+use alluvium_pipeline::{Action, Flow};
+use alluvium_views::SIGN;
+use alluvium_worker::{Declared, FlowJob, Mode, Outcome, Prepared, check_edit};
+use arrow::datatypes::DataType;
+use futures::future::try_join_all;
+
+use self::delivery::Delivery;
+use self::history::History;
+use self::host::Host;
+use self::sources::Sources;
+use self::upkeep::Upkeep;
+
+/// A view that depends on the clock rests this many times as long as its last refresh took, within these bounds.
+const REST: (u64, u64, u64) = (50, 1000, 600_000);
 
 /// Runs one task of a flow whose action is `Refresh` or `CloseWindows`.
 pub(crate) async fn run(job: &FlowJob) -> Result<Outcome> {
-    let flow = job.flow();
+    let (flow, started) = (job.flow(), Instant::now());
     check_edit(flow, &job.checkpoint)?;
-    if job.before.fingerprint == flow.fingerprint && inputs::are_unchanged(job).await? {
+    if flow.once && job.before.finished {
         return Declared::restate(job, None);
     }
-    let (mut after, mut providers, mut bytes) = (job.next_state(), Vec::new(), 0);
-    after.sources.clear();
-    for source in &flow.input.sources {
-        let intake = Inputs::of(job).whole(source).await.map_err(|error| source.span.blame(error))?;
-        let Some(intake) = intake else { return Ok(job.nothing()) };
-        after.sources.insert(source.key(), intake.position);
-        providers.push(intake.provider);
-        bytes += intake.bytes;
+    let Action::Refresh(policy) = flow.action else { return windows::close(job).await };
+    let is_edited = job.before.fingerprint != flow.fingerprint;
+    if !is_edited && job.before.clock.is_none() && sources::are_unchanged(job).await? {
+        return Ok(job.nothing());
     }
-    let prepared = Prepared::new(job.dataset(), flow, &providers, job.env, &job.tally)?;
-    let session = job.worker.resources.engine.session(exec::cores(), bytes);
-    let rows = session.run(&prepared.bound.plan, prepared.bound.schema.clone()).await?;
-    let declared = Declared::new(job, &prepared.visible(), Mode::Replace)?;
-    let mut outcome = Appender::new(job, declared, &prepared, Mode::Replace)?.write_all(rows).await?;
-    if let Some(change) = &mut outcome.change {
-        change.flow = Some((flow.name.clone(), after));
+    let Some(sources) = Sources::open(job).await? else { return Ok(job.nothing()) };
+    let refresh = Refresh::new(job, policy, &sources)?;
+    let mut outcome = match refresh.cheapest().await {
+        Err(error) if error.kind == Kind::NotFound && job.snapshot.is_some() => {
+            let (job, why) = (job.afresh(), format!("what it needs to go on is gone: {}", error.message));
+            job.notes.warn(format!("`{}` is recomputed, because {why}", job.table.name));
+            Refresh::new(&job, policy, &sources)?.full(why).await?
+        }
+        outcome => outcome?,
+    };
+    if refresh.upkeep.view.is_timed {
+        outcome.report.again_in_ms = (started.elapsed().as_millis() as u64 * REST.0).clamp(REST.1, REST.2);
     }
-    "the query is recomputed".clone_into(&mut outcome.report.reason);
     Ok(outcome)
 }
 
-/// Says in plain words how the flow's table is refreshed.
-pub(crate) fn explain(_flow: &Flow, _prepared: &Prepared) -> Result<String> {
-    Ok("recomputed in full".to_owned())
+/// Says in plain words how the flow's table is refreshed. It is an error if the table's policy cannot be kept.
+pub(crate) fn explain(flow: &Flow, prepared: &Prepared) -> Result<String> {
+    match flow.action {
+        Action::Refresh(policy) => Ok(Upkeep::of(flow, policy, prepared)?.describe()),
+        _ => windows::check(flow, prepared).map(|()| "appends each window when the watermark has passed it".to_owned()),
+    }
+}
+
+struct Refresh<'a> {
+    job: &'a FlowJob,
+    policy: RefreshPolicy,
+    sources: &'a Sources,
+    prepared: Prepared,
+    upkeep: Upkeep,
+}
+
+impl<'a> Refresh<'a> {
+    fn new(job: &'a FlowJob, policy: RefreshPolicy, sources: &'a Sources) -> Result<Self> {
+        let prepared = Prepared::new(job.dataset(), job.flow(), &sources.providers(), job.env, &job.tally)?;
+        Ok(Self { job, policy, sources, upkeep: Upkeep::of(job.flow(), policy, &prepared)?, prepared })
+    }
+
+    async fn cheapest(&self) -> Result<Outcome> {
+        let job = self.job;
+        if let Some(why) = self.why_anew() {
+            return self.full(why.to_owned()).await;
+        }
+        let history = match History::read(job, self.sources).await? {
+            Ok(history) => history,
+            Err(why) => return self.full(self.upkeep.obstacle.clone().unwrap_or(why)).await,
+        };
+        let outcome = match &self.upkeep.obstacle {
+            _ if history.is_empty() && !self.upkeep.view.is_timed => self.commit(Change::new("MERGE", Isolation::Files), "its sources have the same rows"),
+            Some(obstacle) => self.full(obstacle.clone()).await?,
+            None if !self.has_its_state() => return self.full("its stored state does not fit the query's plan".to_owned()).await,
+            None => match history.why_dearer(&self.upkeep.view).filter(|_| self.policy == RefreshPolicy::Auto) {
+                Some(why) => self.full(why).await?,
+                None => self.incremental(&history).await?,
+            },
+        };
+        let does_something = |change: &Change| change.changes_rows() || change.metadata.is_some() || change.state.is_some();
+        let is_idle = !history.is_worth_recording() && !outcome.change.as_ref().is_some_and(does_something);
+        Ok(if is_idle { Outcome::default() } else { outcome })
+    }
+
+    fn why_anew(&self) -> Option<&'static str> {
+        let job = self.job;
+        if job.snapshot.is_none() || job.before.batches == 0 {
+            let is_rebuild = job.task.target.as_ref().is_some_and(|target| target.rebuild.is_some());
+            Some(if is_rebuild { "a full refresh was asked for" } else { "this is its first build" })
+        } else if job.before.fingerprint != job.flow().fingerprint {
+            Some("its definition was edited")
+        } else {
+            (job.before.plan != self.upkeep.digest).then_some("its columns or its plan have changed")
+        }
+    }
+
+    fn has_its_state(&self) -> bool {
+        self.job.checkpoint.state.files.iter().all(state::is_an_operators)
+    }
+
+    async fn incremental(&self, history: &History) -> Result<Outcome> {
+        let (job, view) = (self.job, &self.upkeep.view);
+        let host = Host::new(job, view, self.sources, Some(history))?;
+        let changes = view.changes(&host, job.before.clock.unwrap_or(job.env.now), job.env.now).await?;
+        let edit = async {
+            let Some(plan) = &changes.rows else { return Ok(self.commit(Change::new("MERGE", Isolation::Files), "")) };
+            let own = self.prepared.bound.schema.fields().iter().map(|field| field.as_ref().clone());
+            let schema = alluvium_api::rows::schema(own.chain([alluvium_api::rows::field(SIGN, DataType::Int64)]));
+            self.delivery().edit(host.rows(plan, schema).await?).await
+        };
+        let replace = try_join_all(changes.state.iter().map(|replacement| host.replace(replacement)));
+        let (outcome, _) = tokio::try_join!(edit, replace)?;
+        Ok(self.finish(outcome, &host, "incremental", history.describe()))
+    }
+
+    async fn full(&self, reason: String) -> Result<Outcome> {
+        let (job, view, bound) = (self.job, &self.upkeep.view, &self.prepared.bound);
+        let host = Host::new(job, view, self.sources, None)?;
+        let plan = if self.upkeep.obstacle.is_none() { view.build(&host, job.env.now).await? } else { bound.plan.clone() };
+        let declared = Declared::new(job, &self.prepared.visible(), Mode::Replace)?;
+        let outcome = self.delivery().replace(declared, host.rows(&plan, bound.schema.clone()).await?).await?;
+        Ok(self.finish(outcome, &host, "full", reason))
+    }
+
+    fn delivery(&self) -> Delivery<'_> {
+        Delivery::new(self.job, &self.prepared, &self.upkeep.view)
+    }
+
+    /// Adds the state's files to the change of the view's rows.
+    fn finish(&self, outcome: Outcome, host: &Host, strategy: &str, reason: String) -> Outcome {
+        let (mut change, known) = (outcome.change.unwrap_or_default(), &self.job.checkpoint.state);
+        let state = State { files: host.files(), keys: Vec::new(), ..change.state.take().unwrap_or_else(|| known.clone()) };
+        change.state = (state != *known).then_some(state);
+        change.flow = Some((self.job.flow().name.clone(), self.after()));
+        self.job.outcome(Some(change), v1::Report { strategy: strategy.to_owned(), reason, ..outcome.report })
+    }
+
+    /// A change that moves the sources' positions. The report leaves out the job's own counters.
+    fn commit(&self, change: Change, reason: &str) -> Outcome {
+        let change = Change { flow: Some((self.job.flow().name.clone(), self.after())), ..change };
+        let report = v1::Report { strategy: "incremental".to_owned(), reason: reason.to_owned(), ..Default::default() };
+        Outcome { change: Some(change), report, more: false }
+    }
+
+    fn after(&self) -> FlowState {
+        FlowState {
+            sources: self.sources.positions(),
+            finished: self.job.flow().once,
+            plan: self.upkeep.digest,
+            clock: self.upkeep.view.is_timed.then_some(self.job.env.now),
+            ..self.job.next_state()
+        }
+    }
 }

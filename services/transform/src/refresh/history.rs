@@ -1,0 +1,133 @@
+//! What has happened to a view's sources since its last refresh, as far as their logs tell without reading a row.
+
+use alluvium_api::{Error, Kind, Result};
+use alluvium_lake::checkpoint::{Position, TablePosition};
+use alluvium_lake::schema::Column;
+use alluvium_lake::{Commit, Diff, Part, Shape, Snapshot, Table};
+use alluvium_pipeline::Origin;
+use alluvium_views::View;
+use alluvium_worker::FlowJob;
+use alluvium_worker::inputs::Inputs;
+use futures::{StreamExt, TryStreamExt};
+
+use super::sources::Sources;
+
+/// Commits that change no row are read again by every refresh, until there are this many.
+const WORTH_RECORDING: usize = 50;
+
+/// A deleted row is scattered in its file, and has to be found in the view as well.
+const COST_OF_A_DELETE: u64 = 2;
+
+#[derive(Default)]
+pub(super) struct History {
+    /// For each source.
+    pub diffs: Vec<Diff>,
+    /// The rows that each source has now.
+    sizes: Vec<u64>,
+    commits: usize,
+    /// A source was purged, and waits for its readers to move on.
+    holds_up_a_purge: bool,
+}
+
+impl History {
+    /// The inner error says why the changes cannot be followed. Lost history is an error of the kind `NotFound`.
+    pub async fn read(job: &FlowJob, sources: &Sources) -> Result<Result<Self, String>> {
+        let mut history = Self::default();
+        for (source, (key, intake)) in job.flow().input.sources.iter().zip(&sources.0) {
+            let (mut diff, mut size, before) = (Diff::default(), 0, job.before.sources.get(key));
+            match (&source.origin, before, &intake.position) {
+                (Origin::Table { table, .. }, Some(Position::Read(before)), Position::Read(now)) => {
+                    let table = Inputs::of(job).pinned(table).await?.0;
+                    let snapshot = table.at(now.version).await?;
+                    let commits = commits_since(&table, before, &snapshot).await?;
+                    if !keeps_its_columns(&table, before, &commits, &snapshot.shape).await? {
+                        return Ok(Err(format!("the columns of `{}` have changed", table.name)));
+                    }
+                    history.commits += commits.len();
+                    history.holds_up_a_purge |= commits.iter().any(|commit| commit.operation() == "REORG");
+                    diff = rows_of(job, &table, &commits, &snapshot).await?;
+                    size = snapshot.rows().unwrap_or(snapshot.bytes() / 32);
+                }
+                (_, Some(before), now) if before == now => {}
+                _ => return Ok(Err(format!("there is no record of what has changed in the {}", source.key()))),
+            }
+            history.diffs.push(diff);
+            history.sizes.push(size);
+        }
+        Ok(Ok(history))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.diffs.iter().all(|diff| diff.inserted.is_empty() && diff.deleted.is_empty())
+    }
+
+    /// Whether the sources' new positions deserve a commit, even if the view stays as it is.
+    pub fn is_worth_recording(&self) -> bool {
+        !self.is_empty() || self.commits >= WORTH_RECORDING || self.holds_up_a_purge
+    }
+
+    fn totals(&self) -> (u64, u64) {
+        self.diffs.iter().fold((0, 0), |(inserted, deleted), diff| (inserted + count(&diff.inserted), deleted + count(&diff.deleted)))
+    }
+
+    pub fn describe(&self) -> String {
+        match self.totals() {
+            (0, 0) => "time has passed".to_owned(),
+            (inserted, deleted) => format!("its sources gained {inserted} and lost {deleted} rows"),
+        }
+    }
+
+    /// Compares the rows that either strategy has to handle.
+    pub fn why_dearer(&self, view: &View) -> Option<String> {
+        let ((inserted, deleted), size) = (self.totals(), self.sizes.iter().sum::<u64>());
+        if inserted + COST_OF_A_DELETE * deleted > size {
+            return Some(format!("recomputing is cheaper: {}, and hold {size}", self.describe()));
+        }
+        let is_replaced = |(diff, size): (&Diff, &u64)| COST_OF_A_DELETE * count(&diff.deleted) > *size;
+        let touches_most = view.has_join() && self.diffs.iter().zip(&self.sizes).any(is_replaced);
+        touches_most.then(|| "recomputing is cheaper: most rows of a joined table were replaced".to_owned())
+    }
+}
+
+fn count(parts: &[Part]) -> u64 {
+    parts.iter().map(Part::row_count).sum()
+}
+
+async fn commits_since(table: &Table, before: &TablePosition, now: &Snapshot) -> Result<Vec<Commit>> {
+    if before.id != now.id() || before.version > now.version {
+        return Err(Error::new(Kind::NotFound, format!("`{}` was dropped and made again", table.name)));
+    }
+    futures::stream::iter(before.version + 1..=now.version).map(|version| table.read_commit(version)).buffered(16).try_collect().await
+}
+
+/// Whether the files of all these versions mean the same when they are read with the present columns.
+async fn keeps_its_columns(table: &Table, before: &TablePosition, commits: &[Commit], now: &Shape) -> Result<bool> {
+    let between = commits.iter().filter_map(|commit| commit.metadata.clone()).map(Shape::new).collect::<Result<Vec<_>>>()?;
+    if between.is_empty() {
+        return Ok(true);
+    }
+    let first = table.at(before.version).await?;
+    let identity = |column: &Column| {
+        let stored_as = column.text("delta.columnMapping.physicalName").unwrap_or(&column.name);
+        (column.name.clone(), stored_as.to_owned(), column.data_type().ok())
+    };
+    let present: Vec<_> = now.columns.iter().map(identity).collect();
+    Ok(between.iter().chain([&*first.shape]).flat_map(|shape| &shape.columns).all(|column| present.contains(&identity(column))))
+}
+
+async fn rows_of(job: &FlowJob, table: &Table, commits: &[Commit], now: &Snapshot) -> Result<Diff> {
+    let mut all = Diff::default();
+    for commit in commits {
+        let Diff { inserted, mut deleted } = commit.diff(table, &job.read).await?;
+        // A `remove` need not repeat its file's partition values.
+        if !now.shape.partition_columns.is_empty() && deleted.iter().any(|part| part.file.partition_values.is_empty()) {
+            let files = table.at(commit.version - 1).await?.files();
+            for part in &mut deleted {
+                part.file = files.iter().find(|file| file.is_same(&part.file)).unwrap_or(&part.file).clone();
+            }
+        }
+        all.inserted.extend(inserted);
+        all.deleted.extend(deleted);
+    }
+    Ok(all)
+}

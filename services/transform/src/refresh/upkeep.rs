@@ -1,0 +1,66 @@
+//! Whether a table can be refreshed from changes, judged by its query, its sources, its rules and its policy.
+
+use alluvium_api::{Error, Result};
+use alluvium_pipeline::syntax::{RefreshPolicy, Violation};
+use alluvium_pipeline::{Flow, Origin, Source};
+use alluvium_sql::{Env, RowScope};
+use alluvium_views::{View, varies};
+use alluvium_worker::Prepared;
+use itertools::Itertools;
+use twox_hash::XxHash3_64;
+
+use super::state;
+
+pub(super) struct Upkeep {
+    pub view: View,
+    /// Why every refresh is a full one, if it is.
+    pub obstacle: Option<String>,
+    /// The stored rows and state can be carried on only under the digest that they were made with.
+    pub digest: u64,
+}
+
+impl Upkeep {
+    pub fn of(flow: &Flow, policy: RefreshPolicy, prepared: &Prepared) -> Result<Self> {
+        let view = View::new(&prepared.bound.plan)?;
+        let unstorable = || view.state().iter().find_map(|table| state::shape(table).err());
+        let obstacle = (policy == RefreshPolicy::Full)
+            .then(|| "its REFRESH POLICY is FULL".to_owned())
+            .or_else(|| view.obstacle.clone())
+            .or_else(|| unfollowed(&flow.input.sources, policy).map(str::to_owned))
+            .or(unrepeatable_rule(flow, prepared)?)
+            .or_else(|| unstorable().map(|error| format!("its state cannot be stored: {}", error.message)));
+        if let (Some(obstacle), RefreshPolicy::Strict) = (&obstacle, policy) {
+            let error = Error::invalid(format!("`{}` cannot be refreshed incrementally, because {obstacle}", flow.name));
+            return Err(flow.span.blame(error.with_help("change the query, or take STRICT out of its REFRESH POLICY")));
+        }
+        let columns = prepared.bound.schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type())).join(",");
+        let digest = XxHash3_64::oneshot(format!("{:?} {columns}", obstacle.is_none().then(|| view.digest())).as_bytes());
+        Ok(Self { view, obstacle, digest })
+    }
+
+    pub fn describe(&self) -> String {
+        match &self.obstacle {
+            Some(obstacle) => format!("recomputed in full, because {obstacle}"),
+            None => ["incremental"].into_iter().chain(self.view.costs()).join("; "),
+        }
+    }
+}
+
+/// Only a Delta table tells what has changed in it. Other sources may stand beside one, as long as they stay the same.
+fn unfollowed(sources: &[Source], policy: RefreshPolicy) -> Option<&'static str> {
+    let is_table = |source: &Source| matches!(source.origin, Origin::Table { .. });
+    let other = sources.iter().find(|source| !is_table(source))?;
+    let why = if other.is_outside() { "it reads files, which keep no history" } else { "it reads table_changes" };
+    (policy == RefreshPolicy::Strict || !sources.iter().any(is_table)).then_some(why)
+}
+
+/// A deleted row is judged again, to learn whether it was in the view.
+fn unrepeatable_rule(flow: &Flow, prepared: &Prepared) -> Result<Option<String>> {
+    let scope = RowScope::new(Env::new(&flow.input.settings)?, &prepared.bound.schema);
+    for rule in prepared.rules.iter().filter(|rule| matches!(rule.action, Violation::Drop | Violation::Quarantine)) {
+        if let Some(function) = varies(&scope.bind(&rule.condition.expr)?.expr) {
+            return Ok(Some(format!("its expectation `{}` drops rows by `{function}`, which gives another value each time", rule.name)));
+        }
+    }
+    Ok(None)
+}
