@@ -126,3 +126,8 @@ fn files() {
 fn cdc() {
     run_folder("cdc");
 }
+
+#[test]
+fn views() {
+    run_folder("views");
+}

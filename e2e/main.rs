@@ -3,3 +3,4 @@
 mod cases;
 mod core;
 mod harness;
+mod views;

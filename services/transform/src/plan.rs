@@ -129,7 +129,7 @@ impl Planner<'_> {
             outlook.details.extend(added.map(|column| format!("adds the column `{}`", column.name)));
         }
         outlook.details.extend(widened.then(|| "is rewritten with a wider type".to_owned()));
-        if is_view {
+        if is_view || matches!(flow.action, Action::CloseWindows) {
             outlook.details.push(refresh::explain(flow, &prepared)?);
         }
         outlook.shape = Some(shape);

@@ -1,0 +1,62 @@
+//! Random queries. Each gives the columns `j INT, g STRING, v INT`, so any can be the input of any other.
+
+use rand::Rng;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+
+/// `$1` and `$2` stand for inputs. Orders are total wherever a tie could show, so each query has one right answer.
+pub const SHAPES: &[&str] = &[
+    "SELECT j, g, v FROM $1 WHERE v > 2 OR g = 'a'",
+    "SELECT v % 4 AS j, upper(g) AS g, j + 1 AS v FROM $1",
+    "SELECT j, g, e AS v FROM $1 LATERAL VIEW explode(array(v, j)) x AS e",
+    "SELECT e AS j, g, v FROM $1 LATERAL VIEW OUTER explode(CASE WHEN v > 3 THEN array(j, 1) END) x AS e",
+    "WITH c AS (SELECT * FROM $1) SELECT a.j, b.g, a.v FROM c a JOIN c b ON a.j = b.v",
+    "SELECT * FROM $1 UNION ALL SELECT * FROM $2",
+    "SELECT * FROM $1 UNION SELECT * FROM $2",
+    "SELECT * FROM $1 EXCEPT ALL SELECT * FROM $2",
+    "SELECT DISTINCT j, g, v % 2 AS v FROM $1",
+    "SELECT j, g, int(sum(v)) AS v FROM $1 GROUP BY j, g",
+    "SELECT int(count(*)) AS j, g, int(avg(v) * 2) AS v FROM $1 GROUP BY g HAVING count(v) > 1",
+    "SELECT j, min(g) AS g, max(v) AS v FROM $1 GROUP BY j",
+    "SELECT j % 2 AS j, max(g) AS g, int(sum(bigint(v)) FILTER (WHERE g <> 'b')) AS v FROM $1 GROUP BY j % 2",
+    "SELECT int(sum(v * 0.5)) AS j, g, int(sum(v * 0.25D) * 4) AS v FROM $1 GROUP BY g",
+    "SELECT j, g, int(count(*)) AS v FROM $1 GROUP BY ROLLUP (j, g)",
+    "SELECT int(count(v)) AS j, max(g) AS g, min(v) AS v FROM $1",
+    "SELECT j, 'a' AS g, int(count(DISTINCT v)) AS v FROM $1 GROUP BY j",
+    "SELECT int(count(DISTINCT j)) AS j, g, int(median(v) * 2) AS v FROM $1 GROUP BY g",
+    "SELECT j, concat_ws('', sort_array(collect_set(g))) AS g, int(count(*)) AS v FROM $1 GROUP BY j",
+    "SELECT a.j, b.g, a.v + b.v AS v FROM $1 a JOIN $2 b ON a.j = b.j",
+    "SELECT a.j, a.g, b.v FROM $1 a JOIN $2 b ON a.j <=> b.j AND a.g = b.g",
+    "SELECT a.j, b.g, c.v FROM $1 a JOIN $2 b ON a.j = b.j JOIN $1 c ON b.v = c.v AND c.g = 'a'",
+    "SELECT a.j, b.g, a.v FROM $1 a LEFT JOIN $2 b ON a.j = b.j",
+    "SELECT b.j, a.g, b.v FROM $1 a LEFT JOIN $2 b ON a.g = b.g AND a.v < b.v",
+    "SELECT b.j, a.g, a.v FROM $1 a RIGHT JOIN $2 b ON a.j = bigint(b.v)",
+    "SELECT j, a.g, b.v FROM $1 a FULL JOIN $2 b USING (j)",
+    "SELECT a.j, b.g, b.v FROM $1 a FULL JOIN $2 b ON a.v = b.v AND a.g <> b.g",
+    "SELECT a.j, b.g, a.v FROM $1 a LEFT JOIN $2 b ON a.v > b.v + 4",
+    "SELECT * FROM $1 a WHERE EXISTS (SELECT 1 FROM $2 b WHERE a.j = b.j AND b.v > a.v)",
+    "SELECT * FROM $1 a WHERE NOT EXISTS (SELECT 1 FROM $2 b WHERE a.j = b.j AND a.g = b.g)",
+    "SELECT * FROM $1 WHERE v IN (SELECT j FROM $2)",
+    "SELECT * FROM $1 WHERE j NOT IN (SELECT v FROM $2 WHERE g = 'a' AND j < 2)",
+    "SELECT * FROM $1 a WHERE v = 1 OR EXISTS (SELECT 1 FROM $2 b WHERE a.j = b.v)",
+    "SELECT * FROM $1 WHERE v >= (SELECT avg(v) FROM $2)",
+    "SELECT j, g, (SELECT int(count(*)) FROM $2 b WHERE a.j = b.j) AS v FROM $1 a",
+    "SELECT j, g, int(sum(v) OVER (PARTITION BY j ORDER BY g)) AS v FROM $1",
+    "SELECT rank() OVER (PARTITION BY g ORDER BY v) AS j, g, max(v) OVER (PARTITION BY j % 2) AS v FROM $1",
+    "SELECT j, g, lag(v) OVER (PARTITION BY g ORDER BY v, j) AS v FROM $1",
+    "SELECT * FROM $1 QUALIFY row_number() OVER (PARTITION BY j ORDER BY v DESC, g) <= 2",
+    "SELECT * FROM $1 ORDER BY v DESC, j, g LIMIT 5",
+    "SELECT * FROM $1 ORDER BY g, v, j LIMIT 4 OFFSET 2",
+];
+
+/// A shape whose inputs are tables or, while `depth` lasts, further shapes.
+pub fn fill(shape: &str, tables: &[String], depth: usize, random: &mut StdRng) -> String {
+    ["$1", "$2"].iter().fold(shape.to_owned(), |query, slot| {
+        let input = if depth > 0 && random.random_bool(0.6) {
+            fill(SHAPES.choose(random).unwrap(), tables, depth - 1, random)
+        } else {
+            format!("SELECT j, g, v FROM {}", tables.choose(random).unwrap())
+        };
+        query.replace(slot, &format!("({input})"))
+    })
+}
