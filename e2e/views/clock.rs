@@ -75,6 +75,8 @@ fn a_selected_timestamp_stamps_rows_as_they_are_written() {
     table.delete(Deletion::Rewrite, |row| row.v == Some(1));
     table.append(vec![row(0, "a", 3)]);
     project.run(&[]);
-    project.sql(&format!("SELECT v, written > TIMESTAMP '{first}' AS is_newer FROM v")).is("v | is_newer\n2 | false\n3 | true");
+    project
+        .sql(&format!("SELECT v, written > TIMESTAMP '{first}' AS is_newer FROM v"))
+        .is("v | is_newer\n2 | false\n3 | true");
     assert_eq!(batches(&project, "v", "strategy"), ["full", "incremental"]);
 }

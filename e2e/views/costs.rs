@@ -9,7 +9,11 @@ const LARGE: i32 = 200_000;
 /// Ids in order, with values that do not compress.
 fn rows(ids: std::ops::Range<i32>) -> Vec<Row> {
     let scrambled = |id: i32| id.wrapping_mul(1_327_217_885) >> 8;
-    ids.map(|id| Row { d: Some(f64::from(scrambled(id)).sqrt().max(0.0)), ..row(id, ["a", "b", "c"][id as usize % 3], scrambled(id)) }).collect()
+    ids.map(|id| Row {
+        d: Some(f64::from(scrambled(id)).sqrt().max(0.0)),
+        ..row(id, ["a", "b", "c"][id as usize % 3], scrambled(id))
+    })
+    .collect()
 }
 
 fn numbers(project: &Project, view: &str, column: &str) -> Vec<u64> {
@@ -18,7 +22,8 @@ fn numbers(project: &Project, view: &str, column: &str) -> Vec<u64> {
 
 #[track_caller]
 fn assert_same(project: &Project, view: &str, query: &str) {
-    let differing = format!("(SELECT * FROM {view} EXCEPT ALL ({query})) UNION ALL (({query}) EXCEPT ALL SELECT * FROM {view})");
+    let differing =
+        format!("(SELECT * FROM {view} EXCEPT ALL ({query})) UNION ALL (({query}) EXCEPT ALL SELECT * FROM {view})");
     project.sql(&format!("SELECT count(*) AS n FROM ({differing})")).is("n\n0");
 }
 
@@ -38,7 +43,10 @@ fn an_append_refreshes_an_aggregate_without_reading_the_old_rows() {
 
 #[test]
 fn one_changed_key_reads_a_few_pages_of_a_joined_table_a_view_and_its_state() {
-    let (joined, grouped) = ("SELECT l.j, l.v, s.g FROM large l LEFT JOIN small s USING (j)", "SELECT j, sum(v) AS v, max(g) AS g FROM joined GROUP BY j");
+    let (joined, grouped) = (
+        "SELECT l.j, l.v, s.g FROM large l LEFT JOIN small s USING (j)",
+        "SELECT j, sum(v) AS v, max(g) AS g FROM joined GROUP BY j",
+    );
     let project = Project::new(&format!(
         "CREATE MATERIALIZED VIEW large AS SELECT * FROM t ORDER BY j;
         CREATE MATERIALIZED VIEW joined REFRESH POLICY INCREMENTAL STRICT AS {joined} ORDER BY l.j;
@@ -59,8 +67,12 @@ fn one_changed_key_reads_a_few_pages_of_a_joined_table_a_view_and_its_state() {
 
 #[test]
 fn a_change_larger_than_memory_is_applied_in_parts() {
-    let queries = [("copy", "SELECT j, g, v, d FROM t"), ("grouped", "SELECT j DIV 2 AS k, sum(v) AS v, min(v) AS least FROM t GROUP BY 1")];
-    let define = |(name, query)| format!("CREATE MATERIALIZED VIEW {name} REFRESH POLICY INCREMENTAL STRICT AS {query};");
+    let queries = [
+        ("copy", "SELECT j, g, v, d FROM t"),
+        ("grouped", "SELECT j DIV 2 AS k, sum(v) AS v, min(v) AS least FROM t GROUP BY 1"),
+    ];
+    let define =
+        |(name, query)| format!("CREATE MATERIALIZED VIEW {name} REFRESH POLICY INCREMENTAL STRICT AS {query};");
     let project = Project::new(&queries.map(define).concat());
     let mut table = Foreign::create(&project, "t", rows(0..LARGE));
     project.run(&[]);

@@ -6,7 +6,8 @@ use super::batches;
 use super::foreign::{Deletion, Foreign, Row, row};
 use crate::harness::{Project, reader};
 
-const TOTAL: &str = "CREATE MATERIALIZED VIEW total REFRESH POLICY INCREMENTAL STRICT AS SELECT count(*) AS n, sum(v) AS v FROM t;";
+const TOTAL: &str =
+    "CREATE MATERIALIZED VIEW total REFRESH POLICY INCREMENTAL STRICT AS SELECT count(*) AS n, sum(v) AS v FROM t;";
 
 /// True for the first row that has this value.
 fn first_with(v: i32) -> impl FnMut(&Row) -> bool {
@@ -16,7 +17,9 @@ fn first_with(v: i32) -> impl FnMut(&Row) -> bool {
 
 #[test]
 fn another_writer_deletes_duplicates_one_by_one_and_compacts() {
-    let project = Project::new(&format!("{TOTAL} CREATE MATERIALIZED VIEW copy REFRESH POLICY INCREMENTAL STRICT AS SELECT v FROM t"));
+    let project = Project::new(&format!(
+        "{TOTAL} CREATE MATERIALIZED VIEW copy REFRESH POLICY INCREMENTAL STRICT AS SELECT v FROM t"
+    ));
     let mut table = Foreign::create(&project, "t", [1, 1, 1, 10, 10].map(|v| row(0, "a", v)).to_vec());
     let check = |rows: &[i64]| {
         project.run(&[]);
@@ -34,7 +37,11 @@ fn another_writer_deletes_duplicates_one_by_one_and_compacts() {
     table.delete(Deletion::Vector, first_with(1));
     check(&[1, 10]);
     assert_eq!(batches(&project, "total", "strategy"), ["full", "incremental", "incremental", "incremental"]);
-    assert_eq!(batches(&project, "copy", "output_rows"), ["5", "0", "0", "0"], "rows that were only copied stay where they are");
+    assert_eq!(
+        batches(&project, "copy", "output_rows"),
+        ["5", "0", "0", "0"],
+        "rows that were only copied stay where they are"
+    );
 }
 
 #[test]
@@ -103,14 +110,18 @@ fn a_source_whose_log_was_cleaned_up_is_recomputed() {
         let lake = alluvium_lake::Lake::open(Default::default(), project.path("lake").to_str().unwrap()).unwrap();
         let source = lake.table(&alluvium_pipeline::TableName::parse("t").unwrap()).unwrap();
         crate::harness::cluster::block_on(async move { source.write_log_checkpoint(2).await.unwrap() });
-        (0..2).for_each(|version| fs::remove_file(table.folder.join(format!("_delta_log/{version:020}.json"))).unwrap());
+        (0..2)
+            .for_each(|version| fs::remove_file(table.folder.join(format!("_delta_log/{version:020}.json"))).unwrap());
     };
     recovers_from(clean, "version 1 is missing");
 }
 
 #[test]
 fn lost_state_is_recomputed() {
-    recovers_from(|project, _| fs::remove_dir_all(project.table_folder("total").join("_alluvium/state")).unwrap(), "is gone");
+    recovers_from(
+        |project, _| fs::remove_dir_all(project.table_folder("total").join("_alluvium/state")).unwrap(),
+        "is gone",
+    );
 }
 
 #[test]

@@ -61,7 +61,10 @@ impl Foreign {
             "configuration": {},
         });
         let add = table.write(rows, true);
-        table.commit("WRITE", [json!({"protocol": protocol}), json!({"metaData": metadata})].into_iter().chain(add).collect());
+        table.commit(
+            "WRITE",
+            [json!({"protocol": protocol}), json!({"metaData": metadata})].into_iter().chain(add).collect(),
+        );
         table
     }
 
@@ -74,7 +77,8 @@ impl Foreign {
     pub fn delete(&mut self, how: Deletion, mut doomed: impl FnMut(&Row) -> bool) {
         let mut actions = Vec::new();
         for mut file in std::mem::take(&mut self.files) {
-            let hit: RoaringTreemap = file.live().filter(|(_, row)| doomed(row)).map(|(position, _)| position).collect();
+            let hit: RoaringTreemap =
+                file.live().filter(|(_, row)| doomed(row)).map(|(position, _)| position).collect();
             if hit.is_empty() {
                 self.files.push(file);
                 continue;
@@ -82,7 +86,9 @@ impl Foreign {
             actions.push(file.removal(true));
             file.deleted |= hit;
             match how {
-                Deletion::Rewrite => actions.extend(self.write(file.live().map(|(_, row)| row.clone()).collect(), true)),
+                Deletion::Rewrite => {
+                    actions.extend(self.write(file.live().map(|(_, row)| row.clone()).collect(), true))
+                }
                 Deletion::Vector => {
                     (file.add["deletionVector"], file.add["dataChange"]) = (inline_vector(&file.deleted), true.into());
                     actions.push(json!({"add": file.add}));
@@ -119,7 +125,8 @@ impl Foreign {
         let batch = RecordBatch::try_from_iter(columns).unwrap();
         self.written += 1;
         let name = format!("{}.parquet", self.written);
-        let mut writer = ArrowWriter::try_new(File::create(self.folder.join(&name)).unwrap(), batch.schema(), None).unwrap();
+        let mut writer =
+            ArrowWriter::try_new(File::create(self.folder.join(&name)).unwrap(), batch.schema(), None).unwrap();
         writer.write(&batch).unwrap();
         writer.close().unwrap();
         let add = json!({

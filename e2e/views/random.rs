@@ -50,10 +50,12 @@ fn views(random: &mut StdRng, depth: usize) -> Vec<(String, String)> {
 
 fn assert_equal_to_queries(project: &Project, views: &[(String, String)], when: &str) {
     for some in views.chunks(8) {
-        let tagged: Vec<_> = some.iter().map(|(name, query)| format!("SELECT '{name}' AS view, * FROM ({query})")).collect();
+        let tagged: Vec<_> =
+            some.iter().map(|(name, query)| format!("SELECT '{name}' AS view, * FROM ({query})")).collect();
         let recomputed = project.sql(&tagged.join(" UNION ALL ")).rows;
         for (name, query) in some {
-            let mut expected: Vec<_> = recomputed.iter().filter(|row| row[0] == *name).map(|row| row[1..].to_vec()).collect();
+            let mut expected: Vec<_> =
+                recomputed.iter().filter(|row| row[0] == *name).map(|row| row[1..].to_vec()).collect();
             let mut found = project.table(name).rows;
             expected.sort();
             found.sort();
@@ -93,5 +95,6 @@ fn views_equal_their_queries() {
     let setting = |name: &str, default: &str| std::env::var(name).unwrap_or_else(|_| default.to_owned());
     let seeds = setting("SEEDS", "0..1");
     let (first, end) = seeds.split_once("..").unwrap();
-    (first.parse().unwrap()..end.parse().unwrap()).for_each(|seed| try_seed(seed, setting("DEPTH", "1").parse().unwrap()));
+    (first.parse().unwrap()..end.parse().unwrap())
+        .for_each(|seed| try_seed(seed, setting("DEPTH", "1").parse().unwrap()));
 }

@@ -49,6 +49,7 @@ impl Group {
             self.pace(index);
         }
         while !self.tables.is_empty() && !run.update.stopping.is_cancelled() {
+            self.ring_alarms();
             let inputs = self.inputs();
             let count = |counts: &std::collections::HashMap<String, u64>| {
                 inputs.iter().filter_map(|name| counts.get(&name.to_string())).sum::<u64>()
@@ -76,6 +77,13 @@ impl Group {
                 Some(Ok((flow, result))) = self.watches.join_next() => self.stir(flow, result),
             }
         }
+    }
+
+    fn ring_alarms(&mut self) {
+        let mut alarms = self.run.update.alarms.lock();
+        let due = alarms.extract_if(.., |index, time| self.tables.contains(index) && *time <= Instant::now());
+        // A view has one flow.
+        self.stirred.extend(due.map(|(index, _)| (index, 0)));
     }
 
     fn inputs(&self) -> BTreeSet<TableRef> {
@@ -107,6 +115,9 @@ impl Group {
         let is_own =
             |name: &TableRef| matches!(name, TableRef::Named(name) if self.run.update.deployed.pipeline.writes(name));
         let poll = now + if inputs.iter().all(is_own) { POLL_OWN } else { POLL_OTHERS };
+        let alarms = self.run.update.alarms.lock();
+        let poll =
+            self.tables.iter().filter_map(|index| alarms.get(index)).fold(poll, |earliest, time| earliest.min(*time));
         self.not_before.values().filter(|time| **time > now).fold(poll, |earliest, time| earliest.min(*time))
     }
 

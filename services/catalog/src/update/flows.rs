@@ -50,6 +50,10 @@ impl Run {
         let HandedIn { result, took, reply } = self.hand_out(role, task).await?;
         let report = result.report.unwrap_or_default();
         report.warnings.iter().for_each(|warning| self.warn(Some(index), warning));
+        if report.again_in_ms > 0 {
+            let rest = std::time::Duration::from_millis(report.again_in_ms);
+            self.update.alarms.lock().insert(index, tokio::time::Instant::now() + rest);
+        }
         let Some(proposal) = result.proposal else { return Ok(result.more) };
 
         let (update_id, duration_ms) = (self.update.id.clone(), took.as_millis() as u64);

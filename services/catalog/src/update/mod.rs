@@ -31,6 +31,8 @@ pub(crate) struct Update {
     /// In microseconds.
     started: i64,
     stopping: CancellationToken,
+    /// When the views that depend on the clock ask to run again, by their index.
+    alarms: parking_lot::Mutex<std::collections::BTreeMap<usize, tokio::time::Instant>>,
 }
 
 /// An update with the catalog that runs it. Tables are known by their index in the pipeline.
@@ -49,7 +51,16 @@ impl Update {
             selection.tables.iter().map(|index| (*index, deployed.pipeline.tables[*index].name.to_string())),
         );
         let (started, stopping) = (chrono::Utc::now().timestamp_micros(), CancellationToken::new());
-        let update = Arc::new(Self { id, deployed, progress, request, selection, started, stopping });
+        let update = Arc::new(Self {
+            id,
+            deployed,
+            progress,
+            request,
+            selection,
+            started,
+            stopping,
+            alarms: Default::default(),
+        });
         let (mut updates, name) = (catalog.updates.lock(), &update.request.pipeline);
         if updates.get(name).is_some_and(|earlier| earlier.progress.state() == State::Running) {
             return Err(

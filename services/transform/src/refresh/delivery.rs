@@ -51,9 +51,11 @@ impl<'a> Delivery<'a> {
         }
         declared.state.keys = self.indexed(&declared.shape.schema);
         let state = declared.state.clone();
-        let Outcome { change, report, .. } = Appender::new(job, declared, self.prepared, Mode::Replace)?.write_all(rows).await?;
+        let Outcome { change, report, .. } =
+            Appender::new(job, declared, self.prepared, Mode::Replace)?.write_all(rows).await?;
         let change = change.map(|change| Change { state: change.state.clone().or(Some(state)), ..change });
-        let report = v1::Report { input_rows: report.input_rows, dropped_rows: report.dropped_rows, ..Default::default() };
+        let report =
+            v1::Report { input_rows: report.input_rows, dropped_rows: report.dropped_rows, ..Default::default() };
         Ok(Outcome { change, report, more: false })
     }
 
@@ -74,16 +76,24 @@ impl<'a> Delivery<'a> {
 
     /// The column whose pages get bounds, by which a deleted row is found: the first integer, which is most often an id.
     fn indexed(&self, schema: &Schema) -> Vec<String> {
-        let fields = || self.compared.iter().filter_map(|name| Some(schema.field(rows::position(schema.fields(), name)?)));
+        let fields =
+            || self.compared.iter().filter_map(|name| Some(schema.field(rows::position(schema.fields(), name)?)));
         let has_bounds = |data_type: &DataType| !data_type.is_nested() && !data_type.is_floating();
-        let chosen = fields().find(|field| field.data_type().is_integer()).or(fields().find(|field| has_bounds(field.data_type())));
+        let chosen = fields()
+            .find(|field| field.data_type().is_integer())
+            .or(fields().find(|field| has_bounds(field.data_type())));
         chosen.map(|field| field.name().clone()).into_iter().collect()
     }
 
     async fn send(&self, kind: DeltaKind, mut rows: Batches) -> Result<Outcome> {
         let job = self.job;
         let shape = &job.snapshot.as_ref().ok_or_else(|| Error::internal("a view is edited before it is built"))?.shape;
-        let mut shaper = Shaper::new(job, self.prepared, shape, if kind == DeltaKind::Contents { Mode::Replace } else { Mode::Append })?;
+        let mut shaper = Shaper::new(
+            job,
+            self.prepared,
+            shape,
+            if kind == DeltaKind::Contents { Mode::Replace } else { Mode::Append },
+        )?;
         let (mut sender, receiver) = mpsc::channel(2);
         let feed = async {
             while let Some(batch) = rows.try_next().await? {
@@ -97,7 +107,8 @@ impl<'a> Delivery<'a> {
             sender.close_channel();
             Ok::<_, Error>(())
         };
-        let instruction = Instruction::Delta(Delta { kind, compared: self.compared.clone(), indexed: self.indexed(&shape.schema) });
+        let instruction =
+            Instruction::Delta(Delta { kind, compared: self.compared.clone(), indexed: self.indexed(&shape.schema) });
         let (silent, schema) = (uncounted(job), signed(&RecordBatch::new_empty(shape.schema.clone()), 1)?.schema());
         let ((), merged) = tokio::try_join!(feed, merging::send(&silent, &instruction, schema, receiver.boxed()))?;
 
@@ -115,13 +126,20 @@ impl<'a> Delivery<'a> {
             return Ok(());
         }
         let (job, name) = (self.job, self.job.dataset().name.quarantine());
-        let mut target = v1::Target { table: name.to_string(), version: None, ..job.task.target.clone().unwrap_or_default() };
+        let mut target =
+            v1::Target { table: name.to_string(), version: None, ..job.task.target.clone().unwrap_or_default() };
         let Some(latest) = job.worker.lake.target(&target).await?.0.latest().await? else { return Ok(()) };
         target.version = Some(latest.version);
         let other = Job::open(job.worker.clone(), v1::Task { target: Some(target), ..job.task.clone() }).await?;
-        let instruction = Instruction::Delta(Delta { kind: DeltaKind::Leftovers, compared: self.compared.clone(), indexed: Vec::new() });
+        let instruction = Instruction::Delta(Delta {
+            kind: DeltaKind::Leftovers,
+            compared: self.compared.clone(),
+            indexed: Vec::new(),
+        });
         let schema = datafusion::catalog::TableProvider::schema(&rows);
-        let Some(deletes) = merging::send(&other, &instruction, schema, rows.read()).await?.change else { return Ok(()) };
+        let Some(deletes) = merging::send(&other, &instruction, schema, rows.read()).await?.change else {
+            return Ok(());
+        };
         let staged = change.quarantine.take().map_or_else(|| Change::new("MERGE", deletes.isolation), |staged| *staged);
         let staged = Change { removed: deletes.removed, kept: deletes.kept, ..staged };
         change.quarantine = staged.changes_rows().then(|| Box::new(staged));
@@ -155,12 +173,16 @@ struct Shaper {
 impl Shaper {
     fn new(job: &FlowJob, prepared: &Prepared, shape: &Arc<Shape>, mode: Mode) -> Result<Self> {
         let schema = prepared.bound.schema.clone();
-        let (scope, completer) = (RowScope::new(job.env, &schema), || Completer::new(job.env, shape, &job.checkpoint.state, &schema));
-        let barriers = prepared.rules.iter().filter(|rule| matches!(rule.action, Violation::Drop | Violation::Quarantine));
+        let (scope, completer) =
+            (RowScope::new(job.env, &schema), || Completer::new(job.env, shape, &job.checkpoint.state, &schema));
+        let barriers =
+            prepared.rules.iter().filter(|rule| matches!(rule.action, Violation::Drop | Violation::Quarantine));
         let with_sign = signed(&RecordBatch::new_empty(schema.clone()), 1)?.schema();
         Ok(Self {
             rules: Rules::new(job, &prepared.rules, &schema, mode)?,
-            barriers: barriers.map(|rule| Ok((rule.action, scope.condition(&rule.condition.expr)?))).collect::<Result<_>>()?,
+            barriers: barriers
+                .map(|rule| Ok((rule.action, scope.condition(&rule.condition.expr)?)))
+                .collect::<Result<_>>()?,
             inserts: completer()?,
             deletes: completer()?,
             released: Holder::new(with_sign, &Room::new(job.worker.resources.buffer_bytes / 4)),
@@ -173,7 +195,8 @@ impl Shaper {
         self.rows += change.num_rows() as u64;
         let (signs, values) = change.columns().split_last().ok_or_else(|| Error::internal("a change has no sign"))?;
         let values = rows::batch(&self.schema, values.to_vec(), change.num_rows())?;
-        let is_insert: BooleanBuffer = signs.as_primitive::<Int64Type>().values().iter().map(|sign| *sign > 0).collect();
+        let is_insert: BooleanBuffer =
+            signs.as_primitive::<Int64Type>().values().iter().map(|sign| *sign > 0).collect();
         let inserted = self.rules.apply(only(&values, is_insert.clone())?).await?;
         let deleted = self.shown(&only(&values, !&is_insert)?)?;
         let mut shaped = Vec::new();

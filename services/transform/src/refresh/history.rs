@@ -67,7 +67,9 @@ impl History {
     }
 
     fn totals(&self) -> (u64, u64) {
-        self.diffs.iter().fold((0, 0), |(inserted, deleted), diff| (inserted + count(&diff.inserted), deleted + count(&diff.deleted)))
+        self.diffs.iter().fold((0, 0), |(inserted, deleted), diff| {
+            (inserted + count(&diff.inserted), deleted + count(&diff.deleted))
+        })
     }
 
     pub fn describe(&self) -> String {
@@ -97,12 +99,17 @@ async fn commits_since(table: &Table, before: &TablePosition, now: &Snapshot) ->
     if before.id != now.id() || before.version > now.version {
         return Err(Error::new(Kind::NotFound, format!("`{}` was dropped and made again", table.name)));
     }
-    futures::stream::iter(before.version + 1..=now.version).map(|version| table.read_commit(version)).buffered(16).try_collect().await
+    futures::stream::iter(before.version + 1..=now.version)
+        .map(|version| table.read_commit(version))
+        .buffered(16)
+        .try_collect()
+        .await
 }
 
 /// Whether the files of all these versions mean the same when they are read with the present columns.
 async fn keeps_its_columns(table: &Table, before: &TablePosition, commits: &[Commit], now: &Shape) -> Result<bool> {
-    let between = commits.iter().filter_map(|commit| commit.metadata.clone()).map(Shape::new).collect::<Result<Vec<_>>>()?;
+    let between =
+        commits.iter().filter_map(|commit| commit.metadata.clone()).map(Shape::new).collect::<Result<Vec<_>>>()?;
     if between.is_empty() {
         return Ok(true);
     }
@@ -112,7 +119,11 @@ async fn keeps_its_columns(table: &Table, before: &TablePosition, commits: &[Com
         (column.name.clone(), stored_as.to_owned(), column.data_type().ok())
     };
     let present: Vec<_> = now.columns.iter().map(identity).collect();
-    Ok(between.iter().chain([&*first.shape]).flat_map(|shape| &shape.columns).all(|column| present.contains(&identity(column))))
+    Ok(between
+        .iter()
+        .chain([&*first.shape])
+        .flat_map(|shape| &shape.columns)
+        .all(|column| present.contains(&identity(column))))
 }
 
 async fn rows_of(job: &FlowJob, table: &Table, commits: &[Commit], now: &Snapshot) -> Result<Diff> {

@@ -37,7 +37,11 @@ impl<'a> Host<'a> {
     pub fn new(job: &'a FlowJob, view: &View, sources: &'a Sources, history: Option<&'a History>) -> Result<Self> {
         let files = if history.is_some() { &job.checkpoint.state.files[..] } else { &[] };
         // A view whose state cannot be stored is only ever run as it is.
-        let state = view.state().into_iter().enumerate().map_while(|(number, table)| StateFiles::open(job, number, table, files).ok());
+        let state = view
+            .state()
+            .into_iter()
+            .enumerate()
+            .map_while(|(number, table)| StateFiles::open(job, number, table, files).ok());
         Ok(Self { job, sources, history, state: state.collect(), room: Room::new(job.worker.resources.buffer_bytes) })
     }
 
@@ -62,14 +66,18 @@ impl<'a> Host<'a> {
 
     fn size(&self, plan: &LogicalPlan) -> Size {
         if let LogicalPlan::TableScan(scan) = plan {
-            return Size { read: source_as_provider(&scan.source).map_or(0, |provider| self.bytes(&provider)), hashed: 0 };
+            return Size {
+                read: source_as_provider(&scan.source).map_or(0, |provider| self.bytes(&provider)),
+                hashed: 0,
+            };
         }
         let mut inputs: Vec<_> = plan.inputs().into_iter().map(|input| self.size(input)).collect();
         let _ = plan.apply_subqueries(|subquery| {
             inputs.push(self.size(subquery));
             Ok(datafusion::common::tree_node::TreeNodeRecursion::Continue)
         });
-        let (read, largest) = (inputs.iter().map(|input| input.read).sum(), inputs.iter().map(|input| input.read).max());
+        let (read, largest) =
+            (inputs.iter().map(|input| input.read).sum(), inputs.iter().map(|input| input.read).max());
         let held = if matches!(plan, LogicalPlan::Union(_)) { 0 } else { read - largest.unwrap_or(0) };
         Size { read, hashed: held + inputs.iter().map(|input| input.hashed).sum::<u64>() }
     }
@@ -110,7 +118,8 @@ impl alluvium_views::Host for Host<'_> {
 
     fn change(&self, index: usize) -> Option<SourceChange> {
         let (diff, scan) = (&self.history?.diffs[index], self.scan(index)?);
-        let signed = |parts: &[Part], sign: i64| parts.iter().map(|part| part.clone().with(SIGN, sign)).collect::<Vec<_>>();
+        let signed =
+            |parts: &[Part], sign: i64| parts.iter().map(|part| part.clone().with(SIGN, sign)).collect::<Vec<_>>();
         let parts = [signed(&diff.inserted, 1), signed(&diff.deleted, -1)].concat();
         let own = scan.schema.fields().iter().map(|field| field.as_ref().clone());
         let schema = rows::schema(own.chain([rows::field(SIGN, DataType::Int64)]));

@@ -92,15 +92,20 @@ impl<'a> Refresh<'a> {
             Err(why) => return self.full(self.upkeep.obstacle.clone().unwrap_or(why)).await,
         };
         let outcome = match &self.upkeep.obstacle {
-            _ if history.is_empty() && !self.upkeep.view.is_timed => self.commit(Change::new("MERGE", Isolation::Files), "its sources have the same rows"),
+            _ if history.is_empty() && !self.upkeep.view.is_timed => {
+                self.commit(Change::new("MERGE", Isolation::Files), "its sources have the same rows")
+            }
             Some(obstacle) => self.full(obstacle.clone()).await?,
-            None if !self.has_its_state() => return self.full("its stored state does not fit the query's plan".to_owned()).await,
+            None if !self.has_its_state() => {
+                return self.full("its stored state does not fit the query's plan".to_owned()).await;
+            }
             None => match history.why_dearer(&self.upkeep.view).filter(|_| self.policy == RefreshPolicy::Auto) {
                 Some(why) => self.full(why).await?,
                 None => self.incremental(&history).await?,
             },
         };
-        let does_something = |change: &Change| change.changes_rows() || change.metadata.is_some() || change.state.is_some();
+        let does_something =
+            |change: &Change| change.changes_rows() || change.metadata.is_some() || change.state.is_some();
         let is_idle = !history.is_worth_recording() && !outcome.change.as_ref().is_some_and(does_something);
         Ok(if is_idle { Outcome::default() } else { outcome })
     }
@@ -139,7 +144,8 @@ impl<'a> Refresh<'a> {
     async fn full(&self, reason: String) -> Result<Outcome> {
         let (job, view, bound) = (self.job, &self.upkeep.view, &self.prepared.bound);
         let host = Host::new(job, view, self.sources, None)?;
-        let plan = if self.upkeep.obstacle.is_none() { view.build(&host, job.env.now).await? } else { bound.plan.clone() };
+        let plan =
+            if self.upkeep.obstacle.is_none() { view.build(&host, job.env.now).await? } else { bound.plan.clone() };
         let declared = Declared::new(job, &self.prepared.visible(), Mode::Replace)?;
         let outcome = self.delivery().replace(declared, host.rows(&plan, bound.schema.clone()).await?).await?;
         Ok(self.finish(outcome, &host, "full", reason))
@@ -152,7 +158,8 @@ impl<'a> Refresh<'a> {
     /// Adds the state's files to the change of the view's rows.
     fn finish(&self, outcome: Outcome, host: &Host, strategy: &str, reason: String) -> Outcome {
         let (mut change, known) = (outcome.change.unwrap_or_default(), &self.job.checkpoint.state);
-        let state = State { files: host.files(), keys: Vec::new(), ..change.state.take().unwrap_or_else(|| known.clone()) };
+        let state =
+            State { files: host.files(), keys: Vec::new(), ..change.state.take().unwrap_or_else(|| known.clone()) };
         change.state = (state != *known).then_some(state);
         change.flow = Some((self.job.flow().name.clone(), self.after()));
         self.job.outcome(Some(change), v1::Report { strategy: strategy.to_owned(), reason, ..outcome.report })

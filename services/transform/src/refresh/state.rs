@@ -53,7 +53,12 @@ impl StateFiles {
         let state = State { keys: table.keys, ..State::default() };
         let layout = Layout::new(&job.table.root, &shape, &state, job.worker.resources.buffer_bytes, &job.written)?;
         let files = files.iter().filter(|file| file.tags.get(OPERATOR).and_then(Option::as_ref) == Some(&number));
-        Ok(Self { files: Mutex::new(files.cloned().collect()), number, reader: job.reader(&shape), layout: layout.of_state() })
+        Ok(Self {
+            files: Mutex::new(files.cloned().collect()),
+            number,
+            reader: job.reader(&shape),
+            layout: layout.of_state(),
+        })
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -89,7 +94,11 @@ impl StateFiles {
                 let batch = batch?;
                 Ok(filter_record_batch(&batch, &not(&covered(&replacement, &keys, &batch)?)?)?)
             };
-            let old = self.reader.read(absorbed.into_iter().map(Arc::new).map(Part::live).collect(), self.schema(), Vec::new());
+            let old = self.reader.read(
+                absorbed.into_iter().map(Arc::new).map(Part::live).collect(),
+                self.schema(),
+                Vec::new(),
+            );
             rows = exec::sort(self.schema(), old.map(survivors).chain(rows).boxed(), &self.layout.keys, context)?;
         }
         let (mut editor, mut change) = (Editor::new(self.reader.clone(), self.layout.clone()), Change::default());
@@ -106,13 +115,17 @@ impl StateFiles {
     /// Deletes the rows that give way.
     async fn mark(&self, replacement: &Replacement, files: &[DataFile], editor: &mut Editor) -> Result<()> {
         let (schema, keys, bounds) = (self.schema(), &self.layout.keys, bounds(&replacement.among));
-        let key_fields = schema.fields().iter().filter(|field| keys.contains(field.name())).map(|field| field.as_ref().clone());
+        let key_fields =
+            schema.fields().iter().filter(|field| keys.contains(field.name())).map(|field| field.as_ref().clone());
         let wanted = rows::schema(key_fields.chain([rows::field(POSITION, DataType::Int64)]));
         for file in files.iter().cloned().map(Arc::new) {
             let mut batches = self.reader.read(vec![Part::live(file.clone())], wanted.clone(), bounds.clone());
             while let Some(batch) = batches.try_next().await? {
                 let positions = filter(rows::column(&batch, POSITION)?, &covered(replacement, keys, &batch)?)?;
-                editor.delete(&file, positions.as_primitive::<Int64Type>().values().iter().map(|position| *position as u64));
+                editor.delete(
+                    &file,
+                    positions.as_primitive::<Int64Type>().values().iter().map(|position| *position as u64),
+                );
             }
         }
         Ok(())

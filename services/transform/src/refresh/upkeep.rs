@@ -30,11 +30,19 @@ impl Upkeep {
             .or(unrepeatable_rule(flow, prepared)?)
             .or_else(|| unstorable().map(|error| format!("its state cannot be stored: {}", error.message)));
         if let (Some(obstacle), RefreshPolicy::Strict) = (&obstacle, policy) {
-            let error = Error::invalid(format!("`{}` cannot be refreshed incrementally, because {obstacle}", flow.name));
+            let error =
+                Error::invalid(format!("`{}` cannot be refreshed incrementally, because {obstacle}", flow.name));
             return Err(flow.span.blame(error.with_help("change the query, or take STRICT out of its REFRESH POLICY")));
         }
-        let columns = prepared.bound.schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type())).join(",");
-        let digest = XxHash3_64::oneshot(format!("{:?} {columns}", obstacle.is_none().then(|| view.digest())).as_bytes());
+        let columns = prepared
+            .bound
+            .schema
+            .fields()
+            .iter()
+            .map(|field| format!("{} {}", field.name(), field.data_type()))
+            .join(",");
+        let digest =
+            XxHash3_64::oneshot(format!("{:?} {columns}", obstacle.is_none().then(|| view.digest())).as_bytes());
         Ok(Self { view, obstacle, digest })
     }
 
@@ -59,7 +67,10 @@ fn unrepeatable_rule(flow: &Flow, prepared: &Prepared) -> Result<Option<String>>
     let scope = RowScope::new(Env::new(&flow.input.settings)?, &prepared.bound.schema);
     for rule in prepared.rules.iter().filter(|rule| matches!(rule.action, Violation::Drop | Violation::Quarantine)) {
         if let Some(function) = varies(&scope.bind(&rule.condition.expr)?.expr) {
-            return Ok(Some(format!("its expectation `{}` drops rows by `{function}`, which gives another value each time", rule.name)));
+            return Ok(Some(format!(
+                "its expectation `{}` drops rows by `{function}`, which gives another value each time",
+                rule.name
+            )));
         }
     }
     Ok(None)

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use alluvium_api::{Result, rows};
 use alluvium_lake::checkpoint::FlowState;
 use alluvium_lake::exec;
-use alluvium_pipeline::syntax::{Expr, Name};
 use alluvium_pipeline::Flow;
+use alluvium_pipeline::syntax::{Body, ExprKind, Item, Query, Relation, RelationKind};
+use alluvium_pipeline::syntax::{Expr, Name};
 use alluvium_sql::{Binder, Input};
 use alluvium_views::closing;
 use alluvium_worker::{Appender, Declared, FlowJob, Intake, Mode, News, Outcome, Prepared, table_stream};
-use alluvium_pipeline::syntax::{Body, ExprKind, Item, Query, Relation, RelationKind};
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Int64Type};
 use futures::TryStreamExt;
@@ -22,7 +22,10 @@ use super::sources::Sources;
 pub(super) fn check(flow: &Flow, prepared: &Prepared) -> Result<()> {
     for (column, delay) in flow.input.sources.iter().filter_map(|source| source.watermark.as_ref()) {
         if delay.months != 0 || delay.micros < 0 {
-            return Err(column.span.error("a watermark's delay cannot be negative, or be counted in months").with_help("give it in days"));
+            return Err(column
+                .span
+                .error("a watermark's delay cannot be negative, or be counted in months")
+                .with_help("give it in days"));
         }
     }
     closing::check(&prepared.bound.plan).map_err(|error| flow.span.blame(error))
@@ -50,7 +53,8 @@ pub(super) async fn close(job: &FlowJob) -> Result<Outcome> {
     if declared.widened {
         return declared.widen(job).await;
     }
-    let was_open = job.before.watermark.map(|watermark| closing::first_open(&prepared.bound.plan, watermark)).transpose()?;
+    let was_open =
+        job.before.watermark.map(|watermark| closing::first_open(&prepared.bound.plan, watermark)).transpose()?;
     let (too_old, mut late) = (was_open.iter().flatten().copied().min().unwrap_or(i64::MIN), 0);
     for (source, intake) in &streams {
         let Some((column, _)) = &source.watermark else { continue };
@@ -60,13 +64,19 @@ pub(super) async fn close(job: &FlowJob) -> Result<Outcome> {
         late += count;
     }
     if late > 0 {
-        job.notes.warn(format!("{late} late rows were dropped, because their windows had closed; a longer WATERMARK delay would keep them"));
+        job.notes.warn(format!(
+            "{late} late rows were dropped, because their windows had closed; a longer WATERMARK delay would keep them"
+        ));
     }
     after.watermark = job.before.watermark.max(watermark(flow, &after));
 
     let rows = match after.watermark {
         Some(to) if was_open != Some(closing::first_open(&prepared.bound.plan, to)?) => {
-            let session = job.worker.resources.engine.session(exec::cores(), sources.0.iter().map(|(_, intake)| intake.bytes).sum());
+            let session = job
+                .worker
+                .resources
+                .engine
+                .session(exec::cores(), sources.0.iter().map(|(_, intake)| intake.bytes).sum());
             let closed = closing::closed_between(&prepared.bound.plan, job.before.watermark, to)?;
             session.run(&closed, prepared.bound.schema.clone()).await?
         }
@@ -80,7 +90,8 @@ pub(super) async fn close(job: &FlowJob) -> Result<Outcome> {
 
 /// The slowest stream decides. There is none until each has had a row.
 fn watermark(flow: &Flow, state: &FlowState) -> Option<i64> {
-    let delays = flow.input.sources.iter().filter_map(|source| Some((source.key(), source.watermark.as_ref()?.1.micros)));
+    let delays =
+        flow.input.sources.iter().filter_map(|source| Some((source.key(), source.watermark.as_ref()?.1.micros)));
     delays.map(|(key, delay)| Some(state.event_times.get(&key)?.saturating_sub(delay))).min()?
 }
 
@@ -95,7 +106,9 @@ async fn event_times(job: &FlowJob, intake: &Intake, column: &Name, too_old: i64
     let bound = Binder::new(job.env, &inputs).bind(&query)?;
     let data_type = bound.schema.field(0).data_type();
     if !matches!(data_type, DataType::Timestamp(..)) {
-        let error = column.span.error(format!("a WATERMARK needs a TIMESTAMP, but `{column}` is {}", rows::type_name(data_type)));
+        let error = column
+            .span
+            .error(format!("a WATERMARK needs a TIMESTAMP, but `{column}` is {}", rows::type_name(data_type)));
         return Err(error.with_help("CAST it in the table that this one streams from"));
     }
     let mut batches = job.worker.resources.engine.session(1, 0).run(&bound.plan, bound.schema.clone()).await?;
