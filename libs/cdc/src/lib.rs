@@ -60,3 +60,6 @@ pub struct Snapshots {
     /// Another flow writes the table too, so an event can still come late, and nothing may be forgotten.
     pub shared: bool,
 }
+
+#[cfg(test)]
+mod tests;
