@@ -1,10 +1,12 @@
 //! One batch of a flow that appends or merges: take what is new, run the query on it, and write the result.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result};
 use alluvium_lake::DataFile;
-use alluvium_lake::checkpoint::{Checkpoint, FlowState, Position};
+use alluvium_lake::checkpoint::{Checkpoint, FlowState, Position, State};
+use alluvium_pipeline::syntax::ApplyChanges;
 use alluvium_pipeline::{Action, Flow, Source};
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
@@ -153,6 +155,11 @@ pub fn check_edit(flow: &Flow, checkpoint: &Checkpoint) -> Result<()> {
     if !is_view && !is_cdc && !checkpoint.state.keys.is_empty() && !matches!(flow.action, Action::CloseWindows) {
         return refuse(format!("the table was written by APPLY CHANGES, and `{}` is not", flow.name));
     }
+    if let Action::ApplyChanges(clauses) = &flow.action
+        && let Some(problem) = cdc_edit(clauses, &checkpoint.state)
+    {
+        return refuse(problem);
+    }
     let is_stream = |position: &Position| !matches!(position, Position::Read(_) | Position::Listing(_));
     let streamed = checkpoint.flows.get(&flow.name).into_iter().flat_map(|state| &state.sources);
     for (key, _) in streamed.filter(|(_, position)| is_stream(position)) {
@@ -161,4 +168,17 @@ pub fn check_edit(flow: &Flow, checkpoint: &Checkpoint) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn cdc_edit(clauses: &ApplyChanges, state: &State) -> Option<String> {
+    let keys: Vec<_> = clauses.keys.iter().filter_map(|key| key.parts.last().cloned()).collect();
+    let spelt = |keys: &[String]| keys.iter().map(|key| key.to_lowercase()).collect::<BTreeSet<_>>();
+    if state.keys.is_empty() {
+        None
+    } else if spelt(&keys) != spelt(&state.keys) {
+        Some(format!("the table has the keys ({}), and the flow now has ({})", state.keys.join(", "), keys.join(", ")))
+    } else {
+        let kind = 1 + u8::from(state.history);
+        (state.history != clauses.history).then(|| format!("the table is stored as SCD type {kind}, and the flow now asks for the other"))
+    }
 }
