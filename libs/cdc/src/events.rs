@@ -58,6 +58,12 @@ impl Events {
         self.rows.slice(first, count - first)
     }
 
+    /// The rows of the first half of the keys, and those of the second. `None` if there is only one key.
+    pub fn halves(&self) -> Option<[RecordBatch; 2]> {
+        let middle = self.starts[self.key_count() / 2] as usize;
+        (middle > 0).then(|| [self.rows.slice(0, middle), self.rows.slice(middle, self.rows.num_rows() - middle)])
+    }
+
     pub(crate) fn key_count(&self) -> usize {
         self.starts.len() - 1
     }

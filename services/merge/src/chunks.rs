@@ -20,7 +20,7 @@ pub(crate) struct Chunks {
     /// Rows that were read and belong to the next chunk.
     held: Vec<RecordBatch>,
     max_bytes: usize,
-    max_rows: usize,
+    pub max_rows: usize,
     /// The last chunk has been given out.
     pub is_done: bool,
 }

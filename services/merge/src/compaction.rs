@@ -2,9 +2,11 @@
 
 use alluvium_api::{Result, rows, v1};
 use alluvium_lake::compaction::{self, Group, Plan};
-use alluvium_lake::{Change, DataFile, Isolation, Layout, Part, Reader, Snapshot, Writer, exec};
+use alluvium_lake::{Change, DataFile, Isolation, Layout, Part, Reader, Snapshot, Writer};
 use alluvium_worker::{Job, Outcome};
 use futures::TryStreamExt;
+
+use crate::sorter::Sorter;
 
 /// One round of automatic compaction.
 pub(crate) async fn upkeep(job: &Job) -> Result<Outcome> {
@@ -24,11 +26,11 @@ pub async fn compact(job: &Job, snapshot: &Snapshot, plan: Plan, order: &[String
     let isolation = if plan.state.is_empty() { Isolation::Files } else { Isolation::Table };
     let mut change = Change::new("OPTIMIZE", isolation);
     for group in plan.data {
-        change.compacted_into.extend(rewrite(job, &reader, layout.clone().keeping_ordinals(), &group, order).await?);
+        change.compacted_into.extend(rewrite(&reader, layout.clone().keeping_ordinals(), &group, order).await?);
         change.compacted.extend(group.iter().map(|file| DataFile::clone(file)));
     }
     for group in plan.state {
-        let mut copies = rewrite(job, &reader, layout.clone().of_state(), &group, &[]).await?;
+        let mut copies = rewrite(&reader, layout.clone().of_state(), &group, &[]).await?;
         // Tombstones expire by the age of their file, which must not start again.
         let newest = group.iter().filter_map(|file| file.modification_time).max();
         copies.iter_mut().for_each(|copy| copy.modification_time = newest);
@@ -39,15 +41,18 @@ pub async fn compact(job: &Job, snapshot: &Snapshot, plan: Plan, order: &[String
     Ok(change)
 }
 
-async fn rewrite(job: &Job, reader: &Reader, layout: Layout, group: &Group, order: &[String]) -> Result<Vec<DataFile>> {
+async fn rewrite(reader: &Reader, layout: Layout, group: &Group, order: &[String]) -> Result<Vec<DataFile>> {
     let (schema, by_key) = (layout.schema(), order.is_empty() && !layout.keys.is_empty());
+    let names = if by_key { &layout.keys } else { order };
+    let columns: Vec<_> = names.iter().filter_map(|name| rows::position(schema.fields(), name)).collect();
+    let is_sorted = columns.is_empty() || (by_key && matches!(&group[..], [only] if only.has(DataFile::SORTED)));
     let mut rows = reader.read(group.iter().cloned().map(Part::live).collect(), schema.clone(), Vec::new());
-    if !(by_key && matches!(&group[..], [only] if only.has(DataFile::SORTED))) {
-        let spelt = |name: &String| {
-            rows::position(schema.fields(), name).map_or(name.clone(), |at| schema.field(at).name().clone())
-        };
-        let columns: Vec<_> = if by_key { &layout.keys } else { order }.iter().map(spelt).collect();
-        rows = exec::sort(schema.clone(), rows, &columns, job.worker.resources.engine.session(1, 0).context())?;
+    if !is_sorted {
+        let mut sorter = Sorter::new(schema, columns, layout.memory)?;
+        while let Some(batch) = rows.try_next().await? {
+            sorter.push(batch).await?;
+        }
+        rows = sorter.finish().await?;
     }
     let mut writer = Writer::new(layout);
     while let Some(batch) = rows.try_next().await? {

@@ -7,6 +7,7 @@ mod changes;
 mod chunks;
 pub mod compaction;
 mod deltas;
+mod sorter;
 pub mod statement;
 
 use alluvium_api::flight::{Answers, Handler, Messages};

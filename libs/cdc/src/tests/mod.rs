@@ -225,6 +225,23 @@ fn type_1_keeps_only_the_events_that_give_a_value() {
 }
 
 #[test]
+fn rows_that_a_statement_deleted_stay_deleted() {
+    let history = Clauses { history: Some(LISTS[0]), ignorable: LISTS[0] };
+    let mut table = Table::new(history);
+    table.apply(&[upsert(1, "p"), upsert(3, "q"), upsert(4, "q")], None);
+    table.visible = table.visible.slice(0, 1);
+    table.apply(&[upsert(9, "p")], None);
+    table.check(&[upsert(1, "p"), Event { op: Op::Delete, ..upsert(3, "") }, upsert(9, "p")], 0);
+
+    let partial = |sequence| Event { ignores_nulls: true, values: Default::default(), ..upsert(sequence, "") };
+    let mut table = Table::new(Clauses { history: None, ..history });
+    table.apply(&[upsert(1, "p"), partial(2)], None);
+    table.visible = table.visible.slice(0, 0);
+    table.apply(&[partial(3)], None);
+    table.check(&[partial(3)], 0);
+}
+
+#[test]
 fn a_search_of_sorted_rows_finds_what_a_search_of_any_rows_does() {
     let random = &mut StdRng::seed_from_u64(0);
     for _ in 0..500 {

@@ -92,7 +92,7 @@ impl Admission {
     pub async fn admit(&mut self, rows: RecordBatch) -> Result<RecordBatch> {
         self.input_rows += rows.num_rows() as u64;
         let mut rows = self.sift(rows).await?;
-        let mut sequences = rows::conform(&self.sequence.evaluate(&rows)?, &self.sequence_type, Pairing::ByPosition)?;
+        let mut sequences = self.sequences(&rows)?;
         if let Some(seen) = &mut self.snapshots {
             let is_new = seen.observe(&sequences)?;
             (rows, sequences) = (filter_record_batch(&rows, &is_new)?, filter(&sequences, &is_new)?);
@@ -156,14 +156,24 @@ impl Admission {
         let mut is_bad = BooleanBufferBuilder::new(rows.num_rows());
         is_bad.append_n(rows.num_rows(), false);
         faults.iter().for_each(|(row, _)| is_bad.set_bit(*row, true));
-        let (is_bad, reasons): (_, Vec<_>) =
-            (is_bad.finish(), faults.iter().map(|(_, reason)| vec![*reason]).collect());
-        self.warnings.quarantined += faults.len() as u64;
-        self.rules
-            .quarantine
-            .write(&filter_record_batch(&rows, &BooleanArray::new(is_bad.clone(), None))?, &reasons)
-            .await?;
+        let is_bad = is_bad.finish();
+        let mut bad = filter_record_batch(&rows, &BooleanArray::new(is_bad.clone(), None))?;
+        let mut reasons: Vec<_> = faults.iter().map(|(_, reason)| vec![*reason]).collect();
+        if let Some(seen) = &self.snapshots {
+            // Every update reads the old snapshots again, and their bad rows are in quarantine already.
+            let is_new = seen.news(&self.sequences(&bad)?)?;
+            bad = filter_record_batch(&bad, &is_new)?;
+            reasons = is_new.values().set_indices().map(|row| reasons[row].clone()).collect();
+        }
+        if !reasons.is_empty() {
+            self.warnings.quarantined += reasons.len() as u64;
+            self.rules.quarantine.write(&bad, &reasons).await?;
+        }
         Ok(filter_record_batch(&rows, &BooleanArray::new(!&is_bad, None))?)
+    }
+
+    fn sequences(&self, rows: &RecordBatch) -> Result<ArrayRef> {
+        rows::conform(&self.sequence.evaluate(rows)?, &self.sequence_type, Pairing::ByPosition)
     }
 
     /// The upserts that the expectations let through.

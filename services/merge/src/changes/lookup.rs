@@ -16,7 +16,7 @@ use itertools::Itertools;
 /// A column that says which of the index's files a row is from.
 const FILE: &str = "__alluvium_file";
 /// What is found in one file is small, so its search may run far ahead of those before it.
-const DEPTH: usize = 4096;
+const DEPTH: usize = 128;
 
 /// Where a stored row is. Places sort as the rows are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,8 +40,8 @@ impl Index {
         (place.file as usize) < self.visible_files
     }
 
-    /// The live rows that have one of the keys, in order, each with that key's place.
-    pub async fn find(&self, keys: Keys) -> Result<Vec<(Place, usize)>> {
+    /// The live rows that have one of the keys, in order, each with that key's place. `None` if there are over `limit`.
+    pub async fn find(&self, keys: Keys, limit: usize) -> Result<Option<Vec<(Place, usize)>>> {
         let bounds = self
             .keys
             .iter()
@@ -64,7 +64,14 @@ impl Index {
             let batches = self.reader.read(vec![Part::live(file.clone())], wanted.clone(), bounds.clone());
             searches.push(Ok(batches.map(move |batch| search(batch?)).boxed()));
         }
-        exec::concat_ahead(futures::stream::iter(searches), DEPTH).try_concat().await
+        let (mut searches, mut found) = (exec::concat_ahead(futures::stream::iter(searches), DEPTH), Vec::new());
+        while let Some(mut more) = searches.try_next().await? {
+            found.append(&mut more);
+            if found.len() > limit {
+                return Ok(None);
+            }
+        }
+        Ok(Some(found))
     }
 
     /// Some columns of the rows at `places`, which are in order, and the places of the rows that `bounds` let through.

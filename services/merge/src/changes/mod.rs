@@ -14,7 +14,7 @@ mod warnings;
 
 use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Result, rows, v1};
-use alluvium_cdc::{ARRIVAL, Events, Model, SEQUENCE, Truncate};
+use alluvium_cdc::{Events, Model, SEQUENCE, Truncate};
 use alluvium_lake::checkpoint::FlowState;
 use alluvium_lake::{Isolation, exec};
 use alluvium_pipeline::syntax::ApplyChanges;
@@ -23,12 +23,13 @@ use alluvium_worker::{Declared, FlowJob, Outcome};
 use arrow::array::RecordBatch;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
-use futures::{SinkExt, StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
 
 use self::admission::Admission;
 use self::store::Store;
 use self::target::Target;
 use crate::chunks::Chunks;
+use crate::sorter::Sorter;
 
 /// Binds the clauses, and returns the table that they would make.
 pub(crate) fn check(job: &FlowJob, clauses: &ApplyChanges, source: &SchemaRef) -> Result<Declared> {
@@ -61,8 +62,19 @@ pub(crate) async fn apply(
     model.snapshots = admission.snapshots.take().map(|seen| seen.finish(job, &mut after)).transpose()?;
     let mut chunks = Chunks::new(job, target.events.clone(), without_truncated(sorted, admission.truncate.clone()));
     while let Some(rows) = whole_keys(job, &model, &mut chunks).await? {
-        if let Some(row) = store.apply(&model, &Events::new(&model, rows.clone())?, &mut admission.warnings).await? {
-            return Err(snapshots::duplicate(&describe_key(&model, &rows, row)?, &rows, row, clauses));
+        // Keys with long histories can have far more stored rows than events, and are then taken fewer at a time.
+        let mut pending = vec![rows];
+        while let Some(rows) = pending.pop() {
+            let events = Events::new(&model, rows.clone())?;
+            let halves = events.halves();
+            let limit = if halves.is_some() { 2 * chunks.max_rows.max(rows.num_rows()) } else { usize::MAX };
+            let Some(found) = store.recall(&model, &events, limit).await? else {
+                pending.extend(halves.into_iter().flatten().rev());
+                continue;
+            };
+            if let Some(row) = store.apply(&model, &events, &found, &mut admission.warnings).await? {
+                return Err(snapshots::duplicate(&describe_key(&model, &rows, row)?, &rows, row, clauses));
+            }
         }
     }
 
@@ -85,35 +97,22 @@ async fn sort_events(
     store: &Store,
     rows: Batches,
 ) -> Result<Batches> {
-    let (mut sender, events) = futures::channel::mpsc::channel(1);
-    let keys = target.model.keys.iter().map(|key| target.events.field(*key).name().clone());
-    let order: Vec<_> = keys.chain([SEQUENCE, ARRIVAL].map(str::to_owned)).collect();
-    let context = job.worker.resources.engine.session(1, 0).context();
-    let mut sorted = exec::run_ahead(exec::sort(target.events.clone(), events.map(Ok).boxed(), &order, context)?, 2);
-
-    let admit = async move {
-        // If the sort has failed, its own error is the one to report.
-        let mut rows = exec::run_ahead(rows, 2);
-        while let Some(batch) = rows.try_next().await? {
-            if sender.send(admission.admit(batch).await?).await.is_err() {
-                return Ok(());
-            }
-        }
-        // A truncate or a snapshot also affects keys that the batch does not name.
-        let mut touched = match (admission.new_truncate(), &admission.snapshots) {
-            (Some(truncate), _) => store.index.discarded_by(truncate.clone()),
-            (_, Some(seen)) if seen.has_news() => store.index.current(),
-            _ => return Ok(()),
-        };
-        while let Some(keys) = touched.try_next().await? {
-            if sender.send(admission.touch(&keys)?).await.is_err() {
-                break;
-            }
-        }
-        Ok::<_, Error>(())
+    let order = target.model.keys.iter().copied().chain([target.events.index_of(SEQUENCE)?]).collect();
+    let mut sorter = Sorter::new(target.events.clone(), order, job.worker.resources.buffer_bytes)?;
+    let mut rows = exec::run_ahead(rows, 2);
+    while let Some(batch) = rows.try_next().await? {
+        sorter.push(admission.admit(batch).await?).await?;
+    }
+    // A truncate or a snapshot also affects keys that the batch does not name.
+    let mut touched = match (admission.new_truncate(), &admission.snapshots) {
+        (Some(truncate), _) => store.index.discarded_by(truncate.clone()),
+        (_, Some(seen)) if seen.has_news() => store.index.current(),
+        _ => futures::stream::empty().boxed(),
     };
-    let ((), first) = tokio::try_join!(admit, sorted.try_next())?;
-    Ok(futures::stream::iter(first.map(Ok)).chain(sorted).boxed())
+    while let Some(keys) = touched.try_next().await? {
+        sorter.push(admission.touch(&keys)?).await?;
+    }
+    sorter.finish().await
 }
 
 fn without_truncated(events: Batches, truncate: Option<Truncate>) -> Batches {

@@ -11,8 +11,9 @@ use alluvium_pipeline::syntax::ApplyChanges;
 use alluvium_sql::Value;
 use alluvium_worker::FlowJob;
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, StringArray, make_comparator,
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, make_comparator,
 };
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{CastOptions, SortOptions, cast, cast_with_options, partition, sort};
 use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
@@ -54,26 +55,30 @@ impl Seen {
         self.versions.values().any(|(_, is_new)| *is_new)
     }
 
+    /// Which rows are not of a version that is past.
+    pub fn news(&self, versions: &ArrayRef) -> Result<BooleanArray> {
+        let to_last = self.last.as_ref().map(|last| make_comparator(versions, last, SortOptions::default())).transpose()?;
+        let is_new = |row| versions.is_null(row) || to_last.as_ref().is_none_or(|order| order(row, 0).is_gt());
+        Ok(BooleanArray::new(BooleanBuffer::collect_bool(versions.len(), is_new), None))
+    }
+
     /// Counts some rows by their version, and returns which belong to a new one.
     pub fn observe(&mut self, versions: &ArrayRef) -> Result<BooleanArray> {
         if versions.null_count() > 0 {
             let error = Error::failed("a row of the snapshot has NULL for its version");
             return Err(error.with_help("correct the data, or leave such rows out with WHERE"));
         }
-        let to_last =
-            self.last.as_ref().map(|last| make_comparator(versions, last, SortOptions::default())).transpose()?;
-        let mut news = BooleanBufferBuilder::new(versions.len());
+        let news = self.news(versions)?;
         for run in partition(std::slice::from_ref(versions))?.ranges() {
-            let is_new = to_last.as_ref().is_none_or(|order| order(run.start, 0).is_gt());
+            let is_new = news.value(run.start);
             let text = cast(&versions.slice(run.start, 1), &DataType::Utf8)?.as_string::<i32>().value(0).to_owned();
             self.versions.entry(text).or_insert((0, is_new)).0 += run.len() as u64;
-            news.append_n(run.len(), is_new);
         }
         if self.versions.len() > MAX_VERSIONS {
             let error = Error::failed(format!("the source has more than {MAX_VERSIONS} versions"));
             return Err(error.with_help("VERSION BY needs a column that is the same for all the rows of a snapshot"));
         }
-        Ok(BooleanArray::new(news.finish(), None))
+        Ok(news)
     }
 
     /// Checks the versions that were applied before, and records the others in `after`.

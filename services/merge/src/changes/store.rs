@@ -18,6 +18,8 @@ use super::warnings::Warnings;
 /// On the state files that hold deletes and nothing else, so that they can expire without being read.
 const TOMBSTONES: &str = "alluvium.tombstones";
 const TOMBSTONE_AGE: &str = "pipelines.cdc.tombstoneGCThresholdInSeconds";
+/// About this many rows can be found with the memory that it takes to read one.
+const PLACES_FOR_A_ROW: usize = 2;
 
 pub(super) struct Store {
     pub index: Index,
@@ -58,14 +60,21 @@ impl Store {
         })
     }
 
-    /// Returns a row of the events whose key is twice in its snapshot, if there is one.
-    pub async fn apply(&mut self, model: &Model, events: &Events, warnings: &mut Warnings) -> Result<Option<usize>> {
-        let mut found =
-            if self.index.files.is_empty() { Vec::new() } else { self.index.find(events.keys(model)?).await? };
+    /// The stored rows whose values the events need. `None` if they are over `limit`, or finding them takes as much memory.
+    pub async fn recall(&mut self, model: &Model, events: &Events, limit: usize) -> Result<Option<Vec<(Place, usize)>>> {
+        if self.index.files.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let Some(mut found) = self.index.find(events.keys(model)?, limit.saturating_mul(PLACES_FOR_A_ROW)).await? else { return Ok(None) };
         // The change feed shows the values of every row that goes.
         if model.history || !self.visible.has_feed() {
             found = self.narrow(model, events, found).await?;
         }
+        Ok((found.len() <= limit).then_some(found))
+    }
+
+    /// Returns a row of the events whose key is twice in its snapshot, if there is one.
+    pub async fn apply(&mut self, model: &Model, events: &Events, found: &[(Place, usize)], warnings: &mut Warnings) -> Result<Option<usize>> {
         let places = found.iter().map(|(place, _)| *place).collect_vec();
         let (rows, _) = self.index.read(&places, &self.schema, Vec::new()).await?;
         let hits =

@@ -14,8 +14,6 @@ use alluvium_worker::{Declared, FlowJob, Mode};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 
-const FULL_REFRESH: &str = "undo the edit, or rebuild the table with --full-refresh";
-
 pub(super) struct Target {
     pub declared: Declared,
     pub model: Model,
@@ -34,7 +32,7 @@ pub(super) struct Target {
 
 impl Target {
     pub fn new(job: &FlowJob, clauses: &ApplyChanges, source: &SchemaRef) -> Result<Self> {
-        check_table(job, clauses)?;
+        check_table(job)?;
         let scope = scope(job, source);
         let version = clauses.version_by.as_ref().map(|name| find(name, source)).transpose()?;
         let sequence = clauses.sequence.as_ref().map(|expr| scope.bind(expr)).transpose()?;
@@ -83,32 +81,17 @@ pub(super) fn scope(job: &FlowJob, source: &SchemaRef) -> RowScope {
     RowScope::of_tables(job.env, &[(crate::source_qualifier(job), source)])
 }
 
-/// Refuses a table whose rows were not written under these clauses.
-fn check_table(job: &FlowJob, clauses: &ApplyChanges) -> Result<()> {
-    let (name, state) = (&job.dataset().name, &job.checkpoint.state);
+/// Refuses a table with rows whose sequence is not known.
+fn check_table(job: &FlowJob) -> Result<()> {
+    let name = &job.dataset().name;
     let files = job.snapshot.as_ref().map(|snapshot| snapshot.files()).unwrap_or_default();
-    let keys = clauses.keys.iter().filter_map(|key| key.parts.last());
-    let spelt = |keys: Vec<&String>| keys.into_iter().map(|key| key.to_lowercase()).sorted().dedup().collect_vec();
-    let problem = if !state.hidden.iter().any(|column| column.name == SEQUENCE) {
-        if files.is_empty() {
-            return Ok(());
-        }
-        format!("`{name}` has rows that APPLY CHANGES did not write, so their sequence is not known")
-    } else if spelt(keys.clone().collect()) != spelt(state.keys.iter().collect()) {
-        format!("`{name}` has the keys ({}), and the flow now has ({})", state.keys.join(", "), keys.format(", "))
-    } else if state.history != clauses.history {
-        format!("`{name}` is stored as SCD type {}, and the flow now asks for the other", 1 + u8::from(state.history))
-    } else if let Some(foreign) = files.iter().find(|file| !file.is_ours()) {
-        let message = format!(
-            "another writer added {} to `{name}`, without the hidden columns that APPLY CHANGES needs",
-            foreign.path
-        );
-        return Err(Error::failed(message)
-            .with_help("RESTORE the table to a version before that, or rebuild it with --full-refresh"));
-    } else {
-        return Ok(());
-    };
-    Err(Error::failed(problem).with_help(FULL_REFRESH))
+    if !files.is_empty() && !job.checkpoint.state.hidden.iter().any(|column| column.name == SEQUENCE) {
+        let error = Error::failed(format!("`{name}` has rows that APPLY CHANGES did not write, so their sequence is not known"));
+        return Err(error.with_help("undo the edit, or rebuild the table with --full-refresh"));
+    }
+    let Some(foreign) = files.iter().find(|file| !file.is_ours()) else { return Ok(()) };
+    let message = format!("another writer added {} to `{name}`, without the hidden columns that APPLY CHANGES needs", foreign.path);
+    Err(Error::failed(message).with_help("RESTORE the table to a version before that, or rebuild it with --full-refresh"))
 }
 
 fn find(name: &Name, schema: &Schema) -> Result<usize> {
