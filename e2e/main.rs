@@ -1,6 +1,7 @@
 //! End-to-end tests. They drive real `alluvium` processes, and read the tables back with delta-kernel.
 
 mod cases;
+mod cdc;
 mod core;
 mod harness;
 mod views;

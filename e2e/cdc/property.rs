@@ -39,7 +39,8 @@ struct Target {
 /// All the combinations of the clauses that act on each other. The others are spread over them at random.
 fn targets(random: &mut StdRng) -> Vec<Target> {
     let kinds = [(None, false), (None, true), (Some(0), false), (Some(1), false), (Some(2), false)];
-    let combinations = kinds.into_iter().flat_map(|kind| [None, Some(0), Some(1), Some(2)].map(|ignore| (kind, ignore)));
+    let combinations =
+        kinds.into_iter().flat_map(|kind| [None, Some(0), Some(1), Some(2)].map(|ignore| (kind, ignore)));
     let target = |(number, ((track, truncates), ignore))| Target {
         name: format!("t{number}"),
         track,
@@ -77,7 +78,8 @@ impl Target {
             Event { op: if is_applied { event.op } else { Op::Upsert }, ignores_nulls: self.ignore.is_some(), ..*event }
         };
         let seen: Vec<_> = events.iter().filter(|(_, wanted)| *wanted || !self.filters).map(as_seen).collect();
-        let clauses = Clauses { history: self.track.map(|list| LISTS[list]), ignorable: LISTS[self.ignore.unwrap_or(0)] };
+        let clauses =
+            Clauses { history: self.track.map(|list| LISTS[list]), ignorable: LISTS[self.ignore.unwrap_or(0)] };
         let mut rows: Vec<_> = model::table(clauses, &seen).iter().map(|row| row.cells(self.track.is_some())).collect();
         rows.sort();
         rows
@@ -99,7 +101,10 @@ fn events(random: &mut StdRng) -> Vec<(Event, bool)> {
 fn line((event, wanted): &(Event, bool)) -> String {
     let s = event.values.s.map(|(x, y)| json!({"x": x, "y": y}));
     let op = format!("{:?}", event.op);
-    format!("{}\n", json!({"op": op, "k": event.key, "seq": event.sequence, "a": event.values.a, "s": s, "wanted": wanted}))
+    format!(
+        "{}\n",
+        json!({"op": op, "k": event.key, "seq": event.sequence, "a": event.values.a, "s": s, "wanted": wanted})
+    )
 }
 
 /// `ALLUVIUM_TEST_SEED` tries other events.

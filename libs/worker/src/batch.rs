@@ -179,6 +179,7 @@ fn cdc_edit(clauses: &ApplyChanges, state: &State) -> Option<String> {
         Some(format!("the table has the keys ({}), and the flow now has ({})", state.keys.join(", "), keys.join(", ")))
     } else {
         let kind = 1 + u8::from(state.history);
-        (state.history != clauses.history).then(|| format!("the table is stored as SCD type {kind}, and the flow now asks for the other"))
+        (state.history != clauses.history)
+            .then(|| format!("the table is stored as SCD type {kind}, and the flow now asks for the other"))
     }
 }

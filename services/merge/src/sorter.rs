@@ -81,7 +81,9 @@ impl Sorter {
         let Self { order, held, .. } = self;
         let task = SpawnedTask::spawn_blocking(move || {
             let blocks = match spill {
-                Some(spill) => spill.with_run(&order, sort(held, order.block_bytes())).and_then(|spill| spill.merge(&order)),
+                Some(spill) => {
+                    spill.with_run(&order, sort(held, order.block_bytes())).and_then(|spill| spill.merge(&order))
+                }
                 None => Ok(sort(held, order.output_bytes())),
             };
             blocks.map_err(on_disk)?.all(|block| sender.blocking_send(block).is_ok());
@@ -132,7 +134,9 @@ fn sort(held: Vec<(RecordBatch, Rows)>, block_bytes: usize) -> Blocks {
     let (widths, batches): (Vec<_>, Vec<_>) = held.into_iter().map(|(batch, _)| (width(&batch), batch)).unzip();
     Box::new(std::iter::from_fn(move || {
         let (mut block, mut bytes) = (Vec::new(), 0);
-        while let Some((batch, row)) = (bytes <= block_bytes && block.len() < MAX_BLOCK_ROWS).then(|| places.next()).flatten() {
+        while let Some((batch, row)) =
+            (bytes <= block_bytes && block.len() < MAX_BLOCK_ROWS).then(|| places.next()).flatten()
+        {
             bytes += widths[batch as usize];
             block.push((batch as usize, row as usize));
         }
@@ -287,8 +291,13 @@ mod tests {
     async fn ties_keep_their_order_in_memory_on_disk_and_over_two_passes() {
         let key = |number: i32| Some(number * 7919 % 50).filter(|key| *key > 0);
         let batch = |numbers: std::ops::Range<i32>| {
-            let (keys, numbers) = (Int32Array::from_iter(numbers.clone().map(key)), Int32Array::from_iter_values(numbers));
-            RecordBatch::try_from_iter_with_nullable([("k", Arc::new(keys) as ArrayRef, true), ("n", Arc::new(numbers), true)]).unwrap()
+            let (keys, numbers) =
+                (Int32Array::from_iter(numbers.clone().map(key)), Int32Array::from_iter_values(numbers));
+            RecordBatch::try_from_iter_with_nullable([
+                ("k", Arc::new(keys) as ArrayRef, true),
+                ("n", Arc::new(numbers), true),
+            ])
+            .unwrap()
         };
         let mut wanted = Vec::from_iter(0..1200);
         wanted.sort_by_key(|number| key(*number));

@@ -5,7 +5,10 @@ mod model;
 use std::sync::Arc;
 
 use alluvium_api::rows;
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array, Int32Array, Int64Array, RecordBatch, StringArray, StructArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int8Array, Int32Array, Int64Array, RecordBatch, StringArray, StructArray,
+    UInt32Array,
+};
 use arrow::compute::{SortColumn, concat_batches, filter_record_batch, lexsort_to_indices, take_record_batch};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::util::display::array_value_to_string;
@@ -14,7 +17,9 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use self::model::{Clauses, Columns, Event, LISTS, Op};
-use crate::{ARRIVAL, END_AT, Events, Hit, KIND, Keys, Kind, Model, Need, SEQUENCE, START_AT, Snapshots, Stored, Truncate};
+use crate::{
+    ARRIVAL, END_AT, Events, Hit, KIND, Keys, Kind, Model, Need, SEQUENCE, START_AT, Snapshots, Stored, Truncate,
+};
 
 const CASES: u64 = 600;
 
@@ -28,8 +33,11 @@ struct Table {
 }
 
 fn to_rows(events: &[Event]) -> RecordBatch {
-    let numbers = |value: fn(&Event) -> Option<i32>| Arc::new(events.iter().map(value).collect::<Int32Array>()) as ArrayRef;
-    let texts = |value: fn(&Event) -> Option<&'static str>| Arc::new(events.iter().map(value).collect::<StringArray>()) as ArrayRef;
+    let numbers =
+        |value: fn(&Event) -> Option<i32>| Arc::new(events.iter().map(value).collect::<Int32Array>()) as ArrayRef;
+    let texts = |value: fn(&Event) -> Option<&'static str>| {
+        Arc::new(events.iter().map(value).collect::<StringArray>()) as ArrayRef
+    };
     let fields = vec![rows::field("x", DataType::Int32), rows::field("y", DataType::Utf8)];
     let present = events.iter().map(|event| event.values.s.is_some()).collect();
     let s = StructArray::new(fields.into(), vec![numbers(|e| e.values.s?.0), texts(|e| e.values.s?.1)], Some(present));
@@ -50,7 +58,8 @@ fn to_rows(events: &[Event]) -> RecordBatch {
 }
 
 fn join(schema: &SchemaRef, parts: &[&RecordBatch]) -> RecordBatch {
-    concat_batches(schema, &parts.iter().map(|part| rows::conform_batch(part, schema).unwrap()).collect::<Vec<_>>()).unwrap()
+    concat_batches(schema, &parts.iter().map(|part| rows::conform_batch(part, schema).unwrap()).collect::<Vec<_>>())
+        .unwrap()
 }
 
 fn pick(rows: &RecordBatch, indices: impl Iterator<Item = usize>) -> RecordBatch {
@@ -63,7 +72,9 @@ fn column(rows: &RecordBatch, name: &str) -> ArrayRef {
 
 impl Table {
     fn new(clauses: Clauses) -> Self {
-        let bounded = [START_AT, END_AT].iter().fold(to_rows(&[]), |rows, name| rows::with_column(&rows, name, column(&rows, SEQUENCE)).unwrap());
+        let bounded = [START_AT, END_AT]
+            .iter()
+            .fold(to_rows(&[]), |rows, name| rows::with_column(&rows, name, column(&rows, SEQUENCE)).unwrap());
         Self { clauses, is_wide: true, visible: bounded.clone(), remembered: bounded, truncate: None }
     }
 
@@ -76,8 +87,13 @@ impl Table {
             history: self.clauses.history.is_some(),
             tracked: self.clauses.history.map(places).unwrap_or_default(),
             ignorable: places(self.clauses.ignorable),
-            truncated: self.truncate.clone().filter(|truncate| truncate.arrival.is_some()).map(|truncate| truncate.sequence),
-            snapshots: versions.map(|(versions, shared)| Snapshots { versions: Arc::new(Int32Array::from(versions)), shared }),
+            truncated: self
+                .truncate
+                .clone()
+                .filter(|truncate| truncate.arrival.is_some())
+                .map(|truncate| truncate.sequence),
+            snapshots: versions
+                .map(|(versions, shared)| Snapshots { versions: Arc::new(Int32Array::from(versions)), shared }),
         }
     }
 
@@ -85,7 +101,8 @@ impl Table {
     fn apply(&mut self, batch: &[Event], versions: Option<(Vec<i32>, bool)>) -> (usize, usize) {
         let (rows, stored) = (to_rows(batch), join(&self.visible.schema(), &[&self.visible, &self.remembered]));
         let truncates: BooleanArray = batch.iter().map(|event| event.op == Op::Truncate).collect::<Vec<_>>().into();
-        let known = self.truncate.take().map(|known| Truncate::decode(&known.encode().unwrap(), &DataType::Int32).unwrap());
+        let known =
+            self.truncate.take().map(|known| Truncate::decode(&known.encode().unwrap(), &DataType::Int32).unwrap());
         self.truncate = Truncate::latest(known, &column(&rows, SEQUENCE), truncates.values(), 0).unwrap();
         let model = self.model(versions);
 
@@ -97,12 +114,16 @@ impl Table {
         };
         let kinds = Arc::new(Int8Array::from_value(Kind::TOUCH.0, touched.num_rows()));
         let touches = rows::with_column(&touched.project(&[0]).unwrap(), KIND, kinds).unwrap();
-        let mut rows = join(&rows.schema(), &[&filter_record_batch(&rows, &arrow::compute::not(&truncates).unwrap()).unwrap(), &touches]);
+        let mut rows = join(
+            &rows.schema(),
+            &[&filter_record_batch(&rows, &arrow::compute::not(&truncates).unwrap()).unwrap(), &touches],
+        );
         if let Some(truncate) = &self.truncate {
             rows = filter_record_batch(&rows, &truncate.spares(&rows).unwrap()).unwrap();
         }
         let order = ["k", SEQUENCE, ARRIVAL].map(|name| SortColumn { values: column(&rows, name), options: None });
-        let events = Events::new(&model, take_record_batch(&rows, &lexsort_to_indices(&order, None).unwrap()).unwrap()).unwrap();
+        let events =
+            Events::new(&model, take_record_batch(&rows, &lexsort_to_indices(&order, None).unwrap()).unwrap()).unwrap();
         self.edit(&model, &events, &stored)
     }
 
@@ -110,7 +131,8 @@ impl Table {
         let shown = self.visible.num_rows();
         let mut found = events.keys(model).unwrap().find(&[column(stored, "k")], false).unwrap();
         found.sort_by_key(|(_, key)| *key);
-        let hits: Vec<_> = found.iter().map(|(row, key)| Hit { key: *key, visible: *row < shown, sequence: Some(*row) }).collect();
+        let hits: Vec<_> =
+            found.iter().map(|(row, key)| Hit { key: *key, visible: *row < shown, sequence: Some(*row) }).collect();
         let needs = crate::needs(model, events, &hits, &column(stored, SEQUENCE)).unwrap();
         let with = |wanted| hits.iter().zip(&needs).filter(move |(_, need)| **need == wanted).map(|(hit, _)| *hit);
 
@@ -123,7 +145,8 @@ impl Table {
         let gone: Vec<_> = gone.filter_map(|hit| hit.sequence).collect();
         let left = |rows: std::ops::Range<usize>| pick(stored, rows.filter(|row| !gone.contains(row)));
         self.visible = join(&stored.schema(), &[&left(0..shown), &edits.shown]);
-        self.remembered = join(&stored.schema(), &[&left(shown..stored.num_rows()), &edits.remembered, &edits.tombstones]);
+        self.remembered =
+            join(&stored.schema(), &[&left(shown..stored.num_rows()), &edits.remembered, &edits.tombstones]);
         (read.len(), gone.len() + edits.shown.num_rows() + edits.remembered.num_rows() + edits.tombstones.num_rows())
     }
 
@@ -148,7 +171,10 @@ impl Table {
 }
 
 fn random_clauses(random: &mut StdRng) -> Clauses {
-    Clauses { history: LISTS.choose(random).copied().filter(|_| random.random()), ignorable: *LISTS.choose(random).unwrap() }
+    Clauses {
+        history: LISTS.choose(random).copied().filter(|_| random.random()),
+        ignorable: *LISTS.choose(random).unwrap(),
+    }
 }
 
 #[test]
@@ -160,17 +186,24 @@ fn events_in_any_order_and_any_batches_give_the_models_rows() {
         let sequences = *[4, 12].choose(random).unwrap();
         for number in 0..10 {
             // Each batch comes from one flow, which ignores NULLs or does not.
-            let (ignores_nulls, loses_ties, first) = (random.random_bool(ignoring), random.random_bool(0.15), all.len());
+            let (ignores_nulls, loses_ties, first) =
+                (random.random_bool(ignoring), random.random_bool(0.15), all.len());
             table.is_wide = number >= widens_at;
             for _ in 0..random.random_range(1..5) {
                 let repeated = all.choose(random).copied().filter(|_| random.random_bool(0.2));
-                let mut event = Event { ignores_nulls, loses_ties, ..repeated.unwrap_or_else(|| model::random_event(random, 2, sequences)) };
+                let mut event = Event {
+                    ignores_nulls,
+                    loses_ties,
+                    ..repeated.unwrap_or_else(|| model::random_event(random, 2, sequences))
+                };
                 event.values.s = event.values.s.filter(|_| table.is_wide);
                 if table.clauses.history.is_none() && random.random_bool(0.04) {
                     event.op = Op::Truncate;
                 }
                 // A full load has each key once, and no truncate.
-                let is_twice = all.iter().any(|other| other.loses_ties && (other.key, other.sequence) == (event.key, event.sequence));
+                let is_twice = all
+                    .iter()
+                    .any(|other| other.loses_ties && (other.key, other.sequence) == (event.key, event.sequence));
                 all.extend((!loses_ties || (!is_twice && event.op != Op::Truncate)).then_some(event));
             }
             table.apply(&all[first..], None);
@@ -186,7 +219,9 @@ fn snapshots_give_the_rows_of_the_events_that_they_imply() {
         let (mut table, mut all, shared) = (Table::new(random_clauses(random)), Vec::new(), random.random());
         for batch in 0..5 {
             let (versions, first) = (Vec::from_iter(batch * 10..batch * 10 + random.random_range(1..4)), all.len());
-            for (version, key) in versions.iter().flat_map(|version| [None, Some(1), Some(2)].map(|key| (*version, key))) {
+            for (version, key) in
+                versions.iter().flat_map(|version| [None, Some(1), Some(2)].map(|key| (*version, key)))
+            {
                 all.push(Event { key, sequence: Some(version), ..model::random_event(random, 1, 1) });
             }
             let present: Vec<_> = all[first..].iter().filter(|event| event.op == Op::Upsert).copied().collect();
@@ -246,14 +281,18 @@ fn a_search_of_sorted_rows_finds_what_a_search_of_any_rows_does() {
     let random = &mut StdRng::seed_from_u64(0);
     for _ in 0..500 {
         let mut sorted = |count| {
-            let mut values = Vec::from_iter((0..random.random_range(0..count)).map(|_| Some(random.random_range(0..40)).filter(|n| *n > 0)));
+            let mut values = Vec::from_iter(
+                (0..random.random_range(0..count)).map(|_| Some(random.random_range(0..40)).filter(|n| *n > 0)),
+            );
             values.sort();
             values
         };
         let (mut keys, rows) = (sorted(20), sorted(100));
         keys.dedup();
-        let wanted: Vec<_> = rows.iter().enumerate().filter_map(|(row, value)| Some((row, keys.binary_search(value).ok()?))).collect();
-        let (keys, rows) = (Keys(vec![Arc::new(Int32Array::from(keys))]), [Arc::new(Int32Array::from(rows)) as ArrayRef]);
+        let wanted: Vec<_> =
+            rows.iter().enumerate().filter_map(|(row, value)| Some((row, keys.binary_search(value).ok()?))).collect();
+        let (keys, rows) =
+            (Keys(vec![Arc::new(Int32Array::from(keys))]), [Arc::new(Int32Array::from(rows)) as ArrayRef]);
         assert_eq!(keys.find(&rows, true).unwrap(), wanted);
         assert_eq!(keys.find(&rows, false).unwrap(), wanted);
     }

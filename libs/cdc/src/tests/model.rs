@@ -40,7 +40,8 @@ pub struct Columns {
     pub s: bool,
 }
 
-pub const LISTS: [Columns; 3] = [Columns { a: true, s: true }, Columns { a: true, s: false }, Columns { a: false, s: true }];
+pub const LISTS: [Columns; 3] =
+    [Columns { a: true, s: true }, Columns { a: true, s: false }, Columns { a: false, s: true }];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Clauses {
@@ -59,11 +60,19 @@ pub struct Row {
 
 /// Few different values, so that ties, repeats and unchanged events are common.
 pub fn random_event(random: &mut StdRng, keys: i32, sequences: i32) -> Event {
-    let text = |random: &mut StdRng| *[Some("p"), Some("p"), Some("q"), None, None, Some(UNAVAILABLE)].choose(random).unwrap();
+    let text =
+        |random: &mut StdRng| *[Some("p"), Some("p"), Some("q"), None, None, Some(UNAVAILABLE)].choose(random).unwrap();
     let number = |random: &mut StdRng, count| Some(random.random_range(0..count)).filter(|number| *number > 0);
     let values = Values { a: text(random), s: random.random_bool(0.6).then(|| (number(random, 3), text(random))) };
     let op = if random.random_bool(0.2) { Op::Delete } else { Op::Upsert };
-    Event { op, key: number(random, keys), sequence: number(random, sequences), values, ignores_nulls: false, loses_ties: false }
+    Event {
+        op,
+        key: number(random, keys),
+        sequence: number(random, sequences),
+        values,
+        ignores_nulls: false,
+        loses_ties: false,
+    }
 }
 
 /// `events` are in order of arrival.
@@ -83,11 +92,14 @@ fn rows_of(clauses: Clauses, key: Option<i32>, events: &[Event]) -> Vec<Row> {
         states.push((event.sequence, (event.op == Op::Upsert).then(|| inherit(clauses, event, before))));
     }
     let Some(tracked) = clauses.history else {
-        return Vec::from_iter(states.last().and_then(|(_, values)| Some(Row { key, values: (*values)?, start: None, end: None })));
+        return Vec::from_iter(
+            states.last().and_then(|(_, values)| Some(Row { key, values: (*values)?, start: None, end: None })),
+        );
     };
     let mut rows: Vec<Row> = Vec::new();
     for (sequence, values) in states {
-        let is_same = |row: &Row, new: Values| (!tracked.a || row.values.a == new.a) && (!tracked.s || row.values.s == new.s);
+        let is_same =
+            |row: &Row, new: Values| (!tracked.a || row.values.a == new.a) && (!tracked.s || row.values.s == new.s);
         match (rows.last_mut().filter(|row| row.end.is_none()), values) {
             (Some(open), Some(values)) if is_same(open, values) => open.values = values,
             (open, values) => {
@@ -101,7 +113,9 @@ fn rows_of(clauses: Clauses, key: Option<i32>, events: &[Event]) -> Vec<Row> {
 
 fn inherit(clauses: Clauses, event: &Event, before: Values) -> Values {
     let (in_a, in_s) = (event.ignores_nulls && clauses.ignorable.a, event.ignores_nulls && clauses.ignorable.s);
-    let text = |own: Option<&'static str>, before, ignores: bool| if own == Some(UNAVAILABLE) || (ignores && own.is_none()) { before } else { own };
+    let text = |own: Option<&'static str>, before, ignores: bool| {
+        if own == Some(UNAVAILABLE) || (ignores && own.is_none()) { before } else { own }
+    };
     let (x_before, y_before) = before.s.unwrap_or_default();
     let s = event.values.s.map(|(x, y)| (x.or(x_before.filter(|_| in_s)), text(y, y_before, in_s)));
     Values { a: text(event.values.a, before.a, in_a), s: s.or(before.s.filter(|_| in_s)) }

@@ -10,9 +10,7 @@ use alluvium_lake::checkpoint::FlowState;
 use alluvium_pipeline::syntax::ApplyChanges;
 use alluvium_sql::Value;
 use alluvium_worker::FlowJob;
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, make_comparator,
-};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{CastOptions, SortOptions, cast, cast_with_options, partition, sort};
 use arrow::datatypes::DataType;
@@ -57,7 +55,8 @@ impl Seen {
 
     /// Which rows are not of a version that is past.
     pub fn news(&self, versions: &ArrayRef) -> Result<BooleanArray> {
-        let to_last = self.last.as_ref().map(|last| make_comparator(versions, last, SortOptions::default())).transpose()?;
+        let to_last =
+            self.last.as_ref().map(|last| make_comparator(versions, last, SortOptions::default())).transpose()?;
         let is_new = |row| versions.is_null(row) || to_last.as_ref().is_none_or(|order| order(row, 0).is_gt());
         Ok(BooleanArray::new(BooleanBuffer::collect_bool(versions.len(), is_new), None))
     }

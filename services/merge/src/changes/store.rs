@@ -61,11 +61,19 @@ impl Store {
     }
 
     /// The stored rows whose values the events need. `None` if they are over `limit`, or finding them takes as much memory.
-    pub async fn recall(&mut self, model: &Model, events: &Events, limit: usize) -> Result<Option<Vec<(Place, usize)>>> {
+    pub async fn recall(
+        &mut self,
+        model: &Model,
+        events: &Events,
+        limit: usize,
+    ) -> Result<Option<Vec<(Place, usize)>>> {
         if self.index.files.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        let Some(mut found) = self.index.find(events.keys(model)?, limit.saturating_mul(PLACES_FOR_A_ROW)).await? else { return Ok(None) };
+        let Some(mut found) = self.index.find(events.keys(model)?, limit.saturating_mul(PLACES_FOR_A_ROW)).await?
+        else {
+            return Ok(None);
+        };
         // The change feed shows the values of every row that goes.
         if model.history || !self.visible.has_feed() {
             found = self.narrow(model, events, found).await?;
@@ -74,7 +82,13 @@ impl Store {
     }
 
     /// Returns a row of the events whose key is twice in its snapshot, if there is one.
-    pub async fn apply(&mut self, model: &Model, events: &Events, found: &[(Place, usize)], warnings: &mut Warnings) -> Result<Option<usize>> {
+    pub async fn apply(
+        &mut self,
+        model: &Model,
+        events: &Events,
+        found: &[(Place, usize)],
+        warnings: &mut Warnings,
+    ) -> Result<Option<usize>> {
         let places = found.iter().map(|(place, _)| *place).collect_vec();
         let (rows, _) = self.index.read(&places, &self.schema, Vec::new()).await?;
         let hits =

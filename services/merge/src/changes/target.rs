@@ -86,12 +86,18 @@ fn check_table(job: &FlowJob) -> Result<()> {
     let name = &job.dataset().name;
     let files = job.snapshot.as_ref().map(|snapshot| snapshot.files()).unwrap_or_default();
     if !files.is_empty() && !job.checkpoint.state.hidden.iter().any(|column| column.name == SEQUENCE) {
-        let error = Error::failed(format!("`{name}` has rows that APPLY CHANGES did not write, so their sequence is not known"));
+        let error = Error::failed(format!(
+            "`{name}` has rows that APPLY CHANGES did not write, so their sequence is not known"
+        ));
         return Err(error.with_help("undo the edit, or rebuild the table with --full-refresh"));
     }
     let Some(foreign) = files.iter().find(|file| !file.is_ours()) else { return Ok(()) };
-    let message = format!("another writer added {} to `{name}`, without the hidden columns that APPLY CHANGES needs", foreign.path);
-    Err(Error::failed(message).with_help("RESTORE the table to a version before that, or rebuild it with --full-refresh"))
+    let message = format!(
+        "another writer added {} to `{name}`, without the hidden columns that APPLY CHANGES needs",
+        foreign.path
+    );
+    Err(Error::failed(message)
+        .with_help("RESTORE the table to a version before that, or rebuild it with --full-refresh"))
 }
 
 fn find(name: &Name, schema: &Schema) -> Result<usize> {
