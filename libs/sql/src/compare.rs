@@ -43,6 +43,26 @@ impl Value {
         kernel("normalise", (), vec![self], data_type, |args| normalise_array(&args.array(0)?))
     }
 
+    /// A value with the same order. DataFusion's windows and aggregates misplace NULLs inside structs, so these become text.
+    pub(crate) fn as_order(&self) -> Result<Self> {
+        let key = self.as_key()?;
+        if !key.data_type.is_nested()
+            && !matches!(key.data_type, DataType::Binary | DataType::Duration(_) | DataType::Interval(_))
+        {
+            return Ok(key);
+        }
+        Ok(kernel("order", (), vec![key], DataType::Utf8, |args| {
+            let values = args.array(0)?;
+            let bytes = crate::lists::comparable(&values)?;
+            let text = |row| {
+                values
+                    .is_valid(row)
+                    .then(|| bytes.row(row).data().iter().map(|byte| char::from(*byte)).collect::<String>())
+            };
+            Ok(Arc::new((0..args.rows).map(text).collect::<arrow::array::StringArray>()))
+        }))
+    }
+
     /// For a key of GROUP BY, ORDER BY or PARTITION BY.
     pub(crate) fn as_key(&self) -> Result<Self> {
         if rows::map_types(&self.data_type).is_some() {

@@ -93,6 +93,7 @@ impl Kernel {
 
     fn run(&self, values: Vec<ColumnarValue>, rows: usize) -> Result<ColumnarValue> {
         let is_constant = self.signature.volatility != Volatility::Volatile
+            && rows > 0
             && values.iter().all(|value| matches!(value, ColumnarValue::Scalar(_)));
         let result = (self.body)(&Args { values, rows: if is_constant { 1 } else { rows } })?;
         let result = rows::conform(&result, &self.returns, Pairing::ByPosition)?;

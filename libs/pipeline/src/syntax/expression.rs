@@ -158,8 +158,8 @@ impl Parser {
                     self.operator(":", vec![value, path], &start)?
                 }
                 Some(operator) => {
-                    let to = self.data_type()?;
-                    self.node(ExprKind::Cast { value, to, or_null: operator == "?::" }, &start)?
+                    let cast = self.cast(value, operator == "?::")?;
+                    self.node(cast, &start)?
                 }
                 None => return Ok(value),
             };
@@ -205,13 +205,25 @@ impl Parser {
         } else if let Some(word) = self.eat_any(&["CAST (", "TRY_CAST ("]) {
             let value = self.expr()?;
             self.expect("AS")?;
-            let to = self.data_type()?;
-            self.expect(")")?;
-            ExprKind::Cast { value, to, or_null: word != "CAST (" }
+            let cast = self.cast(value, word != "CAST (")?;
+            self.expect(")").map(|()| cast)?
         } else {
             self.column_or_call()?
         };
         self.node(kind, &start)
+    }
+
+    /// The type of a cast. An interval's units are no part of its Arrow type, so such a cast is a call that is given them.
+    fn cast(&mut self, value: Expr, or_null: bool) -> Result<ExprKind> {
+        let start = self.here();
+        let unit = |ahead| Unit::ALL.into_iter().find(|unit| self.is_at(ahead, &format!("{unit:?}").to_uppercase()));
+        let first = unit(1).filter(|_| self.is_at(0, "INTERVAL"));
+        let units = first.zip(if self.is_at(2, "TO") { unit(3) } else { first });
+        let to = self.data_type()?;
+        let Some(units) = units else { return Ok(ExprKind::Cast { value, to, or_null }) };
+        let zero = Expr::literal(Literal::Interval(Interval { months: 0, micros: 0, units }), self.since(&start));
+        let name = if or_null { "try_cast to interval" } else { "cast to interval" }.to_owned();
+        Ok(ExprKind::Call(Call { name, args: vec![value, zero], ..Call::default() }))
     }
 
     fn column_or_call(&mut self) -> Result<ExprKind> {

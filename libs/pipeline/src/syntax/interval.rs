@@ -47,6 +47,12 @@ impl Interval {
         sum.ok_or_else(|| unreadable(text))
     }
 
+    /// Reads what CAST takes for a type with these units: `3`, `1 02:03` or `INTERVAL '3' DAY`.
+    pub fn of_units(text: &str, first: Unit, last: Unit) -> Option<Self> {
+        let amount = text.split('\'').nth(1).unwrap_or(text);
+        Self::ranged(amount, &format!("{first:?}"), &format!("{last:?}"))
+    }
+
     /// The length, if it does not depend on the month.
     pub fn micros(self) -> Option<i64> {
         (self.months == 0).then_some(self.micros)

@@ -8,6 +8,11 @@ const INFIX: &[&str] = &["+", "-", "*", "/", "%", "div", "=", "<=>", "<", "<=", 
 
 pub(crate) fn default_name(expr: &Expr) -> String {
     match &*expr.kind {
+        ExprKind::Column(parts)
+            if ["current_date", "current_timestamp"].contains(&parts.join(".").to_lowercase().as_str()) =>
+        {
+            format!("{}()", parts[0].to_lowercase())
+        }
         ExprKind::Column(parts) => parts.last().cloned().unwrap_or_default(),
         ExprKind::Field(_, name) | ExprKind::Named(_, name) => name.clone(),
         ExprKind::Cast { value, .. } if is_column(value) => default_name(value),
@@ -84,6 +89,13 @@ fn call_text(call: &Call) -> String {
         ("!=", [left, right]) => format!("(NOT ({left} = {right}))"),
         ("[]", [value, index]) => format!("{value}[{index}]"),
         ("negative", [value]) => format!("(- {value})"),
+        ("not", [value]) if value.ends_with(" IS NULL)") => {
+            format!("{} IS NOT NULL)", value.trim_end_matches(" IS NULL)"))
+        }
+        ("like", [value, pattern]) => format!("{value} LIKE {pattern}"),
+        ("if", _) => format!("(IF({}))", args.join(", ")),
+        ("substr" | "substring", [value, start]) => format!("{}({value}, {start}, {})", call.name, i32::MAX),
+        ("split", [value, pattern]) => format!("split({value}, {pattern}, -1)"),
         ("not", [value]) => format!("(NOT {value})"),
         ("isnull", [value]) => format!("({value} IS NULL)"),
         ("in", [value, list @ ..]) => format!("({value} IN ({}))", list.join(", ")),

@@ -26,6 +26,7 @@ impl Binder<'_> {
             input.shown().filter(|column| column.value.expr.column_refs().is_disjoint(&used)).cloned().collect();
         let keys = Keys { values: items.iter().map(|column| column.value.clone()).collect(), sets: None };
 
+        let are_numbers = computed.iter().all(|value| value.data_type.is_numeric());
         for value in values {
             let wanted = self.env.cast(self.row_expression(&value.value, &Scope::default())?, &key.data_type)?;
             let is_chosen = self.env.compare(key.clone(), Operator::IsNotDistinctFrom, wanted)?.expr;
@@ -39,13 +40,13 @@ impl Binder<'_> {
                     Ok(Transformed::yes(expr))
                 })
             };
-            // A cell that no row falls in is NULL, even for count.
+            // If all aggregates are numbers, a cell that no row falls in is NULL, even for count.
             let has_rows = restrict(datafusion::functions_aggregate::expr_fn::count(lit(1)))?.data.gt(lit(0_i64));
             for (item, aggregate) in aggregates.iter().zip(&computed) {
-                let cell = Value::case(
-                    vec![(has_rows.clone(), aggregate.with(restrict(aggregate.expr.clone())?.data))],
-                    Value::null(&aggregate.data_type)?,
-                );
+                let mut cell = aggregate.with(restrict(aggregate.expr.clone())?.data);
+                if are_numbers {
+                    cell = Value::case(vec![(has_rows.clone(), cell)], Value::null(&aggregate.data_type)?);
+                }
                 items.push(Column::bare(
                     &if aggregates.len() == 1 { name(value) } else { format!("{}_{}", name(value), name(item)) },
                     cell,

@@ -50,7 +50,11 @@ impl Binder<'_> {
         }
         self.add_time_window(select, &mut plan, &mut columns, outer)?;
         let input = Scope { windows: &select.windows, ..Scope::new(&columns, outer) };
-        let mut clauses = self.items(&select.items, &input)?;
+        let mut clauses = self.items(&select.items, &input, None)?;
+        let is_plain = select.group_by.is_none() && !clauses.exprs().any(|expr| has_aggregate(expr));
+        if is_plain && clauses.exprs().any(|expr| expr.is_volatile()) {
+            clauses = self.items(&select.items, &input, Some(&mut plan))?;
+        }
         let items = clauses.items.clone();
         let aliases = Scope::new(&items, outer);
         let with_aliases = Scope { fallback: Some(&aliases), outer: None, ..input };
@@ -125,7 +129,8 @@ impl Binder<'_> {
         Ok(Rows { plan: sort(rows.plan, order_by), ..rows })
     }
 
-    fn items(&self, items: &[Item], input: &Scope) -> Result<Clauses> {
+    /// Given the plan, it computes random values there, so that every use of their aliases sees the same value.
+    fn items(&self, items: &[Item], input: &Scope, mut plan: Option<&mut LogicalPlan>) -> Result<Clauses> {
         let mut clauses = Clauses::of(Vec::new());
         let mut aliased = Vec::new();
         for Item { value, aliases } in items {
@@ -148,7 +153,13 @@ impl Binder<'_> {
                     }
                     columns
                 }
-                _ => vec![Column::bare(&default_name(value), self.expr(value, &scope)?)],
+                _ => {
+                    let mut bound = self.expr(value, &scope)?;
+                    if let Some(plan) = plan.as_deref_mut().filter(|plan| is_random_in_row(&bound.expr, plan)) {
+                        bound = self.extend(plan, &[bound])?.remove(0);
+                    }
+                    vec![Column::bare(&default_name(value), bound)]
+                }
             };
             if !aliases.is_empty() {
                 super::relation::rename(&mut columns, aliases).map_err(|error| value.span.blame(error))?;
@@ -184,6 +195,13 @@ impl Binder<'_> {
         }
         Ok(bound)
     }
+}
+
+/// Whether it is random, and needs nothing but one row of the plan.
+fn is_random_in_row(expr: &Expr, plan: &LogicalPlan) -> bool {
+    expr.is_volatile()
+        && expr.column_refs().iter().all(|column| plan.schema().has_column(column))
+        && !expression::contains(expr, |expr| matches!(expr, Expr::WindowFunction(_)))
 }
 
 pub(super) fn has_aggregate(expr: &Expr) -> bool {

@@ -27,7 +27,11 @@ impl Binder<'_> {
         };
         let joined = match &*term.kind {
             ExprKind::Exists(query) => self.exists(query, scope, true),
-            ExprKind::InQuery(value, query) => self.in_subquery(value, query, scope, true),
+            ExprKind::InQuery(value, query) => {
+                // DataFusion's anti join minds NULLs only if it has one key.
+                let as_join = !negated || !is_correlated(&self.query(query, Some(scope))?.plan);
+                self.in_subquery(value, query, scope, as_join)
+            }
             _ => {
                 return Ok(self
                     .env

@@ -45,7 +45,7 @@ impl Binder<'_> {
         let order_by: Vec<_> = window
             .order_by
             .iter()
-            .map(|by| Ok(key(&by.value)?.sort(by.ascending, by.nulls_first)))
+            .map(|by| Ok(self.expr(&by.value, scope)?.as_order()?.expr.sort(by.ascending, by.nulls_first)))
             .collect::<Result<_>>()?;
         let frame = match &window.frame {
             Some(frame) => self.frame(frame, order_by.len())?,

@@ -44,7 +44,7 @@ impl Env {
         let from = &value.data_type;
         if from == to {
             return Ok(value);
-        } else if *from == DataType::Null {
+        } else if *from == DataType::Null && matches!(value.expr, Expr::Literal(..)) {
             return Value::null(to);
         } else if !is_castable(from, to, on_failure != OnFailure::Null) {
             return Err(Error::invalid(format!("{} cannot be cast to {}", value.type_name(), rows::type_name(to))));

@@ -158,6 +158,8 @@ fn extreme(call: &Call, function: Arc<AggregateUDF>, value: Value) -> Result<Val
     if data_type.is_null() {
         let count = group.count(&[value])?;
         return Ok(call.kernel(vec![count], data_type, |args| Ok(Arc::new(arrow::array::NullArray::new(args.rows)))));
+    } else if data_type.is_nested() {
+        return by_key(call.clone().with(vec![value.clone(), value]), function.name() == "max");
     } else if !data_type.is_floating() {
         return Ok(value.with(group.apply(function, vec![value.as_key()?], data_type).expr));
     }
@@ -187,7 +189,7 @@ fn end(call: Call, of_group: Arc<AggregateUDF>, of_frame: WindowFunctionDefiniti
 }
 
 fn by_key(call: Call, is_max: bool) -> Result<Value> {
-    let (group, key) = (call.group()?, call.args[1].as_key()?);
+    let (group, key) = (call.group()?, call.args[1].as_order()?);
     if group.over.is_some() {
         return super::summaries::by_key(&call, is_max);
     }

@@ -64,13 +64,18 @@ pub(crate) fn repeated(value: Value, times: Value) -> Value {
     let returns = rows::list(value.data_type.clone());
     kernel("array_repeat", (), vec![value, times], returns, |args| {
         let (counts, mut shape, mut indices) = (args.array(1)?, Shape::default(), Vec::new());
-        let count = i64::getter(&counts);
+        let (values, count, mut bytes) = (args.array(0)?, i64::getter(&counts), 0);
         for row in 0..args.rows {
             let length = indices.len().saturating_add(count(row).unwrap_or(0).max(0) as usize);
             shape.end_row(length, count(row).is_some())?;
+            if length - indices.len() > 100 {
+                let one = lists::take(&values, &vec![row as u64].into())?;
+                bytes += one.to_data().get_slice_memory_size()? * (length - indices.len());
+                crate::lift::check_batch_size(bytes)?;
+            }
             indices.resize(length, row as u64);
         }
-        shape.list(lists::take(&args.array(0)?, &indices.into())?)
+        shape.list(lists::take(&values, &indices.into())?)
     })
 }
 

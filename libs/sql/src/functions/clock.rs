@@ -7,11 +7,14 @@ use alluvium_api::{Result, rows};
 use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Volatility;
+use itertools::Itertools;
 
+use super::hashes::murmur3;
 use super::{Call, Function, function};
 use crate::bind::field;
 use crate::kernel::Args;
 use crate::lift::{Instant, Out};
+use crate::lists::Lists;
 use crate::{Kernel, Value, kernel};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -22,6 +25,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("current_user, session_user, user", 0..=0, |_| Ok(Value::literal("alluvium"))),
     function("rand, random", 0..=1, |c| random(&c, Generator::uniform)),
     function("randn", 0..=1, |c| random(&c, Generator::normal)),
+    function("shuffle", 1..=1, |c| {
+        let (list, _) = c.list(0)?;
+        let shuffle = Kernel::new(c.name, c.binder.serial(), list.data_type.clone(), Volatility::Volatile, |args| {
+            Lists::new(&args.array(0)?).rebuild(|_, all| Ok(Some(all.sorted_by_cached_key(|_| rand::random::<u64>()))))
+        });
+        Ok(shuffle.call(vec![list]))
+    }),
     function("uuid", 0..=0, |c| {
         Ok(volatile(&c, DataType::Utf8, |args| {
             String::collect(args.rows, |_| Ok(Some(uuid::Uuid::new_v4().to_string())))
@@ -68,19 +78,42 @@ fn random(call: &Call, draw: fn(&mut Generator) -> f64) -> Result<Value> {
     }))
 }
 
-struct Generator(rand::rngs::StdRng);
+/// Spark's xorshift generator, so that a seed gives the numbers that it gives in Spark's first partition.
+struct Generator {
+    state: u64,
+    spare_normal: Option<f64>,
+}
 
 impl Generator {
     fn new(seed: i64) -> Self {
-        Self(rand::SeedableRng::seed_from_u64(seed as u64))
+        let low = murmur3(&seed.to_be_bytes(), 0x3c07_4a61);
+        Self { state: murmur3(&seed.to_be_bytes(), low) << 32 | low, spare_normal: None }
+    }
+
+    fn bits(&mut self, count: u32) -> u64 {
+        self.state ^= self.state << 21;
+        self.state ^= self.state >> 35;
+        self.state ^= self.state << 4;
+        self.state & ((1 << count) - 1)
     }
 
     fn uniform(&mut self) -> f64 {
-        rand::Rng::random(&mut self.0)
+        (self.bits(26) << 27 | self.bits(27)) as f64 / (1_u64 << 53) as f64
     }
 
-    /// By the Box-Muller transform.
+    /// By the polar method, which gives two at a time.
     fn normal(&mut self) -> f64 {
-        (-2.0 * (1.0 - self.uniform()).ln()).sqrt() * (std::f64::consts::TAU * self.uniform()).cos()
+        if let Some(spare) = self.spare_normal.take() {
+            return spare;
+        }
+        loop {
+            let (x, y) = (2.0 * self.uniform() - 1.0, 2.0 * self.uniform() - 1.0);
+            let square = x * x + y * y;
+            if square > 0.0 && square < 1.0 {
+                let factor = (-2.0 * libm::log(square) / square).sqrt();
+                self.spare_normal = Some(y * factor);
+                return x * factor;
+            }
+        }
     }
 }

@@ -29,7 +29,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("least", 2..=MANY, |c| extreme(c, Ordering::Less)),
     function("decode", 2..=MANY, |c| if c.args.len() == 2 { super::encodings::decode(c) } else { decode(c) }),
     function(CASTS, 1..=1, |c| c.env.cast(c.arg(0), &alluvium_pipeline::syntax::parse_type(c.name)?)),
-    function("typeof", 1..=1, |c| Ok(Value::literal(c.args[0].type_name().as_str()))),
+    function("typeof", 1..=1, type_of),
     function("raise_error", 1..=1, |c| raise(&c, 0)),
     function("assert_true", 1..=2, |c| {
         let call = c.or(1, "the condition of assert_true does not hold");
@@ -70,6 +70,15 @@ pub(crate) fn coalesce(env: &Env, values: Vec<Value>) -> Result<Value> {
             _ => Ok(zip(&is_not_null(&found)?, &found, &*args.datum(next)?)?),
         })
     }))
+}
+
+fn type_of(call: Call) -> Result<Value> {
+    let name = Value::literal(call.args[0].type_name().as_str());
+    // An aggregate has to stay in the query, since it decides how many rows there are.
+    match crate::bind::contains(&call.args[0].expr, |expr| matches!(expr, Expr::AggregateFunction(_))) {
+        true => Ok(call.kernel(vec![name, call.arg(0)], Utf8, |args| args.array(0))),
+        false => Ok(name),
+    }
 }
 
 fn null_if(call: Call) -> Result<Value> {

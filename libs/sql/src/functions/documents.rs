@@ -5,25 +5,17 @@ use std::sync::Arc;
 
 use alluvium_api::{Error, Result, did_you_mean, rows};
 use alluvium_pipeline::options::parse_flag;
-use alluvium_pipeline::syntax::{parse_schema, parse_type};
 use arrow::array::{AsArray, BooleanArray};
 use arrow::datatypes::DataType::{self, Struct, Utf8};
-use itertools::Itertools;
 
+use super::schemas::schema;
 use super::{Call, Function, function};
 use crate::columns::{Column, Fit, Record, Spelling};
-use crate::json::{Json, Kind, Scanner};
+use crate::json::{Kind, Scanner};
 use crate::{Value, kernel};
 
-pub(super) const FUNCTIONS: &[Function] = &[
-    function("from_json", 2..=3, from_json),
-    function("from_csv", 2..=3, from_csv),
-    function("schema_of_json", 1..=1, |c| {
-        let (text, mut scanner) = (c.constant_text(0)?, Scanner::default());
-        let json = scanner.scan(&text).map_err(|malformed| c.error(format!("needs JSON, but {}", malformed.why)))?;
-        Ok(Value::literal(sql_of_type(&type_of(json)).as_str()))
-    }),
-];
+pub(super) const FUNCTIONS: &[Function] =
+    &[function("from_json", 2..=3, from_json), function("from_csv", 2..=3, from_csv)];
 
 /// A function's last argument: a constant map of strings, whose names ignore case.
 #[derive(Debug, Default)]
@@ -79,16 +71,6 @@ impl Options {
     }
 }
 
-fn schema(call: &Call) -> Result<DataType> {
-    let text = call.constant_text(1)?;
-    let data_type = parse_type(&text).or_else(|_| parse_schema(&text).map(|fields| Struct(fields.into())))?;
-    if data_type.is_nested() {
-        Ok(rows::canonical(&data_type))
-    } else {
-        Err(call.error("needs a struct, array or map as its schema"))
-    }
-}
-
 fn malformed(text: &str) -> Error {
     Error::failed(format!(
         "the text `{}` does not fit the schema",
@@ -115,7 +97,8 @@ fn from_json(call: Call) -> Result<Value> {
         let mut is_lost = Vec::new();
         for text in args.array(0)?.as_string::<i32>() {
             let text = text.unwrap_or_default().trim();
-            let wrapped = (takes_lone_object && text.starts_with('{')).then(|| format!("[{text}]"));
+            let lone = (takes_lone_object && text.starts_with('{')).then(|| scanner.scan_first(text).ok()).flatten();
+            let wrapped = lone.map(|(object, _)| format!("[{}]", object.raw()));
             let scanned = scanner.scan_first(wrapped.as_deref().unwrap_or(text)).ok();
             let fits = match scanned.filter(|(json, _)| !is_struct || json.kind() == Kind::Object) {
                 Some((json, _)) => column.push_json(json).is_none(),
@@ -160,9 +143,12 @@ fn from_csv(call: Call) -> Result<Value> {
             let cells = split_line(&mut reader, text);
             let mut fits = cells.len() == fields.len();
             for (index, column) in record.columns().iter_mut().enumerate() {
-                let cell = cells.get(index).map(|cell| if trims.0 { cell.trim_start() } else { cell });
+                let cell = cells
+                    .get(index)
+                    .and_then(Option::as_deref)
+                    .map(|cell| if trims.0 { cell.trim_start() } else { cell });
                 match cell.map(|cell| if trims.1 { cell.trim_end() } else { cell }) {
-                    Some(cell) if !cell.is_empty() && cell != null => fits &= column.push_text(cell),
+                    Some(cell) if cell != null => fits &= column.push_text(cell),
                     _ => column.push_null(),
                 }
             }
@@ -175,76 +161,21 @@ fn from_csv(call: Call) -> Result<Value> {
     }))
 }
 
-fn split_line(reader: &mut csv_core::Reader, line: &str) -> Vec<String> {
+/// A cell that is empty and has no quotes is `None`.
+fn split_line(reader: &mut csv_core::Reader, line: &str) -> Vec<Option<String>> {
     use csv_core::ReadFieldResult::{Field, InputEmpty};
     let (mut input, mut buffer, mut filled, mut cells) = (line.as_bytes(), vec![0; line.len() + 1], 0, Vec::new());
+    let mut taken = 0;
     reader.reset();
     loop {
         let (result, read, written) = reader.read_field(input, &mut buffer[filled..]);
-        (input, filled) = (&input[read..], filled + written);
+        (input, filled, taken) = (&input[read..], filled + written, taken + read);
         if let Field { .. } = result {
-            cells.push(String::from_utf8_lossy(&buffer[..std::mem::take(&mut filled)]).into_owned());
+            cells.push((filled > 0 || taken > 1).then(|| String::from_utf8_lossy(&buffer[..filled]).into_owned()));
+            (filled, taken) = (0, 0);
         }
         if !matches!(result, InputEmpty | Field { record_end: false }) {
             return cells;
         }
-    }
-}
-
-fn type_of(json: Json) -> DataType {
-    match json.kind() {
-        Kind::Null => DataType::Null,
-        Kind::Boolean => DataType::Boolean,
-        Kind::String => Utf8,
-        Kind::Number => match json.raw().trim_start_matches('-') {
-            _ if json.raw().parse::<i64>().is_ok() => DataType::Int64,
-            digits if digits.len() <= 38 && digits.parse::<u128>().is_ok() => {
-                DataType::Decimal128(digits.len() as u8, 0)
-            }
-            _ => DataType::Float64,
-        },
-        Kind::Array => rows::list(json.items().map(type_of).fold(DataType::Null, common_type)),
-        Kind::Object => struct_of(json.members().map(|(name, value)| (name.into_owned(), type_of(value)))),
-    }
-}
-
-fn struct_of(members: impl Iterator<Item = (String, DataType)>) -> DataType {
-    let types = members.into_grouping_map().reduce(|a, _, b| common_type(a, b));
-    Struct(types.into_iter().sorted().map(|(name, data_type)| rows::field(name, data_type)).collect())
-}
-
-fn common_type(a: DataType, b: DataType) -> DataType {
-    match (a, b) {
-        (DataType::Null, other) | (other, DataType::Null) => other,
-        (a, b) if a == b => a,
-        (a, b) if a.is_numeric() && b.is_numeric() => DataType::Float64,
-        (DataType::List(a), DataType::List(b)) => rows::list(common_type(a.data_type().clone(), b.data_type().clone())),
-        (Struct(a), Struct(b)) => {
-            struct_of(a.iter().chain(&b).map(|field| (field.name().clone(), field.data_type().clone())))
-        }
-        _ => Utf8,
-    }
-}
-
-fn sql_of_type(data_type: &DataType) -> String {
-    let quoted = |name: &str| match name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    {
-        true => name.to_owned(),
-        false => format!("`{}`", name.replace('`', "``")),
-    };
-    match data_type {
-        DataType::Null => "STRING".to_owned(),
-        DataType::List(item) => format!("ARRAY<{}>", sql_of_type(item.data_type())),
-        Struct(fields) => {
-            format!(
-                "STRUCT<{}>",
-                fields
-                    .iter()
-                    .map(|field| format!("{}: {}", quoted(field.name()), sql_of_type(field.data_type())))
-                    .join(", ")
-            )
-        }
-        other => rows::type_name(other).to_uppercase(),
     }
 }

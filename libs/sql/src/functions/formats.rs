@@ -8,7 +8,7 @@ use arrow::datatypes::DataType::{Binary, Date32, Timestamp, Utf8};
 use arrow::datatypes::i256;
 use itertools::Itertools;
 
-use super::{Call, Function, MANY, encodings, function, rounding, timestamps};
+use super::{Call, Function, encodings, function, rounding, timestamps};
 use crate::Value;
 use crate::decimal::{self, Rounding};
 use crate::lift::Text;
@@ -17,7 +17,6 @@ use crate::lift::Text;
 const MAX_PLACES: usize = 340;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    function("format_string, printf", 1..=MANY, format_string),
     function("format_number", 2..=2, format_number),
     function("to_number, try_to_number", 2..=2, to_number),
     function("to_char, to_varchar", 2..=2, |c| match c.type_of(0) {
@@ -26,20 +25,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         _ => to_char(c),
     }),
 ];
-
-fn format_string(call: Call) -> Result<Value> {
-    let wide = regex::Regex::new(r"%[^a-zA-Z%]*[1-9][0-9]{4}")?;
-    let format = call.map::<(Text,), _>(move |(format,)| match wide.is_match(format) {
-        true => Err(Error::failed("a width or precision in a format may be up to 9999")),
-        false => Ok(format.to_owned()),
-    })?;
-    let plain = |value: &Value| match value.data_type.is_temporal() || value.data_type.is_nested() {
-        true => call.env.cast(value.clone(), &Utf8),
-        false => Ok(value.clone()),
-    };
-    let args = std::iter::once(Ok(format)).chain(call.args[1..].iter().map(plain)).collect::<Result<_>>()?;
-    crate::kernel::borrowed(datafusion_spark::function::string::format_string(), args, Utf8)
-}
 
 /// A pattern of Java's `DecimalFormat`, such as `$#,##0.00`.
 #[derive(Default)]
@@ -110,7 +95,7 @@ impl Layout {
     }
 }
 
-fn with_point(digits: i256, scale: i32) -> String {
+pub(super) fn with_point(digits: i256, scale: i32) -> String {
     let places = scale.max(0) as usize;
     let digits = format!("{:0>places$}{}", digits.to_string(), "0".repeat((-scale).max(0) as usize));
     let (whole, fraction) = digits.split_at(digits.len() - places);
@@ -203,7 +188,7 @@ impl Picture {
         let (whole, fraction, (before, after)) =
             (whole.trim_start_matches('0'), fraction.trim_end_matches('0'), self.digits());
         let fits = whole.len() <= before && fraction.len() <= after;
-        let whole = if whole.is_empty() && self.fraction.is_none() { "0" } else { whole };
+
         let mut digits = if fits { format!("{whole:>before$}") } else { "#".repeat(before) }.into_bytes().into_iter();
         let (mut text, mut pads_with_zeros) = (String::new(), false);
         for (index, group) in self.whole.split(',').enumerate() {
@@ -215,7 +200,12 @@ impl Picture {
             text.extend(digits.by_ref().take(group.len()).map(digit));
         }
         if self.fraction.is_some() {
-            if text.ends_with(' ') {
+            let follows_sign = if number.starts_with('-') {
+                self.sign_leads || self.sign == "PR"
+            } else {
+                self.sign_leads && self.sign == "S"
+            };
+            if text.ends_with(' ') && !follows_sign {
                 text.replace_range(text.len() - 1.., "0");
             }
             text += &if after == 0 {

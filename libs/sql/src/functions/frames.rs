@@ -23,8 +23,7 @@ type Compute = Arc<dyn Fn(&[ArrayRef]) -> alluvium_api::Result<ScalarValue> + Se
 /// `function`, or a stand-in that is right for a frame whose start moves.
 pub(super) fn for_frame(function: Arc<AggregateUDF>, args: &[Value], frame: &WindowFrame) -> Arc<AggregateUDF> {
     let is_exact = match function.name() {
-        "count" => true,
-        "min" | "max" => !args[0].data_type.is_nested(),
+        "count" | "min" | "max" => true,
         "sum" => !args[0].data_type.is_floating(),
         _ => false,
     };

@@ -101,7 +101,7 @@ fn of_column(column: &ArrayRef, hasher: Hasher) -> Result<RowHasher> {
 }
 
 /// Spark's variant of MurmurHash3, which takes each of the last bytes as a signed block of its own.
-fn murmur3(bytes: &[u8], seed: u64) -> u64 {
+pub(super) fn murmur3(bytes: &[u8], seed: u64) -> u64 {
     let (whole, rest) = bytes.as_chunks::<4>();
     let blocks = whole.iter().map(|block| u32::from_le_bytes(*block)).chain(rest.iter().map(|byte| *byte as i8 as u32));
     let mix = |hash: u32, block: u32| {

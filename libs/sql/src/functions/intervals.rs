@@ -9,7 +9,7 @@ use super::operators::negative;
 use super::{Call, Function, function};
 use crate::Value;
 use crate::arithmetic::Arithmetic::{self, *};
-use crate::lift::{Date, Instant, Micros, Months, Wall};
+use crate::lift::{Date, Instant, Micros, Months, Text, Wall};
 use crate::time::{self, DAY, SECOND, Zone};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -28,6 +28,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
             in_range(total().map(Micros))
         })
     }),
+    function("cast to interval", 2..=2, cast_to_units),
+    function("try_cast to interval", 2..=2, |c| cast_to_units(c.lenient())),
     function("make_ym_interval", 0..=2, |c| {
         let total = |years: i32, months| years.checked_mul(12)?.checked_add(months).map(Months);
         zeros(c, 2).map::<(i32, i32), _>(move |(years, months)| in_range(total(years, months)))
@@ -36,6 +38,31 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 fn zeros(call: Call, count: usize) -> Call {
     (0..count).fold(call, |call, index| call.or(index, 0))
+}
+
+/// `CAST(value AS INTERVAL unit TO unit)`. The second argument is an interval of that type.
+fn cast_to_units(call: Call) -> Result<Value> {
+    let (env, to) = (call.env, call.arg(1));
+    let (first, last) = to.units.ok_or_else(|| call.error("needs units of either months or days"))?;
+    let (length, is_months) = (last.length(), last <= Unit::Month);
+    let exact = match call.type_of(0) {
+        Utf8 => call.map::<(Text, Option<Text>), _>(move |(text, _)| {
+            match alluvium_pipeline::syntax::Interval::of_units(text, first, last) {
+                Some(found) => Ok(Some(if is_months { found.months.into() } else { found.micros })),
+                None => env.invalid(|| format!("`{text}` is not an interval of that type")),
+            }
+        })?,
+        from if *from == to.data_type && is_months => call.map::<(Months,), _>(|(months,)| i64::from(months.0))?,
+        from if *from == to.data_type => call.map::<(Micros,), _>(|(micros,)| micros.0)?,
+        _ => env.cast(env.arithmetic(call.number(0)?, Multiply, Value::literal(length), false)?, &Int64)?,
+    };
+    let unit = if last == Unit::Second { 1 } else { length };
+    let call = call.with(vec![exact, Value::literal(unit)]);
+    let result = match is_months {
+        true => call.map::<(i32, i32), _>(|(months, unit)| Months(months / unit * unit)),
+        false => call.map::<(i64, i64), _>(|(micros, unit)| Micros(micros / unit * unit)),
+    };
+    Ok(to.with(result?.expr))
 }
 
 fn clock_time(hours: i32, minutes: i32, seconds: f64) -> Option<i64> {
@@ -90,6 +117,9 @@ pub(super) fn arithmetic(call: Call, operator: Arithmetic) -> Result<Value> {
 }
 
 pub(super) fn add_days(call: &Call, sign: i32) -> Result<Value> {
+    if call.type_of(1).is_numeric() && !call.type_of(1).is_integer() {
+        return Err(call.mismatch(1, "a whole number of days"));
+    }
     call.map::<(Date, i32), _>(move |(date, days)| {
         in_range(days.checked_mul(sign).and_then(|days| date.0.checked_add(days)).map(Date))
     })

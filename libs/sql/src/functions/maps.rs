@@ -16,7 +16,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("map", 0..=MANY, map),
     function("map_from_arrays", 2..=2, from_arrays),
     function("map_from_entries", 1..=1, from_entries),
-    function("map_concat", 1..=MANY, concat),
+    function("map_concat", 0..=MANY, |c| {
+        if c.args.is_empty() { c.env.cast(map(c.clone())?, &rows::map(Utf8, Utf8)) } else { concat(c) }
+    }),
     function("str_to_map", 1..=3, |c| from_text(c.or(1, ",").or(2, ":"))),
     function("map_keys", 1..=1, |c| side(&c, 0)),
     function("map_values", 1..=1, |c| side(&c, 1)),

@@ -1,4 +1,4 @@
-//! Mathematical functions. Most take and give doubles.
+//! Mathematical functions. Most take and give doubles. `libm` descends from the library that Java uses, and rounds as it does.
 
 use std::f64::consts;
 
@@ -16,17 +16,19 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("abs", 1..=1, absolute),
     function("sign, signum", 1..=1, |c| unary(c, |x| if x == 0.0 { x } else { x.signum() })),
     function("sqrt", 1..=1, |c| unary(c, f64::sqrt)),
-    function("cbrt", 1..=1, |c| unary(c, f64::cbrt)),
-    function("exp", 1..=1, |c| unary(c, f64::exp)),
-    function("expm1", 1..=1, |c| unary(c, f64::exp_m1)),
-    function("pow, power", 2..=2, |c| c.map::<(f64, f64), _>(|(x, y)| if y.is_nan() { y } else { x.powf(y) })),
-    function("ln", 1..=1, |c| logarithm(c, f64::ln)),
+    function("cbrt", 1..=1, |c| unary(c, libm::cbrt)),
+    function("exp", 1..=1, |c| unary(c, libm::exp)),
+    function("expm1", 1..=1, |c| unary(c, libm::expm1)),
+    function("pow, power", 2..=2, |c| c.map::<(f64, f64), _>(|(x, y)| if y.is_nan() { y } else { libm::pow(x, y) })),
+    function("ln", 1..=1, |c| logarithm(c, libm::log)),
     function("log10", 1..=1, |c| logarithm(c, f64::log10)),
-    function("log2", 1..=1, |c| logarithm(c, |x| x.ln() / consts::LN_2)),
-    function("log1p", 1..=1, |c| c.map::<(f64,), _>(|(x,)| has_logarithm(x + 1.0).then(|| x.ln_1p()))),
+    function("log2", 1..=1, |c| logarithm(c, |x| libm::log(x) / consts::LN_2)),
+    function("log1p", 1..=1, |c| c.map::<(f64,), _>(|(x,)| has_logarithm(x + 1.0).then(|| libm::log1p(x)))),
     function("log", 1..=2, |c| match c.args.len() {
-        1 => logarithm(c, f64::ln),
-        _ => c.map::<(f64, f64), _>(|(base, x)| (has_logarithm(base) && has_logarithm(x)).then(|| x.ln() / base.ln())),
+        1 => logarithm(c, libm::log),
+        _ => c.map::<(f64, f64), _>(|(base, x)| {
+            (has_logarithm(base) && has_logarithm(x)).then(|| libm::log(x) / libm::log(base))
+        }),
     }),
     function("sin", 1..=1, |c| unary(c, f64::sin)),
     function("cos", 1..=1, |c| unary(c, f64::cos)),

@@ -24,8 +24,10 @@ mod maps;
 mod matching;
 mod maths;
 mod operators;
+mod printf;
 mod ranking;
 mod rounding;
+mod schemas;
 mod sequences;
 mod serialise;
 mod strings;
@@ -84,7 +86,9 @@ const TABLES: &[(Kind, &[Function])] = &[
     (Kind::Scalar, matching::FUNCTIONS),
     (Kind::Scalar, maths::FUNCTIONS),
     (Kind::Scalar, operators::FUNCTIONS),
+    (Kind::Scalar, printf::FUNCTIONS),
     (Kind::Scalar, rounding::FUNCTIONS),
+    (Kind::Scalar, schemas::FUNCTIONS),
     (Kind::Scalar, sequences::FUNCTIONS),
     (Kind::Scalar, serialise::FUNCTIONS),
     (Kind::Scalar, strings::FUNCTIONS),

@@ -24,7 +24,9 @@ const MAX_PLACES: i32 = 400;
 fn round(call: Call, rounding: Rounding) -> Result<Value> {
     let value = call.number(0)?;
     let data_type = value.data_type.clone();
-    let Some(places) = call.constant::<Option<i32>, _>(1, |places| places)? else { return Value::null(&data_type) };
+    let Some(places) = call.constant::<Option<i32>, _>(1, |places| places)? else {
+        return Value::null(&round(call.with(vec![value, Value::literal(0)]), rounding)?.data_type);
+    };
     let places = places.clamp(-MAX_PLACES, MAX_PLACES);
     match data_type {
         Decimal128(..) => Ok(round_decimal(&call, value, places, rounding)),

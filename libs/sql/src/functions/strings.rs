@@ -52,7 +52,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     function("instr", 2..=2, |c| c.map::<(Text, Text), _>(|(s, wanted)| locate(wanted, s, 1))),
     function("locate, position, charindex", 2..=3, |c| {
-        c.or(2, 1).map::<(Text, Text, Option<i32>), _>(|(wanted, s, from)| locate(wanted, s, from.unwrap_or(0)))
+        c.or(2, 1).map::<(Option<Text>, Option<Text>, Option<i32>), _>(|(wanted, s, from)| {
+            from.map_or(Some(0), |from| Some(locate(wanted?, s?, from)))
+        })
     }),
     function("contains", 2..=2, |c| c.map::<(Text, Text), _>(|(s, wanted)| s.contains(wanted))),
     function("startswith", 2..=2, |c| c.map::<(Text, Text), _>(|(s, wanted)| s.starts_with(wanted))),

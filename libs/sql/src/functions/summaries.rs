@@ -258,7 +258,7 @@ fn interpolate(values: &ArrayRef, places: &[Option<Place>]) -> Result<ArrayRef> 
     let values = values.as_primitive::<Float64Type>();
     let between = |Place { below, above, rank }: &Place| match (values.value(*below), values.value(*above)) {
         (low, high) if below == above || low == high => low,
-        (low, high) => (rank.ceil() - rank) * low + (rank - rank.floor()) * high,
+        (low, high) => low + (rank - rank.floor()) * (high - low),
     };
     f64::collect(places.len(), |index| Ok(places[index].as_ref().map(between)))
 }

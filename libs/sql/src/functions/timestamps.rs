@@ -23,7 +23,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("unix_timestamp, to_unix_timestamp", 0..=2, |c| {
         let call = c.or(1, UNIX_PATTERN);
         let time = if call.args.is_empty() { clock::now(&call) } else { read(&call, &rows::timestamp())? };
-        to_number(call.with(vec![time]), SECOND)
+        call.with(vec![time]).map::<(Instant,), _>(|(time,)| time.0 / SECOND)
     }),
     function("from_unixtime", 1..=2, |c| {
         let call = c.or(1, UNIX_PATTERN);

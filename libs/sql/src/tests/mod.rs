@@ -1,5 +1,7 @@
 //! Queries that need no table, from their text to their rows.
 
+mod databricks;
+mod hostile;
 mod spark;
 
 use alluvium_api::v1::Definition;
@@ -20,7 +22,8 @@ struct Answer {
     rows: Vec<Vec<Option<String>>>,
 }
 
-async fn answer(query: &str, definition: &Definition) -> Result<Answer> {
+/// `is_large` plans as for tables that do not fit in memory: in several partitions, and without hash joins.
+async fn answer(query: &str, definition: &Definition, is_large: bool) -> Result<Answer> {
     let resolved = alluvium_pipeline::resolve_alone(Parser::fragment("query", query, Parser::query)?, definition)?;
     let env = Env::new(&resolved.settings)?;
     let mut answer = Answer::default();
@@ -29,7 +32,8 @@ async fn answer(query: &str, definition: &Definition) -> Result<Answer> {
         env.cast(column, &DataType::Utf8)
     })?;
     answer.names = bound.schema.fields().iter().map(|field| field.name().clone()).collect();
-    let mut batches = Engine::new(1 << 30)?.session(1, 0).run(&bound.plan, bound.schema).await?;
+    let session = Engine::new(1 << 30)?.session(1, if is_large { u64::MAX } else { 0 });
+    let mut batches = session.run(&bound.plan, bound.schema).await?;
     while let Some(batch) = batches.try_next().await? {
         let text = |column: &ArrayRef, row| Text::getter(column)(row).map(str::to_owned);
         answer
@@ -40,9 +44,18 @@ async fn answer(query: &str, definition: &Definition) -> Result<Answer> {
 }
 
 /// Answers on a thread with the stack that the services have. A panic is `None`.
-fn try_answer(query: &str, definition: &Definition) -> Option<Result<Answer>> {
-    let run = || tokio::runtime::Builder::new_current_thread().build()?.block_on(answer(query, definition));
+fn try_answer(query: &str, definition: &Definition, is_large: bool) -> Option<Result<Answer>> {
+    let run = || tokio::runtime::Builder::new_current_thread().build()?.block_on(answer(query, definition, is_large));
     std::thread::scope(|scope| {
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run).unwrap().join().ok()
     })
+}
+
+#[test]
+fn the_manual_lists_every_function() {
+    let manual = include_str!("../../../../docs/sql.md");
+    let table = manual.lines().skip_while(|line| *line != "| Group | Functions |").take_while(|line| !line.is_empty());
+    let mut listed: Vec<_> = table.flat_map(|line| line.split('`').skip(1).step_by(2)).collect();
+    listed.sort_unstable();
+    assert_eq!(listed, crate::function_names());
 }

@@ -33,7 +33,8 @@ fn answers_are_sparks() {
     let (mut unused, mut failures) = (known.clone(), 0);
     for line in text.lines() {
         let recorded: Recorded = serde_json::from_str(line).unwrap();
-        let Some(difference) = difference(&recorded) else { continue };
+        let when_large = || recorded.names.as_ref().and_then(|_| difference(&recorded, true));
+        let Some(difference) = difference(&recorded, false).or_else(when_large) else { continue };
         if let Some(start) = known.iter().find(|start| recorded.query.starts_with(**start)) {
             unused.remove(start);
         } else {
@@ -46,10 +47,10 @@ fn answers_are_sparks() {
     assert_eq!(unused, BTreeSet::new(), "these known differences are gone");
 }
 
-fn difference(recorded: &Recorded) -> Option<String> {
+fn difference(recorded: &Recorded, is_large: bool) -> Option<String> {
     let definition =
         Definition { configuration: recorded.settings.clone().into_iter().collect(), ..Default::default() };
-    let (mut ours, mut rows) = match (try_answer(&recorded.query, &definition), recorded.rows.clone()) {
+    let (mut ours, mut rows) = match (try_answer(&recorded.query, &definition, is_large), recorded.rows.clone()) {
         (None, _) => return Some("a panic".to_owned()),
         (Some(Err(error)), None) if error.kind != Kind::Internal => return None,
         (Some(Err(error)), rows) => return Some(format!("{error}, not {rows:?}")),

@@ -41,6 +41,7 @@ fn eat(text: &mut &str, c: char) -> bool {
 
 /// `yyyy[-m[m][-d[d]]]`. Only a whole date may have more text behind it.
 fn leading_date(text: &mut &str) -> Option<i32> {
+    eat(text, '+');
     let mut parts = [number(text, 4, 4)?, 1, 1];
     for part in &mut parts[1..] {
         if text.is_empty() {

@@ -173,6 +173,9 @@ fn write_items(items: &[Item], text: &mut String, instant: i64, zone: Zone) -> O
             's' => time.second(),
             _ => quarter as u32 + 1,
         };
+        if letter == 'y' && count != 2 && (time.year() < 0 || (count >= 4 && number >= 10_u32.pow(count as u32))) {
+            text.push(if time.year() < 0 { '-' } else { '+' });
+        }
         match word {
             Some(word) => text.push_str(&word),
             None => write!(text, "{number:0count$}").ok()?,
