@@ -107,8 +107,8 @@ pub(crate) fn borrowed(function: Arc<ScalarUDF>, args: Vec<Value>, returns: Data
     let scalar_arguments: Vec<_> = args.iter().map(|arg| arg.expr.as_literal()).collect();
     let return_field = function
         .return_field_from_args(ReturnFieldArgs { arg_fields: &arg_fields, scalar_arguments: &scalar_arguments })?;
-    let config_options = Arc::default();
-    Ok(kernel(&function.name().to_owned(), (), args, returns, move |args| {
+    let (name, config_options) = (function.name().to_owned(), Arc::default());
+    Ok(kernel(&name, (), args, returns, move |args| {
         let (arg_fields, return_field, config_options) =
             (arg_fields.clone(), return_field.clone(), Arc::clone(&config_options));
         let call = ScalarFunctionArgs {
