@@ -34,7 +34,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from py4j.protocol import Py4JJavaError  # type: ignore[import-untyped]
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
@@ -142,9 +142,7 @@ def record(spark: SparkSession, path: Path) -> None:
 def main() -> None:
     """Record the areas named on the command line, or all of them."""
     known = sorted(path.stem for path in LISTS.glob("*.sql"))
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("areas", nargs="*", metavar="AREA", help="default: all")
     areas: list[str] = parser.parse_args().areas or known
     if unknown := sorted(set(areas) - set(known)):
