@@ -4,4 +4,5 @@ mod cases;
 mod cdc;
 mod core;
 mod harness;
+mod ingest;
 mod views;

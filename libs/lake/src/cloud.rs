@@ -35,6 +35,27 @@ impl CloudSettings {
         self.variables.get(name).map(String::as_str)
     }
 
+    /// `None` takes the variable away.
+    pub fn set(&mut self, name: &str, value: Option<&str>) {
+        let variables = Arc::make_mut(&mut self.variables);
+        match value {
+            Some(value) => variables.insert(name.to_owned(), value.to_owned()),
+            None => variables.remove(name),
+        };
+    }
+
+    /// The keys that an S3 client would have, for the client of another AWS service.
+    pub fn aws_credentials(&self, service: &str) -> Result<object_store::aws::AwsCredentialProvider> {
+        if !self.instance_credentials && self.get("aws_access_key_id").is_none() {
+            return Err(Error::invalid(format!("there are no credentials for {service}")).with_help(
+                "set AWS_ACCESS_KEY_ID or `awsAccessKey`, or pass --instance-credentials to use this machine's role",
+            ));
+        }
+        let builder =
+            self.known("aws_").fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
+        Ok(builder.with_bucket_name("none").build()?.credentials().clone())
+    }
+
     /// The settings of one provider that its client knows.
     fn known<K: std::str::FromStr>(&self, prefix: &'static str) -> impl Iterator<Item = (K, &String)> {
         self.variables

@@ -59,6 +59,8 @@ pub const FILES: Known = &[
     "valueTag",
     "excludeAttribute",
     "queueUrl",
+    "backfillInterval",
+    "visibilityTimeout",
     "region",
     "endpoint",
     "awsAccessKey",
@@ -73,7 +75,6 @@ pub const FILES_IGNORED: Known = &[
     "useIncrementalListing",
     "useNotifications",
     "useManagedFileEvents",
-    "backfillInterval",
     "maxFileAge",
     "validateOptions",
     "fetchParallelism",
@@ -122,12 +123,15 @@ pub const KAFKA: Known = &[
     "maxOffsetsPerTrigger",
     "failOnDataLoss",
     "includeHeaders",
+    "kafkaConsumer.pollTimeoutMs",
     "format",
     "schema",
     "schemaHints",
+    "schemaEvolutionMode",
+    "rescuedDataColumn",
+    "mode",
 ];
-pub const KAFKA_IGNORED: Known =
-    &["minPartitions", "groupIdPrefix", "kafkaConsumer.pollTimeoutMs", "checkpointLocation"];
+pub const KAFKA_IGNORED: Known = &["minPartitions", "groupIdPrefix", "checkpointLocation"];
 
 pub const KINESIS: Known = &[
     "streamName",
@@ -136,6 +140,7 @@ pub const KINESIS: Known = &[
     "initialPosition",
     "maxRecordsPerTrigger",
     "maxRecordsPerFetch",
+    "failOnDataLoss",
     "awsAccessKey",
     "awsSecretKey",
     "awsSessionToken",
@@ -143,8 +148,16 @@ pub const KINESIS: Known = &[
 pub const KINESIS_IGNORED: Known =
     &["fetchBufferSize", "shardsPerTask", "maxFetchDuration", "minFetchPeriod", "maxFetchRate"];
 
-pub const SQS: Known =
-    &["queueUrl", "region", "endpoint", "maxMessagesPerTrigger", "awsAccessKey", "awsSecretKey", "awsSessionToken"];
+pub const SQS: Known = &[
+    "queueUrl",
+    "region",
+    "endpoint",
+    "maxMessagesPerTrigger",
+    "visibilityTimeout",
+    "awsAccessKey",
+    "awsSecretKey",
+    "awsSessionToken",
+];
 
 /// Options whose values must not stand in the SQL, from where they would reach the catalog's database.
 const CREDENTIALS: &[&str] = &["awssecretkey", "awssessiontoken", "password", "jaas.config", "secret", "ssl.key.pem"];

@@ -43,7 +43,9 @@ fn schema_of(info: FlightInfo) -> Result<Option<SchemaRef>> {
 }
 
 pub(crate) async fn open(inputs: &Inputs<'_>, files: &Files) -> Result<Option<Intake>> {
-    let request = v1::ReadFiles { source: serde_json::to_string(files)?, ..Default::default() };
+    let mut files = files.clone();
+    files.options.0.entry("timeZone".to_owned()).or_insert_with(|| inputs.zone.name().into());
+    let request = v1::ReadFiles { source: serde_json::to_string(&files)?, ..Default::default() };
     let (info, summary) = ask(inputs.worker, request).await?;
     record(summary.report, inputs.read, inputs.notes);
     let ticket = info.endpoint.first().and_then(|endpoint| endpoint.ticket.clone()).unwrap_or_default().ticket.to_vec();

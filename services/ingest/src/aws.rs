@@ -1,10 +1,117 @@
-//! Clients for AWS.
+//! Clients for AWS, from a source's options and otherwise from the environment. They get their keys as the S3 client does.
 
-use alluvium_api::Result;
-use alluvium_lake::Stores;
+use std::time::{Duration, SystemTime};
+
+use alluvium_api::{Error, Result};
+use alluvium_lake::{CloudSettings, Stores};
 use alluvium_pipeline::Files;
 use alluvium_worker::Worker;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::future;
+use aws_sdk_sqs::config::timeout::TimeoutConfig;
+use aws_sdk_sqs::config::{BehaviorVersion, Credentials, ProvideCredentials, Region, retry::RetryConfig};
+use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+use object_store::aws::AwsCredentialProvider;
 
-pub fn stores(worker: &Worker, _: &Files) -> Result<Stores> {
-    Ok(worker.lake.stores.clone())
+use crate::secrets::Revealed;
+
+/// Options, and the variables that they stand in for.
+const VARIABLES: &[(&str, &str)] = &[
+    ("region", "aws_region"),
+    ("endpoint", "aws_endpoint"),
+    ("awsAccessKey", "aws_access_key_id"),
+    ("awsSecretKey", "aws_secret_access_key"),
+    ("awsSessionToken", "aws_session_token"),
+];
+const CALL_TIME: Duration = Duration::from_secs(60);
+
+fn settings(worker: &Worker, options: &Revealed) -> CloudSettings {
+    let mut settings = worker.lake.stores.cloud().clone();
+    // What goes with the environment's keys or endpoint does not go with the source's own.
+    if options.get("awsAccessKey").is_some() {
+        settings.set("aws_session_token", None);
+    }
+    if let Some(endpoint) = options.get("endpoint") {
+        ["aws_endpoint_url", "aws_endpoint_url_s3"].into_iter().for_each(|name| settings.set(name, None));
+        settings.set("aws_allow_http", endpoint.starts_with("http://").then_some("true"));
+    }
+    for (variable, value) in VARIABLES.iter().filter_map(|(option, variable)| Some((variable, options.get(option)?))) {
+        settings.set(variable, Some(value));
+    }
+    settings
+}
+
+pub fn stores(worker: &Worker, files: &Files) -> Result<Stores> {
+    if !VARIABLES.iter().any(|(option, _)| files.options.0.contains_key(*option)) {
+        return Ok(worker.lake.stores.clone());
+    }
+    Ok(Stores::new(settings(worker, &Revealed::new(&files.options)?)))
+}
+
+#[derive(Debug)]
+struct Keys(AwsCredentialProvider);
+
+impl ProvideCredentials for Keys {
+    fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+    where
+        Self: 'a,
+    {
+        future::ProvideCredentials::new(async {
+            let keys = self.0.get_credential().await.map_err(CredentialsError::provider_error)?;
+            // The provider renews keys that expire, so it is asked again often.
+            let until = SystemTime::now() + Duration::from_secs(60);
+            Ok(Credentials::new(&keys.key_id, &keys.secret_key, keys.token.clone(), Some(until), "alluvium"))
+        })
+    }
+}
+
+fn region(settings: &CloudSettings, fallback: Option<&str>) -> Result<Region> {
+    let name = fallback.or(settings.get("aws_region")).or(settings.get("aws_default_region"));
+    let missing = || Error::invalid("the AWS region is not known").with_help("give `region`, or set AWS_REGION");
+    Ok(Region::new(name.ok_or_else(missing)?.to_owned()))
+}
+
+pub fn kinesis(worker: &Worker, options: &Revealed) -> Result<aws_sdk_kinesis::Client> {
+    let settings = settings(worker, options);
+    let mut config = aws_sdk_kinesis::Config::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .credentials_provider(Keys(settings.aws_credentials("Kinesis")?))
+        .region(region(&settings, None)?)
+        .retry_config(RetryConfig::standard().with_max_attempts(5))
+        .timeout_config(TimeoutConfig::builder().operation_timeout(CALL_TIME).build());
+    let from_environment = || settings.get("aws_endpoint_url_kinesis").or(settings.get("aws_endpoint_url"));
+    config.set_endpoint_url(options.get("endpoint").or_else(from_environment).map(str::to_owned));
+    Ok(aws_sdk_kinesis::Client::from_conf(config.build()))
+}
+
+/// The queue's URL says where SQS is, unless `endpoint` does.
+pub fn sqs(worker: &Worker, options: &Revealed, queue: &str, endpoint: Option<&str>) -> Result<aws_sdk_sqs::Client> {
+    let url = url::Url::parse(queue).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| Error::invalid(format!("`queueUrl` must be a URL, not `{queue}`")))?;
+    let in_host =
+        url.domain().and_then(|host| host.strip_prefix("sqs.")?.split_once(".amazonaws.com")).map(|(region, _)| region);
+    let settings = settings(worker, options);
+    let config = aws_sdk_sqs::Config::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .credentials_provider(Keys(settings.aws_credentials("SQS")?))
+        .region(region(&settings, in_host)?)
+        .endpoint_url(endpoint.map_or_else(|| url.origin().ascii_serialization(), str::to_owned))
+        .timeout_config(TimeoutConfig::builder().operation_timeout(CALL_TIME).build());
+    Ok(aws_sdk_sqs::Client::from_conf(config.build()))
+}
+
+/// What the service refuses is the user's to fix. Throttling, and faults of the network or the service, pass.
+pub fn error<E: ProvideErrorMetadata + std::error::Error + 'static>(error: SdkError<E>) -> Error {
+    let is_refusal = error.raw_response().is_some_and(|response| response.status().is_client_error());
+    let is_passing =
+        |code: &str| ["Throttl", "Exceeded", "ExpiredIterator", "OverLimit"].iter().any(|word| code.contains(word));
+    let text = |code| format!("{code}: {}", error.message().unwrap_or_default());
+    match error.code() {
+        Some(code) if is_refusal && !is_passing(code) => Error::failed(text(code)),
+        Some(code) => Error::unavailable(text(code)),
+        None => {
+            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+            Error::unavailable(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+        }
+    }
 }

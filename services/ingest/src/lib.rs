@@ -4,10 +4,13 @@
 //! keeps only caches, so a batch that is lost is simply read again, and none is ever read twice.
 
 mod aws;
+mod brokers;
 mod decode;
 mod files;
 mod formats;
 mod provider;
+mod queue;
+mod secrets;
 mod service;
 
 pub use service::Ingest;

@@ -1,7 +1,9 @@
 //! The ingest service: its tasks from the catalog, and its Flight calls from other workers.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use alluvium_api::flight::{Handler, Messages};
 use alluvium_api::v1::{self, Role, TaskKind};
@@ -12,10 +14,14 @@ use alluvium_worker::{FlowJob, Intake, Job, Outcome, Outside, Service, Worker, r
 use arrow_flight::{FlightData, FlightDescriptor, FlightInfo, Ticket};
 use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, TryFutureExt};
+use parking_lot::Mutex;
 use prost::Message;
 use tonic::Status;
 
+use crate::brokers::{self, Brokers};
 use crate::files::{Streams, Wholes};
+
+const STALLED_PAUSE: Duration = Duration::from_secs(1);
 
 /// Clones share their caches.
 #[derive(Clone)]
@@ -23,6 +29,9 @@ pub struct Ingest {
     worker: Worker,
     streams: Arc<Streams>,
     wholes: Arc<Wholes>,
+    brokers: Arc<Brokers>,
+    /// Where each flow stood when a watch last woke it.
+    woken: Arc<Mutex<HashMap<String, i64>>>,
 }
 
 /// One try at a batch. The first may guess at the columns, which saves reading the input twice.
@@ -46,6 +55,7 @@ impl Outside for Attempt<'_> {
     async fn next(&self, job: &FlowJob, source: &Source) -> Result<Option<Intake>> {
         match &source.origin {
             Origin::Files(files) => self.ingest.streams.next(self, job, source, files).await,
+            Origin::Broker(broker, options) => self.ingest.brokers.next(self, job, source, *broker, options).await,
             _ => Err(Error::internal(format!("{} is not outside", source.key()))),
         }
     }
@@ -64,7 +74,7 @@ pub fn would_lose(job: &FlowJob, why: String) -> Error {
 
 impl Ingest {
     pub fn new(worker: Worker) -> Self {
-        Self { worker, streams: Arc::default(), wholes: Arc::default() }
+        Self { worker, streams: Arc::default(), wholes: Arc::default(), brokers: Arc::default(), woken: Arc::default() }
     }
 
     async fn batch(&self, job: &FlowJob) -> Result<Outcome> {
@@ -92,12 +102,12 @@ impl Ingest {
             waits.map(|source| self.wait(job, source).map_err(|error| source.span.blame(error)).boxed()).collect();
         if waits.is_empty() {
             return std::future::pending().await;
-        } else if job.before.batches > 0 || waits.len() == 1 {
-            return futures::future::select_all(waits).await.0;
         }
-        // The flow has not started, because some source has no columns yet. The others' news must not make it spin.
         futures::future::select_all(waits).await.0?;
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        // The last news led to no commit, as when another source has no columns yet. It must not make the flow spin.
+        if self.woken.lock().insert(key_of(job, ""), job.before.id) == Some(job.before.id) {
+            tokio::time::sleep(STALLED_PAUSE).await;
+        }
         Ok(())
     }
 
@@ -108,6 +118,7 @@ impl Ingest {
                 Wholes::wait(&self.worker, &self.streams.watcher, files, Some(known)).await
             }
             (Origin::Files(files), _) => Wholes::wait(&self.worker, &self.streams.watcher, files, None).await,
+            (Origin::Broker(broker, options), _) => self.brokers.wait(job, source, *broker, options).await,
             _ => std::future::pending().await,
         }
     }
@@ -116,6 +127,7 @@ impl Ingest {
         for source in job.flow().input.sources.iter().filter(|source| source.stream) {
             match &source.origin {
                 Origin::Files(files) => self.streams.audit(job, source, files).await?,
+                Origin::Broker(broker, options) => self.brokers.audit(job, source, *broker, options).await?,
                 _ => {}
             }
         }
@@ -138,12 +150,21 @@ impl Service for Ingest {
             other => Err(Error::internal(format!("the ingest service was given a task of the kind {other:?}"))),
         }
     }
+
+    async fn committed(&self, task: &v1::Task) {
+        self.brokers.committed(task.epoch).await;
+    }
 }
 
 #[async_trait]
 impl Handler for Ingest {
     async fn info(&self, descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {
         let (request, ingest) = (v1::ReadFiles::decode(descriptor.cmd).map_err(Error::from)?, self.clone());
+        if !request.broker.is_empty() {
+            let (broker, options) = serde_json::from_str(&request.broker).map_err(Error::from)?;
+            let Some(schema) = brokers::describe(broker, &options)? else { return Ok(FlightInfo::new()) };
+            return Ok(FlightInfo::new().try_with_schema(&schema).map_err(Error::from)?);
+        }
         Ok(self.worker.compute(async move { ingest.wholes.describe(&ingest.worker, request).await }).await?)
     }
 

@@ -8,6 +8,7 @@ mod record;
 mod spelling;
 #[cfg(test)]
 mod tests;
+mod unions;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ pub use dates::{Moment, read_moment};
 pub use numbers::{Digits, plain_number};
 pub use record::{Leftover, Misfit, Record};
 pub use spelling::{Fit, Spelling};
+pub use unions::without_unions;
 
 use crate::json::{Json, Kind};
 

@@ -62,7 +62,7 @@ impl Options {
         ])
     }
 
-    fn fails_fast(&self) -> Result<bool> {
+    pub fn fails_fast(&self) -> Result<bool> {
         match self.get("mode").unwrap_or("PERMISSIVE").to_uppercase().as_str() {
             "PERMISSIVE" => Ok(false),
             "FAILFAST" => Ok(true),

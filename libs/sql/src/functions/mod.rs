@@ -4,6 +4,7 @@
 
 mod aggregates;
 mod arrays;
+mod avro;
 mod call;
 mod ciphers;
 mod clock;
@@ -69,6 +70,7 @@ enum Kind {
 const TABLES: &[(Kind, &[Function])] = &[
     (Kind::Scalar, aggregates::GROUPING_FUNCTIONS),
     (Kind::Scalar, arrays::FUNCTIONS),
+    (Kind::Scalar, avro::FUNCTIONS),
     (Kind::Scalar, ciphers::FUNCTIONS),
     (Kind::Scalar, clock::FUNCTIONS),
     (Kind::Scalar, conditional::FUNCTIONS),

@@ -23,6 +23,8 @@ pub enum Guess {
     Date,
     Timestamp,
     Text,
+    /// Numbers or dates, and also this value, which makes them all text.
+    Mixed(String),
     /// The source states the type.
     Stated(DataType),
     List(Box<Guess>),
@@ -36,6 +38,9 @@ pub struct Number {
     fits_bigint: bool,
     fits_double: bool,
     fits_decimal: bool,
+    /// Some have group marks and no fraction, and could be addresses or lists. Some have both, which settles it.
+    is_doubtful: bool,
+    is_grouped: bool,
 }
 
 /// Fields in the order in which they were first seen, by their names in lower case.
@@ -43,12 +48,22 @@ pub struct Number {
 pub struct Members {
     fields: IndexMap<String, (String, Guess)>,
     overflowed: bool,
+    /// Some record could not be parsed.
+    pub has_corrupt: bool,
 }
 
 impl Number {
     fn of(number: &str) -> Self {
         let Some(digits) = Digits::of(number) else {
-            return Self { whole: 0, fraction: 0, fits_bigint: false, fits_double: true, fits_decimal: false };
+            return Self {
+                whole: 0,
+                fraction: 0,
+                fits_bigint: false,
+                fits_double: true,
+                fits_decimal: false,
+                is_doubtful: false,
+                is_grouped: false,
+            };
         };
         Self {
             whole: digits.whole,
@@ -56,6 +71,8 @@ impl Number {
             fits_bigint: number.parse::<i64>().is_ok(),
             fits_double: Digits::fit_a_double(number),
             fits_decimal: !digits.has_exponent,
+            is_doubtful: false,
+            is_grouped: false,
         }
     }
 
@@ -66,11 +83,14 @@ impl Number {
             fits_bigint: self.fits_bigint && other.fits_bigint,
             fits_double: self.fits_double && other.fits_double,
             fits_decimal: self.fits_decimal && other.fits_decimal,
+            is_doubtful: self.is_doubtful || other.is_doubtful,
+            is_grouped: self.is_grouped || other.is_grouped,
         }
     }
 
     fn data_type(self) -> DataType {
         match self {
+            Self { is_doubtful: true, is_grouped: false, .. } => DataType::Utf8,
             Self { fits_bigint: true, .. } => DataType::Int64,
             Self { fits_double: true, .. } => DataType::Float64,
             Self { fits_decimal: true, whole, fraction, .. } if whole + fraction <= 38 => {
@@ -84,22 +104,28 @@ impl Number {
 impl Guess {
     /// Takes in a value that is text, as in a CSV file.
     pub fn see_text(&mut self, text: &str, spelling: &Spelling) {
-        if !matches!(self, Self::Text) && !text.trim().is_empty() {
-            self.merge(Self::of_text(text.trim(), spelling), None);
+        if matches!(self, Self::Text | Self::Mixed(_)) || text.trim().is_empty() {
+            return;
+        }
+        match (&*self, Self::of_text(text.trim(), spelling)) {
+            (Self::Number(_) | Self::Date | Self::Timestamp, Self::Text) if Digits::of(text).is_none() => {
+                *self = Self::Mixed(text.to_owned())
+            }
+            (_, seen) => self.merge(seen, None),
         }
     }
 
     fn of_text(text: &str, spelling: &Spelling) -> Self {
-        // Groups without a fraction could as well be an address or a list, and so could a lone comma.
-        let has_fraction = || match spelling.decimal_comma {
-            true => text.matches(',').count() == 1,
-            false => text.matches('.').count() == 1,
-        };
-        let number = plain_number(text, spelling.decimal_comma).filter(|number| number == text || has_fraction());
+        let number = plain_number(text, spelling.decimal_comma);
+        let has_fraction = || text.matches(if spelling.decimal_comma { ',' } else { '.' }).count() == 1;
         let is_word = ["NaN", "Inf", "-Inf", "Infinity", "-Infinity", "inf", "-inf", "nan"].contains(&text);
         match number {
             Some(number) if Digits::is_a_code(&number) => Self::Text,
-            Some(number) => Self::Number(Number::of(&number)),
+            Some(number) if number == text => Self::Number(Number::of(text)),
+            Some(number) => {
+                let is_grouped = has_fraction() && number.len() < text.len();
+                Self::Number(Number { is_doubtful: !has_fraction(), is_grouped, ..Number::of(&number) })
+            }
             None if is_word || spelling.float_words.iter().any(|(word, _)| word == text) => {
                 Self::Number(Number::of("NaN"))
             }
@@ -189,6 +215,7 @@ impl Guess {
                 members.add(tag, text, value_tag);
                 Self::Struct(members)
             }
+            (mixed @ Self::Mixed(_), ..) | (_, mixed @ Self::Mixed(_), _) => mixed,
             (stated @ Self::Stated(_), ..) | (_, stated @ Self::Stated(_), _) => stated,
             _ => Self::Text,
         };
@@ -217,7 +244,7 @@ impl Guess {
                 DataType::Struct(members.fields(&Fields::empty(), |_| true)?)
             }
             (Self::List(item), None) => rows::list(item.data_type(None)?),
-            (Self::Nothing | Self::Text | Self::Struct(_), None) => DataType::Utf8,
+            (Self::Nothing | Self::Text | Self::Mixed(_) | Self::Struct(_), None) => DataType::Utf8,
             (Self::Boolean, None) => DataType::Boolean,
             (Self::Number(number), None) => number.data_type(),
             (Self::Date, None) => DataType::Date32,
@@ -253,6 +280,13 @@ impl Members {
 
     pub fn has_gaps(&self) -> bool {
         self.is_empty() || self.fields.values().any(|(_, guess)| guess.has_gaps())
+    }
+
+    /// The columns that would have had a type but for one value, with that value.
+    pub fn mixed(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.fields
+            .values()
+            .filter_map(|(name, guess)| if let Guess::Mixed(text) = guess { Some((name, text)) } else { None })
     }
 
     /// `None` once there are too many. `expected` is where the name is likely to be.
@@ -295,6 +329,7 @@ impl Members {
 
     pub fn merge(&mut self, other: Self, value_tag: Option<&str>) {
         self.overflowed |= other.overflowed;
+        self.has_corrupt |= other.has_corrupt;
         other.fields.into_values().for_each(|(name, guess)| self.add(&name, guess, value_tag));
     }
 

@@ -11,6 +11,9 @@ use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 
 use super::trouble::Counts;
 use super::{Evolution, Fault, Mode, Reading, Trouble};
+use alluvium_api::flight::Batches;
+use alluvium_worker::Notes;
+use futures::{StreamExt, TryStreamExt, stream};
 
 /// How far the columns may be trusted. Where they may not, the flag is raised and the scan fails, to be run again.
 #[derive(Debug, Clone)]
@@ -111,6 +114,13 @@ impl Target {
             }
             Certainty::Final => Ok(()),
         }
+    }
+
+    /// Leaves out empty batches, and ends with the warnings about the rows.
+    pub fn reporting(self: Arc<Self>, batches: Batches, notes: Notes) -> Batches {
+        let report =
+            stream::once(async move { self.trouble.report(&self.reading, &notes) }).filter_map(|()| async { None });
+        batches.try_filter(|rows| std::future::ready(rows.num_rows() > 0)).chain(report).boxed()
     }
 
     /// Whether columns that the schema lacks matter.

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Listed;
 use super::scan::FileScan;
-use crate::decode::{Evolution, Guess, Members, Reading};
+use crate::decode::{Evolution, Guess, Members, Reading, excerpt};
 
 /// A sample is the first piece of this many files.
 const SAMPLED_FILES: usize = 3;
@@ -21,20 +21,27 @@ pub enum Look {
 
 impl FileScan {
     /// Extends the scan's columns. `is_first` says that none are remembered from an earlier batch.
-    pub async fn find_columns(&mut self, look: Look, is_first: bool) -> Result<()> {
-        if look != Look::Outside {
-            let mut found = self.guess(look).await?;
-            // A column with no values in the sample would become a string, and no later value could show that to be wrong.
-            if look == Look::Sample && found.has_gaps() {
-                found = self.guess(Look::Everything).await?;
-            }
-            self.fields = self.reading.evolve(&self.fields, found)?;
+    /// Returns whether there is anything to make rows of, be it only records to rescue.
+    pub async fn find_columns(&mut self, look: Look, is_first: bool) -> Result<bool> {
+        let mut found = if look == Look::Outside { Members::default() } else { self.guess(look).await? };
+        // A column with no values in the sample would become a string, and no later value could show that to be wrong.
+        if look == Look::Sample && found.has_gaps() {
+            found = self.guess(Look::Everything).await?;
         }
+        let is_new = |name: &str| rows::position(&self.fields, name).is_none() && !self.reading.is_declared(name);
+        for (name, text) in found.mixed().filter(|(name, _)| is_new(name)) {
+            self.notes.warn(format!(
+"the column `{}` in {} is read as strings because of values such as `{}`; set `nullValue` or `schemaHints` to give it a type",
+excerpt(name), self.folder.files.path, excerpt(text)));
+        }
+        let rescues = found.has_corrupt && self.reading.rescued_column.is_some();
+        self.fields = self.reading.evolve(&self.fields, found)?;
+        let has_content = rescues || !self.fields.is_empty();
         if is_first || self.reading.given.is_some() || self.reading.evolution == Evolution::Add {
             self.fields = with_folders(&self.fields, &self.files, &self.reading)?;
         }
         self.fields = self.reading.apply_hints(self.fields.clone())?;
-        Ok(())
+        Ok(has_content)
     }
 
     async fn guess(&self, look: Look) -> Result<Members> {

@@ -3,20 +3,17 @@
 //! This is only a cache: the ledger decides what is read, and a new listing can always replace it.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use alluvium_api::Result;
 use alluvium_api::v1::TaskKind;
-use alluvium_pipeline::Format;
-use alluvium_worker::FlowJob;
+use alluvium_worker::{FlowJob, Worker};
 
 use super::Listed;
 use super::folder::Folder;
+use super::notices::Notices;
 use super::watch::{Feed, Touch, Watcher};
-use crate::formats;
 
 /// How long a file that its writer holds open must stay unchanged, unless `settleTime` is given.
 const OPEN_FILE_TIME: Duration = Duration::from_secs(30);
@@ -25,6 +22,9 @@ const FOOTER_TIME: Duration = Duration::from_secs(600);
 /// A new folder is watched only a moment after it appears, so it is looked at again.
 const NEW_FOLDER_TIME: Duration = Duration::from_millis(250);
 
+const NOTICE_WAIT: Duration = Duration::from_secs(2);
+const HEADS_AT_ONCE: usize = 32;
+
 pub struct Inbox {
     pub folder: Arc<Folder>,
     pending: foldhash::HashMap<String, Pending>,
@@ -32,6 +32,9 @@ pub struct Inbox {
     listing: Option<Listing>,
     pub feed: Option<Arc<Feed>>,
     new_folders: Vec<(Instant, String)>,
+    notices: Option<Notices>,
+    /// With notifications, when the listing was made that the checkpoint does not know of yet, in milliseconds.
+    pub backfill: Option<i64>,
 }
 
 struct Listing {
@@ -48,6 +51,13 @@ struct Pending {
     seen: Instant,
 }
 
+impl Pending {
+    /// The entry for an object in a store.
+    fn whole(file: Listed) -> (String, Self) {
+        (file.path.clone(), Self { file, touch: Touch::Other, seen: Instant::now() })
+    }
+}
+
 pub fn is_continuous(job: &FlowJob) -> bool {
     job.task.continuous || job.task.kind() == TaskKind::Watch
 }
@@ -58,8 +68,9 @@ fn age(micros: i64) -> Option<Duration> {
 }
 
 impl Inbox {
-    pub fn new(folder: Arc<Folder>) -> Self {
-        Self { folder, pending: Default::default(), listing: None, feed: None, new_folders: Vec::new() }
+    pub fn new(worker: &Worker, folder: Arc<Folder>) -> Result<Self> {
+        let (notices, pending) = (Notices::open(worker, &folder)?, Default::default());
+        Ok(Self { folder, pending, listing: None, feed: None, new_folders: Vec::new(), notices, backfill: None })
     }
 
     pub fn forget_listing(&mut self) {
@@ -67,15 +78,18 @@ impl Inbox {
     }
 
     /// Brings the inbox up to date, and drops the files that `is_news` refuses.
+    /// `listed` is when the checkpoint says that a listing was last read to its end.
     pub async fn refresh(
         &mut self,
         job: &FlowJob,
         watcher: &Arc<Watcher>,
+        listed: Option<i64>,
         is_news: impl Fn(&Listed) -> bool,
     ) -> Result<()> {
         let progress = (job.checkpoint.generation, job.before.batches);
+        let has_notices = self.has_notices();
         let holds = |listing: &Listing| {
-            let is_recent = !is_continuous(job) || Instant::now() < listing.next_due;
+            let is_recent = !is_continuous(job) || has_notices || Instant::now() < listing.next_due;
             listing.update == job.task.update_id
                 && listing.progress.0 == progress.0
                 && listing.progress <= progress
@@ -88,6 +102,7 @@ impl Inbox {
             self.feed = None;
         }
         let next_due = match (listing, touches) {
+            (listing, _) if self.notices.is_some() => self.hear(job, listed, listing.is_none(), &is_news).await?,
             (Some(listing), Some(touches)) if touches.is_empty() || self.folder.marker.is_none() => {
                 self.follow(touches).await?;
                 listing.next_due
@@ -95,8 +110,47 @@ impl Inbox {
             (_, touches) => self.list(job, watcher, &touches.unwrap_or_default(), &is_news).await?,
         };
         self.pending.retain(|_, pending| is_news(&pending.file));
+        if let Some(notices) = &mut self.notices {
+            notices.acknowledge(|path| self.pending.contains_key(path)).await?;
+        }
         self.listing = Some(Listing { update: job.task.update_id.clone(), progress, next_due });
         Ok(())
+    }
+
+    /// Takes in the notifications, and lists the folder only if that is due. Returns when to do so again.
+    async fn hear(
+        &mut self,
+        job: &FlowJob,
+        listed: Option<i64>,
+        is_stale: bool,
+        is_news: impl Fn(&Listed) -> bool,
+    ) -> Result<Instant> {
+        let is_triggered = !is_continuous(job);
+        let Some(notices) = self.notices.as_mut().filter(|_| is_stale || !is_triggered) else {
+            return Ok(Instant::now());
+        };
+        let is_idle = job.task.kind() == TaskKind::Watch && self.pending.is_empty();
+        let mut paths =
+            notices.receive(if is_idle || is_triggered { NOTICE_WAIT } else { Duration::ZERO }, is_stale).await?;
+        self.backfill = self.backfill.filter(|ours| listed < Some(*ours));
+        if notices.needs_listing(listed) && (self.backfill.is_none() || is_triggered) {
+            let start = alluvium_lake::now_millis();
+            self.pending = self.folder.list().await?.into_iter().filter(is_news).map(Pending::whole).collect();
+            self.backfill = Some(start);
+        } else if is_stale {
+            paths.extend(self.pending.keys().cloned());
+        }
+        for paths in paths.chunks(HEADS_AT_ONCE) {
+            let there = self.folder.look_at(paths.to_vec()).await?;
+            paths.iter().for_each(|path| drop(self.pending.remove(path)));
+            self.pending.extend(there.into_iter().filter(|file| self.folder.accepts(file)).map(Pending::whole));
+        }
+        Ok(Instant::now() + self.folder.poll_interval.unwrap_or_default())
+    }
+
+    /// Notifications are deleted by the task after the one that reads their files.
+    pub fn has_notices(&self) -> bool {
+        self.notices.is_some()
     }
 
     /// Returns when to list again.
@@ -126,7 +180,7 @@ impl Inbox {
     async fn there_at_start(&self, mut found: Vec<Listed>, job: &FlowJob) -> Result<Vec<Listed>> {
         // A young file that stops in the middle of a line is given time to show that it is still growing.
         let wait = |file: &Listed| {
-            self.folder.settle_time.checked_sub(age(file.modified)?).filter(|_| self.ends_in_mid_line(file))
+            self.folder.settle_time.checked_sub(age(file.modified)?).filter(|_| self.folder.ends_in_mid_line(file))
         };
         if let Some(wait) = found.iter().filter_map(wait).max() {
             tokio::time::sleep(wait).await;
@@ -200,34 +254,6 @@ impl Inbox {
         let quiet = age(file.touched).unwrap_or_default().max(seen.elapsed());
         let settling =
             if is_open { OPEN_FILE_TIME } else { self.folder.settle_time }.checked_sub(quiet).filter(|_| is_continuous);
-        settling.or_else(|| FOOTER_TIME.checked_sub(age(file.modified)?).filter(|_| self.lacks_footer(file)))
-    }
-
-    fn format_of(&self, file: &Listed) -> Option<Format> {
-        self.folder.files.format.filter(|format| *format != Format::Dms).or_else(|| formats::by_name(&file.path))
-    }
-
-    /// The first and the last four bytes of a local file.
-    fn ends(&self, file: &Listed) -> Option<([u8; 4], [u8; 4])> {
-        let opened = File::open(self.folder.base.on_disk()?.join(&file.path)).ok()?;
-        let (mut first, mut last, length) = ([0; 4], [0; 4], file.size.min(4) as usize);
-        opened.read_exact_at(&mut first[..length], 0).ok()?;
-        opened.read_exact_at(&mut last[4 - length..], file.size - length as u64).ok()?;
-        Some((first, last))
-    }
-
-    fn lacks_footer(&self, file: &Listed) -> bool {
-        let is_open = |(first, last): ([u8; 4], [u8; 4])| first == *b"PAR1" && (last != first || file.size < 12);
-        self.format_of(file) == Some(Format::Parquet) && self.ends(file).is_some_and(is_open)
-    }
-
-    fn ends_in_mid_line(&self, file: &Listed) -> bool {
-        let is_packed = [".gz", ".zst", ".bz2"].iter().any(|extension| file.path.ends_with(extension));
-        let endings: &[u8] = match self.format_of(file) {
-            Some(Format::Csv | Format::Text) if !is_packed => b"\n\r\0",
-            Some(Format::Json | Format::Debezium) if !is_packed => b"\n\r\0}]",
-            _ => return false,
-        };
-        self.ends(file).is_some_and(|(_, last)| !endings.contains(&last[3]))
+        settling.or_else(|| FOOTER_TIME.checked_sub(age(file.modified)?).filter(|_| self.folder.lacks_footer(file)))
     }
 }

@@ -1,15 +1,19 @@
 //! Files as a source: finding them, remembering which were read, and scanning them.
 
+mod choice;
 mod columns;
 mod folder;
 mod inbox;
 mod ledger;
 mod listing;
+mod notices;
 mod scan;
 mod stream;
+mod unfinished;
 mod watch;
 mod whole;
 
+pub use ledger::{Ledger, Ledgers};
 pub use listing::Listed;
 pub use stream::Streams;
 pub use watch::Watcher;

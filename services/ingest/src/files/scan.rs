@@ -179,8 +179,6 @@ impl Scannable for FileScan {
             decoding
                 .assemble(&decoded, &place, (&schema, &projection), || scan.metadata(file, &place.name, decoded.rows))
         });
-        let report =
-            stream::once(async move { target.trouble.report(&target.reading, &notes) }).filter_map(|()| async { None });
-        Ok(exec::run_ahead(batches.try_filter(|rows| std::future::ready(rows.num_rows() > 0)).chain(report).boxed(), 2))
+        Ok(exec::run_ahead(target.reporting(batches, notes), 2))
     }
 }

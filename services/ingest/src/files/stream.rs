@@ -11,16 +11,16 @@ use alluvium_worker::{FlowJob, Intake, News};
 use itertools::Itertools;
 use tokio::sync::OwnedMutexGuard;
 
+use super::choice::{Choice, Judge, Step, choose, name_some};
 use super::columns::Look;
 use super::folder::Folder;
 use super::inbox::{Inbox, is_continuous};
-use super::ledger::{Ledger, Ledgers};
+use super::ledger::Ledgers;
 use super::scan::FileScan;
 use super::{Listed, Watcher};
 use crate::decode::{Certainty, Evolution, Remembered};
 use crate::service::{Attempt, key_of};
 
-const MAX_FILES: u64 = 1000;
 /// An inbox that no task has asked for in this long belongs to a flow that has stopped.
 const INBOX_LIFE: Duration = Duration::from_secs(3600);
 
@@ -31,65 +31,6 @@ pub struct Streams {
     pub watcher: Arc<Watcher>,
     pub ledgers: Ledgers,
     inboxes: parking_lot::Mutex<HashMap<String, (Instant, Files, Shared)>>,
-}
-
-/// What to do with a file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Step {
-    Read,
-    /// Only the ledger changes.
-    Note(FileState),
-}
-
-/// Decides by the ledger what each file means to one batch.
-struct Judge<'a> {
-    job: &'a FlowJob,
-    folder: Arc<Folder>,
-    ledger: Ledger,
-    allows_overwrites: bool,
-    /// The stream is new, and is not to read the files that are already there.
-    skips_existing: bool,
-}
-
-impl Judge<'_> {
-    fn step(&self, file: &Listed) -> Option<Step> {
-        let entry = self.ledger.get(&file.path);
-        let is_same = entry.is_some_and(|entry| (entry.size, entry.modified) == (file.size, file.modified));
-        match entry.map(|entry| entry.state) {
-            Some(FileState::Changed) if self.allows_overwrites && !self.is_skipped(&file.path) => Some(Step::Read),
-            Some(_) if is_same || self.is_skipped(&file.path) => None,
-            None if self.is_skipped(&file.path)
-                || (self.skips_existing && file.touched <= self.job.task.update_start) =>
-            {
-                Some(Step::Note(FileState::Skipped))
-            }
-            Some(FileState::Read | FileState::Changed) if !self.allows_overwrites => {
-                Some(Step::Note(FileState::Changed))
-            }
-            _ => Some(Step::Read),
-        }
-    }
-
-    /// `SKIP FILE` takes a full path, or one from the source's folder or from any folder above it.
-    fn is_skipped(&self, path: &str) -> bool {
-        let is_meant = |given: &String| {
-            let given = given.trim_start_matches("file://").trim_start_matches("./");
-            let written = format!("{}/{path}", self.folder.files.written.trim_end_matches('/'));
-            let ends =
-                |full: &str| full.strip_suffix(given).is_some_and(|start| start.is_empty() || start.ends_with('/'));
-            given.len() >= path.len() && (ends(&self.folder.full_path(path)) || ends(&written))
-        };
-        self.job.checkpoint.state.skipped.iter().any(is_meant)
-    }
-}
-
-/// The files of one batch.
-struct Choice {
-    read: Vec<Listed>,
-    noted: Vec<(Listed, FileState)>,
-    /// Files that are ready and wait for the next batch, and files that are not ready.
-    held_back: usize,
-    waiting: usize,
 }
 
 fn stored<'a>(job: &'a FlowJob, source: &Source) -> Option<&'a FilesPosition> {
@@ -106,7 +47,11 @@ impl Streams {
         let inbox = match known {
             Some((.., inbox)) => inbox,
             None => Arc::new(
-                Inbox::new(Folder::open(files, &crate::aws::stores(&job.worker, files)?, job.env.zone).await?).into(),
+                Inbox::new(
+                    &job.worker,
+                    Folder::open(files, &crate::aws::stores(&job.worker, files)?, job.env.zone).await?,
+                )?
+                .into(),
             ),
         };
         {
@@ -131,7 +76,8 @@ impl Streams {
             allows_overwrites: files.options.is_on("allowOverwrites")?,
             skips_existing: stored.is_none() && files.options.flag("includeExistingFiles")? == Some(false),
         };
-        inbox.refresh(job, &self.watcher, |file| judge.step(file).is_some()).await?;
+        let listed = Remembered::load(judge.ledger.position.schema.as_ref())?.and_then(|remembered| remembered.listed);
+        inbox.refresh(job, &self.watcher, listed, |file| judge.step(file).is_some()).await?;
         Ok((inbox, judge))
     }
 
@@ -152,56 +98,21 @@ impl Streams {
     ) -> Result<Option<Intake>> {
         let (inbox, judge) = self.refresh(job, source, files).await?;
         let choice = choose(&inbox, &judge)?;
+        let backfill = inbox.backfill.filter(|_| choice.held_back == 0);
+        let has_to_acknowledge =
+            inbox.has_notices() && !choice.read.is_empty() && !is_continuous(job) && !job.task.unlimited;
         drop(inbox);
         let remembered = Remembered::load(judge.ledger.position.schema.as_ref())?;
-        let example =
-            judge.ledger.entries().find(|entry| entry.state != FileState::Skipped).map(|entry| entry.path.as_str());
-        let candidates = choice.read.iter().chain(choice.noted.iter().map(|(file, _)| file));
-        let reading = judge.folder.reading(example.or(candidates.map(|file| file.path.as_str()).next()))?;
-        let mut scan = FileScan {
-            folder: judge.folder.clone(),
-            files: choice.read.clone().into(),
-            fields: reading.known(remembered.as_ref())?,
-            reading,
-            certainty: Certainty::Final,
-            table: Some(job.table.name.clone()),
-            buffer_bytes: job.worker.resources.buffer_bytes,
-            meter: job.read.clone(),
-            notes: job.notes.clone(),
-        };
-        if remembered.is_none() && choice.read.is_empty() {
-            if !start_without_rows(&mut scan, &choice, &judge).await? {
-                return Ok(None);
-            }
-        } else {
-            find_columns(&mut scan, attempt, remembered.is_none()).await?;
-        }
-        if scan.fields.is_empty() && scan.reading.rescued_column.is_none() {
-            job.notes.warn(format!("the files in {} have no columns yet, so `{}` waits", files.path, job.table.name));
-            return Ok(None);
-        }
-        let changed =
-            choice.noted.iter().filter(|(_, state)| *state == FileState::Changed).map(|(file, _)| file).collect_vec();
-        if !changed.is_empty() {
-            let names = name_some(changed.iter().map(|file| judge.folder.full_path(&file.path)));
-            job.notes.warn(format!(
-                "{names} changed after being read, and will not be read again without allowOverwrites => true"
-            ));
-        }
-        let noted = choice.noted.iter().map(|(file, state)| (file, *state));
-        let entries = noted.chain(choice.read.iter().map(|file| (file, FileState::Read))).map(|(file, state)| {
-            let read_in = judge.ledger.get(&file.path).filter(|_| state == FileState::Changed).map(|entry| entry.batch);
-            LedgerEntry {
-                path: file.path.clone(),
-                size: file.size,
-                modified: file.modified,
-                batch: read_in.unwrap_or(job.before.batches + 1),
-                state,
-            }
-        });
-        let position = judge.ledger.with(&job.table, entries.collect(), |_| true).await?;
-        let position = FilesPosition { schema: Remembered::new(&scan.fields, &scan.reading)?.store()?, ..position };
-        let news = match (choice.read.is_empty(), choice.noted.is_empty() && !judge.skips_existing) {
+        let Some(scan) = plan_scan(attempt, &judge, &choice, remembered.as_ref()).await? else { return Ok(None) };
+        choice.warn_of_changes(&judge);
+        let position = judge.ledger.with(&job.table, choice.entries(&judge), |_| true).await?;
+        let mut memory = Remembered::new(&scan.fields, &scan.reading)?;
+        memory.listed = backfill.or(remembered.and_then(|remembered| remembered.listed));
+        let position = FilesPosition { schema: memory.store()?, ..position };
+        let news = match (
+            choice.read.is_empty(),
+            choice.noted.is_empty() && !judge.skips_existing && (backfill.is_none() || job.before.batches == 0),
+        ) {
             (false, _) => News::Rows,
             (true, false) => News::Position,
             (true, true) => News::Nothing,
@@ -210,7 +121,7 @@ impl Streams {
             (scan.bytes(), scan.reading.format == Format::Dms && choice.read.iter().any(Listed::is_full_load));
         let intake = crate::provider::intake(scan, news, Position::Files(position), bytes);
         Ok(Some(Intake {
-            more: choice.held_back > 0,
+            more: choice.held_back > 0 || has_to_acknowledge,
             backlog: (choice.held_back + choice.waiting) as u64,
             loses_ties,
             ..intake
@@ -224,7 +135,7 @@ impl Streams {
             let (ready, _, due) = inbox.sort(job);
             // A stream that has no table yet cannot note that it skips a file, and need not.
             let counts = |file: &&Listed| judge.step(file) == Some(Step::Read) || stored(job, source).is_some();
-            if ready.iter().any(counts) {
+            if ready.iter().any(counts) || (inbox.backfill.is_some() && stored(job, source).is_some()) {
                 return Ok(());
             }
             let feed = inbox.feed.clone();
@@ -261,43 +172,45 @@ impl Streams {
     }
 }
 
-fn choose(inbox: &Inbox, judge: &Judge) -> Result<Choice> {
-    let (job, options) = (judge.job, &judge.folder.files.options);
-    let (ready, waiting, _) = inbox.sort(job);
-    if !waiting.is_empty() && !is_continuous(job) {
-        let names = name_some(waiting.iter().map(|file| judge.folder.full_path(&file.path)));
-        job.notes.warn(format!("{names} will be read by a later run: the Parquet footer has not been written yet"));
+/// `None` if the columns cannot be known yet.
+async fn plan_scan(
+    attempt: &Attempt<'_>,
+    judge: &Judge<'_>,
+    choice: &Choice,
+    remembered: Option<&Remembered>,
+) -> Result<Option<FileScan>> {
+    let job = judge.job;
+    let example =
+        judge.ledger.entries().find(|entry| entry.state != FileState::Skipped).map(|entry| entry.path.as_str());
+    let candidate = choice.read.first().or(choice.noted.first().map(|(file, _)| file)).map(|file| file.path.as_str());
+    let reading = judge.folder.reading(example.or(candidate))?;
+    let mut scan = FileScan {
+        folder: judge.folder.clone(),
+        files: choice.read.clone().into(),
+        fields: reading.known(remembered)?,
+        reading,
+        certainty: Certainty::Final,
+        table: Some(job.table.name.clone()),
+        buffer_bytes: job.worker.resources.buffer_bytes,
+        meter: job.read.clone(),
+        notes: job.notes.clone(),
+    };
+    if remembered.is_none() && choice.read.is_empty() {
+        return Ok(start_without_rows(&mut scan, choice, judge).await?.then_some(scan));
+    } else if find_columns(&mut scan, attempt, remembered.is_none()).await? || remembered.is_some() {
+        return Ok(Some(scan));
     }
-    let (mut unread, mut noted) = (Vec::new(), Vec::new());
-    for (file, is_ready) in ready.into_iter().map(|file| (file, true)).chain(waiting.iter().map(|file| (*file, false)))
-    {
-        match judge.step(file) {
-            Some(Step::Read) if is_ready => unread.push(file),
-            Some(Step::Note(state)) if is_ready || judge.skips_existing => noted.push((file.clone(), state)),
-            _ => {}
-        }
+    let mut following = FileScan { files: choice.following.clone().into(), ..scan.clone() };
+    if following.find_columns(Look::Everything, true).await? {
+        return Ok(Some(FileScan { fields: following.fields, ..scan }));
     }
-    let total = unread.len();
-    // The rows of a full load lose ties, which can be said only of a whole batch.
-    if judge.folder.files.format == Some(Format::Dms) && unread.iter().any(|file| file.is_full_load()) {
-        unread.retain(|file| file.is_full_load());
-    }
-    let (most_files, most_bytes) = (options.number("maxFilesPerTrigger", 1)?, options.bytes("maxBytesPerTrigger")?);
-    if !job.task.unlimited {
-        let sums = unread.iter().scan(0, |sum, file| Some(*sum + file.size).inspect(|next| *sum = *next));
-        let fitting = sums.take_while(|sum| *sum <= most_bytes.unwrap_or(u64::MAX)).count().max(1);
-        unread.truncate(fitting.min(most_files.unwrap_or(MAX_FILES) as usize));
-    }
-    Ok(Choice {
-        held_back: total - unread.len(),
-        waiting: waiting.len(),
-        read: unread.into_iter().cloned().collect(),
-        noted,
-    })
+    let names = name_some(choice.read.iter().map(|file| judge.folder.full_path(&file.path)));
+    job.notes.warn(format!("there is no record to take columns from in {names}, so `{}` waits", job.table.name));
+    Ok(None)
 }
 
 /// A first attempt trusts a sample, or the columns that there are. Only if that fails is everything looked at.
-async fn find_columns(scan: &mut FileScan, attempt: &Attempt<'_>, is_first: bool) -> Result<()> {
+async fn find_columns(scan: &mut FileScan, attempt: &Attempt<'_>, is_first: bool) -> Result<bool> {
     let infers = is_first && scan.reading.needs_inference();
     if scan.files.is_empty() || !(infers || scan.reading.evolution == Evolution::Add) {
         return scan.find_columns(Look::Outside, is_first).await;
@@ -334,11 +247,4 @@ async fn start_without_rows(scan: &mut FileScan, choice: &Choice, judge: &Judge<
         job.notes.warn(format!("there are no files to read in {path} yet, so `{}` waits", job.table.name));
     }
     Ok(false)
-}
-
-fn name_some(names: impl ExactSizeIterator<Item = String>) -> String {
-    match (names.len(), names.take(3).join(", ")) {
-        (..=3, shown) => shown,
-        (count, shown) => format!("{shown} and {} more files", count - 3),
-    }
 }

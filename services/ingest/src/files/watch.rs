@@ -118,7 +118,7 @@ impl Feed {
         }
         match &mut *self.touches.lock() {
             Some(touches) if !path.is_empty() && touches.len() < MAX_TOUCHES => {
-                drop(touches.insert(path.to_owned(), touch))
+                _ = touches.insert(path.to_owned(), touch)
             }
             lost => *lost = None,
         }

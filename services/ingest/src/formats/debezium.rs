@@ -243,6 +243,7 @@ impl<R: Records> Piece for Events<R> {
                 Ok(Event::Row(_)) if unwrapper.envelope.is_none() => {
                     scanner.scan(&unwrapper.row).into_iter().for_each(|row| found.see_json(row, &reading, 0));
                 }
+                Ok(Event::Foreign) | Err(_) => found.has_corrupt = true,
                 _ => {}
             }
             Ok(())

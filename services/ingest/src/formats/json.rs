@@ -163,7 +163,10 @@ impl<R: Records> Piece for Objects<R> {
     fn guess(&self, reading: &Reading, found: &mut Members) {
         // Nothing here fails.
         let _ = self.0.each(&mut |record, _| {
-            record.into_iter().for_each(|object| found.see_json(object, reading, 0));
+            match record {
+                Ok(object) if object.kind() == Kind::Object => found.see_json(object, reading, 0),
+                _ => found.has_corrupt = true,
+            }
             Ok(())
         });
     }

@@ -1,12 +1,14 @@
 //! Parquet and Avro, whose files state their types. A column of the right type passes through untouched.
 
 use std::io::BufReader;
+use std::sync::Arc;
 
 use alluvium_api::rows::{self, Pairing};
 use alluvium_api::{Error, Kind, Result};
 use alluvium_lake::parquet_file::ParquetFile;
+use alluvium_sql::columns::without_unions;
 use alluvium_sql::json::{Scanner, write_name, write_string};
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_null_array};
 use arrow::datatypes::{DataType, Fields};
 use arrow::util::display::array_value_to_string;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -58,7 +60,9 @@ pub fn avro(opening: Opening) -> Result<Cutter> {
     let (mut columns, mut number) = (Some(RecordBatch::new_empty(reader.schema())), numberer());
     Ok(Box::new(move || {
         let rows = if opening.unneeded.is_some() { reader.next().transpose()? } else { None };
-        Ok(rows.or(columns.take()).map(&mut number))
+        let Some(rows) = rows.or(columns.take()) else { return Ok(None) };
+        let rows = without_unions(&(Arc::new(StructArray::from(rows)) as ArrayRef))?;
+        Ok(Some(number(rows.as_struct().into())))
     }))
 }
 

@@ -1,0 +1,162 @@
+//! A librdkafka consumer, set up from Spark's options. It joins no group and commits no offsets. All its calls block.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use alluvium_api::{Error, Result};
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+use regex::Regex;
+
+use crate::secrets::Revealed;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What exactly-once reading rests on.
+const FIXED: &[(&str, &str)] = &[
+    ("isolation.level", "read_committed"),
+    ("enable.auto.commit", "false"),
+    ("auto.offset.reset", "error"),
+    ("enable.partition.eof", "true"),
+    ("allow.auto.create.topics", "false"),
+];
+const DEFAULTS: &[(&str, &str)] = &[
+    ("client.id", "alluvium"),
+    ("group.id", "alluvium"),
+    // Messages are fetched only when they are known to be there, and a fetch that waits holds up the next request.
+    ("fetch.wait.max.ms", "20"),
+    ("fetch.queue.backoff.ms", "10"),
+    ("queued.max.messages.kbytes", "16384"),
+];
+/// These would let a pipeline run programs on the worker.
+const REFUSED: &[&str] = &["plugin.", "sasl.kerberos.", "ssl.engine.", "ssl.providers"];
+
+/// A topic and a partition.
+pub type Partition = (String, i32);
+
+/// Keeps librdkafka's last complaint, which says more than the error of the call that then times out.
+#[derive(Default)]
+pub struct Context(Mutex<Option<(bool, String)>>);
+
+impl ClientContext for Context {
+    fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        match error.rdkafka_error_code() {
+            Some(Code::AllBrokersDown | Code::PartitionEOF) => {}
+            code => *self.0.lock() = Some((matches!(code, Some(Code::Authentication | Code::SSL)), reason.to_owned())),
+        }
+    }
+}
+
+impl ConsumerContext for Context {}
+
+pub struct Client {
+    pub consumer: BaseConsumer<Context>,
+    servers: String,
+    pub timeout: Duration,
+}
+
+impl Client {
+    pub fn new(options: &Revealed, timeout: Option<Duration>) -> Result<Self> {
+        let servers = options
+            .get("bootstrapServers")
+            .ok_or_else(|| Error::invalid("the option `bootstrapServers` is missing"))?;
+        let mut config: ClientConfig =
+            DEFAULTS.iter().chain(FIXED).map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        config.set("bootstrap.servers", servers);
+        for (name, value) in
+            options.values.iter().filter_map(|(name, value)| Some((name.strip_prefix("kafka.")?, value)))
+        {
+            if FIXED.iter().any(|fixed| fixed.0 == name && fixed.1 != value)
+                || REFUSED.iter().any(|start| name.starts_with(start))
+            {
+                return Err(Error::invalid(format!("the option `kafka.{name}` cannot be set")));
+            } else if name == "sasl.jaas.config" {
+                config
+                    .set("sasl.username", from_jaas(value, "username")?)
+                    .set("sasl.password", from_jaas(value, "password")?);
+            } else {
+                config.set(name, value);
+            }
+        }
+        let consumer = config.create_with_context(Context::default()).map_err(|error| match error {
+            KafkaError::ClientConfig(_, why, name, _) => {
+                Error::invalid(format!("the option `kafka.{name}` cannot be used: {why}"))
+                    .with_help("use librdkafka's names and values")
+            }
+            other => Error::invalid(other.to_string()),
+        })?;
+        Ok(Self { consumer, servers: servers.to_owned(), timeout: timeout.unwrap_or(TIMEOUT) })
+    }
+
+    /// Refused credentials and missing rights are the user's to fix. Anything else may pass.
+    pub fn explain(&self, error: impl std::fmt::Display) -> Error {
+        (0..100).take_while(|_| self.consumer.poll(Duration::from_millis(1)).is_some()).for_each(drop);
+        let (is_refusal, reason) =
+            self.consumer.context().0.lock().take().unwrap_or_else(|| (false, error.to_string()));
+        let message = format!("Kafka at {}: {reason}", self.servers);
+        if is_refusal || reason.contains("uthorization") { Error::failed(message) } else { Error::unavailable(message) }
+    }
+
+    /// The partitions of one topic, or of all that can be read.
+    pub fn partitions(&self, topic: Option<&str>) -> Result<Vec<Partition>> {
+        let (metadata, mut found) =
+            (self.consumer.fetch_metadata(topic, self.timeout).map_err(|error| self.explain(error))?, Vec::new());
+        for listed in metadata.topics() {
+            match listed.error().map(Code::from) {
+                None => {
+                    found.extend(listed.partitions().iter().map(|partition| (listed.name().to_owned(), partition.id())))
+                }
+                Some(_) if topic.is_none() => {}
+                Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::InvalidTopic) => {
+                    return Err(Error::failed(format!("Kafka at {} has no topic `{}`", self.servers, listed.name())));
+                }
+                Some(code) => return Err(self.explain(format!("the topic `{}`: {code}", listed.name()))),
+            }
+        }
+        Ok(found)
+    }
+
+    /// For each partition, the offset of its `Beginning` or `End`, or of its first message from a time on.
+    /// The end is that of committed transactions. A partition with no message since the time is left out.
+    pub fn offsets(&self, partitions: &[Partition], of: Offset) -> Result<BTreeMap<Partition, i64>> {
+        if partitions.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let asked =
+            TopicPartitionList::from_topic_map(&partitions.iter().map(|partition| (partition.clone(), of)).collect())?;
+        let answer = self.consumer.offsets_for_times(asked, self.timeout).map_err(|error| self.explain(error))?;
+        let mut found = BTreeMap::new();
+        for element in answer.elements() {
+            element.error().map_err(|error| self.explain(error))?;
+            match (element.offset(), of) {
+                (Offset::Offset(offset), _) => {
+                    _ = found.insert((element.topic().to_owned(), element.partition()), offset)
+                }
+                (_, Offset::Offset(_)) => {}
+                _ => {
+                    return Err(self.explain(format!(
+                        "{}/{} has no offsets yet",
+                        element.topic(),
+                        element.partition()
+                    )));
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// A setting of Java's `PlainLoginModule required username="a" password="b";`.
+fn from_jaas(text: &str, name: &str) -> Result<String> {
+    let setting = Regex::new(&format!(r#"\b{name}\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)')"#))?;
+    let value = setting.captures(text).and_then(|found| found.get(1).or(found.get(2)));
+    let value = value.ok_or_else(|| {
+        Error::invalid(format!("`kafka.sasl.jaas.config` has no {name}; only PLAIN and SCRAM are supported"))
+    })?;
+    Ok(Regex::new(r#"\\(["\\])"#)?.replace_all(value.as_str(), "$1").into_owned())
+}

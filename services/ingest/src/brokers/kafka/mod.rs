@@ -1,0 +1,329 @@
+//! Kafka. For each partition, the checkpoint holds the range of offsets that has been read, as `topic/0` = `5..120`.
+
+mod client;
+mod messages;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use alluvium_api::{Error, Result};
+use alluvium_lake::checkpoint::BrokerPosition;
+use alluvium_pipeline::options::Options;
+use alluvium_worker::FlowJob;
+use async_trait::async_trait;
+use client::{Client, Partition};
+use itertools::Itertools;
+pub use messages::columns;
+use parking_lot::Mutex;
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer;
+use regex::Regex;
+use tokio_util::sync::CancellationToken;
+
+use super::{Connection, Fetched, Spool};
+use crate::secrets::Revealed;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// How soon a continuous stream learns of new topics and partitions.
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
+
+type Ranges = BTreeMap<Partition, Range<i64>>;
+
+enum Subscription {
+    Topics(Vec<String>),
+    Pattern(Regex),
+    Assigned(BTreeMap<String, Vec<i32>>),
+}
+
+#[derive(PartialEq)]
+enum Start {
+    Earliest,
+    Latest,
+    /// By topic and partition. -2 is the earliest offset, and -1 the latest.
+    Offsets(BTreeMap<String, BTreeMap<i32, i64>>),
+    Time(i64),
+}
+
+impl Start {
+    fn new(options: &Options) -> Result<Self> {
+        if let Some(millis) = options.number("startingTimestamp", 0)? {
+            return Ok(Self::Time(millis.try_into()?));
+        }
+        // Changes are of no use without the snapshot that comes before them.
+        let default = if options.text("format").is_some() { "earliest" } else { "latest" };
+        let invalid =
+            |_| Error::invalid(r#"`startingOffsets` must be earliest, latest, or like {"topic": {"0": 23, "1": -2}}"#);
+        Ok(match options.text("startingOffsets").unwrap_or(default) {
+            text if text.eq_ignore_ascii_case("earliest") => Self::Earliest,
+            text if text.eq_ignore_ascii_case("latest") => Self::Latest,
+            text => Self::Offsets(serde_json::from_str(text).map_err(invalid)?),
+        })
+    }
+}
+
+pub fn starts_in_the_past(options: &Options) -> bool {
+    Start::new(options).is_ok_and(|start| start != Start::Latest)
+}
+
+pub struct Kafka(Arc<Mutex<Reader>>);
+
+struct Reader {
+    client: Client,
+    subscription: Subscription,
+    start: Start,
+    most_offsets: Option<u64>,
+    fails_on_loss: bool,
+    partitions: Option<(Instant, Vec<Partition>)>,
+    /// Where the partitions ended when a triggered update first looked, with that update's id.
+    ends: (String, BTreeMap<Partition, i64>),
+}
+
+fn name((topic, id): &Partition) -> String {
+    format!("{topic}/{id}")
+}
+
+fn parse(position: &BrokerPosition) -> Result<Ranges> {
+    let entry = |(name, range): (&String, &String)| {
+        let ((topic, id), (first, next)) = (name.rsplit_once('/')?, range.split_once("..")?);
+        Some(((topic.to_owned(), id.parse().ok()?), first.parse().ok()?..next.parse().ok()?))
+    };
+    position
+        .offsets
+        .iter()
+        .map(entry)
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::failed("the checkpoint's Kafka offsets are damaged"))
+}
+
+impl Kafka {
+    pub fn new(options: &Options, revealed: &Revealed) -> Result<Self> {
+        let subscription = match ["subscribe", "subscribePattern", "assign"].map(|name| options.text(name)) {
+            [Some(topics), None, None] => {
+                Subscription::Topics(topics.split(',').map(|topic| topic.trim().to_owned()).unique().collect())
+            }
+            [None, Some(pattern), None] => Subscription::Pattern(
+                Regex::new(&format!("^(?:{pattern})$"))
+                    .map_err(|_| Error::invalid(format!("`{pattern}` is not a regular expression")))?,
+            ),
+            [None, None, Some(text)] => Subscription::Assigned(
+                serde_json::from_str(text).map_err(|_| Error::invalid(r#"`assign` must be like {"topic": [0, 1]}"#))?,
+            ),
+            _ => {
+                return Err(Error::invalid(
+                    "read_kafka needs exactly one of `subscribe`, `subscribePattern` and `assign`",
+                ));
+            }
+        };
+        let timeout = options
+            .number("kafkaConsumer.pollTimeoutMs", 1)?
+            .map(|millis| Duration::from_millis(millis.min(3_600_000)));
+        Ok(Self(Arc::new(Mutex::new(Reader {
+            subscription,
+            start: Start::new(options)?,
+            most_offsets: options.number("maxOffsetsPerTrigger", 1)?,
+            fails_on_loss: options.flag("failOnDataLoss")?.unwrap_or(true),
+            client: Client::new(revealed, timeout)?,
+            partitions: None,
+            ends: Default::default(),
+        }))))
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Reader) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reader = self.0.clone();
+        tokio::task::spawn_blocking(move || work(&mut reader.lock())).await?
+    }
+}
+
+#[async_trait]
+impl Connection for Kafka {
+    async fn fetch(&mut self, job: &FlowJob, before: Option<&BrokerPosition>, spool: Spool) -> Result<Fetched> {
+        let (job, before, stop) = (job.clone(), before.cloned(), CancellationToken::new());
+        let _stops_when_dropped = stop.clone().drop_guard();
+        self.blocking(move |reader| reader.fetch(&job, before, spool, &stop)).await
+    }
+
+    async fn wait(&mut self, _: &FlowJob, before: Option<&BrokerPosition>) -> Result<()> {
+        let read = before.map(parse).transpose()?;
+        loop {
+            let ends = self
+                .blocking(|reader| {
+                    reader.partitions(DISCOVERY_INTERVAL).and_then(|all| reader.client.offsets(&all, Offset::End))
+                })
+                .await?;
+            let has_moved = |(partition, end): (&Partition, &i64)| {
+                *end != read.as_ref().and_then(|read| read.get(partition)).map_or(0, |range| range.end)
+            };
+            if ends.iter().any(has_moved) {
+                return Ok(());
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn lost(&mut self, before: &BrokerPosition) -> Result<Option<String>> {
+        let read = parse(before)?;
+        let find = move |reader: &mut Reader| {
+            let held = reader.held(Duration::ZERO)?;
+            let starts = reader.starts(&held)?;
+            let is_kept = |partition, range: &Range<i64>| {
+                held.get(partition)
+                    .is_some_and(|held| starts[partition].max(held.start) <= range.start && held.end >= range.end)
+            };
+            let lost = read.iter().filter(|(partition, range)| !range.is_empty() && !is_kept(partition, range));
+            let lost = lost
+                .map(|(partition, range)| format!("{} to {} of {}", range.start, range.end - 1, name(partition)))
+                .take(3)
+                .join(", ");
+            Ok((!lost.is_empty()).then(|| {
+                format!("the offsets {lost} were read, and some have expired or lie before `startingOffsets`")
+            }))
+        };
+        self.blocking(find).await
+    }
+}
+
+impl Reader {
+    /// They are asked for again if they are older than `age`.
+    fn partitions(&mut self, age: Duration) -> Result<Vec<Partition>> {
+        if let Some((_, known)) = self.partitions.as_ref().filter(|(at, _)| at.elapsed() < age) {
+            return Ok(known.clone());
+        }
+        let client = &self.client;
+        let found: Vec<_> = match &self.subscription {
+            Subscription::Topics(topics) => {
+                topics.iter().map(|topic| client.partitions(Some(topic))).flatten_ok().try_collect()?
+            }
+            Subscription::Pattern(pattern) => client
+                .partitions(None)?
+                .into_iter()
+                .filter(|(topic, _)| pattern.is_match(topic) && !topic.starts_with("__"))
+                .collect(),
+            Subscription::Assigned(topics) => {
+                let there: Vec<_> =
+                    topics.keys().map(|topic| client.partitions(Some(topic))).flatten_ok().try_collect()?;
+                let wanted = topics.iter().flat_map(|(topic, ids)| ids.iter().map(|id| (topic.clone(), *id)));
+                let missing = |partition| Error::failed(format!("there is no partition {}", name(&partition)));
+                wanted
+                    .map(|partition| if there.contains(&partition) { Ok(partition) } else { Err(missing(partition)) })
+                    .try_collect()?
+            }
+        };
+        Ok(self.partitions.insert((Instant::now(), found)).1.clone())
+    }
+
+    /// The offsets that the broker has.
+    fn held(&mut self, age: Duration) -> Result<Ranges> {
+        let partitions = self.partitions(age)?;
+        let (lows, highs) =
+            (self.client.offsets(&partitions, Offset::Beginning)?, self.client.offsets(&partitions, Offset::End)?);
+        Ok(lows.into_iter().zip(highs.into_values()).map(|((partition, low), high)| (partition, low..high)).collect())
+    }
+
+    /// Where a new stream starts.
+    fn starts(&self, held: &Ranges) -> Result<BTreeMap<Partition, i64>> {
+        let by_time = match self.start {
+            Start::Time(millis) => self.client.offsets(&held.keys().cloned().collect_vec(), Offset::Offset(millis))?,
+            _ => BTreeMap::new(),
+        };
+        let start = |partition: &Partition, held: &Range<i64>| match &self.start {
+            Start::Earliest => held.start,
+            Start::Latest | Start::Time(_) => by_time.get(partition).copied().unwrap_or(held.end),
+            Start::Offsets(offsets) => match offsets.get(&partition.0).and_then(|topic| topic.get(&partition.1)) {
+                Some(-1) => held.end,
+                Some(offset @ 0..) => *offset,
+                _ => held.start,
+            },
+        };
+        Ok(held.iter().map(|(partition, held)| (partition.clone(), start(partition, held))).collect())
+    }
+
+    /// Where to go on, given that `next` is the first offset not yet read.
+    fn resume(&self, job: &FlowJob, partition: &Partition, next: i64, held: &Range<i64>) -> Result<i64> {
+        let problem = if next < held.start {
+            format!("the offsets {next} to {} of {} expired before they were read", held.start - 1, name(partition))
+        } else if next > held.end {
+            format!(
+                "{} is to be read from offset {next}, but ends at {}; the topic may have been made again",
+                name(partition),
+                held.end
+            )
+        } else {
+            return Ok(next);
+        };
+        if self.fails_on_loss {
+            return Err(
+                Error::failed(problem).with_help("set failOnDataLoss => false to go on from the earliest offset")
+            );
+        }
+        job.notes.warn(problem);
+        Ok(held.start)
+    }
+
+    fn fetch(
+        &mut self,
+        job: &FlowJob,
+        before: Option<BrokerPosition>,
+        mut spool: Spool,
+        stop: &CancellationToken,
+    ) -> Result<Fetched> {
+        let is_new_update = self.ends.0 != job.task.update_id;
+        let held = self.held(if is_new_update { Duration::ZERO } else { DISCOVERY_INTERVAL })?;
+        if is_new_update || job.task.continuous {
+            self.ends = (
+                job.task.update_id.clone(),
+                held.iter().map(|(partition, held)| (partition.clone(), held.end)).collect(),
+            );
+        }
+        let mut read = match &before {
+            Some(before) => parse(before)?,
+            None => self.starts(&held)?.into_iter().map(|(partition, start)| (partition, start..start)).collect(),
+        };
+        if before.is_none() && self.start == Start::Latest && held.values().any(|held| !held.is_empty()) {
+            job.notes.warn("the stream starts after the messages that Kafka already has; startingOffsets => 'earliest' would read them");
+        }
+        let mut wanted = Ranges::new();
+        for (partition, held) in &held {
+            // A partition that was added later is read from its beginning.
+            let range = read.entry(partition.clone()).or_insert(held.start..held.start);
+            range.end = self.resume(job, partition, range.end, held)?;
+            range.start = range.start.min(range.end);
+            wanted.insert(
+                partition.clone(),
+                range.end..self.ends.1.get(partition).map_or(0, |end| held.end.min(*end)).max(range.end),
+            );
+        }
+        let mut batch = limit(&wanted, self.most_offsets.filter(|_| !job.task.unlimited));
+        for (topic, ranges) in &mut batch {
+            let outcome = messages::read(&self.client, topic, ranges, &mut spool, stop);
+            self.client.consumer.unassign()?;
+            outcome?;
+            for (id, range) in ranges {
+                read.entry((topic.clone(), *id)).and_modify(|read| read.end = range.start);
+            }
+        }
+        let behind = |ends: &Ranges| {
+            ends.iter().map(|(partition, range)| (range.end - read[partition].end).max(0) as u64).sum::<u64>()
+        };
+        let offsets = read.iter().map(|(partition, range)| (name(partition), format!("{range:?}"))).collect();
+        let position = BrokerPosition { offsets, ..before.unwrap_or_default() };
+        Ok(Fetched { spool, position, more: behind(&wanted) > 0, backlog: behind(&held) })
+    }
+}
+
+/// Shares out `most` offsets in proportion to each partition's lag, and groups the ranges by topic.
+fn limit(wanted: &Ranges, most: Option<u64>) -> BTreeMap<String, BTreeMap<i32, Range<i64>>> {
+    let mut lag: u128 = wanted.values().map(|range| (range.end - range.start) as u128).sum();
+    let (mut left, mut topics) = (most.map_or(lag, |most| lag.min(most.into())), BTreeMap::<_, BTreeMap<_, _>>::new());
+    for ((topic, id), range) in wanted.iter().filter(|(_, range)| !range.is_empty()) {
+        let own = (range.end - range.start) as u128;
+        let share = (own * left).div_ceil(lag);
+        (lag, left) = (lag - own, left - share);
+        topics.entry(topic.clone()).or_default().insert(*id, range.start..range.start + share as i64);
+    }
+    topics
+}
