@@ -80,3 +80,20 @@ fn a_selected_timestamp_stamps_rows_as_they_are_written() {
         .is("v | is_newer\n2 | false\n3 | true");
     assert_eq!(batches(&project, "v", "strategy"), ["full", "incremental"]);
 }
+
+#[test]
+fn a_column_that_is_computed_from_the_clock_and_a_row_follows_both() {
+    let project = Project::new(
+        "CREATE MATERIALIZED VIEW v REFRESH POLICY INCREMENTAL STRICT
+        AS SELECT v, unix_micros(current_timestamp()) + v AS shifted FROM t",
+    );
+    let mut table = Foreign::create(&project, "t", vec![row(0, "a", 1), row(0, "a", 2)]);
+    project.run(&[]);
+    let first = project.table("v").numbers("shifted");
+    table.delete(Deletion::Vector, |row| row.v == Some(1));
+    table.append(vec![row(0, "a", 5)]);
+    project.run(&[]);
+    let second = project.table("v").numbers("shifted");
+    assert!(second.len() == 2 && second[0] > first[1] && second[1] == second[0] + 3, "{first:?} {second:?}");
+    assert_eq!(batches(&project, "v", "strategy"), ["full", "incremental"]);
+}

@@ -40,6 +40,7 @@ pub const SHAPES: &[&str] = &[
     "SELECT * FROM $1 WHERE j NOT IN (SELECT v FROM $2 WHERE g = 'a' AND j < 2)",
     "SELECT * FROM $1 a WHERE v = 1 OR EXISTS (SELECT 1 FROM $2 b WHERE a.j = b.v)",
     "SELECT * FROM $1 WHERE v >= (SELECT avg(v) FROM $2)",
+    "SELECT j, (SELECT g FROM $2 GROUP BY g HAVING g = 'a' AND count(*) > 2) AS g, v FROM $1",
     "SELECT j, g, (SELECT int(count(*)) FROM $2 b WHERE a.j = b.j) AS v FROM $1 a",
     "SELECT j, g, int(sum(v) OVER (PARTITION BY j ORDER BY g)) AS v FROM $1",
     "SELECT rank() OVER (PARTITION BY g ORDER BY v) AS j, g, max(v) OVER (PARTITION BY j % 2) AS v FROM $1",

@@ -66,7 +66,13 @@ impl Value {
         }
     }
 
-    /// The value as one row, if it is the same for all rows.
+    pub(crate) fn reads_clock(&self) -> bool {
+        let is_clock =
+            |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(call) if call.name() == crate::Kernel::CLOCK));
+        self.expr.exists(is_clock).unwrap_or(true)
+    }
+
+    /// The value as one row, if it is the same for all rows and at all times.
     pub fn constant(&self) -> Result<Option<ArrayRef>> {
         let varies = |expr: &Expr| {
             use Expr::*;
@@ -76,7 +82,7 @@ impl Value {
                     Column(_) | OuterReferenceColumn(..) | AggregateFunction(_) | WindowFunction(_) | ScalarSubquery(_)
                 ))
         };
-        if self.expr.exists(varies)? { Ok(None) } else { self.compute_once().map(Some) }
+        if self.expr.exists(varies)? || self.reads_clock() { Ok(None) } else { self.compute_once().map(Some) }
     }
 
     /// Computes a value that needs no row.

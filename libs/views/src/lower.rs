@@ -5,7 +5,7 @@ use std::sync::Arc;
 use alluvium_api::{Error, Result, rows};
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, JoinType};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{self as df, Expr, ExprSchemable, FetchType, LogicalPlan, SkipType, SortExpr, lit};
@@ -31,18 +31,6 @@ pub(crate) fn lower(plan: LogicalPlan) -> Result<Vec<Node>> {
 
 /// Turns subqueries into joins, finds the keys of joins, and drops the columns that are not needed.
 fn optimise(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let mut has_loose_subquery = false;
-    plan.apply_with_subqueries(|plan| {
-        let is_loose = |expr: &Expr| {
-            Ok(matches!(expr, Expr::ScalarSubquery(inner) if inner.subquery.max_rows().is_none_or(|rows| rows > 1)))
-        };
-        has_loose_subquery |= plan.expressions().iter().any(|expr| expr.exists(is_loose).unwrap_or(true));
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    if has_loose_subquery {
-        // As a join it would repeat rows where the query must fail.
-        return Err(Error::invalid("it has a subquery that stands for a value and has no aggregate or LIMIT 1"));
-    }
     let mut options = ConfigOptions::default();
     options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     let plan = Analyzer::new().execute_and_check(plan, &options, |_, _| {})?;

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use alluvium_api::{Kind, Result};
+use alluvium_sql::{Binder, Kernel};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
@@ -29,18 +30,16 @@ pub struct View {
 
 impl View {
     pub fn new(plan: &LogicalPlan) -> Result<Self> {
-        let (plan, mut varying, mut reads_clock) = (clock::mark(plan.clone())?, None, false);
+        let plan = clock::mark(plan.clone())?;
+        let (mut varying, mut reads_clock, mut hides_clock) = (None, false, false);
         plan.apply_with_subqueries(|step| {
-            let exprs = step.expressions();
-            varying = varying.take().or_else(|| exprs.iter().find_map(clock::varies));
-            reads_clock |= exprs.iter().any(clock::is_in);
+            for (why, is_clock) in unrepeatable(step) {
+                varying.get_or_insert(why);
+                hides_clock |= is_clock;
+            }
+            reads_clock |= step.expressions().iter().any(clock::is_in);
             Ok(TreeNodeRecursion::Continue)
         })?;
-        let hides_clock = varying.as_deref() == Some(alluvium_sql::Kernel::CLOCK);
-        let varying = varying.map(|name| match hides_clock {
-            true => "it reads the clock inside a lambda".to_owned(),
-            false => format!("it calls `{name}`, which gives another value each time"),
-        });
         let mut nodes = match lower::lower(plan) {
             Ok(nodes) => nodes,
             Err(error) => {
@@ -106,6 +105,22 @@ impl View {
         };
         let timed = self.is_timed.then_some("the rows that depend on the clock are checked again");
         self.nodes.iter().filter_map(cost).chain(timed).unique().collect()
+    }
+}
+
+/// What a step would compute differently next time in a way that no rule can follow, and whether that is for the clock.
+fn unrepeatable(step: &LogicalPlan) -> Vec<(String, bool)> {
+    let describe = |name: String| match name.as_str() {
+        Kernel::CLOCK => ("it reads the clock inside a lambda".to_owned(), true),
+        _ => (format!("it calls `{name}`, which gives another value each time"), false),
+    };
+    let LogicalPlan::TableScan(scan) = step else {
+        return step.expressions().iter().filter_map(clock::varies).map(describe).collect();
+    };
+    match scan.table_name.table() {
+        Binder::TIMED_VALUES => vec![("it reads the clock in VALUES".to_owned(), true)],
+        Binder::RANDOM_VALUES => vec![("its VALUES are different each time".to_owned(), false)],
+        _ => Vec::new(),
     }
 }
 

@@ -14,6 +14,10 @@ use super::{Binder, Column, Rows, Scope, filter};
 use crate::{Value, functions};
 
 impl Binder<'_> {
+    /// The names of the scans of VALUES that would be different if they were bound again.
+    pub const TIMED_VALUES: &'static str = "timed_values";
+    pub const RANDOM_VALUES: &'static str = "random_values";
+
     pub(super) fn query(&self, query: &Query, outer: Option<&Scope>) -> Result<Rows> {
         self.unblamed_query(query, outer).map_err(|error| query.span.blame(error))
     }
@@ -60,13 +64,18 @@ impl Binder<'_> {
         if let Some(odd) = rows.iter().find(|row| row.len() != width) {
             return Err(odd[0].span.error(format!("this row has {} values, but the first has {width}", odd.len())));
         }
-        let (mut fields, mut columns) = (Vec::new(), Vec::new());
+        let (mut fields, mut columns, mut scan) = (Vec::new(), Vec::new(), "values");
         for index in 0..width {
             let value = |row: &Vec<syntax::Expr>| match &*row[index].kind {
                 syntax::ExprKind::Named(value, _) => self.row_expression(value, &Scope::default()),
                 _ => self.row_expression(&row[index], &Scope::default()),
             };
             let values = self.env.unify(rows.iter().map(value).collect::<Result<_>>()?)?;
+            if values.iter().any(Value::reads_clock) {
+                scan = Self::TIMED_VALUES;
+            } else if scan != Self::TIMED_VALUES && values.iter().any(|value| value.expr.is_volatile()) {
+                scan = Self::RANDOM_VALUES;
+            }
             let cells = values.iter().map(Value::compute_once).collect::<Result<Vec<_>>>()?;
             columns.push(arrow::compute::concat(&cells.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
             let name = if let syntax::ExprKind::Named(_, name) = &*rows[0][index].kind {
@@ -77,7 +86,7 @@ impl Binder<'_> {
             fields.push(rows::field(name, columns[index].data_type().clone()));
         }
         let batch = RecordBatch::try_new(rows::schema(fields), columns)?;
-        self.scan("values", Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?), false)
+        self.scan(scan, Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?), false)
     }
 
     pub(super) fn scan(

@@ -58,8 +58,8 @@ impl Binder<'_> {
         let [column] = &rows.shown().cloned().collect::<Vec<_>>()[..] else {
             return Err(Error::invalid("this subquery must give exactly one column"));
         };
-        if is_correlated(&rows.plan) && rows.plan.max_rows().is_none_or(|rows| rows > 1) {
-            // DataFusion decorrelates only a subquery that is known to give one row.
+        if rows.plan.max_rows().is_none_or(|rows| rows > 1) {
+            // Only a subquery that is known to give one row can become a join, as correlated ones and those of views do.
             let first = Value::new(first_value(column.value.expr.clone(), Vec::new()), column.value.data_type.clone());
             let (plan, found) = self.summarise(rows.plan, &[first, Value::new(count(lit(1)), DataType::Int64)])?;
             let only = kernel("only_row", (), found, column.value.data_type.clone(), |args| {
