@@ -28,13 +28,15 @@ pub(crate) fn error(error: &Error) {
         let label = LabeledSpan::underline((before.len() + at.start as usize, at.length as usize));
         let report = Report::new(MietteDiagnostic::new("").with_label(label))
             .with_source_code(NamedSource::new(one_line(&at.file), before + &line));
-        let theme = if io::stderr().is_terminal() { GraphicalTheme::default() } else { GraphicalTheme::none() };
+        let theme = if io::stderr().is_terminal() { GraphicalTheme::unicode_nocolor() } else { GraphicalTheme::none() };
         let mut snippet = String::new();
         let _ = GraphicalReportHandler::new_themed(theme)
-            .with_context_lines(0)
+            
             .render_report(&mut snippet, report.as_ref());
         // The first line is for the message, which stands above without being wrapped.
-        text.extend(snippet.lines().skip(1).filter(|line| !line.trim().is_empty()).map(|line| format!("{line}\n")));
+        // Only one line of the file is known, so the empty one before it is left out.
+        let is_shown = |line: &&str| line.chars().any(|c| !c.is_ascii_digit() && !matches!(c, ' ' | '|' | '│'));
+        text.extend(snippet.lines().skip(1).filter(is_shown).map(|line| format!("{line}\n")));
     }
     text.extend(error.help.iter().map(|help| format!("  help: {}\n", one_line(help))));
     let _ = io::stderr().write_all(text.as_bytes());
