@@ -53,7 +53,7 @@ fn an_interval_holds_one_table_back_and_a_failure_stops_only_its_dependants() {
     );
     land_ids(&project, 0..1);
     let run = project.start(&["--continuous"]);
-    wait_until("the first wave is over", || !project.table("hourly").rows.is_empty());
+    wait_until("the first wave is over", || reader::version(&project.table_folder("hourly")).is_some());
     for id in 1..5 {
         land_ids(&project, id..id + 1);
         wait_for_gold(&project, id + 1);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use alluvium::host::{Host, Listen, Part, Setup};
@@ -46,6 +47,8 @@ pub fn faulty(judge: impl Fn(&str) -> Fate + Send + Sync + 'static) -> Stores {
 pub struct Cluster {
     pub host: Host,
     pub lake: Lake,
+ /// How far the catalog's clock is ahead, in milliseconds.
+ pub ahead: Arc<AtomicI64>,
     definition: v1::Definition,
 }
 
@@ -56,7 +59,10 @@ impl Cluster {
 
     pub async fn with(project: &Project, stores: Stores, parts: &[Part], lease: Duration) -> Self {
         let lake = Lake::open(stores, project.path("lake").to_str().unwrap()).unwrap();
-        let catalog = alluvium_catalog::Config { folder: None, is_guest: false, lease };
+        let ahead = Arc::new(AtomicI64::new(0));
+ let offset = ahead.clone();
+ let clock = Arc::new(move || alluvium_lake::now_millis() + offset.load(Ordering::Relaxed));
+ let catalog = alluvium_catalog::Config { clock, folder: None, is_guest: false, lease };
         let setup = Setup {
             lake: lake.clone(),
             parts: parts.to_vec(),
@@ -67,7 +73,7 @@ impl Cluster {
         };
         let mut definition = alluvium::project::read(&project.path("pipeline.sql")).unwrap();
         definition.configuration.insert("landing".to_owned(), project.path("landing").display().to_string());
-        let cluster = Self { host: Host::start(setup).await.unwrap(), lake, definition };
+        let cluster = Self { host: Host::start(setup).await.unwrap(), lake, ahead, definition };
         cluster.catalog().deploy(v1::DeployRequest { definition: Some(cluster.definition.clone()) }).await.unwrap();
         cluster
     }

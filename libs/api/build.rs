@@ -11,6 +11,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
 
+    let flight = protox::compile(["flight.proto"], ["."])?;
+    println!("cargo:rerun-if-changed=flight.proto");
+    std::fs::write(std::path::Path::new(&std::env::var("OUT_DIR")?).join("flight.bin"), flight.encode_to_vec())?;
+
     let mut builder = tonic_prost_build::configure().btree_map(".");
     for message in ["Definition", "SourceFile", "Report", "ExpectationCount"] {
         let serde = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]";

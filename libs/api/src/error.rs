@@ -71,6 +71,12 @@ impl Error {
         self
     }
 
+    /// Renames the file of the location, if it is called `from`.
+    pub fn in_file(mut self, from: &str, to: &str) -> Self {
+        self.0.location.iter_mut().filter(|at| at.file == from).for_each(|at| to.clone_into(&mut at.file));
+        self
+    }
+
     pub fn with_kind(mut self, kind: Kind) -> Self {
         self.0.kind = kind;
         self

@@ -16,7 +16,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Error, MAX_MESSAGE_BYTES, Result};
+use crate::{v1, Error, MAX_MESSAGE_BYTES, Result};
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 pub type Messages<T> = BoxStream<'static, Result<T>>;
@@ -30,6 +30,16 @@ pub fn encode(schema: SchemaRef, descriptor: Option<FlightDescriptor>, rows: Bat
 
 pub fn decode(messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static) -> Batches {
     FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from)).map_err(Error::from).boxed()
+}
+
+/// As [`decode`], for rows that may be followed by a report.
+pub fn decode_reported(messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static, take: impl Fn(v1::Report) + Send + 'static) -> Batches {
+    decode(messages.try_filter(move |message| {
+        if message.data_header.is_empty() {
+            take(v1::FilesRead::decode(message.app_metadata.clone()).unwrap_or_default().report.unwrap_or_default());
+        }
+        std::future::ready(!message.data_header.is_empty())
+    }))
 }
 
 /// A ticket that says which of our messages it holds, as those of Flight SQL do.
@@ -67,11 +77,11 @@ fn unsupported<T>() -> Result<T, Status> {
     Err(Status::unimplemented("this service does not offer that Flight call"))
 }
 
-pub fn service<H: Handler>(handler: H) -> FlightServiceServer<Adapter<H>> {
-    FlightServiceServer::new(Adapter(handler)).max_decoding_message_size(MAX_MESSAGE_BYTES)
+pub fn service<F: FlightService>(service: F) -> FlightServiceServer<F> { FlightServiceServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
-pub struct Adapter<H>(H);
+/// Makes a Flight service of a [`Handler`].
+pub struct Adapter<H>(pub H);
 
 pub type Answers<T> = BoxStream<'static, Result<T, Status>>;
 type Reply<T> = Result<Response<T>, Status>;

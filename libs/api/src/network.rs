@@ -79,6 +79,11 @@ impl Network {
         Ok(Scheduler::new(layers::control(self.connect(address)?)).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
+    /// For a call that must not be repeated.
+    pub fn scheduler_once(&self, address: &str) -> Result<Scheduler> {
+        Ok(Scheduler::new(layers::streaming(self.connect(address)?)))
+    }
+
     pub fn flight(&self, address: &str) -> Result<FlightServiceClient<Channel>> {
         let channel = layers::streaming(self.connect(address)?);
         Ok(FlightServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))

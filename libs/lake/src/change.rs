@@ -47,6 +47,9 @@ pub struct Change {
 }
 
 impl Change {
+ /// Rewinds a table to having no checkpoint.
+ pub const NO_CHECKPOINT: i64 = 0;
+
     pub fn new(operation: &str, isolation: Isolation) -> Self {
         Self { id: crate::unique_id(), operation: operation.to_owned(), isolation, ..Self::default() }
     }
@@ -55,7 +58,11 @@ impl Change {
         !(self.added.is_empty() && self.kept.is_empty() && self.removed.is_empty())
     }
 
-    pub fn rows_added(&self) -> u64 {
+    pub fn does_something(&self) -> bool {
+ self.changes_rows() || self.metadata.is_some() || self.state.is_some()
+}
+
+ pub fn rows_added(&self) -> u64 {
         self.added.iter().filter_map(DataFile::live_rows).sum()
     }
 

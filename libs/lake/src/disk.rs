@@ -38,7 +38,7 @@ async fn blocking<T: Send + 'static>(
     })
 }
 
-fn create_folder(folder: &path::Path) -> io::Result<()> {
+pub(crate) fn create_folder(folder: &path::Path) -> io::Result<()> {
     let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
     create_folder(parent)?;
     match fs::create_dir(folder) {

@@ -68,6 +68,11 @@ impl Lake {
         Ok(table)
     }
 
+    /// Whether there is a log, even one that cannot be read.
+    pub async fn has_table(&self, name: &TableName) -> Result<bool> {
+        has_log(&self.folder(name)?).await
+    }
+
     /// The tables in the storage, in order.
     pub async fn names(&self) -> Result<Vec<TableName>> {
         self.names_below(Vec::new()).await

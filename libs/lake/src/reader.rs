@@ -23,6 +23,9 @@ pub const POSITION: &str = "__alluvium_position";
 /// A column that can be asked of any file: the row's place in the order of arrival. NULL in other writers' files.
 pub const ORDINAL: &str = "__alluvium_ordinal";
 
+/// A column for parts to supply: the place of the row's file among its snapshot's files.
+pub const FILE: &str = "__alluvium_file";
+
 #[derive(Debug, Clone)]
 pub enum Rows {
     /// All that the file's deletion vector leaves.
@@ -190,6 +193,17 @@ fn within(positions: &RoaringTreemap, range: Range<u64>) -> impl Iterator<Item =
     let mut iterator = positions.iter();
     iterator.advance_to(range.start);
     iterator.take_while(move |position| *position < range.end)
+}
+
+impl Shape {
+    /// The file's value for each partition column.
+    pub fn partition_of(&self, file: &DataFile) -> Result<Vec<ArrayRef>> {
+        let value = |index: &usize| {
+            let column = self.physical.field(*index);
+            Ok(partition_value(file.partition_values.get(column.name()).and_then(Option::as_deref), column)?.to_array()?)
+        };
+        self.partition_columns.iter().map(value).collect()
+    }
 }
 
 pub(crate) fn partition_value(text: Option<&str>, column: &Field) -> Result<ScalarValue> {

@@ -84,6 +84,19 @@ impl Column {
         self.metadata.get(key)?.as_str()
     }
 
+    pub fn set_text(&mut self, key: &str, text: Option<String>) {
+        match text {
+            Some(text) => self.metadata.insert(key.to_owned(), text.into()),
+            None => self.metadata.shift_remove(key),
+        };
+    }
+
+    /// For a struct.
+    pub fn fields(&mut self) -> Option<&mut Vec<Column>> {
+        let Type::Nested(nested) = &mut self.kind else { return None };
+        if let Nested::Struct { fields } = &mut **nested { Some(fields) } else { None }
+    }
+
     /// Changes the type, if that is possible without loss, so that it also holds values of `incoming`.
     pub fn admit(&mut self, incoming: &DataType) -> Result<Fit> {
         self.kind.admit(incoming)

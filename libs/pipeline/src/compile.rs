@@ -88,7 +88,7 @@ impl<'a> Compiler<'a> {
 
     fn table(&mut self, name: &TableName, dataset: &CreateDataset, context: &Arc<Context>) -> Result<Table> {
         let (mut clauses, span) = (dataset.table.clone(), dataset.name.span.clone());
-        if name.is_staging() || name.as_str().starts_with("system.") {
+        if name.is_reserved() {
             return Err(span.error(format!("`{name}` is in a schema that Alluvium keeps for itself")));
         }
         if let Some(at) = &clauses.location {

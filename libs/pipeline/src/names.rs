@@ -46,6 +46,20 @@ impl TableName {
         Self(format!("{}_quarantine", self.0))
     }
 
+    /// The table whose bad rows this one would hold.
+    pub fn quarantine_of(&self) -> Option<Self> {
+        Self::parse(self.0.strip_suffix("_quarantine")?).ok()
+    }
+
+    /// The full name of what a statement calls `name`.
+    pub fn qualified(name: &Name, context: &alluvium_api::v1::Definition) -> Result<Self> {
+        crate::declarations::Context::new(context)?.namespace.qualify(name)
+    }
+
+    pub fn is_reserved(&self) -> bool {
+        self.is_staging() || self.0.starts_with("system.")
+    }
+
     pub(crate) fn staging(label: &str, fingerprint: u64) -> Self {
         let label: String = label.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(100).collect();
         Self(format!("{STAGING}.{label}_{:08x}", fingerprint as u32))

@@ -192,12 +192,7 @@ fn annotate(column: &mut Column, declared: Option<&ColumnDef>, kept: Option<&Sha
         (schema::DEFAULT, default),
         (schema::IDENTITY, identity),
     ];
-    for (key, text) in texts {
-        match text {
-            Some(text) => column.metadata.insert(key.to_owned(), text.into()),
-            None => column.metadata.shift_remove(key),
-        };
-    }
+    texts.into_iter().for_each(|(key, text)| column.set_text(key, text));
     Ok(())
 }
 

@@ -26,7 +26,7 @@ pub use complete::Completer;
 pub use declaration::Declared;
 pub use job::{FlowJob, Job, Notes, Outcome};
 pub use quarantine::Quarantine;
-pub use query::Prepared;
+pub use query::{Prepared, named_by_list};
 pub use rewrite::rewrite;
 pub use rules::Rules;
 pub use tasks::{Service, work};

@@ -35,7 +35,7 @@ impl Prepared {
             binder.tally = tally.clone();
             let bound = binder.bind(query)?;
             Ok::<_, Error>(if is_direct {
-                Bound { schema: named(&bound.schema, &table.clauses.columns), ..bound }
+                Bound { schema: named_by_list(&bound.schema, &table.clauses.columns), ..bound }
             } else {
                 bound
             })
@@ -71,7 +71,7 @@ fn visible(schema: &SchemaRef) -> SchemaRef {
 }
 
 /// A column list names the query's columns by position if it has no types, or shares no name with them.
-fn named(schema: &SchemaRef, declared: &[ColumnDef]) -> SchemaRef {
+pub fn named_by_list(schema: &SchemaRef, declared: &[ColumnDef]) -> SchemaRef {
     let given: Vec<_> =
         declared.iter().filter(|column| column.generated.is_none() && column.identity.is_none()).collect();
     let found = given.iter().filter(|column| rows::position(schema.fields(), &column.name).is_some()).count();

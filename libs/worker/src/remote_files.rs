@@ -10,12 +10,12 @@ use alluvium_lake::checkpoint::Position;
 use alluvium_lake::exec::RowsExec;
 use alluvium_pipeline::{Files, Origin};
 use arrow::datatypes::SchemaRef;
-use arrow_flight::{FlightData, FlightDescriptor, FlightInfo, Ticket};
+use arrow_flight::{ FlightDescriptor, FlightInfo, Ticket};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt};
 use prost::Message;
 
 use crate::inputs::Inputs;
@@ -84,14 +84,7 @@ impl RemoteFiles {
     async fn fetch(self, columns: Vec<u32>) -> Result<Batches> {
         let ticket = Ticket::new(v1::FetchRows { ticket: self.ticket, columns }.encode_to_vec());
         let messages = self.worker.peer(Role::Ingest).await?.do_get(ticket).await?.into_inner();
-        let holds_rows = move |message: &FlightData| {
-            if message.data_header.is_empty() {
-                let summary = v1::FilesRead::decode(message.app_metadata.clone()).unwrap_or_default();
-                record(summary.report, &self.read, &self.notes);
-            }
-            std::future::ready(!message.data_header.is_empty())
-        };
-        Ok(flight::decode(messages.try_filter(holds_rows)))
+        Ok(flight::decode_reported(messages, move |report| record(Some(report), &self.read, &self.notes)))
     }
 }
 

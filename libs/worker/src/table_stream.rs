@@ -27,6 +27,8 @@ struct Selection {
     parts: Vec<Part>,
     files_left: u64,
     bytes_left: u64,
+ /// Until the position moves past them, vacuum must keep the deleted rows.
+ passed_deletes: bool,
 }
 
 pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
@@ -51,7 +53,7 @@ pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
 
     let news = match (selection.parts.is_empty(), stored) {
         (false, _) => News::Rows,
-        (true, Some(_)) if end.version - start.version < WORTH_RECORDING => News::Nothing,
+        (true, Some(_)) if end.version - start.version < WORTH_RECORDING && !selection.passed_deletes => News::Nothing,
         (true, _) => News::Position,
     };
     let more = end.files.is_some() || end.version < snapshot.version;
@@ -114,7 +116,7 @@ impl Stream<'_> {
     ) -> Result<TablePosition> {
         while at.files.is_some() || (at.version < snapshot.version && selection.has_room()) {
             let version = at.version + i64::from(at.files.is_none());
-            let parts = match self.parts(version, at.initial).await {
+            let parts = match self.parts(version, at.initial, &mut selection.passed_deletes).await {
                 Ok(parts) => parts,
                 // The rows before a commit that cannot be read are delivered first.
                 Err(error) if !error.is_passing() && !selection.parts.is_empty() => break,
@@ -131,12 +133,13 @@ impl Stream<'_> {
         Ok(at)
     }
 
-    async fn parts(&self, version: i64, initial: bool) -> Result<Vec<Part>> {
+    async fn parts(&self, version: i64, initial: bool, deletes: &mut bool) -> Result<Vec<Part>> {
         if initial {
             let parts = self.table.at(version).await?.files().into_iter().map(Part::live).collect();
             return if self.is_feed { change_feed::as_inserts(self.table, version, parts).await } else { Ok(parts) };
         }
         let commit = self.table.read_commit(version).await?;
+ *deletes |= matches!(commit.effect(), Effect::Deletes | Effect::Updates) || commit.operation() == Commit::PURGE;
         if self.is_feed {
             return change_feed::of_commit(self.table, &self.reader, &commit).await;
         }
@@ -168,7 +171,7 @@ impl Selection {
         let files = options.number("maxFilesPerTrigger", 1)?.unwrap_or(DEFAULT_MAX_FILES);
         let bytes = options.bytes("maxBytesPerTrigger")?.unwrap_or(u64::MAX);
         let (files_left, bytes_left) = if unlimited { (u64::MAX, u64::MAX) } else { (files, bytes) };
-        Ok(Self { parts: Vec::new(), files_left, bytes_left })
+        Ok(Self { parts: Vec::new(), files_left, bytes_left, passed_deletes: false })
     }
 
     fn has_room(&self) -> bool {

@@ -6,6 +6,7 @@ mod board;
 mod commit;
 mod database;
 mod deploy;
+mod dropping;
 mod history;
 mod public;
 mod scheduler;
@@ -21,6 +22,7 @@ use alluvium_api::v1::scheduler_service_server::SchedulerServiceServer;
 use alluvium_api::{MAX_MESSAGE_BYTES, Result, Server};
 use alluvium_lake::Lake;
 use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
 
 use crate::board::Board;
 use crate::commit::Committer;
@@ -29,8 +31,13 @@ use crate::deploy::Deployed;
 use crate::history::History;
 use crate::update::Update;
 
-#[derive(Debug, Clone)]
+/// Gives the time in milliseconds since 1970.
+pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
+
+#[derive(Clone)]
 pub struct Config {
+ /// What upkeep takes for the present.
+ pub clock: Clock,
     /// The folder of the SQLite database. Without one, nothing is remembered.
     pub folder: Option<PathBuf>,
     /// A guest runs beside the storage's own catalog, for statements. It schedules nothing and only reads the database.
@@ -45,7 +52,10 @@ pub struct Catalog(Arc<Inner>);
 
 pub struct Inner {
     lake: Lake,
-    is_guest: bool,
+ clock: Clock,
+ /// Work that no flow waits for, and that ends before the catalog does.
+ background: TaskTracker,
+ is_guest: bool,
     database: Database,
     history: History,
     board: Board,
@@ -73,12 +83,11 @@ impl Catalog {
         if !config.is_guest && lake.root.on_disk().is_none() {
             lake.root.check_put_if_absent().await?;
         }
-        let (history, board, committer) =
-            (History::new(database.clone()), Board::new(config.lease), Committer::new(lake.clone()));
+        let background = TaskTracker::new();
+ let (history, board, committer) =
+            (History::new(database.clone()), Board::new(config.lease), Committer::new(lake.clone(), background.clone()));
         let (pipelines, updates) = Default::default();
-        Ok(Self(Arc::new(Inner {
-            lake,
-            is_guest: config.is_guest,
+        Ok(Self(Arc::new(Inner { lake, clock: config.clock, background, is_guest: config.is_guest,
             database,
             history,
             board,
@@ -98,7 +107,8 @@ impl Catalog {
     pub async fn close(&self) {
         let updates: Vec<_> = self.updates.lock().values().cloned().collect();
         futures::future::join_all(updates.iter().map(|update| update.stop())).await;
-        self.committer.close().await;
+        self.background.close();
+ self.background.wait().await;
         self.history.flush().await;
         self.database.close().await;
     }

@@ -43,6 +43,12 @@ impl SchedulerService for Catalog {
         Ok(Response::new(v1::GetDefinitionResponse { definition: Some(deployed.definition.clone()) }))
     }
 
+    async fn drop_table(&self, request: Request<v1::DropTableRequest>) -> Reply<v1::DropTableResponse> {
+        let catalog = self.clone();
+        tokio::spawn(async move { catalog.drop_or_undrop(request.into_inner()).await }).await.map_err(Error::from)??;
+        Ok(Response::new(v1::DropTableResponse {}))
+    }
+
     async fn commit(&self, request: Request<v1::CommitRequest>) -> Reply<v1::CommitResponse> {
         let (v1::CommitRequest { table, proposal }, catalog) = (request.into_inner(), self.clone());
         // A commit runs to its end even if the caller hangs up.

@@ -28,9 +28,11 @@ pub enum Command {
     Validate(Validate),
     /// Show which tables a run would create, continue, rebuild or refuse
     Plan(Plan),
-    /// Run a SQL statement
+    /// Run SQL statements
     Sql(Sql),
-    /// Start a new project in a folder
+    /// Show each table's size, growth and freshness
+ Tables(Report),
+ /// Start a new project in a folder
     Init(Init),
     /// Run services until stopped
     Serve(Serve),
@@ -173,8 +175,12 @@ pub struct Plan {
 
 #[derive(Args)]
 pub struct Sql {
-    #[arg(allow_hyphen_values = true)]
-    pub statement: String,
+    /// One statement or several [default: read standard input, or show a prompt]
+ #[arg(allow_hyphen_values = true)]
+ pub statement: Option<String>,
+ /// Run the statements in this file
+ #[arg(long, short, env = "ALLUVIUM_FILE", conflicts_with = "statement")]
+ pub file: Option<PathBuf>,
     #[command(flatten)]
     pub context: Context,
     #[command(flatten)]

@@ -4,9 +4,11 @@ use alluvium_api::{Result, rows, v1};
 use alluvium_lake::compaction::{self, Group, Plan};
 use alluvium_lake::{Change, DataFile, Isolation, Layout, Part, Reader, Snapshot, Writer};
 use alluvium_worker::{Job, Outcome};
+use arrow::datatypes::DataType;
 use futures::TryStreamExt;
 
 use crate::sorter::Sorter;
+use crate::z_order::{Curve, Z_VALUE};
 
 /// One round of automatic compaction.
 pub(crate) async fn upkeep(job: &Job) -> Result<Outcome> {
@@ -42,11 +44,17 @@ pub async fn compact(job: &Job, snapshot: &Snapshot, plan: Plan, order: &[String
 }
 
 async fn rewrite(reader: &Reader, layout: Layout, group: &Group, order: &[String]) -> Result<Vec<DataFile>> {
-    let (schema, by_key) = (layout.schema(), order.is_empty() && !layout.keys.is_empty());
+    let (mut schema, by_key) = (layout.schema(), order.is_empty() && !layout.keys.is_empty());
     let names = if by_key { &layout.keys } else { order };
-    let columns: Vec<_> = names.iter().filter_map(|name| rows::position(schema.fields(), name)).collect();
+    let mut columns: Vec<_> = names.iter().filter_map(|name| rows::position(schema.fields(), name)).collect();
     let is_sorted = columns.is_empty() || (by_key && matches!(&group[..], [only] if only.has(DataFile::SORTED)));
-    let mut rows = reader.read(group.iter().cloned().map(Part::live).collect(), schema.clone(), Vec::new());
+    let parts: Vec<_> = group.iter().cloned().map(Part::live).collect();
+    let mut rows = reader.read(parts.clone(), schema.clone(), Vec::new());
+    if order.len() > 1 {
+        rows = Curve::sample(reader, parts, schema.project(&columns)?.into()).await?.place(rows);
+        columns = vec![schema.fields().len()];
+        schema = rows::schema(schema.fields().iter().map(|field| field.as_ref().clone()).chain([rows::field(Z_VALUE, DataType::UInt64)]));
+    }
     if !is_sorted {
         let mut sorter = Sorter::new(schema, columns, layout.memory)?;
         while let Some(batch) = rows.try_next().await? {

@@ -5,10 +5,13 @@
 
 mod changes;
 mod chunks;
-pub mod compaction;
+mod commands;
+mod compaction;
+mod optimize;
+mod z_order;
+mod statement;
 mod deltas;
 mod sorter;
-pub mod statement;
 
 use alluvium_api::flight::{Answers, Handler, Messages};
 use alluvium_api::v1::{Role, TaskKind};
@@ -70,7 +73,8 @@ async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Resul
             };
             outcome.map_err(|error| job.flow().span.blame(error))
         }
-        Instruction::Check(definition) => {
+        Instruction::Statement { sql, context } => commands::run(&job, &sql, &context, schema, rows).await,
+ Instruction::Check(definition) => {
             let job = job.into_flow_of(alluvium_pipeline::compile(&definition)?.into())?;
             let declared = match &job.flow().action {
                 Action::ApplyChanges(clauses) => changes::check(&job, clauses, &schema),

@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, did_you_mean, rows, v1};
+use alluvium_api::{Error, Result, did_you_mean, v1};
 use alluvium_lake::Lake;
 use alluvium_lake::checkpoint::Position;
-use alluvium_pipeline::syntax::parse_schema;
+
 use alluvium_worker::Worker;
-use arrow::json::ReaderBuilder;
+
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
 use futures::TryStreamExt;
-use serde_json::json;
+use serde_json::{Value, json};
+
+use crate::health;
+use crate::statement::Answer;
 
 const TABLES: &[(&str, &str)] = &[
     (
@@ -31,6 +34,7 @@ const TABLES: &[(&str, &str)] = &[
          batch BIGINT, timestamp TIMESTAMP",
     ),
     ("files", "dataset STRING, path STRING, size BIGINT, modified TIMESTAMP, state STRING, batch BIGINT, flow STRING"),
+ ("tables", health::COLUMNS),
 ];
 
 pub(crate) async fn table(worker: &Worker, name: &str) -> Result<Arc<dyn TableProvider>> {
@@ -41,23 +45,24 @@ pub(crate) async fn table(worker: &Worker, name: &str) -> Result<Arc<dyn TablePr
     };
     let lines = match name {
         "files" => files(&worker.lake).await?,
+        "tables" => health::tables(&worker.lake).await?,
         _ => history(worker, name).await?,
     };
-    let (schema, text) = (rows::schema(parse_schema(columns)?), lines.join("\n"));
-    let batches = ReaderBuilder::new(schema.clone()).build(text.as_bytes())?.collect::<Result<_, _>>()?;
-    Ok(Arc::new(MemTable::try_new(schema, vec![batches])?))
+    let Answer { schema, rows } = Answer::of(columns, lines)?;
+    Ok(Arc::new(MemTable::try_new(schema, vec![rows.try_collect().await?])?))
 }
 
-async fn history(worker: &Worker, name: &str) -> Result<Vec<String>> {
+async fn history(worker: &Worker, name: &str) -> Result<Vec<Value>> {
     let pages = worker
         .network
         .catalog(&worker.catalog)?
         .read_history(v1::ReadHistoryRequest { table: name.to_owned() })
         .await?;
-    Ok(pages.into_inner().map_ok(|page| page.rows).try_concat().await?)
+    let lines = pages.into_inner().map_ok(|page| page.rows).try_concat().await?;
+ Ok(lines.iter().map(|line| serde_json::from_str(line)).collect::<Result<_, _>>()?)
 }
 
-async fn files(lake: &Lake) -> Result<Vec<String>> {
+async fn files(lake: &Lake) -> Result<Vec<Value>> {
     let mut lines = Vec::new();
     for name in lake.names().await? {
         let table = lake.table(&name)?;
@@ -73,7 +78,7 @@ async fn files(lake: &Lake) -> Result<Vec<String>> {
                     entries.iter().chain(&ledger.recent).map(|entry| (&entry.path, entry)).collect();
                 lines.extend(newest.into_values().map(|entry| {
                     let (path, size, modified) = (full_path(key, &entry.path), entry.size, entry.modified);
-                    json!({"dataset": name, "path": path, "size": size, "modified": modified, "state": entry.state, "batch": entry.batch, "flow": flow}).to_string()
+                    json!({"dataset": name, "path": path, "size": size, "modified": modified, "state": entry.state, "batch": entry.batch, "flow": flow})
                 }));
             }
         }

@@ -4,6 +4,8 @@
 //! Every node knows its place in the text, and no tree is deeper than [`MAX_DEPTH`], so passes may recurse freely.
 
 mod ast;
+mod command;
+mod commands;
 mod definitions;
 mod expression;
 mod interval;
@@ -19,6 +21,8 @@ mod types;
 mod walk;
 
 pub use ast::*;
+pub use command::*;
+pub use commands::{Step, around_markers, steps};
 pub use interval::{Interval, Unit};
 pub use lexer::{Parameters, Script};
 pub use notebook::{Cell, cells};

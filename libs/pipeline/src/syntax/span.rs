@@ -47,6 +47,16 @@ impl Span {
         &self.text.content[self.start as usize..self.end as usize]
     }
 
+    pub(crate) fn offset(&self) -> usize {
+        self.start as usize
+    }
+
+    /// The text, behind blanks that keep it at its line and column.
+    pub(crate) fn in_place(&self) -> String {
+        let at = self.location();
+        format!("{}{}{}", "\n".repeat(at.line as usize - 1), " ".repeat(at.column as usize - 1), self.source())
+    }
+
     pub fn error(&self, message: impl Into<String>) -> Error {
         self.blame(Error::invalid(message))
     }

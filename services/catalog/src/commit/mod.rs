@@ -47,17 +47,17 @@ pub(crate) struct Committer {
 }
 
 impl Committer {
-    pub fn new(lake: Lake) -> Self {
-        Self { lake, turns: Mutex::default(), counts: watch::Sender::default(), background: TaskTracker::new() }
+    pub fn new(lake: Lake, background: TaskTracker) -> Self {
+        Self { lake, turns: Mutex::default(), counts: watch::Sender::default(), background }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<HashMap<String, u64>> {
         self.counts.subscribe()
     }
 
-    pub async fn close(&self) {
-        self.background.close();
-        self.background.wait().await;
+    pub async fn turn(&self, table: &str) -> tokio::sync::OwnedMutexGuard<()> {
+        let turn = self.turns.lock().entry(table.to_owned()).or_default().clone();
+        turn.lock_owned().await
     }
 
     /// Returns the version that holds the change, which may have been committed by an earlier call.
@@ -65,8 +65,7 @@ impl Committer {
     pub async fn commit(&self, target: &v1::Target, proposal: &v1::Proposal, author: Author<'_>) -> Result<Version> {
         let change: Change = serde_json::from_str(&proposal.change)
             .map_err(|error| Error::invalid(format!("the proposal cannot be read: {error}")))?;
-        let turn = self.turns.lock().entry(target.table.clone()).or_default().clone();
-        let _turn = turn.lock().await;
+        let _turn = self.turn(&target.table).await;
         let table = self.open(&target.table, target.rebuild)?;
         for _ in 0..RACES {
             let head = head(&table, proposal).await?;
@@ -78,7 +77,8 @@ impl Committer {
             }
             self.publish(target, &head.checkpoint).await?;
             let start = match change.rewind {
-                Some(id) => table.read_checkpoint(id).await?,
+                Some(Change::NO_CHECKPOINT) => Arc::default(),
+ Some(id) => table.read_checkpoint(id).await?,
                 None => head.checkpoint.clone(),
             };
             let mut change = change.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use alluvium_api::v1::{self, Role, TaskKind, Trigger};
 use alluvium_api::{Error, Kind, Result, layers};
 use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
-use alluvium_lake::{Snapshot, compaction};
+use alluvium_lake::Snapshot;
 use alluvium_pipeline::{Action, Flow};
 use tracing::Instrument;
 
@@ -82,33 +82,6 @@ impl Run {
 
     fn record(&self, index: usize, checkpoint: &Checkpoint) {
         checkpoint.batch.iter().for_each(|batch| self.catalog.history.batch(self.table(index).name.as_str(), batch));
-    }
-
-    /// Compacts the table if it needs it. A failure here harms nothing, so it is only a warning.
-    pub(super) async fn upkeep(&self, index: usize, rebuild: Option<i64>) {
-        let compact = async {
-            let Standing { target, snapshot, checkpoint } = self.standing(index, rebuild).await?;
-            if !snapshot.is_some_and(|snapshot| compaction::is_due(&snapshot, &checkpoint)) {
-                return Ok(());
-            }
-            let handed_in = self.hand_out(Role::Merge, self.task(TaskKind::Upkeep, "", target.clone())).await?;
-            if let Some(proposal) = handed_in.result.proposal {
-                let version = self.catalog.committer.commit(&target, &proposal, Author::Upkeep).await?;
-                self.event(
-                    Level::Info,
-                    "upkeep",
-                    Some(index),
-                    format!("compacted, as version {version}"),
-                    serde_json::Value::Null,
-                );
-            }
-            Ok::<_, Error>(())
-        };
-        if let Err(error) = compact.await
-            && error.kind != Kind::Conflict
-        {
-            self.warn(Some(index), &format!("compaction failed, and will be tried again: {error}"));
-        }
     }
 
     pub(super) async fn standing(&self, index: usize, rebuild: Option<i64>) -> Result<Standing> {

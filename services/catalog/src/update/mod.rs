@@ -5,6 +5,7 @@ mod flows;
 mod progress;
 mod rebuild;
 mod selection;
+mod upkeep;
 mod wave;
 
 use std::collections::BTreeSet;
@@ -28,6 +29,7 @@ pub(crate) struct Update {
     pub progress: Progress,
     request: v1::StartUpdateRequest,
     selection: Selection,
+ chores: upkeep::Chores,
     /// In microseconds.
     started: i64,
     stopping: CancellationToken,
@@ -58,7 +60,7 @@ impl Update {
             request,
             selection,
             started,
-            stopping,
+            stopping, chores: Default::default(),
             alarms: Default::default(),
         });
         let (mut updates, name) = (catalog.updates.lock(), &update.request.pipeline);

@@ -7,22 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use alluvium_api::v1::{self, Role, TaskKind};
 use alluvium_api::{Error, Result};
 use alluvium_lake::checkpoint::{Checkpoint, Position, TablePosition};
-use alluvium_lake::{Change, Commit, DataFile, Effect, Isolation, Location, Metadata, Snapshot};
+use alluvium_lake::{Change, Commit, DataFile, Effect, Isolation, Metadata, RebuildMarker as Marker, Snapshot};
 use alluvium_pipeline::{Origin, Source, TableName, TableRef};
 use futures::future::join_all;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+
 
 use super::Run;
 use crate::commit::Author;
 use crate::history::Level;
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Marker {
-    generation: i64,
-    /// Of the table's flows. A refresh starts again if they are edited before it ends.
-    fingerprint: u64,
-}
 
 #[derive(Default)]
 pub(super) struct Rebuilds {
@@ -54,7 +47,7 @@ impl Rebuilds {
         // Dependants first: after a crash, no table is rebuilt without those that read it.
         for (index, marker) in markers.into_iter().rev().filter(|_| !is_refused) {
             let write =
-                || async { marker_file(run, &run.table(index).name)?.write(serde_json::to_vec(&marker)?).await };
+                || async { run.catalog.lake.rebuild_marker_file( &run.table(index).name)?.write(serde_json::to_vec(&marker)?).await };
             run.retrying(index, write).await.map_err(|error| run.fail(index, error)).ok()?;
             rebuilds.generations.insert(index, marker.generation);
             let verb = if rebuilds.resumed.contains(&index) { "goes on" } else { "has begun" };
@@ -106,18 +99,10 @@ impl Rebuilds {
     }
 }
 
-fn marker_file(run: &Run, name: &TableName) -> Result<Location> {
-    run.catalog.lake.folder(name)?.child("_alluvium/rebuild.json")
-}
-
 /// The marker that the table should have, and whether an earlier update began the refresh.
 async fn decide(run: &Run, index: usize) -> Result<Option<(Marker, bool)>> {
     let (table, standing) = (run.table(index), run.standing(index, None).await?);
-    let stored = marker_file(run, &table.name)?
-        .read()
-        .await?
-        .map(|bytes| serde_json::from_slice::<Marker>(&bytes))
-        .transpose()?;
+    let stored = run.catalog.lake.rebuild_marker(&table.name).await?;
     let pending = stored.filter(|marker| marker.generation != standing.checkpoint.generation);
     if stored.is_some() && (pending.is_none() || standing.snapshot.is_none()) {
         clear(run, index).await?;
@@ -210,7 +195,7 @@ async fn swap(run: &Run, name: &TableName, generation: i64) -> Result<()> {
 /// Removes the marker and the logs. Data files that no commit names are left to vacuum.
 async fn clear(run: &Run, index: usize) -> Result<()> {
     let table = run.table(index);
-    marker_file(run, &table.name)?.delete().await?;
+    run.catalog.lake.rebuild_marker_file( &table.name)?.delete().await?;
     for name in table.quarantine().iter().chain([&table.name]) {
         let logs = run.catalog.lake.folder(name)?.child("_alluvium/rebuild")?;
         logs.delete_all(logs.list().await?).await?;

@@ -95,7 +95,8 @@ impl<'a> Wave<'a> {
         if rebuild.is_some() {
             self.run.retrying(index, || self.rebuilds.finish(self.run, index)).await?;
         }
-        let table = self.run.catalog.lake.table(&declared.name)?;
+        self.run.expire(index).await?;
+ let table = self.run.catalog.lake.table(&declared.name)?;
         Ok(if self.run.retrying(index, || table.latest()).await?.is_some() { State::Done } else { State::Waiting })
     }
 

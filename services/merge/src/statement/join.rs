@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::hash::BuildHasher;
 
 use alluvium_api::{Error, Result, rows};
-use alluvium_lake::{Bound, POSITION};
+use alluvium_lake::{FILE, Bound, POSITION};
 use alluvium_pipeline::syntax::{Expr, ExprKind};
 use alluvium_sql::{Compiled, RowScope, Value, describe_row};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
@@ -20,8 +20,7 @@ use foldhash::fast::RandomState;
 
 use super::Statement;
 
-/// A column that says which of the table's files a row is from.
-pub(super) const FILE: &str = "__alluvium_file";
+
 pub(super) const BATCH_PAIRS: usize = 8192;
 
 #[derive(Debug, Clone, Copy)]

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Result, rows, v1};
 use alluvium_lake::checkpoint::FlowState;
-use alluvium_lake::{Change, DataFile, Editor, Isolation, POSITION, Part, Reader};
+use alluvium_lake::{FILE, Change, DataFile, Editor, Isolation, POSITION, Part, Reader};
 use alluvium_pipeline::syntax::{Matching, Merge, MergeAction};
 use alluvium_sql::Env;
 use alluvium_worker::{Declared, FlowJob, Job, Mode, Outcome, Rules};
-use arrow::array::{AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::array::{Int64Array, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{filter_record_batch, take_record_batch};
 use arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use futures::TryStreamExt;
@@ -60,7 +60,7 @@ pub(crate) async fn run_flow(
         return declared.widen(job).await;
     }
     let mut rules = Rules::new(job, &job.dataset().clauses.expectations, &declared.shape.schema, Mode::Append)?;
-    let (mut change, input_rows) = run(job, statement, declared, rows, Some(&mut rules)).await?;
+    let (mut change, Counts { input_rows, .. }) = run(job, statement, declared, rows, Some(&mut rules)).await?;
     change.isolation = Isolation::Table;
     change.flow = Some((job.flow().name.clone(), after));
     let report =
@@ -69,7 +69,8 @@ pub(crate) async fn run_flow(
     Ok(job.outcome(Some(change), report))
 }
 
-/// Merges `rows` into the job's table, which is to have the shape that is `declared`. Also returns their number.
+/// Merges `rows` into the job's table, which is to have the shape that is `declared`. Rows that have the columns
+/// [`FILE`] and [`POSITION`] match the row at that place, whatever the ON condition says.
 /// `rules` judge the rows that would be written, and an update that they drop leaves the old row.
 pub async fn run(
     job: &Job,
@@ -77,7 +78,7 @@ pub async fn run(
     mut declared: Declared,
     rows: Batches,
     rules: Option<&mut Rules>,
-) -> Result<(Change, u64)> {
+) -> Result<(Change, Counts)> {
     let (reader, layout) = (job.reader(&declared.shape), declared.layout(job)?);
     let files = job.snapshot.as_ref().map(|snapshot| snapshot.files()).unwrap_or_default();
     let stored = layout.schema().fields().iter().map(|field| field.as_ref().clone()).collect::<Vec<_>>();
@@ -93,14 +94,25 @@ pub async fn run(
     let (mut chunks, mut input_rows) = (Chunks::new(job, statement.source.clone(), rows), 0);
     while let Some(chunk) = chunks.next().await? {
         input_rows += chunk.num_rows() as u64;
-        merger.take(&chunk).await?;
+        match chunk.column_by_name(FILE).zip(chunk.column_by_name(POSITION)) {
+ Some((files, positions)) => merger.take_by_place(&chunk, files.as_primitive(), positions.as_primitive()).await?,
+ None => merger.take(&chunk).await?,
+}
     }
     merger.sweep().await?;
 
     declared.state.identities = std::mem::take(&mut merger.actions.identities);
     let mut change = declared.change(job, "MERGE", Isolation::Rows);
+    let updated = merger.actions.updated;
     merger.actions.editor.finish(&mut change).await?;
-    Ok((change, input_rows))
+    let affected = change.rows_added() + change.rows_removed() - updated;
+    Ok((change, Counts { input_rows, affected }))
+}
+
+pub struct Counts {
+    pub input_rows: u64,
+    /// Inserted, updated or deleted.
+    pub affected: u64,
 }
 
 struct Merger<'a> {
@@ -120,7 +132,7 @@ impl Merger<'_> {
         let mut is_unmatched = vec![true; source.num_rows()];
         let table = self.join.index(source)?;
         let parts =
-            self.files.iter().enumerate().map(|(index, file)| Part::live(file.clone()).with(join::FILE, index as u32));
+            self.files.iter().enumerate().map(|(index, file)| Part::live(file.clone()).with(FILE, index as u32));
         let mut batches = self.reader.read(parts.collect(), self.join.scanned.clone(), table.bounds.clone());
         let (mut pending, mut file, allows_repeats) = (Vec::new(), 0, self.allows_repeats());
         while let Some(batch) = batches.try_next().await? {
@@ -138,6 +150,22 @@ impl Merger<'_> {
         }
         self.change_matched(file, pending, source).await?;
         self.actions.insert(filter_record_batch(source, &BooleanArray::from(is_unmatched))?).await
+    }
+
+    async fn take_by_place(&mut self, source: &RecordBatch, files: &Int64Array, positions: &Int64Array) -> Result<()> {
+        let pair = |row: usize| (files.value(row) as usize, Pair { position: positions.value(row) as u64, source: row as u32 });
+        let mut pairs: Vec<_> = (0..source.num_rows()).map(pair).collect();
+        pairs.sort_unstable_by_key(|(file, pair)| (*file, pair.position));
+        let deletes = self.statement.merge.clauses.iter().all(|clause| matches!(clause.action, MergeAction::Delete));
+        for run in pairs.chunk_by(|a, b| a.0 == b.0) {
+            let file = self.files.get(run[0].0).ok_or_else(|| Error::internal("a row names a file that the table lacks"))?;
+            if deletes && !self.actions.editor.has_feed() {
+                self.actions.editor.delete(file, run.iter().map(|(_, pair)| pair.position));
+            } else {
+                self.change_matched(run[0].0, run.iter().map(|(_, pair)| *pair).collect(), source).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether the result is the same whichever of several source rows is taken for a target row.

@@ -1,0 +1,202 @@
+//! Deleting the files and the log that no one needs any more.
+//!
+//! Kept are: every version within the retention period, every version that the slowest flow has yet to pass, a full
+//! refresh under way, and any file that no commit names yet, since it may belong to a proposal that is still open.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use alluvium_api::{Kind, Result};
+use alluvium_pipeline::TableName;
+use object_store::ObjectMeta;
+
+use crate::readers::Reading;
+use crate::{Commit, DataFile, Effect, Lake, Snapshot, Table, Version};
+
+const DAY: Duration = Duration::from_secs(86_400);
+const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 86_400);
+const DEFAULT_LOG_RETENTION: Duration = Duration::from_secs(30 * 86_400);
+/// Holds the time of the last automatic vacuum.
+const LAST_VACUUM: &str = "_alluvium/vacuumed";
+
+/// What a vacuum would delete.
+#[derive(Debug, Default)]
+pub struct Sweep {
+    pub files: Vec<ObjectMeta>,
+    /// The flows for whose sake versions beyond the retention period are kept.
+    pub held_by: Vec<Reading>,
+    /// The log before this version goes.
+    log_floor: Version,
+}
+
+impl Snapshot {
+    /// How long old versions stay readable.
+    pub fn retention(&self) -> Duration {
+        self.shape.properties().duration("delta.deletedFileRetentionDuration").unwrap_or(DEFAULT_RETENTION)
+    }
+}
+
+fn before(now: i64, length: Duration) -> i64 {
+    now.saturating_sub(length.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+impl Lake {
+    /// `now` is in milliseconds.
+    pub async fn plan_vacuum(&self, name: &TableName, retain: Duration, now: i64) -> Result<Sweep> {
+        let table = self.table(name)?;
+        // Listed first, so that a file which is committed meanwhile is either not seen or known to be live.
+        let listed = table.root.list().await?;
+        let mut needed = Names::new(&table);
+        if let Some(rebuild) = self.pending_rebuild(name).await?
+            && let Some(built) = rebuild.latest().await?
+        {
+            needed.snapshot(&built).await?;
+        }
+        if let Some(owner) = name.quarantine_of().map(|owner| self.table(&owner)).transpose()? {
+            let checkpoint = owner.checkpoint(owner.latest().await?.as_deref()).await?;
+            checkpoint.staged.iter().flat_map(|staged| staged.added.iter().chain(&staged.compacted_into)).try_for_each(|file| needed.file(file))?;
+        }
+        let (latest, log) = (table.existing().await?, table.listing().await?);
+        let oldest = if log.commits.contains_key(&0) { 0 } else { log.checkpoints.keys().next().copied().unwrap_or(latest.version) };
+        let as_of = async |age| Ok::<_, alluvium_api::Error>((table.first_version_since(before(now, age) + 1).await?.1 - 1).clamp(oldest, latest.version));
+        let (horizon, mut sweep) = (as_of(retain).await?, Sweep::default());
+        let (mut first, mut log_floor) = (horizon, latest.version);
+        for reading in self.readers(name, &latest).await? {
+            let Some(position) = &reading.position else { continue };
+            let needs = if position.files.is_some() { position.version - i64::from(!position.initial) } else { caught_up(&table, position.version, horizon).await? };
+            (first, log_floor) = (first.min(needs.max(oldest)), log_floor.min(position.version + i64::from(position.files.is_none())));
+            sweep.held_by.extend((needs < horizon).then_some(reading));
+        }
+
+        let (mut dead, mut purged) = (Names::new(&table), oldest);
+        dead.snapshot(&*table.at(oldest).await?).await?;
+        needed.snapshot(&*table.at(first).await?).await?;
+        for version in log.commits.keys().copied().filter(|version| *version <= first).chain(first + 1..=latest.version) {
+            let commit = table.read_commit(version).await?;
+            if version > first { &mut needed } else { &mut dead }.commit(&commit).await?;
+            if version <= first && commit.operation() == Commit::PURGE {
+                purged = version;
+            }
+        }
+        // Statistics in the log can hold a deleted row's values, so the log before a purge goes with the files.
+        let log_retention = latest.shape.properties().duration("delta.logRetentionDuration").unwrap_or(DEFAULT_LOG_RETENTION);
+        sweep.log_floor = as_of(log_retention).await?.max(purged).min(first).min(log_floor).max(oldest);
+        let is_abandoned = |file: &ObjectMeta| file.last_modified.timestamp_millis() < before(now, retain.max(DAY));
+        let is_garbage = |file: &ObjectMeta| {
+            let path = table.root.relative(file);
+            is_collected(path) && !needed.paths.contains(path) && (dead.paths.contains(path) || is_abandoned(file))
+        };
+        sweep.files = listed.into_iter().filter(is_garbage).collect();
+        Ok(sweep)
+    }
+
+    pub async fn vacuum(&self, name: &TableName, mut sweep: Sweep) -> Result<()> {
+        let table = self.table(name)?;
+        // Checkpoints go last: they are how a later vacuum would know the other files for dead.
+        let checkpoints = sweep.files.extract_if(.., |file| file.location.as_ref().contains("/_alluvium/checkpoints/")).collect();
+        table.root.delete_all(sweep.files).await?;
+        table.root.delete_all(checkpoints).await?;
+        let log = table.listing().await?;
+        if log.commits.keys().next().is_none_or(|earliest| *earliest >= sweep.log_floor) {
+            return Ok(());
+        }
+        if !log.checkpoints.contains_key(&sweep.log_floor) {
+            table.write_log_checkpoint(sweep.log_floor).await?;
+        }
+        let is_old = |file: &ObjectMeta| file.location.filename().and_then(|name| name.get(..20)?.parse::<Version>().ok()).is_some_and(|version| version < sweep.log_floor);
+        let mut old: Vec<_> = table.log.0.list().await?.into_iter().filter(is_old).collect();
+        // Oldest first, so that a crash leaves no gap.
+        old.sort_by(|a, b| a.location.cmp(&b.location));
+        for file in old {
+            table.root.at(file.location).delete().await?;
+        }
+        Ok(())
+    }
+
+    /// Vacuums a table at most once a day. One younger than its retention period costs nothing.
+    pub async fn vacuum_if_due(&self, name: &TableName, snapshot: &Snapshot, now: i64) -> Result<Option<usize>> {
+        let is_managed = snapshot.shape.properties().flag("pipelines.autoOptimize.managed") != Some(false);
+        let retain = snapshot.retention().max(DAY);
+        if !is_managed || snapshot.shape.metadata.created_time.is_some_and(|created| created > before(now, retain)) {
+            return Ok(None);
+        }
+        let stamp = self.folder(name)?.child(LAST_VACUUM)?;
+        let last = stamp.read().await?.and_then(|text| std::str::from_utf8(&text).ok()?.parse::<i64>().ok());
+        if last.is_some_and(|last| (before(now, DAY)..=now).contains(&last)) {
+            return Ok(None);
+        }
+        let sweep = self.plan_vacuum(name, retain, now).await?;
+        let count = sweep.files.len();
+        self.vacuum(name, sweep).await?;
+        stamp.write(now.to_string()).await.map(|()| Some(count))
+    }
+}
+
+/// A reader needs nothing of a version that is followed only by commits which change no row.
+async fn caught_up(table: &Table, mut version: Version, horizon: Version) -> Result<Version> {
+    while version < horizon {
+        match table.read_commit(version + 1).await {
+            Ok(commit) if commit.effect() == Effect::Nothing && commit.metadata.is_none() => version += 1,
+            Err(error) if error.kind != Kind::NotFound => return Err(error),
+            _ => break,
+        }
+    }
+    Ok(version)
+}
+
+/// Delta leaves other hidden files and folders alone, and so do we.
+fn is_collected(path: &str) -> bool {
+    let path = ["_change_data/", "_alluvium/"].iter().find_map(|folder| path.strip_prefix(folder).map(|rest| (*folder, rest))).unwrap_or(("", path));
+    let is_hidden = |part: &str| part.starts_with(['_', '.']) && !part.contains('=') && !part.ends_with(".tmp");
+    match path {
+        ("_alluvium/", rest) => !rest.starts_with("rebuild") && !LAST_VACUUM.ends_with(rest),
+        (_, rest) => !rest.split('/').any(is_hidden),
+    }
+}
+
+/// Files of one table, by their path in its folder.
+struct Names<'a> {
+    table: &'a Table,
+    paths: HashSet<String>,
+}
+
+impl<'a> Names<'a> {
+    fn new(table: &'a Table) -> Self {
+        Self { table, paths: HashSet::new() }
+    }
+
+    /// Returns whether it is new.
+    fn add(&mut self, file: &crate::Location) -> bool {
+        let below = file.path().as_ref().strip_prefix(self.table.root.path().as_ref()).unwrap_or_default();
+        self.paths.insert(below.trim_start_matches('/').to_owned())
+    }
+
+    fn file(&mut self, file: &DataFile) -> Result<()> {
+        for place in [Some(file.location(&self.table.root)?), file.vector_location(&self.table.root)?].iter().flatten() {
+            self.add(place);
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&mut self, snapshot: &Snapshot) -> Result<()> {
+        snapshot.files().iter().try_for_each(|file| self.file(file))?;
+        self.checkpoint(snapshot.checkpoint_id()).await
+    }
+
+    async fn commit(&mut self, commit: &Commit) -> Result<()> {
+        commit.added.iter().chain(&commit.removed).chain(&commit.feed).try_for_each(|file| self.file(file))?;
+        self.checkpoint(commit.checkpoint).await
+    }
+
+    async fn checkpoint(&mut self, id: Option<i64>) -> Result<()> {
+        let Some(id) = id else { return Ok(()) };
+        self.add(&self.table.checkpoint_file(id)?);
+        let checkpoint = match self.table.read_checkpoint(id).await {
+            // An earlier vacuum has dealt with it.
+            Err(error) if error.kind == Kind::NotFound => return Ok(()),
+            found => found?,
+        };
+        self.paths.extend(checkpoint.segments().map(str::to_owned));
+        checkpoint.state.files.iter().try_for_each(|file| self.file(file))
+    }
+}

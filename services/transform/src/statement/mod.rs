@@ -1,0 +1,187 @@
+//! Running a user's statement. One that changes a table is proposed to the catalog, and planned again if it loses a race.
+
+mod alter;
+mod describe;
+mod edit;
+mod insert;
+mod lineage;
+mod query;
+mod restore;
+mod vacuum;
+
+use std::sync::Arc;
+
+use alluvium_api::flight::Batches;
+use alluvium_api::{Error, Kind, Result, layers, rows, v1};
+use alluvium_lake::Snapshot;
+use alluvium_pipeline::syntax::{Command, Name, Parameters, Verb, parse_schema};
+use alluvium_pipeline::{Settings, TableName, TableRef};
+use alluvium_sql::Env;
+use alluvium_worker::merging::{self, Instruction};
+use alluvium_worker::{Job, Notes, Outcome, Worker};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use arrow::json::ReaderBuilder;
+use futures::StreamExt;
+use serde_json::{Value, json};
+
+pub(crate) use self::edit::expire;
+
+const ATTEMPTS: u32 = 30;
+
+pub(crate) struct Answer {
+    pub schema: SchemaRef,
+    pub rows: Batches,
+}
+
+impl Answer {
+    /// `columns` is a schema as SQL writes it, and each row is an object.
+    pub fn of(columns: &str, rows: impl IntoIterator<Item = Value>) -> Result<Self> {
+        let schema = rows::schema(parse_schema(columns)?);
+        let mut decoder = ReaderBuilder::new(schema.clone()).with_batch_size(usize::from(u16::MAX)).build_decoder()?;
+        let mut batches = Vec::new();
+        for chunk in Vec::from_iter(rows).chunks(usize::from(u16::MAX)) {
+            decoder.serialize(chunk)?;
+            batches.extend(decoder.flush()?);
+        }
+        Ok(Self::holding(schema, batches))
+    }
+
+    pub fn holding(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        Self { schema, rows: futures::stream::iter(batches).map(Ok).boxed() }
+    }
+
+    fn nothing() -> Self {
+        Self::holding(rows::schema([]), Vec::new())
+    }
+}
+
+/// One statement, with what it runs in.
+pub(crate) struct Statement {
+    worker: Worker,
+    sql: String,
+    context: v1::Definition,
+    settings: Settings,
+    env: Env,
+    pub command: Command,
+    pub notes: Notes,
+}
+
+impl Statement {
+    pub fn parse(worker: &Worker, v1::RunStatement { sql, context }: v1::RunStatement) -> Result<Self> {
+        let context = context.unwrap_or_default();
+        let command = Command::parse(&sql, &Parameters { values: context.configuration.clone(), lenient: false })?;
+        let settings = Settings::from_configuration(&context.configuration)?;
+        Ok(Self { worker: worker.clone(), env: Env::new(&settings)?, sql, context, settings, command, notes: Notes::default() })
+    }
+
+    pub async fn run(&self) -> Result<Answer> {
+        let (written, verb) = match &self.command {
+            Command::Query(query) => return self.query(query.clone(), None).await,
+            Command::ShowTables { schema, pattern } => return self.show_tables(schema.as_ref(), pattern.as_deref()).await,
+            Command::CreateSchema => return Ok(Answer::nothing()),
+            Command::On(written, verb) => (written, verb),
+        };
+        let name = TableName::qualified(written, &self.context)?;
+        let answer = match &**verb {
+            Verb::Drop { if_exists, force } => self.drop_table(&name, v1::DropTableRequest { if_exists: *if_exists, force: *force, ..Default::default() }).await,
+            Verb::Undrop => self.drop_table(&name, v1::DropTableRequest { undo: true, ..Default::default() }).await,
+            _ => self.on_table(&name, written, verb).await,
+        };
+        answer.map_err(|error| if error.kind == Kind::Invalid { written.span.blame(error) } else { error })
+    }
+
+    async fn drop_table(&self, name: &TableName, request: v1::DropTableRequest) -> Result<Answer> {
+        self.worker.network.scheduler_once(&self.worker.catalog)?.drop_table(v1::DropTableRequest { table: name.to_string(), ..request }).await?;
+        Ok(Answer::nothing())
+    }
+
+    async fn on_table(&self, name: &TableName, written: &Name, verb: &Verb) -> Result<Answer> {
+        let mut attempt = 0;
+        loop {
+            let version = self.worker.lake.table(name)?.latest().await?.map(|snapshot| snapshot.version);
+            let target = Some(v1::Target { table: name.to_string(), version, rebuild: None });
+            let job = Job { notes: self.notes.clone(), ..Job::open(self.worker.clone(), v1::Task { target, ..Default::default() }).await? };
+            match self.attempt(&job, name, written, verb).await {
+                Ok(Some(answer)) => return Ok(answer),
+                Ok(None) => {}
+                Err(error) if error.kind == Kind::Conflict && attempt < ATTEMPTS => tokio::time::sleep(layers::pause_before(attempt.min(2))).await,
+                Err(error) => return Err(error),
+            }
+            attempt += 1;
+        }
+    }
+
+    /// `None` if only a first step was committed, and the statement must run again.
+    async fn attempt(&self, job: &Job, name: &TableName, written: &Name, verb: &Verb) -> Result<Option<Answer>> {
+        let snapshot = match (&job.snapshot, verb) {
+            (_, Verb::Create { clauses, query, replace, if_absent }) => {
+                let outcome = match &job.snapshot {
+                    Some(_) if *if_absent => return Ok(Some(Answer::nothing())),
+                    Some(_) if !replace => return Err(Error::failed(format!("there is already a table `{name}`")).with_help("write CREATE OR REPLACE TABLE")),
+                    _ => self.create(job, name, written, clauses, query.as_ref()).await?,
+                };
+                return self.commit(job, outcome, verb).await;
+            }
+            (Some(snapshot), _) => snapshot,
+            (None, _) => return Err(self.worker.lake.no_such_table(&TableRef::Named(name.clone()), []).await),
+        };
+        let outcome = match verb {
+            Verb::Insert(_) | Verb::Edit { .. } | Verb::Merge(..) if job.checkpoint.is_view => return Err(is_a_view(name)),
+            Verb::Insert(insert) => self.insert(job, snapshot, insert).await?,
+            Verb::Edit { alias, assignments, filter } => self.edit(job, snapshot, written, alias.as_deref(), assignments.as_deref(), filter.as_ref()).await?,
+            Verb::Merge(source, _) => self.send(job, self.query(alluvium_pipeline::syntax::Query::all_of(source.clone()), None).await?).await?,
+            Verb::Alter(alteration) => self.alter(job, snapshot, alteration).await?,
+            Verb::Restore(reference) => self.restore(job, snapshot, reference).await?,
+            Verb::Optimize { .. } | Verb::Purge { .. } => self.send(job, Answer::nothing()).await?,
+            Verb::Vacuum { retain, dry_run } => return self.vacuum(name, snapshot, *retain, *dry_run).await.map(Some),
+            Verb::DescribeLineage(reference) => return self.lineage(name, reference).await.map(Some),
+            other => return describe::table(job, snapshot, other).await.map(Some),
+        };
+        self.commit(job, outcome, verb).await
+    }
+
+    /// Has the merge service carry the statement out, on these rows.
+    async fn send(&self, job: &Job, Answer { schema, rows }: Answer) -> Result<Outcome> {
+        merging::send(job, &Instruction::Statement { sql: self.sql.clone(), context: self.context.clone() }, schema, rows).await
+    }
+
+    async fn commit(&self, job: &Job, Outcome { change, report, more }: Outcome, verb: &Verb) -> Result<Option<Answer>> {
+        let mut version = job.snapshot.as_ref().map(|snapshot| snapshot.version);
+        if let Some(change) = &change {
+            let request = v1::CommitRequest { table: job.table.name.clone(), proposal: Some(change.propose(job.snapshot.as_deref(), 0)?) };
+            version = Some(self.worker.scheduler()?.commit(request).await?.into_inner().version);
+        }
+        report.warnings.into_iter().for_each(|warning| self.notes.warn(warning));
+        let (change, (written, removed)) = (change.unwrap_or_default(), (report.output_rows, report.deleted_rows));
+        let answer = match verb {
+            _ if more => return Ok(None),
+            Verb::Alter(_) | Verb::Create { query: None, .. } => Answer::nothing(),
+            Verb::Optimize { .. } | Verb::Purge { .. } => {
+                let row = json!({"files_removed": change.compacted.len(), "files_added": change.compacted_into.len(), "version": version});
+                Answer::of("files_removed BIGINT, files_added BIGINT, version BIGINT", [row])?
+            }
+            Verb::Restore(_) => {
+                let row = json!({"files_removed": change.removed.len(), "files_restored": change.kept.len(), "version": version});
+                Answer::of("files_removed BIGINT, files_restored BIGINT, version BIGINT", [row])?
+            }
+            _ => {
+                let affected = match verb {
+                    Verb::Edit { .. } => removed,
+                    Verb::Merge(..) => report.affected_rows,
+                    _ => written,
+                };
+                Answer::of("num_affected_rows BIGINT, version BIGINT", [json!({"num_affected_rows": affected, "version": version})])?
+            }
+        };
+        Ok(Some(answer))
+    }
+}
+
+fn is_a_view(name: &TableName) -> Error {
+    Error::failed(format!("`{name}` is a materialized view, so it always equals its query")).with_help("change the tables that it reads, or its query")
+}
+
+fn all_files(snapshot: &Arc<Snapshot>) -> Vec<alluvium_lake::DataFile> {
+    snapshot.files().iter().map(|file| file.as_ref().clone()).collect()
+}
