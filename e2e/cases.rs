@@ -131,3 +131,8 @@ fn cdc() {
 fn views() {
     run_folder("views");
 }
+
+#[test]
+fn tables() {
+    run_folder("tables");
+}

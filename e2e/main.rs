@@ -5,4 +5,5 @@ mod cdc;
 mod core;
 mod harness;
 mod ingest;
+mod tables;
 mod views;

@@ -47,8 +47,8 @@ pub fn faulty(judge: impl Fn(&str) -> Fate + Send + Sync + 'static) -> Stores {
 pub struct Cluster {
     pub host: Host,
     pub lake: Lake,
- /// How far the catalog's clock is ahead, in milliseconds.
- pub ahead: Arc<AtomicI64>,
+    /// How far the catalog's clock is ahead, in milliseconds.
+    pub ahead: Arc<AtomicI64>,
     definition: v1::Definition,
 }
 
@@ -60,9 +60,9 @@ impl Cluster {
     pub async fn with(project: &Project, stores: Stores, parts: &[Part], lease: Duration) -> Self {
         let lake = Lake::open(stores, project.path("lake").to_str().unwrap()).unwrap();
         let ahead = Arc::new(AtomicI64::new(0));
- let offset = ahead.clone();
- let clock = Arc::new(move || alluvium_lake::now_millis() + offset.load(Ordering::Relaxed));
- let catalog = alluvium_catalog::Config { clock, folder: None, is_guest: false, lease };
+        let offset = ahead.clone();
+        let clock = Arc::new(move || alluvium_lake::now_millis() + offset.load(Ordering::Relaxed));
+        let catalog = alluvium_catalog::Config { clock, folder: None, is_guest: false, lease };
         let setup = Setup {
             lake: lake.clone(),
             parts: parts.to_vec(),

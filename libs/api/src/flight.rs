@@ -16,7 +16,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{v1, Error, MAX_MESSAGE_BYTES, Result};
+use crate::{Error, MAX_MESSAGE_BYTES, Result, v1};
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 pub type Messages<T> = BoxStream<'static, Result<T>>;
@@ -33,7 +33,10 @@ pub fn decode(messages: impl Stream<Item = Result<FlightData, Status>> + Send + 
 }
 
 /// As [`decode`], for rows that may be followed by a report.
-pub fn decode_reported(messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static, take: impl Fn(v1::Report) + Send + 'static) -> Batches {
+pub fn decode_reported(
+    messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static,
+    take: impl Fn(v1::Report) + Send + 'static,
+) -> Batches {
     decode(messages.try_filter(move |message| {
         if message.data_header.is_empty() {
             take(v1::FilesRead::decode(message.app_metadata.clone()).unwrap_or_default().report.unwrap_or_default());
@@ -77,7 +80,8 @@ fn unsupported<T>() -> Result<T, Status> {
     Err(Status::unimplemented("this service does not offer that Flight call"))
 }
 
-pub fn service<F: FlightService>(service: F) -> FlightServiceServer<F> { FlightServiceServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES)
+pub fn service<F: FlightService>(service: F) -> FlightServiceServer<F> {
+    FlightServiceServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 /// Makes a Flight service of a [`Handler`].

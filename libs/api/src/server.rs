@@ -43,7 +43,7 @@ impl Server {
         let reflection = || {
             let builder = tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
-.register_encoded_file_descriptor_set(tonic::include_file_descriptor_set!("flight"))
+                .register_encoded_file_descriptor_set(tonic::include_file_descriptor_set!("flight"))
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
                 .with_service_name("grpc.health.v1.Health");
             self.names.iter().fold(builder, |builder, name| builder.with_service_name(*name))

@@ -47,8 +47,8 @@ pub struct Change {
 }
 
 impl Change {
- /// Rewinds a table to having no checkpoint.
- pub const NO_CHECKPOINT: i64 = 0;
+    /// Rewinds a table to having no checkpoint.
+    pub const NO_CHECKPOINT: i64 = 0;
 
     pub fn new(operation: &str, isolation: Isolation) -> Self {
         Self { id: crate::unique_id(), operation: operation.to_owned(), isolation, ..Self::default() }
@@ -59,10 +59,10 @@ impl Change {
     }
 
     pub fn does_something(&self) -> bool {
- self.changes_rows() || self.metadata.is_some() || self.state.is_some()
-}
+        self.changes_rows() || self.metadata.is_some() || self.state.is_some()
+    }
 
- pub fn rows_added(&self) -> u64 {
+    pub fn rows_added(&self) -> u64 {
         self.added.iter().filter_map(DataFile::live_rows).sum()
     }
 

@@ -57,8 +57,8 @@ pub struct FlowState {
     /// By the key of each source.
     pub sources: BTreeMap<String, Position>,
     /// The version of each table that the flow's last batch was given, by name or path.
- pub inputs: BTreeMap<String, Version>,
- /// A ONCE flow has read all that it will.
+    pub inputs: BTreeMap<String, Version>,
+    /// A ONCE flow has read all that it will.
     pub finished: bool,
     /// The last version of a snapshot source that was applied, and a digest of each version that was.
     pub snapshots: Vec<(String, String)>,

@@ -99,8 +99,8 @@ impl Table {
 impl Commit {
     /// The operation's name in the commits that a retention rule makes.
     pub const RETENTION: &str = "RETENTION";
- /// The same for `REORG .. APPLY (PURGE)`.
- pub const PURGE: &str = "REORG";
+    /// The same for `REORG .. APPLY (PURGE)`.
+    pub const PURGE: &str = "REORG";
 
     pub fn operation(&self) -> &str {
         self.info.text("operation")

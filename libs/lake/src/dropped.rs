@@ -16,14 +16,21 @@ impl Lake {
     pub async fn drop_table(&self, name: &TableName, now: i64) -> Result<()> {
         let snapshot = self.table(name)?.latest().await.ok().flatten();
         let retention = snapshot.map_or(DEFAULT_RETENTION_MILLIS, |snapshot| snapshot.retention().as_millis() as i64);
-        relocate(&self.folder(name)?, &self.root.child(&format!("_dropped/{name}/{now}-{}", now.saturating_add(retention)))?).await
+        relocate(
+            &self.folder(name)?,
+            &self.root.child(&format!("_dropped/{name}/{now}-{}", now.saturating_add(retention)))?,
+        )
+        .await
     }
 
     /// Brings back the table that last had the name.
     pub async fn undrop_table(&self, name: &TableName, now: i64) -> Result<()> {
         let kept = self.dropped(name.as_str()).await?.into_iter().filter(|(.., until)| *until > now);
         let Some((folder, ..)) = kept.max_by_key(|(_, when, _)| *when) else {
-            return Err(Error::new(Kind::NotFound, format!("no table `{name}` was dropped within its retention period")));
+            return Err(Error::new(
+                Kind::NotFound,
+                format!("no table `{name}` was dropped within its retention period"),
+            ));
         };
         if self.has_table(name).await? {
             return Err(Error::failed(format!("there is another table `{name}` now")).with_help("drop that one first"));
@@ -72,7 +79,8 @@ async fn relocate(from: &Location, to: &Location) -> Result<()> {
         };
         return Ok(tokio::task::spawn_blocking(rename).await??);
     }
-    let (mut log, rest): (Vec<ObjectMeta>, Vec<_>) = from.list().await?.into_iter().partition(|file| from.relative(file).starts_with("_delta_log/"));
+    let (mut log, rest): (Vec<ObjectMeta>, Vec<_>) =
+        from.list().await?.into_iter().partition(|file| from.relative(file).starts_with("_delta_log/"));
     // Newest first: a log that is cut short then lacks its start and is refused, rather than showing an old version.
     log.sort_by(|a, b| b.location.cmp(&a.location));
     for file in rest.iter().chain(&log) {

@@ -40,13 +40,13 @@ pub use editor::Editor;
 pub use lake::Lake;
 pub use location::{Location, Meter, Stores};
 pub use prune::Bound;
-pub use readers::{Reading, RebuildMarker};
-pub use vacuum::Sweep;
 pub use reader::{FILE, ORDINAL, POSITION, Part, Reader, Rows};
+pub use readers::{Reading, RebuildMarker};
 pub use scan::Scan;
 pub use schema::Shape;
 pub use snapshot::Snapshot;
 pub use table::Table;
+pub use vacuum::Sweep;
 pub use writer::{Layout, Writer};
 
 /// Versions count a table's commits from 0.

@@ -200,7 +200,8 @@ impl Shape {
     pub fn partition_of(&self, file: &DataFile) -> Result<Vec<ArrayRef>> {
         let value = |index: &usize| {
             let column = self.physical.field(*index);
-            Ok(partition_value(file.partition_values.get(column.name()).and_then(Option::as_deref), column)?.to_array()?)
+            Ok(partition_value(file.partition_values.get(column.name()).and_then(Option::as_deref), column)?
+                .to_array()?)
         };
         self.partition_columns.iter().map(value).collect()
     }

@@ -26,7 +26,11 @@ pub struct Reading {
 
 impl std::fmt::Display for Reading {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if self.flow == self.table.as_str() { write!(f, "`{}`", self.table) } else { write!(f, "`{}` (flow `{}`)", self.table, self.flow) }
+        if self.flow == self.table.as_str() {
+            write!(f, "`{}`", self.table)
+        } else {
+            write!(f, "`{}` (flow `{}`)", self.table, self.flow)
+        }
     }
 }
 
@@ -59,7 +63,9 @@ impl Lake {
                     Err(error) if !error.is_passing() && error.message.contains("cannot read") => continue,
                     latest => latest?,
                 };
-                for (flow, state) in table.checkpoint(latest.as_deref()).await?.flows.iter().filter(|(_, state)| !state.finished) {
+                for (flow, state) in
+                    table.checkpoint(latest.as_deref()).await?.flows.iter().filter(|(_, state)| !state.finished)
+                {
                     let position = state.sources.values().find_map(|position| match position {
                         Position::Read(at) | Position::Stream(at) if at.id == snapshot.id() => Some(at.clone()),
                         _ => None,

@@ -54,24 +54,42 @@ impl Lake {
         }
         if let Some(owner) = name.quarantine_of().map(|owner| self.table(&owner)).transpose()? {
             let checkpoint = owner.checkpoint(owner.latest().await?.as_deref()).await?;
-            checkpoint.staged.iter().flat_map(|staged| staged.added.iter().chain(&staged.compacted_into)).try_for_each(|file| needed.file(file))?;
+            checkpoint
+                .staged
+                .iter()
+                .flat_map(|staged| staged.added.iter().chain(&staged.compacted_into))
+                .try_for_each(|file| needed.file(file))?;
         }
         let (latest, log) = (table.existing().await?, table.listing().await?);
-        let oldest = if log.commits.contains_key(&0) { 0 } else { log.checkpoints.keys().next().copied().unwrap_or(latest.version) };
-        let as_of = async |age| Ok::<_, alluvium_api::Error>((table.first_version_since(before(now, age) + 1).await?.1 - 1).clamp(oldest, latest.version));
+        let oldest = if log.commits.contains_key(&0) {
+            0
+        } else {
+            log.checkpoints.keys().next().copied().unwrap_or(latest.version)
+        };
+        let as_of = async |age| {
+            Ok::<_, alluvium_api::Error>(
+                (table.first_version_since(before(now, age) + 1).await?.1 - 1).clamp(oldest, latest.version),
+            )
+        };
         let (horizon, mut sweep) = (as_of(retain).await?, Sweep::default());
         let (mut first, mut log_floor) = (horizon, latest.version);
         for reading in self.readers(name, &latest).await? {
             let Some(position) = &reading.position else { continue };
-            let needs = if position.files.is_some() { position.version - i64::from(!position.initial) } else { caught_up(&table, position.version, horizon).await? };
-            (first, log_floor) = (first.min(needs.max(oldest)), log_floor.min(position.version + i64::from(position.files.is_none())));
+            let needs = if position.files.is_some() {
+                position.version - i64::from(!position.initial)
+            } else {
+                caught_up(&table, position.version, horizon).await?
+            };
+            (first, log_floor) =
+                (first.min(needs.max(oldest)), log_floor.min(position.version + i64::from(position.files.is_none())));
             sweep.held_by.extend((needs < horizon).then_some(reading));
         }
 
         let (mut dead, mut purged) = (Names::new(&table), oldest);
         dead.snapshot(&*table.at(oldest).await?).await?;
         needed.snapshot(&*table.at(first).await?).await?;
-        for version in log.commits.keys().copied().filter(|version| *version <= first).chain(first + 1..=latest.version) {
+        for version in log.commits.keys().copied().filter(|version| *version <= first).chain(first + 1..=latest.version)
+        {
             let commit = table.read_commit(version).await?;
             if version > first { &mut needed } else { &mut dead }.commit(&commit).await?;
             if version <= first && commit.operation() == Commit::PURGE {
@@ -79,7 +97,8 @@ impl Lake {
             }
         }
         // Statistics in the log can hold a deleted row's values, so the log before a purge goes with the files.
-        let log_retention = latest.shape.properties().duration("delta.logRetentionDuration").unwrap_or(DEFAULT_LOG_RETENTION);
+        let log_retention =
+            latest.shape.properties().duration("delta.logRetentionDuration").unwrap_or(DEFAULT_LOG_RETENTION);
         sweep.log_floor = as_of(log_retention).await?.max(purged).min(first).min(log_floor).max(oldest);
         let is_abandoned = |file: &ObjectMeta| file.last_modified.timestamp_millis() < before(now, retain.max(DAY));
         let is_garbage = |file: &ObjectMeta| {
@@ -93,7 +112,8 @@ impl Lake {
     pub async fn vacuum(&self, name: &TableName, mut sweep: Sweep) -> Result<()> {
         let table = self.table(name)?;
         // Checkpoints go last: they are how a later vacuum would know the other files for dead.
-        let checkpoints = sweep.files.extract_if(.., |file| file.location.as_ref().contains("/_alluvium/checkpoints/")).collect();
+        let checkpoints =
+            sweep.files.extract_if(.., |file| file.location.as_ref().contains("/_alluvium/checkpoints/")).collect();
         table.root.delete_all(sweep.files).await?;
         table.root.delete_all(checkpoints).await?;
         let log = table.listing().await?;
@@ -103,7 +123,12 @@ impl Lake {
         if !log.checkpoints.contains_key(&sweep.log_floor) {
             table.write_log_checkpoint(sweep.log_floor).await?;
         }
-        let is_old = |file: &ObjectMeta| file.location.filename().and_then(|name| name.get(..20)?.parse::<Version>().ok()).is_some_and(|version| version < sweep.log_floor);
+        let is_old = |file: &ObjectMeta| {
+            file.location
+                .filename()
+                .and_then(|name| name.get(..20)?.parse::<Version>().ok())
+                .is_some_and(|version| version < sweep.log_floor)
+        };
         let mut old: Vec<_> = table.log.0.list().await?.into_iter().filter(is_old).collect();
         // Oldest first, so that a crash leaves no gap.
         old.sort_by(|a, b| a.location.cmp(&b.location));
@@ -146,7 +171,10 @@ async fn caught_up(table: &Table, mut version: Version, horizon: Version) -> Res
 
 /// Delta leaves other hidden files and folders alone, and so do we.
 fn is_collected(path: &str) -> bool {
-    let path = ["_change_data/", "_alluvium/"].iter().find_map(|folder| path.strip_prefix(folder).map(|rest| (*folder, rest))).unwrap_or(("", path));
+    let path = ["_change_data/", "_alluvium/"]
+        .iter()
+        .find_map(|folder| path.strip_prefix(folder).map(|rest| (*folder, rest)))
+        .unwrap_or(("", path));
     let is_hidden = |part: &str| part.starts_with(['_', '.']) && !part.contains('=') && !part.ends_with(".tmp");
     match path {
         ("_alluvium/", rest) => !rest.starts_with("rebuild") && !LAST_VACUUM.ends_with(rest),
@@ -172,7 +200,8 @@ impl<'a> Names<'a> {
     }
 
     fn file(&mut self, file: &DataFile) -> Result<()> {
-        for place in [Some(file.location(&self.table.root)?), file.vector_location(&self.table.root)?].iter().flatten() {
+        for place in [Some(file.location(&self.table.root)?), file.vector_location(&self.table.root)?].iter().flatten()
+        {
             self.add(place);
         }
         Ok(())

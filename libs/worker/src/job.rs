@@ -134,7 +134,13 @@ impl FlowJob {
     /// The state after one more batch, with its sources' positions still to be moved.
     pub fn next_state(&self) -> FlowState {
         let (id, batches) = (alluvium_lake::unique_id(), self.before.batches + 1);
-        FlowState { id, batches, fingerprint: self.flow().fingerprint, inputs: self.task.pins.clone(), ..self.before.clone() }
+        FlowState {
+            id,
+            batches,
+            fingerprint: self.flow().fingerprint,
+            inputs: self.task.pins.clone(),
+            ..self.before.clone()
+        }
     }
 
     /// The same job with no rules counted and no warnings, for another attempt.

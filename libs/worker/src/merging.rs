@@ -27,8 +27,8 @@ pub enum Instruction {
     /// There are none. The task's flow, of this pipeline, is checked against the source's columns, and nothing is written.
     /// The answer's change has the metadata that the table would get, and `more` says that it would be widened.
     Check(v1::Definition),
- /// They are the source of a user's MERGE, or the places and new values of an UPDATE or DELETE. OPTIMIZE has none.
- Statement { sql: String, context: v1::Definition },
+    /// They are the source of a user's MERGE, or the places and new values of an UPDATE or DELETE. OPTIMIZE has none.
+    Statement { sql: String, context: v1::Definition },
     /// They have the columns of a view and a sign, which is +1 for a row to insert and -1 for one to delete.
     Delta(Delta),
 }

@@ -10,7 +10,7 @@ use alluvium_lake::checkpoint::Position;
 use alluvium_lake::exec::RowsExec;
 use alluvium_pipeline::{Files, Origin};
 use arrow::datatypes::SchemaRef;
-use arrow_flight::{ FlightDescriptor, FlightInfo, Ticket};
+use arrow_flight::{FlightDescriptor, FlightInfo, Ticket};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::logical_expr::{Expr, TableType};

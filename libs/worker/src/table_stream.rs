@@ -27,8 +27,8 @@ struct Selection {
     parts: Vec<Part>,
     files_left: u64,
     bytes_left: u64,
- /// Until the position moves past them, vacuum must keep the deleted rows.
- passed_deletes: bool,
+    /// Until the position moves past them, vacuum must keep the deleted rows.
+    passed_deletes: bool,
 }
 
 pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
@@ -139,7 +139,7 @@ impl Stream<'_> {
             return if self.is_feed { change_feed::as_inserts(self.table, version, parts).await } else { Ok(parts) };
         }
         let commit = self.table.read_commit(version).await?;
- *deletes |= matches!(commit.effect(), Effect::Deletes | Effect::Updates) || commit.operation() == Commit::PURGE;
+        *deletes |= matches!(commit.effect(), Effect::Deletes | Effect::Updates) || commit.operation() == Commit::PURGE;
         if self.is_feed {
             return change_feed::of_commit(self.table, &self.reader, &commit).await;
         }

@@ -13,7 +13,11 @@ impl Catalog {
         if request.undo {
             return self.lake.undrop_table(&name, now).await;
         } else if !self.lake.has_table(&name).await? {
-            return if request.if_exists { Ok(()) } else { Err(self.lake.no_such_table(&TableRef::Named(name), []).await) };
+            return if request.if_exists {
+                Ok(())
+            } else {
+                Err(self.lake.no_such_table(&TableRef::Named(name), []).await)
+            };
         }
         if !request.force {
             let readers = self.lake.readers(&name, &*self.lake.table(&name)?.existing().await?).await?;

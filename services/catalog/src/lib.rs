@@ -36,8 +36,8 @@ pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Config {
- /// What upkeep takes for the present.
- pub clock: Clock,
+    /// What upkeep takes for the present.
+    pub clock: Clock,
     /// The folder of the SQLite database. Without one, nothing is remembered.
     pub folder: Option<PathBuf>,
     /// A guest runs beside the storage's own catalog, for statements. It schedules nothing and only reads the database.
@@ -52,10 +52,10 @@ pub struct Catalog(Arc<Inner>);
 
 pub struct Inner {
     lake: Lake,
- clock: Clock,
- /// Work that no flow waits for, and that ends before the catalog does.
- background: TaskTracker,
- is_guest: bool,
+    clock: Clock,
+    /// Work that no flow waits for, and that ends before the catalog does.
+    background: TaskTracker,
+    is_guest: bool,
     database: Database,
     history: History,
     board: Board,
@@ -84,10 +84,17 @@ impl Catalog {
             lake.root.check_put_if_absent().await?;
         }
         let background = TaskTracker::new();
- let (history, board, committer) =
-            (History::new(database.clone()), Board::new(config.lease), Committer::new(lake.clone(), background.clone()));
+        let (history, board, committer) = (
+            History::new(database.clone()),
+            Board::new(config.lease),
+            Committer::new(lake.clone(), background.clone()),
+        );
         let (pipelines, updates) = Default::default();
-        Ok(Self(Arc::new(Inner { lake, clock: config.clock, background, is_guest: config.is_guest,
+        Ok(Self(Arc::new(Inner {
+            lake,
+            clock: config.clock,
+            background,
+            is_guest: config.is_guest,
             database,
             history,
             board,
@@ -108,7 +115,7 @@ impl Catalog {
         let updates: Vec<_> = self.updates.lock().values().cloned().collect();
         futures::future::join_all(updates.iter().map(|update| update.stop())).await;
         self.background.close();
- self.background.wait().await;
+        self.background.wait().await;
         self.history.flush().await;
         self.database.close().await;
     }

@@ -45,7 +45,9 @@ impl SchedulerService for Catalog {
 
     async fn drop_table(&self, request: Request<v1::DropTableRequest>) -> Reply<v1::DropTableResponse> {
         let catalog = self.clone();
-        tokio::spawn(async move { catalog.drop_or_undrop(request.into_inner()).await }).await.map_err(Error::from)??;
+        tokio::spawn(async move { catalog.drop_or_undrop(request.into_inner()).await })
+            .await
+            .map_err(Error::from)??;
         Ok(Response::new(v1::DropTableResponse {}))
     }
 

@@ -31,8 +31,8 @@ pub enum Command {
     /// Run SQL statements
     Sql(Sql),
     /// Show each table's size, growth and freshness
- Tables(Report),
- /// Start a new project in a folder
+    Tables(Report),
+    /// Start a new project in a folder
     Init(Init),
     /// Run services until stopped
     Serve(Serve),
@@ -176,11 +176,11 @@ pub struct Plan {
 #[derive(Args)]
 pub struct Sql {
     /// One statement or several [default: read standard input, or show a prompt]
- #[arg(allow_hyphen_values = true)]
- pub statement: Option<String>,
- /// Run the statements in this file
- #[arg(long, short, env = "ALLUVIUM_FILE", conflicts_with = "statement")]
- pub file: Option<PathBuf>,
+    #[arg(allow_hyphen_values = true)]
+    pub statement: Option<String>,
+    /// Run the statements in this file
+    #[arg(long, short, env = "ALLUVIUM_FILE", conflicts_with = "statement")]
+    pub file: Option<PathBuf>,
     #[command(flatten)]
     pub context: Context,
     #[command(flatten)]

@@ -4,7 +4,6 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use alluvium_api::flight;
-use arrow_flight::flight_service_server::FlightService;
 use alluvium_api::{Listener, Network, Result, Server};
 use alluvium_catalog::Catalog;
 use alluvium_ingest::Ingest;
@@ -12,6 +11,7 @@ use alluvium_lake::Lake;
 use alluvium_merge::Merge;
 use alluvium_transform::Transform;
 use alluvium_worker::{Resources, Service, Worker};
+use arrow_flight::flight_service_server::FlightService;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -75,8 +75,12 @@ impl Host {
                     host.running.spawn(catalog.add_to(Server::default()).serve(listener, host.stop.clone()));
                     (host.catalog, host.server) = (Some(catalog), address.clone());
                 }
-                Part::Ingest => host.add_worker(Ingest::new(worker.clone()), flight::Adapter, worker, listener, &address),
-                Part::Transform => host.add_worker(Transform::new(worker.clone()), std::convert::identity, worker, listener, &address),
+                Part::Ingest => {
+                    host.add_worker(Ingest::new(worker.clone()), flight::Adapter, worker, listener, &address)
+                }
+                Part::Transform => {
+                    host.add_worker(Transform::new(worker.clone()), std::convert::identity, worker, listener, &address)
+                }
                 Part::Merge => host.add_worker(Merge::new(worker.clone()), flight::Adapter, worker, listener, &address),
             }
             host.addresses.push((part, address));
@@ -96,12 +100,17 @@ impl Host {
         ))
     }
 
-    fn add_worker<S: Service + Clone, F: FlightService>(&mut self, service: S, to_flight: fn(S) -> F,
+    fn add_worker<S: Service + Clone, F: FlightService>(
+        &mut self,
+        service: S,
+        to_flight: fn(S) -> F,
         worker: Worker,
         listener: Listener,
         address: &str,
     ) {
-        self.running.spawn(Server::default().with(flight::service(to_flight(service.clone()))).serve(listener, self.stop.clone()));
+        self.running.spawn(
+            Server::default().with(flight::service(to_flight(service.clone()))).serve(listener, self.stop.clone()),
+        );
         self.running.spawn(alluvium_worker::work(worker, Arc::new(service), address.to_owned(), self.stop.clone()));
     }
 

@@ -7,7 +7,10 @@ use alluvium_api::{Error, Result, rows, v1};
 use alluvium_lake::schema::{self, Fit};
 use alluvium_lake::{Change, Shape, Snapshot};
 use alluvium_pipeline::Settings;
-use alluvium_pipeline::syntax::{Command, Expr, ExprKind, Literal, Matching, Merge, MergeAction, MergeClause, Name, Parameters, Relation, RelationKind, Verb};
+use alluvium_pipeline::syntax::{
+    Command, Expr, ExprKind, Literal, Matching, Merge, MergeAction, MergeClause, Name, Parameters, Relation,
+    RelationKind, Verb,
+};
 use alluvium_sql::Env;
 use alluvium_worker::{Declared, Job, Outcome};
 use arrow::datatypes::SchemaRef;
@@ -15,17 +18,31 @@ use arrow::datatypes::SchemaRef;
 use crate::optimize;
 use crate::statement::{self, Statement};
 
-pub(crate) async fn run(job: &Job, sql: &str, context: &v1::Definition, source: SchemaRef, rows: Batches) -> Result<Outcome> {
+pub(crate) async fn run(
+    job: &Job,
+    sql: &str,
+    context: &v1::Definition,
+    source: SchemaRef,
+    rows: Batches,
+) -> Result<Outcome> {
     let env = Env::new(&Settings::from_configuration(&context.configuration)?)?;
     let command = Command::parse(sql, &Parameters { values: context.configuration.clone(), lenient: false })?;
-    let (Command::On(table, verb), Some(snapshot)) = (&command, &job.snapshot) else { return Err(Error::internal("the statement has no table")) };
+    let (Command::On(table, verb), Some(snapshot)) = (&command, &job.snapshot) else {
+        return Err(Error::internal("the statement has no table"));
+    };
     let (merge, qualifier, operation) = match &**verb {
-        Verb::Optimize { filter, z_order } => return optimize::optimize(job, snapshot, env, filter.as_ref(), z_order).await,
+        Verb::Optimize { filter, z_order } => {
+            return optimize::optimize(job, snapshot, env, filter.as_ref(), z_order).await;
+        }
         Verb::Purge { filter } => return optimize::purge(job, snapshot, env, filter.as_ref()).await,
         Verb::Merge(from, merge) => (merge.clone(), name_of(from), "MERGE"),
         Verb::Edit { alias, assignments, .. } => {
             let alias = alias.clone().unwrap_or_else(|| table.parts.clone());
-            (as_merge(table, alias, assignments.as_deref()), Vec::new(), if assignments.is_some() { "UPDATE" } else { "DELETE" })
+            (
+                as_merge(table, alias, assignments.as_deref()),
+                Vec::new(),
+                if assignments.is_some() { "UPDATE" } else { "DELETE" },
+            )
         }
         _ => return Err(Error::internal("the statement changes no existing row")),
     };
@@ -36,7 +53,10 @@ pub(crate) async fn run(job: &Job, sql: &str, context: &v1::Definition, source: 
     }
     let (mut change, counts) = statement::run(job, statement, declared, rows, None).await?;
     operation.clone_into(&mut change.operation);
-    Ok(job.outcome(Some(change).filter(Change::does_something), v1::Report { affected_rows: counts.affected, ..Default::default() }))
+    Ok(job.outcome(
+        Some(change).filter(Change::does_something),
+        v1::Report { affected_rows: counts.affected, ..Default::default() },
+    ))
 }
 
 /// The name by which the clauses know their source.
@@ -51,9 +71,13 @@ fn name_of(source: &Relation) -> Vec<String> {
 /// The rows of an UPDATE or DELETE name their target by its place, and bring their new values with them.
 fn as_merge(table: &Name, target_alias: Vec<String>, assignments: Option<&[(Name, Expr)]>) -> Merge {
     let given = |(index, (name, value)): (usize, &(Name, Expr))| {
-        (name.clone(), Expr::new(ExprKind::Column(vec![format!("{}value_{index}", rows::HIDDEN_PREFIX)]), value.span.clone()))
+        (
+            name.clone(),
+            Expr::new(ExprKind::Column(vec![format!("{}value_{index}", rows::HIDDEN_PREFIX)]), value.span.clone()),
+        )
     };
-    let action = assignments.map_or(MergeAction::Delete, |pairs| MergeAction::Assign(pairs.iter().enumerate().map(given).collect()));
+    let action = assignments
+        .map_or(MergeAction::Delete, |pairs| MergeAction::Assign(pairs.iter().enumerate().map(given).collect()));
     let clauses = vec![MergeClause { when: Matching::Both, condition: None, action, span: table.span.clone() }];
     Merge { target_alias, evolve_schema: false, on: Expr::literal(Literal::Boolean(true), table.span.clone()), clauses }
 }
@@ -65,7 +89,8 @@ fn evolved(job: &Job, snapshot: &Snapshot, statement: Statement<'_>) -> Result<D
         for field in statement::new_columns(statement, &snapshot.shape.schema)? {
             declared.widened |= schema::admit(&mut columns, &field)? == Fit::Widened;
         }
-        declared.shape = Arc::new(Shape::with_columns(snapshot.shape.metadata.clone(), columns, Some(&snapshot.shape))?);
+        declared.shape =
+            Arc::new(Shape::with_columns(snapshot.shape.metadata.clone(), columns, Some(&snapshot.shape))?);
     }
     Ok(declared)
 }

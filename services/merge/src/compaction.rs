@@ -53,7 +53,9 @@ async fn rewrite(reader: &Reader, layout: Layout, group: &Group, order: &[String
     if order.len() > 1 {
         rows = Curve::sample(reader, parts, schema.project(&columns)?.into()).await?.place(rows);
         columns = vec![schema.fields().len()];
-        schema = rows::schema(schema.fields().iter().map(|field| field.as_ref().clone()).chain([rows::field(Z_VALUE, DataType::UInt64)]));
+        schema = rows::schema(
+            schema.fields().iter().map(|field| field.as_ref().clone()).chain([rows::field(Z_VALUE, DataType::UInt64)]),
+        );
     }
     if !is_sorted {
         let mut sorter = Sorter::new(schema, columns, layout.memory)?;

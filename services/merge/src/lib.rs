@@ -7,11 +7,11 @@ mod changes;
 mod chunks;
 mod commands;
 mod compaction;
-mod optimize;
-mod z_order;
-mod statement;
 mod deltas;
+mod optimize;
 mod sorter;
+mod statement;
+mod z_order;
 
 use alluvium_api::flight::{Answers, Handler, Messages};
 use alluvium_api::v1::{Role, TaskKind};
@@ -74,7 +74,7 @@ async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Resul
             outcome.map_err(|error| job.flow().span.blame(error))
         }
         Instruction::Statement { sql, context } => commands::run(&job, &sql, &context, schema, rows).await,
- Instruction::Check(definition) => {
+        Instruction::Check(definition) => {
             let job = job.into_flow_of(alluvium_pipeline::compile(&definition)?.into())?;
             let declared = match &job.flow().action {
                 Action::ApplyChanges(clauses) => changes::check(&job, clauses, &schema),

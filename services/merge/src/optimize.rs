@@ -19,16 +19,26 @@ use crate::compaction::compact;
 /// A file of this size is left alone, unless it has deleted rows or is to be put in order.
 const LARGE_BYTES: u64 = 96 << 20;
 
-pub(crate) async fn optimize(job: &Job, snapshot: &Snapshot, env: Env, filter: Option<&Expr>, z_order: &[Name]) -> Result<Outcome> {
+pub(crate) async fn optimize(
+    job: &Job,
+    snapshot: &Snapshot,
+    env: Env,
+    filter: Option<&Expr>,
+    z_order: &[Name],
+) -> Result<Outcome> {
     let mut order = z_order.iter().map(|name| sortable(snapshot, name)).collect::<Result<Vec<_>>>()?;
     if order.is_empty() && job.checkpoint.state.keys.is_empty() {
         order = snapshot.shape.clustering();
     }
-    let is_small = |file: &Arc<DataFile>| file.deleted_rows() > 0 || (file.size < LARGE_BYTES && !file.has(DataFile::FULL));
+    let is_small =
+        |file: &Arc<DataFile>| file.deleted_rows() > 0 || (file.size < LARGE_BYTES && !file.has(DataFile::FULL));
     let groups = |files: Vec<Arc<DataFile>>, is_ordered: bool| {
         let mut groups = BTreeMap::<_, Group>::new();
         for file in files.iter().filter(|file| is_ordered || is_small(file)) {
-            groups.entry((&file.partition_values, file.class(), file.ordinals().is_some())).or_default().push(file.clone());
+            groups
+                .entry((&file.partition_values, file.class(), file.ordinals().is_some()))
+                .or_default()
+                .push(file.clone());
         }
         groups.into_values().filter(|group| is_ordered || group.len() > 1 || group[0].deleted_rows() > 0).collect()
     };
@@ -42,13 +52,19 @@ pub(crate) async fn optimize(job: &Job, snapshot: &Snapshot, env: Env, filter: O
 
 /// It commits even if there is nothing to rewrite, since the commit is what tells VACUUM to clean the log too.
 pub(crate) async fn purge(job: &Job, snapshot: &Snapshot, env: Env, filter: Option<&Expr>) -> Result<Outcome> {
-    let marked = |files: Vec<Arc<DataFile>>| files.into_iter().filter(|file| file.deleted_rows() > 0).map(|file| vec![file]).collect();
+    let marked = |files: Vec<Arc<DataFile>>| {
+        files.into_iter().filter(|file| file.deleted_rows() > 0).map(|file| vec![file]).collect()
+    };
     let has_events = job.checkpoint.state.hidden.iter().any(|column| column.name == alluvium_cdc::SEQUENCE);
-    let plan = Plan { data: marked(chosen(job, snapshot, env, filter)?), state: if has_events { Vec::new() } else { marked(state_files(job)) } };
+    let plan = Plan {
+        data: marked(chosen(job, snapshot, env, filter)?),
+        state: if has_events { Vec::new() } else { marked(state_files(job)) },
+    };
     let mut change = Change { operation: Commit::PURGE.to_owned(), ..compact(job, snapshot, plan, &[]).await? };
     if has_events {
         let files = events_of_live_keys(job, snapshot).await?;
-        (change.state, change.isolation) = (Some(alluvium_lake::checkpoint::State { files, ..job.checkpoint.state.clone() }), Isolation::Table);
+        (change.state, change.isolation) =
+            (Some(alluvium_lake::checkpoint::State { files, ..job.checkpoint.state.clone() }), Isolation::Table);
     }
     Ok(job.outcome(Some(change), Default::default()))
 }
@@ -60,11 +76,18 @@ fn state_files(job: &Job) -> Vec<Arc<DataFile>> {
 fn sortable(snapshot: &Snapshot, name: &Name) -> Result<String> {
     let shape = &snapshot.shape;
     match rows::position(shape.schema.fields(), &name.to_string()) {
-        Some(index) if shape.partition_columns.contains(&index) || shape.schema.field(index).data_type().is_nested() => {
-            Err(name.span.error(format!("`{name}` is a partition column or has a nested type, so it cannot be in ZORDER BY")))
+        Some(index)
+            if shape.partition_columns.contains(&index) || shape.schema.field(index).data_type().is_nested() =>
+        {
+            Err(name
+                .span
+                .error(format!("`{name}` is a partition column or has a nested type, so it cannot be in ZORDER BY")))
         }
         Some(index) => Ok(shape.columns[index].name.clone()),
-        None => Err(name.span.error(format!("the table has no column `{name}`")).or_help(did_you_mean(&name.to_string(), shape.columns.iter().map(|column| &column.name)))),
+        None => Err(name
+            .span
+            .error(format!("the table has no column `{name}`"))
+            .or_help(did_you_mean(&name.to_string(), shape.columns.iter().map(|column| &column.name)))),
     }
 }
 
@@ -72,15 +95,25 @@ fn sortable(snapshot: &Snapshot, name: &Name) -> Result<String> {
 fn chosen(job: &Job, snapshot: &Snapshot, env: Env, filter: Option<&Expr>) -> Result<Vec<Arc<DataFile>>> {
     let Some(filter) = filter else { return Ok(snapshot.files()) };
     let partitions = Arc::new(snapshot.shape.schema.project(&snapshot.shape.partition_columns)?);
-    let only_partitions = |error: Error| error.context(format!("WHERE can name only the partition columns of `{}`", job.table.name));
+    let only_partitions =
+        |error: Error| error.context(format!("WHERE can name only the partition columns of `{}`", job.table.name));
     let condition = RowScope::new(env, &partitions).condition(filter).map_err(only_partitions)?;
-    let passes = |file: Arc<DataFile>| Ok(condition.test(&rows::batch(&partitions, snapshot.shape.partition_of(&file)?, 1)?)?.value(0).then_some(file));
+    let passes = |file: Arc<DataFile>| {
+        Ok(condition.test(&rows::batch(&partitions, snapshot.shape.partition_of(&file)?, 1)?)?.value(0).then_some(file))
+    };
     snapshot.files().into_iter().map(passes).filter_map(Result::transpose).collect()
 }
 
 /// Copies what APPLY CHANGES remembers, without the events of keys that the table no longer shows.
 async fn events_of_live_keys(job: &Job, snapshot: &Snapshot) -> Result<Vec<DataFile>> {
-    let layout = Layout::new(&job.table.root, &snapshot.shape, &job.checkpoint.state, job.worker.resources.buffer_bytes, &job.written)?.of_state();
+    let layout = Layout::new(
+        &job.table.root,
+        &snapshot.shape,
+        &job.checkpoint.state,
+        job.worker.resources.buffer_bytes,
+        &job.written,
+    )?
+    .of_state();
     let mut kept = Vec::new();
     for file in state_files(job) {
         let mut events = job.reader(&snapshot.shape).read(vec![Part::live(file.clone())], layout.schema(), Vec::new());
@@ -89,7 +122,10 @@ async fn events_of_live_keys(job: &Job, snapshot: &Snapshot) -> Result<Vec<DataF
             writer.write(&filter_record_batch(&batch, &is_shown(job, snapshot, &batch).await?)?).await?;
         }
         for mut copy in writer.finish().await? {
-            file.class().into_iter().chain(file.has(DataFile::SORTED).then_some(DataFile::SORTED)).for_each(|tag| copy.tag(tag));
+            file.class()
+                .into_iter()
+                .chain(file.has(DataFile::SORTED).then_some(DataFile::SORTED))
+                .for_each(|tag| copy.tag(tag));
             kept.push(DataFile { modification_time: file.modification_time, ..copy });
         }
     }
@@ -98,14 +134,17 @@ async fn events_of_live_keys(job: &Job, snapshot: &Snapshot) -> Result<Vec<DataF
 
 /// For each event, whether the table has a row with its key.
 async fn is_shown(job: &Job, snapshot: &Snapshot, events: &RecordBatch) -> Result<BooleanArray> {
-    let places: Vec<_> = job.checkpoint.state.keys.iter().filter_map(|key| rows::position(events.schema_ref().fields(), key)).collect();
+    let places: Vec<_> =
+        job.checkpoint.state.keys.iter().filter_map(|key| rows::position(events.schema_ref().fields(), key)).collect();
     let keys = events.project(&places)?;
     let fields = keys.schema_ref().fields();
     let converter = RowConverter::new(fields.iter().map(|field| SortField::new(field.data_type().clone())).collect())?;
     let wanted = converter.convert_columns(keys.columns())?;
     let mut missing: HashSet<&[u8]> = wanted.iter().map(|key| key.data()).collect();
-    let bounds = fields.iter().zip(keys.columns()).filter_map(|(field, values)| Bound::any_of(field.name(), values)).collect();
-    let mut shown = job.reader(&snapshot.shape).read(snapshot.files().into_iter().map(Part::live).collect(), keys.schema(), bounds);
+    let bounds =
+        fields.iter().zip(keys.columns()).filter_map(|(field, values)| Bound::any_of(field.name(), values)).collect();
+    let mut shown =
+        job.reader(&snapshot.shape).read(snapshot.files().into_iter().map(Part::live).collect(), keys.schema(), bounds);
     while let Some(batch) = shown.try_next().await? {
         for key in converter.convert_columns(batch.columns())?.iter() {
             missing.remove(key.data());

@@ -20,7 +20,9 @@ pub(crate) async fn tables(lake: &Lake) -> Result<Vec<Value>> {
         let table = lake.table(&name)?;
         lines.push(match table.latest().await {
             Ok(Some(snapshot)) => line(&table, &snapshot, alluvium_lake::now_millis()).await?,
-            Err(error) if !error.is_passing() => json!({"name": name, "status": "unreadable", "comment": error.message}),
+            Err(error) if !error.is_passing() => {
+                json!({"name": name, "status": "unreadable", "comment": error.message})
+            }
             other => other.map(|_| json!({"name": name, "status": "empty"}))?,
         });
     }
@@ -42,7 +44,11 @@ async fn line(table: &Table, snapshot: &Snapshot, now: i64) -> Result<Value> {
         // A table younger than a day has grown by no more in a day than it has in all.
         span = (now - time).clamp(DAY, WEEK);
         if now - time <= WEEK {
-            let size = |files: &[std::sync::Arc<DataFile>]| files.iter().fold((0, 0), |sum, file| (sum.0 + file.size as i64, sum.1 + file.live_rows().unwrap_or(0) as i64));
+            let size = |files: &[std::sync::Arc<DataFile>]| {
+                files
+                    .iter()
+                    .fold((0, 0), |sum, file| (sum.0 + file.size as i64, sum.1 + file.live_rows().unwrap_or(0) as i64))
+            };
             let (added, removed) = (size(&commit.added), size(&commit.removed));
             grown = (grown.0 + added.0 - removed.0, grown.1 + added.1 - removed.1);
         } else if last_change.is_some() {
@@ -50,12 +56,14 @@ async fn line(table: &Table, snapshot: &Snapshot, now: i64) -> Result<Value> {
         }
     }
     let (rows, bytes, files) = (snapshot.rows(), snapshot.bytes(), snapshot.file_count() as u64);
-    let age = last_change.map(|time| (now - time).max(0) / 1000);
+    let age = last_change.map(|time| (now - time).max(0));
     let per_day = |amount: i64| (amount as f64 * DAY as f64 / span as f64).round() as i64;
-    let ratio = |a: Option<u64>, b: Option<u64>| a.zip(b).filter(|(_, b)| *b > 0).map(|(a, b)| (a as f64 / b as f64 * 10.0).round() / 10.0);
+    let ratio = |a: Option<u64>, b: Option<u64>| {
+        a.zip(b).filter(|(_, b)| *b > 0).map(|(a, b)| (a as f64 / b as f64 * 10.0).round() / 10.0)
+    };
     Ok(json!({
         "name": table.name, "version": snapshot.version, "rows": rows, "bytes": bytes, "files": files,
-        "last_change": last_change.map(|millis| millis * 1000), "freshness_seconds": age,
+        "last_change": last_change.map(|millis| millis * 1000), "freshness_seconds": age.map(|millis| millis / 1000),
         "bytes_per_day": per_day(grown.0), "rows_per_day": per_day(grown.1),
         "avg_row_bytes": ratio(Some(bytes), rows), "rows_per_file": ratio(rows, Some(files)),
         "status": status(snapshot.shape.properties(), age), "comment": snapshot.shape.metadata.description,
@@ -64,10 +72,10 @@ async fn line(table: &Table, snapshot: &Snapshot, now: i64) -> Result<Value> {
 }
 
 /// Only a table that says how fresh it should be can be stale.
-fn status(properties: &Properties, age_seconds: Option<i64>) -> Option<&'static str> {
+fn status(properties: &Properties, age_millis: Option<i64>) -> Option<&'static str> {
     if properties.flag("alluvium.complete") == Some(true) {
         return Some("complete");
     }
-    let allowed = properties.duration("alluvium.freshness")?.as_secs() as i64;
-    Some(if age_seconds.is_some_and(|age| age <= allowed) { "fresh" } else { "stale" })
+    let allowed = properties.duration("alluvium.freshness")?.as_millis() as i64;
+    Some(if age_millis.is_some_and(|age| age <= allowed) { "fresh" } else { "stale" })
 }

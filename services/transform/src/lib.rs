@@ -31,10 +31,9 @@ impl Service for Transform {
     async fn run(&self, job: Job) -> Result<Outcome> {
         let job = job.into_flow().await?;
         match job.flow().action {
- _ if job.task.kind() == TaskKind::Upkeep => statement::expire(&job).await,
+            _ if job.task.kind() == TaskKind::Upkeep => statement::expire(&job).await,
             Action::Refresh(_) | Action::CloseWindows => refresh::run(&job).await,
             _ => alluvium_worker::run_batch(&job, &TablesOnly).await,
         }
     }
 }
-

@@ -34,7 +34,7 @@ const TABLES: &[(&str, &str)] = &[
          batch BIGINT, timestamp TIMESTAMP",
     ),
     ("files", "dataset STRING, path STRING, size BIGINT, modified TIMESTAMP, state STRING, batch BIGINT, flow STRING"),
- ("tables", health::COLUMNS),
+    ("tables", health::COLUMNS),
 ];
 
 pub(crate) async fn table(worker: &Worker, name: &str) -> Result<Arc<dyn TableProvider>> {
@@ -59,7 +59,7 @@ async fn history(worker: &Worker, name: &str) -> Result<Vec<Value>> {
         .read_history(v1::ReadHistoryRequest { table: name.to_owned() })
         .await?;
     let lines = pages.into_inner().map_ok(|page| page.rows).try_concat().await?;
- Ok(lines.iter().map(|line| serde_json::from_str(line)).collect::<Result<_, _>>()?)
+    Ok(lines.iter().map(|line| serde_json::from_str(line)).collect::<Result<_, _>>()?)
 }
 
 async fn files(lake: &Lake) -> Result<Vec<Value>> {

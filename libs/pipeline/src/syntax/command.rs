@@ -7,7 +7,10 @@ use super::{ColumnDef, Expr, Merge, Name, Query, Reference, Relation, TableClaus
 #[derive(Debug, Clone)]
 pub enum Command {
     Query(Query),
-    ShowTables { schema: Option<Name>, pattern: Option<String> },
+    ShowTables {
+        schema: Option<Name>,
+        pattern: Option<String>,
+    },
     /// A schema is only the front of its tables' names, so there is nothing to create.
     CreateSchema,
     On(Name, Box<Verb>),
@@ -16,24 +19,46 @@ pub enum Command {
 /// What is done with one table.
 #[derive(Debug, Clone)]
 pub enum Verb {
-    Create { clauses: TableClauses, query: Option<Query>, replace: bool, if_absent: bool },
+    Create {
+        clauses: TableClauses,
+        query: Option<Query>,
+        replace: bool,
+        if_absent: bool,
+    },
     Insert(Insert),
     /// UPDATE, or DELETE if there are no assignments.
-    Edit { alias: Option<Vec<String>>, assignments: Option<Vec<(Name, Expr)>>, filter: Option<Expr> },
+    Edit {
+        alias: Option<Vec<String>>,
+        assignments: Option<Vec<(Name, Expr)>>,
+        filter: Option<Expr>,
+    },
     Merge(Relation, Merge),
     Alter(Alteration),
     Describe,
     DescribeDetail,
-    DescribeHistory { limit: Option<i64> },
+    DescribeHistory {
+        limit: Option<i64>,
+    },
     /// The reference may name a version.
     DescribeLineage(Reference),
     ShowProperties(Option<Name>),
     Restore(Reference),
-    Drop { if_exists: bool, force: bool },
+    Drop {
+        if_exists: bool,
+        force: bool,
+    },
     Undrop,
-    Optimize { filter: Option<Expr>, z_order: Vec<Name> },
-    Purge { filter: Option<Expr> },
-    Vacuum { retain: Option<std::time::Duration>, dry_run: bool },
+    Optimize {
+        filter: Option<Expr>,
+        z_order: Vec<Name>,
+    },
+    Purge {
+        filter: Option<Expr>,
+    },
+    Vacuum {
+        retain: Option<std::time::Duration>,
+        dry_run: bool,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -57,9 +82,15 @@ pub enum Alteration {
     Widen(Name, DataType),
     Comment(Option<String>),
     SetProperties(Vec<(Name, Expr)>),
-    UnsetProperties { keys: Vec<Name>, if_exists: bool },
+    UnsetProperties {
+        keys: Vec<Name>,
+        if_exists: bool,
+    },
     AddCheck(String, Written),
-    DropCheck { name: String, if_exists: bool },
+    DropCheck {
+        name: String,
+        if_exists: bool,
+    },
     ClusterBy(Vec<Name>),
     SkipFile(String),
 }

@@ -78,9 +78,29 @@ impl Command {
 impl Parser {
     fn command(&mut self) -> Result<Command> {
         const VERBS: &[&str] = &[
-            "SHOW TABLES", "SHOW TBLPROPERTIES", "CREATE SCHEMA", "CREATE DATABASE", "CREATE CATALOG", "CREATE", "REPLACE TABLE", "INSERT",
-            "UPDATE", "DELETE FROM", "TRUNCATE TABLE", "MERGE", "ALTER TABLE", "COMMENT ON TABLE", "COMMENT ON COLUMN", "DESCRIBE", "DESC",
-            "RESTORE", "DROP", "UNDROP TABLE", "OPTIMIZE", "REORG", "VACUUM",
+            "SHOW TABLES",
+            "SHOW TBLPROPERTIES",
+            "CREATE SCHEMA",
+            "CREATE DATABASE",
+            "CREATE CATALOG",
+            "CREATE",
+            "REPLACE TABLE",
+            "INSERT",
+            "UPDATE",
+            "DELETE FROM",
+            "TRUNCATE TABLE",
+            "MERGE",
+            "ALTER TABLE",
+            "COMMENT ON TABLE",
+            "COMMENT ON COLUMN",
+            "DESCRIBE",
+            "DESC",
+            "RESTORE",
+            "DROP",
+            "UNDROP TABLE",
+            "OPTIMIZE",
+            "REORG",
+            "VACUUM",
         ];
         let (name, verb) = match self.eat_any(VERBS) {
             None => return self.query().map(Command::Query),
@@ -89,7 +109,10 @@ impl Parser {
                 self.eat("IF NOT EXISTS");
                 return self.name().map(|_| Command::CreateSchema);
             }
-            Some("SHOW TBLPROPERTIES") => (self.name()?, Verb::ShowProperties(self.is("(").then(|| self.parenthesised(Self::property_key)).transpose()?)),
+            Some("SHOW TBLPROPERTIES") => (
+                self.name()?,
+                Verb::ShowProperties(self.is("(").then(|| self.parenthesised(Self::property_key)).transpose()?),
+            ),
             Some(word @ ("CREATE" | "REPLACE TABLE")) => self.create_table(word != "CREATE")?,
             Some("INSERT") => self.insert()?,
             Some(word @ ("UPDATE" | "DELETE FROM")) => self.edit(word == "UPDATE")?,
@@ -122,8 +145,12 @@ impl Parser {
         }
         let (if_absent, name, clauses) = (self.eat("IF NOT EXISTS"), self.name()?, self.table_clauses()?);
         let query = (self.eat("AS") || self.is_query()).then(|| self.query()).transpose()?;
-        if let Some(at) = clauses.location.as_ref().or(clauses.expectations.first().map(|rule| &rule.condition.expr.span)) {
-            return Err(at.error("LOCATION and EXPECT cannot be used here").with_help("tables are kept in the storage, and take CHECK constraints"));
+        if let Some(at) =
+            clauses.location.as_ref().or(clauses.expectations.first().map(|rule| &rule.condition.expr.span))
+        {
+            return Err(at
+                .error("LOCATION and EXPECT cannot be used here")
+                .with_help("tables are kept in the storage, and take CHECK constraints"));
         }
         match clauses.columns.iter().find(|column| column.data_type.is_none()).filter(|_| query.is_none()) {
             Some(column) => Err(column.span.error(format!("`{}` needs a type", column.name))),
@@ -149,14 +176,27 @@ impl Parser {
 
     fn edit(&mut self, is_update: bool) -> Result<(Name, Verb)> {
         let (name, alias) = (self.name()?, self.alias()?.map(|alias| alias.name));
-        let assignments = is_update.then(|| self.expect("SET").and_then(|()| self.list(Self::assignment))).transpose()?;
+        let assignments =
+            is_update.then(|| self.expect("SET").and_then(|()| self.list(Self::assignment))).transpose()?;
         Ok((name, Verb::Edit { alias, assignments, filter: self.after("WHERE", Self::expr)? }))
     }
 
     fn alteration(&mut self) -> Result<Alteration> {
         const FORMS: &[&str] = &[
-            "ADD CONSTRAINT", "ADD COLUMNS", "ADD COLUMN", "DROP CONSTRAINT", "DROP COLUMNS", "DROP COLUMN", "RENAME COLUMN", "ALTER COLUMN",
-            "CHANGE COLUMN", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "CLUSTER BY NONE", "CLUSTER BY", "SKIP FILE",
+            "ADD CONSTRAINT",
+            "ADD COLUMNS",
+            "ADD COLUMN",
+            "DROP CONSTRAINT",
+            "DROP COLUMNS",
+            "DROP COLUMN",
+            "RENAME COLUMN",
+            "ALTER COLUMN",
+            "CHANGE COLUMN",
+            "SET TBLPROPERTIES",
+            "UNSET TBLPROPERTIES",
+            "CLUSTER BY NONE",
+            "CLUSTER BY",
+            "SKIP FILE",
         ];
         Ok(match self.eat_any(FORMS) {
             Some("ADD CONSTRAINT") => {
@@ -165,16 +205,26 @@ impl Parser {
                 Alteration::AddCheck(name, self.parenthesised(|p| p.written(Self::expr))?)
             }
             Some("ADD COLUMNS" | "ADD COLUMN") => Alteration::AddColumns(self.loose_list(Self::added_column)?),
-            Some("DROP CONSTRAINT") => Alteration::DropCheck { if_exists: self.eat("IF EXISTS"), name: self.identifier()? },
+            Some("DROP CONSTRAINT") => {
+                Alteration::DropCheck { if_exists: self.eat("IF EXISTS"), name: self.identifier()? }
+            }
             Some("DROP COLUMNS" | "DROP COLUMN") => Alteration::DropColumns(self.loose_list(Self::name)?),
-            Some("RENAME COLUMN") => Alteration::RenameColumn(self.name()?, self.expect("TO").and_then(|()| self.identifier())?),
+            Some("RENAME COLUMN") => {
+                Alteration::RenameColumn(self.name()?, self.expect("TO").and_then(|()| self.identifier())?)
+            }
             Some("ALTER COLUMN" | "CHANGE COLUMN") => self.altered_column()?,
             Some("SET TBLPROPERTIES") => Alteration::SetProperties(self.properties()?),
-            Some("UNSET TBLPROPERTIES") => Alteration::UnsetProperties { if_exists: self.eat("IF EXISTS"), keys: self.tuple(Self::property_key)? },
+            Some("UNSET TBLPROPERTIES") => {
+                Alteration::UnsetProperties { if_exists: self.eat("IF EXISTS"), keys: self.tuple(Self::property_key)? }
+            }
             Some("CLUSTER BY NONE") => Alteration::ClusterBy(Vec::new()),
             Some("CLUSTER BY") => Alteration::ClusterBy(self.loose_list(Self::name)?),
             Some(_) => Alteration::SkipFile(self.string()?),
-            None => return self.expected("ADD, DROP, RENAME COLUMN, ALTER COLUMN, SET or UNSET TBLPROPERTIES, CLUSTER BY or SKIP FILE"),
+            None => {
+                return self.expected(
+                    "ADD, DROP, RENAME COLUMN, ALTER COLUMN, SET or UNSET TBLPROPERTIES, CLUSTER BY or SKIP FILE",
+                );
+            }
         })
     }
 
@@ -185,9 +235,16 @@ impl Parser {
             self.advance();
         }
         let column = self.column(&mut constraints)?;
-        let has_rules = column.not_null || column.generated.is_some() || column.identity.is_some() || column.default.is_some();
-        if column.data_type.is_none() || has_rules || !constraints.checks.is_empty() || !constraints.expectations.is_empty() {
-            let error = column.span.error("a new column takes a type and perhaps a comment, since it is NULL in the rows there are");
+        let has_rules =
+            column.not_null || column.generated.is_some() || column.identity.is_some() || column.default.is_some();
+        if column.data_type.is_none()
+            || has_rules
+            || !constraints.checks.is_empty()
+            || !constraints.expectations.is_empty()
+        {
+            let error = column
+                .span
+                .error("a new column takes a type and perhaps a comment, since it is NULL in the rows there are");
             return Err(error.with_help("fill it first, and then use ALTER COLUMN or ADD CONSTRAINT"));
         }
         Ok((parents, column))
@@ -197,7 +254,9 @@ impl Parser {
         let name = self.name()?;
         Ok(match self.eat_any(&["COMMENT", "SET NOT NULL", "DROP NOT NULL", "SET DEFAULT", "DROP DEFAULT", "TYPE"]) {
             Some("COMMENT") => Alteration::CommentOnColumn(name, Some(self.string()?)),
-            Some(words @ ("SET NOT NULL" | "DROP NOT NULL")) => Alteration::SetNullable(name, words.starts_with("DROP")),
+            Some(words @ ("SET NOT NULL" | "DROP NOT NULL")) => {
+                Alteration::SetNullable(name, words.starts_with("DROP"))
+            }
             Some("SET DEFAULT") => Alteration::SetDefault(name, Some(self.written(Self::expr)?)),
             Some("DROP DEFAULT") => Alteration::SetDefault(name, None),
             Some(_) => Alteration::Widen(name, self.data_type()?),
@@ -207,15 +266,25 @@ impl Parser {
 
     fn property_key(&mut self) -> Result<Name> {
         let span = self.here();
-        if matches!(self.peek(0), Token::String(_)) { Ok(Name { parts: vec![self.string()?], span }) } else { self.name() }
+        if matches!(self.peek(0), Token::String(_)) {
+            Ok(Name { parts: vec![self.string()?], span })
+        } else {
+            self.name()
+        }
     }
 
     fn comment_on(&mut self, is_column: bool) -> Result<(Name, Verb)> {
         let mut table = self.name()?;
-        let column = is_column.then(|| Name { parts: table.parts.split_off(table.parts.len() - 1), span: table.span.clone() });
+        let column =
+            is_column.then(|| Name { parts: table.parts.split_off(table.parts.len() - 1), span: table.span.clone() });
         self.expect("IS")?;
         let text = (!self.eat("NULL")).then(|| self.string()).transpose()?;
-        Ok((table, Verb::Alter(column.map_or(Alteration::Comment(text.clone()), |column| Alteration::CommentOnColumn(column, text)))))
+        Ok((
+            table,
+            Verb::Alter(
+                column.map_or(Alteration::Comment(text.clone()), |column| Alteration::CommentOnColumn(column, text)),
+            ),
+        ))
     }
 
     fn describe(&mut self) -> Result<(Name, Verb)> {
@@ -247,7 +316,11 @@ impl Parser {
         let name = self.name()?;
         self.eat("TO");
         let reference = self.at_version(name.clone())?;
-        if reference.as_of.is_none() { self.expected("VERSION AS OF or TIMESTAMP AS OF") } else { Ok((name, Verb::Restore(reference))) }
+        if reference.as_of.is_none() {
+            self.expected("VERSION AS OF or TIMESTAMP AS OF")
+        } else {
+            Ok((name, Verb::Restore(reference)))
+        }
     }
 
     fn drop_table(&mut self) -> Result<(Name, Verb)> {
@@ -262,7 +335,13 @@ impl Parser {
         let name = self.name()?;
         self.eat("FULL");
         let filter = self.after("WHERE", Self::expr)?;
-        Ok((name, Verb::Optimize { filter, z_order: self.after("ZORDER BY", |p| p.loose_list(Self::name))?.unwrap_or_default() }))
+        Ok((
+            name,
+            Verb::Optimize {
+                filter,
+                z_order: self.after("ZORDER BY", |p| p.loose_list(Self::name))?.unwrap_or_default(),
+            },
+        ))
     }
 
     fn reorg(&mut self) -> Result<(Name, Verb)> {

@@ -78,7 +78,7 @@ impl Committer {
             self.publish(target, &head.checkpoint).await?;
             let start = match change.rewind {
                 Some(Change::NO_CHECKPOINT) => Arc::default(),
- Some(id) => table.read_checkpoint(id).await?,
+                Some(id) => table.read_checkpoint(id).await?,
                 None => head.checkpoint.clone(),
             };
             let mut change = change.clone();

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use alluvium_api::v1::{self, Role, TaskKind, Trigger};
 use alluvium_api::{Error, Kind, Result, layers};
-use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
 use alluvium_lake::Snapshot;
+use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
 use alluvium_pipeline::{Action, Flow};
 use tracing::Instrument;
 

@@ -29,7 +29,7 @@ pub(crate) struct Update {
     pub progress: Progress,
     request: v1::StartUpdateRequest,
     selection: Selection,
- chores: upkeep::Chores,
+    chores: upkeep::Chores,
     /// In microseconds.
     started: i64,
     stopping: CancellationToken,
@@ -60,7 +60,8 @@ impl Update {
             request,
             selection,
             started,
-            stopping, chores: Default::default(),
+            stopping,
+            chores: Default::default(),
             alarms: Default::default(),
         });
         let (mut updates, name) = (catalog.updates.lock(), &update.request.pipeline);

@@ -12,7 +12,6 @@ use alluvium_pipeline::{Origin, Source, TableName, TableRef};
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-
 use super::Run;
 use crate::commit::Author;
 use crate::history::Level;
@@ -46,8 +45,9 @@ impl Rebuilds {
         }
         // Dependants first: after a crash, no table is rebuilt without those that read it.
         for (index, marker) in markers.into_iter().rev().filter(|_| !is_refused) {
-            let write =
-                || async { run.catalog.lake.rebuild_marker_file( &run.table(index).name)?.write(serde_json::to_vec(&marker)?).await };
+            let write = || async {
+                run.catalog.lake.rebuild_marker_file(&run.table(index).name)?.write(serde_json::to_vec(&marker)?).await
+            };
             run.retrying(index, write).await.map_err(|error| run.fail(index, error)).ok()?;
             rebuilds.generations.insert(index, marker.generation);
             let verb = if rebuilds.resumed.contains(&index) { "goes on" } else { "has begun" };
@@ -195,7 +195,7 @@ async fn swap(run: &Run, name: &TableName, generation: i64) -> Result<()> {
 /// Removes the marker and the logs. Data files that no commit names are left to vacuum.
 async fn clear(run: &Run, index: usize) -> Result<()> {
     let table = run.table(index);
-    run.catalog.lake.rebuild_marker_file( &table.name)?.delete().await?;
+    run.catalog.lake.rebuild_marker_file(&table.name)?.delete().await?;
     for name in table.quarantine().iter().chain([&table.name]) {
         let logs = run.catalog.lake.folder(name)?.child("_alluvium/rebuild")?;
         logs.delete_all(logs.list().await?).await?;

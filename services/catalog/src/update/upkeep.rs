@@ -35,9 +35,24 @@ impl Run {
     /// Deletes the rows that have outlived the table's retention rule: once in an update, and then daily.
     pub(super) async fn expire(&self, index: usize) -> Result<()> {
         let standing = self.retrying(index, || self.standing(index, None)).await?;
-        let has_rule = standing.snapshot.is_some_and(|snapshot| snapshot.shape.properties().0.keys().any(|key| key.starts_with("alluvium.retention.")));
-        let Some(flow) = self.table(index).flows.first().filter(|_| has_rule && self.is_time_for(index, Chore::Expire, 24 * HOUR)) else { return Ok(()) };
-        let attempt = || async { self.chore(index, Role::Transform, &flow.name, self.standing(index, None).await?, "applied the retention rule").await };
+        let has_rule = standing.snapshot.is_some_and(|snapshot| {
+            snapshot.shape.properties().0.keys().any(|key| key.starts_with("alluvium.retention."))
+        });
+        let Some(flow) =
+            self.table(index).flows.first().filter(|_| has_rule && self.is_time_for(index, Chore::Expire, 24 * HOUR))
+        else {
+            return Ok(());
+        };
+        let attempt = || async {
+            self.chore(
+                index,
+                Role::Transform,
+                &flow.name,
+                self.standing(index, None).await?,
+                "applied the retention rule",
+            )
+            .await
+        };
         self.retrying(index, attempt).await
     }
 
@@ -73,17 +88,39 @@ impl Run {
             let Some(snapshot) = lake.table(&name)?.latest().await? else { continue };
             if let Some(count) = lake.vacuum_if_due(&name, &snapshot, now).await? {
                 lake.forget_dropped(now).await?;
-                self.event(Level::Info, "upkeep", Some(index), format!("vacuumed {count} files of `{name}`"), serde_json::Value::Null);
+                self.event(
+                    Level::Info,
+                    "upkeep",
+                    Some(index),
+                    format!("vacuumed {count} files of `{name}`"),
+                    serde_json::Value::Null,
+                );
             }
         }
         Ok(())
     }
 
-    async fn chore(&self, index: usize, role: Role, flow: &str, Standing { target, .. }: Standing, done: &str) -> Result<()> {
-        let task = alluvium_api::v1::Task { update_start: (self.catalog.clock)() * 1000, ..self.task(TaskKind::Upkeep, flow, target.clone()) };
+    async fn chore(
+        &self,
+        index: usize,
+        role: Role,
+        flow: &str,
+        Standing { target, .. }: Standing,
+        done: &str,
+    ) -> Result<()> {
+        let task = alluvium_api::v1::Task {
+            update_start: (self.catalog.clock)() * 1000,
+            ..self.task(TaskKind::Upkeep, flow, target.clone())
+        };
         if let Some(proposal) = self.hand_out(role, task).await?.result.proposal {
             let version = self.catalog.committer.commit(&target, &proposal, Author::Upkeep).await?;
-            self.event(Level::Info, "upkeep", Some(index), format!("{done}, as version {version}"), serde_json::Value::Null);
+            self.event(
+                Level::Info,
+                "upkeep",
+                Some(index),
+                format!("{done}, as version {version}"),
+                serde_json::Value::Null,
+            );
         }
         Ok(())
     }

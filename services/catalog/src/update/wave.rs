@@ -96,7 +96,7 @@ impl<'a> Wave<'a> {
             self.run.retrying(index, || self.rebuilds.finish(self.run, index)).await?;
         }
         self.run.expire(index).await?;
- let table = self.run.catalog.lake.table(&declared.name)?;
+        let table = self.run.catalog.lake.table(&declared.name)?;
         Ok(if self.run.retrying(index, || table.latest()).await?.is_some() { State::Done } else { State::Waiting })
     }
 

@@ -54,8 +54,13 @@ impl Connection {
         let mut messages = self.network.peer(&self.server, Role::Transform).await?.do_get(ticket).await?.into_inner();
         let first =
             messages.message().await?.ok_or_else(|| Error::unavailable("the transform service gave no answer"))?;
-        let warn = |report: alluvium_api::v1::Report| report.warnings.iter().for_each(|warning| crate::display::warning(warning));
- Ok((Schema::try_from(&first)?.into(), flight::decode_reported(futures::stream::iter([Ok(first)]).chain(messages), warn)))
+        let warn = |report: alluvium_api::v1::Report| {
+            report.warnings.iter().for_each(|warning| crate::display::warning(warning))
+        };
+        Ok((
+            Schema::try_from(&first)?.into(),
+            flight::decode_reported(futures::stream::iter([Ok(first)]).chain(messages), warn),
+        ))
     }
 
     /// Passes `result` on once this process's services have ended.
@@ -73,7 +78,12 @@ pub(super) fn setup(storage: &Storage, access: Access) -> Result<Setup> {
     let lake = Lake::open(Stores::new(CloudSettings::new(variables, storage.instance_credentials)), &storage.storage)?;
     let folder =
         (access != Access::WritesNothing).then(|| storage.catalog_dir.clone().unwrap_or_else(|| default_folder(&lake)));
-    let catalog = Config { clock: std::sync::Arc::new(alluvium_lake::now_millis), folder, is_guest: access != Access::RunsPipelines, lease: LOCAL_LEASE };
+    let catalog = Config {
+        clock: std::sync::Arc::new(alluvium_lake::now_millis),
+        folder,
+        is_guest: access != Access::RunsPipelines,
+        lease: LOCAL_LEASE,
+    };
     Ok(Setup {
         lake,
         parts: Part::ALL.to_vec(),

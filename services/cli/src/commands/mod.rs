@@ -21,7 +21,7 @@ pub(crate) async fn run(command: Command) -> Result<Exit> {
         Command::Plan(arguments) => plan::plan(arguments).await,
         Command::Sql(arguments) => sql::sql(arguments).await,
         Command::Tables(arguments) => sql::report(arguments, "SELECT * EXCEPT (comment) FROM system.tables").await,
- Command::Init(arguments) => init::init(&arguments.folder),
+        Command::Init(arguments) => init::init(&arguments.folder),
         Command::Serve(arguments) => serve::serve(arguments).await,
         Command::Deploy(arguments) => control::deploy(arguments).await,
         Command::Start(arguments) => control::start(arguments).await,

@@ -39,13 +39,15 @@ pub(super) async fn sql(arguments: arguments::Sql) -> Result<Exit> {
 }
 
 pub(super) async fn report(arguments::Report { output, target }: arguments::Report, query: &str) -> Result<Exit> {
-    sql(arguments::Sql { statement: Some(query.to_owned()), file: None, context: Context::default(), output, target }).await
+    sql(arguments::Sql { statement: Some(query.to_owned()), file: None, context: Context::default(), output, target })
+        .await
 }
 
 impl Session {
     /// Stops at the first statement that fails.
     async fn script(&mut self, name: &str, text: &str) -> Result<()> {
-        let steps = syntax::steps(name, text, Parameters { values: self.context.configuration.clone(), lenient: false })?;
+        let steps =
+            syntax::steps(name, text, Parameters { values: self.context.configuration.clone(), lenient: false })?;
         if steps.is_empty() {
             return Err(Error::invalid("there is no statement to run"));
         }
@@ -78,8 +80,12 @@ impl Session {
         display::result("End a statement with `;`. Ctrl-C cancels it, and Ctrl-D leaves.")?;
         let (mut editor, mut text) = (DefaultEditor::new()?, String::new());
         loop {
-            match tokio::task::block_in_place(|| editor.readline(if text.is_empty() { "alluvium> " } else { "        > " })) {
-                Ok(line) if text.is_empty() && matches!(line.trim().trim_end_matches(';'), "exit" | "quit") => return Ok(()),
+            match tokio::task::block_in_place(|| {
+                editor.readline(if text.is_empty() { "alluvium> " } else { "        > " })
+            }) {
+                Ok(line) if text.is_empty() && matches!(line.trim().trim_end_matches(';'), "exit" | "quit") => {
+                    return Ok(());
+                }
                 Ok(line) if text.is_empty() && line.trim().is_empty() => {}
                 Ok(line) => text += &(line + "\n"),
                 Err(ReadlineError::Interrupted) => text.clear(),

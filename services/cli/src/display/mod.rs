@@ -30,9 +30,7 @@ pub(crate) fn error(error: &Error) {
             .with_source_code(NamedSource::new(one_line(&at.file), before + &line));
         let theme = if io::stderr().is_terminal() { GraphicalTheme::unicode_nocolor() } else { GraphicalTheme::none() };
         let mut snippet = String::new();
-        let _ = GraphicalReportHandler::new_themed(theme)
-            
-            .render_report(&mut snippet, report.as_ref());
+        let _ = GraphicalReportHandler::new_themed(theme).render_report(&mut snippet, report.as_ref());
         // The first line is for the message, which stands above without being wrapped.
         // Only one line of the file is known, so the empty one before it is left out.
         let is_shown = |line: &&str| line.chars().any(|c| !c.is_ascii_digit() && !matches!(c, ' ' | '|' | '│'));

@@ -26,7 +26,7 @@ pub(super) struct Actions<'a> {
     rules: Option<&'a mut Rules>,
     pub identities: BTreeMap<String, i64>,
     pub editor: Editor,
- pub updated: u64,
+    pub updated: u64,
 }
 
 struct Clause {
@@ -66,7 +66,9 @@ impl<'a> Actions<'a> {
             stored,
             checker: Completer::new(statement.env, &declared.shape, &declared.state, &rows::schema([]))?,
             rules,
-            identities: declared.state.identities.clone(), editor, updated: 0,
+            identities: declared.state.identities.clone(),
+            editor,
+            updated: 0,
         })
     }
 
@@ -105,7 +107,7 @@ impl<'a> Actions<'a> {
             let mut old = rows.project(&own)?;
             if let Some((new, stays)) = self.make(clause, &rows).await? {
                 old = filter_record_batch(&old, &stays)?;
- self.updated += old.num_rows() as u64;
+                self.updated += old.num_rows() as u64;
                 let columns = [new.columns(), &old.columns()[width..self.stored.fields().len()]].concat();
                 self.editor.insert(&rows::batch(&self.stored, columns, new.num_rows())?).await?;
                 self.editor.publish(&old, "update_preimage").await?;

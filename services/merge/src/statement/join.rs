@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::hash::BuildHasher;
 
 use alluvium_api::{Error, Result, rows};
-use alluvium_lake::{FILE, Bound, POSITION};
+use alluvium_lake::{Bound, FILE, POSITION};
 use alluvium_pipeline::syntax::{Expr, ExprKind};
 use alluvium_sql::{Compiled, RowScope, Value, describe_row};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
@@ -19,7 +19,6 @@ use datafusion::logical_expr::{self, Operator};
 use foldhash::fast::RandomState;
 
 use super::Statement;
-
 
 pub(super) const BATCH_PAIRS: usize = 8192;
 

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Result, rows, v1};
 use alluvium_lake::checkpoint::FlowState;
-use alluvium_lake::{FILE, Change, DataFile, Editor, Isolation, POSITION, Part, Reader};
+use alluvium_lake::{Change, DataFile, Editor, FILE, Isolation, POSITION, Part, Reader};
 use alluvium_pipeline::syntax::{Matching, Merge, MergeAction};
 use alluvium_sql::Env;
 use alluvium_worker::{Declared, FlowJob, Job, Mode, Outcome, Rules};
-use arrow::array::{Int64Array, AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::array::{AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::{filter_record_batch, take_record_batch};
 use arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use futures::TryStreamExt;
@@ -95,9 +95,11 @@ pub async fn run(
     while let Some(chunk) = chunks.next().await? {
         input_rows += chunk.num_rows() as u64;
         match chunk.column_by_name(FILE).zip(chunk.column_by_name(POSITION)) {
- Some((files, positions)) => merger.take_by_place(&chunk, files.as_primitive(), positions.as_primitive()).await?,
- None => merger.take(&chunk).await?,
-}
+            Some((files, positions)) => {
+                merger.take_by_place(&chunk, files.as_primitive(), positions.as_primitive()).await?
+            }
+            None => merger.take(&chunk).await?,
+        }
     }
     merger.sweep().await?;
 
@@ -153,12 +155,15 @@ impl Merger<'_> {
     }
 
     async fn take_by_place(&mut self, source: &RecordBatch, files: &Int64Array, positions: &Int64Array) -> Result<()> {
-        let pair = |row: usize| (files.value(row) as usize, Pair { position: positions.value(row) as u64, source: row as u32 });
+        let pair = |row: usize| {
+            (files.value(row) as usize, Pair { position: positions.value(row) as u64, source: row as u32 })
+        };
         let mut pairs: Vec<_> = (0..source.num_rows()).map(pair).collect();
         pairs.sort_unstable_by_key(|(file, pair)| (*file, pair.position));
         let deletes = self.statement.merge.clauses.iter().all(|clause| matches!(clause.action, MergeAction::Delete));
         for run in pairs.chunk_by(|a, b| a.0 == b.0) {
-            let file = self.files.get(run[0].0).ok_or_else(|| Error::internal("a row names a file that the table lacks"))?;
+            let file =
+                self.files.get(run[0].0).ok_or_else(|| Error::internal("a row names a file that the table lacks"))?;
             if deletes && !self.actions.editor.has_feed() {
                 self.actions.editor.delete(file, run.iter().map(|(_, pair)| pair.position));
             } else {

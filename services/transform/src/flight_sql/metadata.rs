@@ -30,7 +30,8 @@ pub(super) async fn catalogs(lake: &Lake, command: wire::CommandGetCatalogs) -> 
 
 pub(super) async fn schemas(lake: &Lake, command: wire::CommandGetDbSchemas) -> Result<RecordBatch> {
     let mut builder = command.into_builder();
-    let schemas: BTreeSet<_> = names(lake).await?.into_iter().map(|(_, [catalog, schema, _])| (catalog, schema)).collect();
+    let schemas: BTreeSet<_> =
+        names(lake).await?.into_iter().map(|(_, [catalog, schema, _])| (catalog, schema)).collect();
     schemas.into_iter().for_each(|(catalog, schema)| builder.append(catalog, schema));
     Ok(builder.build()?)
 }
@@ -40,7 +41,11 @@ pub(super) async fn tables(lake: &Lake, command: wire::CommandGetTables) -> Resu
     for (name, [catalog, schema, own]) in names(lake).await? {
         let table = lake.table(&name)?;
         // One table that cannot be read must not hide the others.
-        let Some(snapshot) = table.latest().await.or_else(|error| if error.is_passing() { Err(error) } else { Ok(None) })? else { continue };
+        let Some(snapshot) =
+            table.latest().await.or_else(|error| if error.is_passing() { Err(error) } else { Ok(None) })?
+        else {
+            continue;
+        };
         let is_view = table.checkpoint(Some(&snapshot)).await?.is_view;
         builder.append(catalog, schema, own, TYPES[usize::from(is_view)], &snapshot.shape.schema)?;
     }

@@ -55,8 +55,11 @@ impl Transform {
             let mut affected = None;
             for sql in statements {
                 for batch in this.statement(sql)?.run().await?.rows.try_collect::<Vec<_>>().await? {
-                    let counts = batch.column_by_name("num_affected_rows").and_then(|counts| counts.as_primitive_opt::<Int64Type>());
-                    affected = counts.and_then(arrow::compute::sum).map(|count| count + affected.unwrap_or(0)).or(affected);
+                    let counts = batch
+                        .column_by_name("num_affected_rows")
+                        .and_then(|counts| counts.as_primitive_opt::<Int64Type>());
+                    affected =
+                        counts.and_then(arrow::compute::sum).map(|count| count + affected.unwrap_or(0)).or(affected);
                 }
             }
             Ok(affected.unwrap_or(-1))
@@ -73,7 +76,8 @@ impl Transform {
             let Answer { schema, rows } = Answer::holding(reader.schema(), reader.collect::<Result<_, _>>()?);
             return Ok(flight::encode(schema, None, rows));
         }
-        let request: v1::RunStatement = flight::from_ticket(&ticket).ok_or_else(|| Error::invalid("the ticket is not one of ours"))?;
+        let request: v1::RunStatement =
+            flight::from_ticket(&ticket).ok_or_else(|| Error::invalid("the ticket is not one of ours"))?;
         let (takes_warnings, statement) = (request.context.is_some(), Statement::parse(&self.0, request)?);
         let Answer { schema, rows } = statement.run().await?;
         let trailer = async move {
@@ -108,61 +112,121 @@ impl FlightSqlService for Transform {
         Ok(Response::new(self.0.compute_stream(messages).map_err(Status::from).boxed()))
     }
 
-    async fn get_flight_info_statement(&self, command: wire::CommandStatementQuery, _: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+    async fn get_flight_info_statement(
+        &self,
+        command: wire::CommandStatementQuery,
+        _: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
         self.prepare_ticket(vec![command.query]).await
     }
 
-    async fn do_put_statement_update(&self, command: wire::CommandStatementUpdate, _: Request<PeekableFlightDataStream>) -> Result<i64, Status> {
+    async fn do_put_statement_update(
+        &self,
+        command: wire::CommandStatementUpdate,
+        _: Request<PeekableFlightDataStream>,
+    ) -> Result<i64, Status> {
         self.update(vec![command.query]).await
     }
 
-    async fn do_action_create_prepared_statement(&self, request: wire::ActionCreatePreparedStatementRequest, _: Request<Action>) -> Result<wire::ActionCreatePreparedStatementResult, Status> {
+    async fn do_action_create_prepared_statement(
+        &self,
+        request: wire::ActionCreatePreparedStatementRequest,
+        _: Request<Action>,
+    ) -> Result<wire::ActionCreatePreparedStatementResult, Status> {
         let handle = Handle { sql: request.query, values: Vec::new() };
-        let IpcMessage(parameter_schema) = SchemaAsIpc::new(&*handle.schema()?, &IpcWriteOptions::default()).try_into().map_err(Error::from)?;
+        let IpcMessage(parameter_schema) =
+            SchemaAsIpc::new(&*handle.schema()?, &IpcWriteOptions::default()).try_into().map_err(Error::from)?;
         // The result's columns can depend on the parameters' types, so they are given when it runs.
-        Ok(wire::ActionCreatePreparedStatementResult { prepared_statement_handle: handle.encode()?, dataset_schema: Default::default(), parameter_schema })
+        Ok(wire::ActionCreatePreparedStatementResult {
+            prepared_statement_handle: handle.encode()?,
+            dataset_schema: Default::default(),
+            parameter_schema,
+        })
     }
 
-    async fn do_action_close_prepared_statement(&self, _: wire::ActionClosePreparedStatementRequest, _: Request<Action>) -> Result<(), Status> {
+    async fn do_action_close_prepared_statement(
+        &self,
+        _: wire::ActionClosePreparedStatementRequest,
+        _: Request<Action>,
+    ) -> Result<(), Status> {
         Ok(())
     }
 
-    async fn do_put_prepared_statement_query(&self, command: wire::CommandPreparedStatementQuery, request: Request<PeekableFlightDataStream>) -> Result<wire::DoPutPreparedStatementResult, Status> {
+    async fn do_put_prepared_statement_query(
+        &self,
+        command: wire::CommandPreparedStatementQuery,
+        request: Request<PeekableFlightDataStream>,
+    ) -> Result<wire::DoPutPreparedStatementResult, Status> {
         let handle = Handle::decode(&command.prepared_statement_handle)?.bound(request.into_inner()).await?;
         Ok(wire::DoPutPreparedStatementResult { prepared_statement_handle: Some(handle.encode()?) })
     }
 
-    async fn get_flight_info_prepared_statement(&self, command: wire::CommandPreparedStatementQuery, _: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+    async fn get_flight_info_prepared_statement(
+        &self,
+        command: wire::CommandPreparedStatementQuery,
+        _: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
         self.prepare_ticket(Handle::decode(&command.prepared_statement_handle)?.statements()?).await
     }
 
-    async fn do_put_prepared_statement_update(&self, command: wire::CommandPreparedStatementUpdate, request: Request<PeekableFlightDataStream>) -> Result<i64, Status> {
-        self.update(Handle::decode(&command.prepared_statement_handle)?.bound(request.into_inner()).await?.statements()?).await
+    async fn do_put_prepared_statement_update(
+        &self,
+        command: wire::CommandPreparedStatementUpdate,
+        request: Request<PeekableFlightDataStream>,
+    ) -> Result<i64, Status> {
+        self.update(
+            Handle::decode(&command.prepared_statement_handle)?.bound(request.into_inner()).await?.statements()?,
+        )
+        .await
     }
 
     /// A query lives only as long as its DoGet, so cancelling that call is what stops it.
-    async fn do_action_cancel_query(&self, _: wire::ActionCancelQueryRequest, _: Request<Action>) -> Result<wire::ActionCancelQueryResult, Status> {
+    async fn do_action_cancel_query(
+        &self,
+        _: wire::ActionCancelQueryRequest,
+        _: Request<Action>,
+    ) -> Result<wire::ActionCancelQueryResult, Status> {
         const NOT_CANCELLABLE: i32 = 3;
         Ok(wire::ActionCancelQueryResult { result: NOT_CANCELLABLE })
     }
 
-    async fn get_flight_info_catalogs(&self, command: wire::CommandGetCatalogs, _: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+    async fn get_flight_info_catalogs(
+        &self,
+        command: wire::CommandGetCatalogs,
+        _: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
         listed(metadata::catalogs(&self.0.lake, command).await)
     }
 
-    async fn get_flight_info_schemas(&self, command: wire::CommandGetDbSchemas, _: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+    async fn get_flight_info_schemas(
+        &self,
+        command: wire::CommandGetDbSchemas,
+        _: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
         listed(metadata::schemas(&self.0.lake, command).await)
     }
 
-    async fn get_flight_info_tables(&self, command: wire::CommandGetTables, _: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+    async fn get_flight_info_tables(
+        &self,
+        command: wire::CommandGetTables,
+        _: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
         listed(metadata::tables(&self.0.lake, command).await)
     }
 
-    async fn get_flight_info_table_types(&self, command: wire::CommandGetTableTypes, _: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+    async fn get_flight_info_table_types(
+        &self,
+        command: wire::CommandGetTableTypes,
+        _: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
         listed(metadata::table_types(command))
     }
 
-    async fn get_flight_info_sql_info(&self, command: wire::CommandGetSqlInfo, _: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+    async fn get_flight_info_sql_info(
+        &self,
+        command: wire::CommandGetSqlInfo,
+        _: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
         listed(metadata::server(command))
     }
 

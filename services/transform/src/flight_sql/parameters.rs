@@ -34,16 +34,23 @@ impl Handle {
 
     /// A marker takes any type, which Flight SQL says with the null type.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(rows::schema((1..around_markers(&self.sql)?.len()).map(|number| rows::field(number.to_string(), DataType::Null))))
+        Ok(rows::schema(
+            (1..around_markers(&self.sql)?.len()).map(|number| rows::field(number.to_string(), DataType::Null)),
+        ))
     }
 
-    pub async fn bound(mut self, messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static) -> Result<Self> {
-        let mut batches = flight::decode(messages.try_filter(|message| std::future::ready(!message.data_header.is_empty())));
+    pub async fn bound(
+        mut self,
+        messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static,
+    ) -> Result<Self> {
+        let mut batches =
+            flight::decode(messages.try_filter(|message| std::future::ready(!message.data_header.is_empty())));
         let (mut sets, mut bytes) = (Vec::new(), 0);
         while let Some(batch) = batches.try_next().await? {
             bytes += rows::size_of(&batch);
             if sets.len() + batch.num_rows() > MAX_SETS || bytes > MAX_BYTES {
-                let error = Error::invalid(format!("a statement takes up to {MAX_SETS} sets of parameters, of 8 MB in all"));
+                let error =
+                    Error::invalid(format!("a statement takes up to {MAX_SETS} sets of parameters, of 8 MB in all"));
                 return Err(error.with_help("land the rows as a file, and INSERT .. SELECT from read_files"));
             }
             let columns = batch.columns().iter().map(literals).collect::<Result<Vec<_>>>()?;
@@ -58,26 +65,41 @@ impl Handle {
     pub fn statements(&self) -> Result<Vec<String>> {
         let pieces = around_markers(&self.sql)?;
         let fill = |values: &Vec<String>| match pieces.len() - 1 {
-            markers if markers == values.len() => Ok(pieces.iter().copied().interleave(values.iter().map(String::as_str)).collect()),
-            markers => Err(Error::invalid(format!("the statement has {markers} parameters, and {} values are given", values.len()))),
+            markers if markers == values.len() => {
+                Ok(pieces.iter().copied().interleave(values.iter().map(String::as_str)).collect())
+            }
+            markers => Err(Error::invalid(format!(
+                "the statement has {markers} parameters, and {} values are given",
+                values.len()
+            ))),
         };
-        if self.values.is_empty() { fill(&Vec::new()).map(|only| vec![only]) } else { self.values.iter().map(fill).collect() }
+        if self.values.is_empty() {
+            fill(&Vec::new()).map(|only| vec![only])
+        } else {
+            self.values.iter().map(fill).collect()
+        }
     }
 }
 
 fn literals(values: &ArrayRef) -> Result<Vec<String>> {
     let data_type = rows::canonical(values.data_type());
     if data_type.is_nested() {
-        return Err(Error::invalid("a parameter cannot be an array, a map or a struct").with_help("pass it as JSON, and use from_json"));
+        return Err(Error::invalid("a parameter cannot be an array, a map or a struct")
+            .with_help("pass it as JSON, and use from_json"));
     }
     let values = rows::conform(values, &data_type, rows::Pairing::ByPosition)?;
-    let bytes = if data_type == DataType::Binary { values } else { arrow::compute::cast(&to_strings(&values, Zone::UTC)?, &DataType::Binary)? };
-    let name = rows::type_name(&data_type);
-    let literal = |value: Option<&[u8]>| match (value.map(|bytes| format!("X'{:02x}'", bytes.iter().format(""))), &data_type) {
-        (_, DataType::Null) => " NULL ".to_owned(),
-        (None, _) => format!(" CAST(NULL AS {name}) "),
-        (Some(hex), DataType::Binary) => format!(" {hex} "),
-        (Some(hex), _) => format!(" CAST(CAST({hex} AS STRING) AS {name}) "),
+    let bytes = if data_type == DataType::Binary {
+        values
+    } else {
+        arrow::compute::cast(&to_strings(&values, Zone::UTC)?, &DataType::Binary)?
     };
+    let name = rows::type_name(&data_type);
+    let literal =
+        |value: Option<&[u8]>| match (value.map(|bytes| format!("X'{:02x}'", bytes.iter().format(""))), &data_type) {
+            (_, DataType::Null) => " NULL ".to_owned(),
+            (None, _) => format!(" CAST(NULL AS {name}) "),
+            (Some(hex), DataType::Binary) => format!(" {hex} "),
+            (Some(hex), _) => format!(" CAST(CAST({hex} AS STRING) AS {name}) "),
+        };
     Ok(bytes.as_binary::<i32>().iter().map(literal).collect())
 }

@@ -27,8 +27,14 @@ impl Statement {
         let (metadata, columns) = (snapshot.shape.metadata.clone(), snapshot.shape.columns.clone());
         let mut draft = Draft { metadata, columns, state: job.checkpoint.state.clone(), widened: false };
         let operation = draft.apply(alteration)?;
-        if job.checkpoint.is_view && operation.contains("COLUMN") && !matches!(alteration, Alteration::CommentOnColumn(..)) {
-            return Err(Error::failed(format!("`{}` is a materialized view, so its query gives its columns", job.table.name)));
+        if job.checkpoint.is_view
+            && operation.contains("COLUMN")
+            && !matches!(alteration, Alteration::CommentOnColumn(..))
+        {
+            return Err(Error::failed(format!(
+                "`{}` is a materialized view, so its query gives its columns",
+                job.table.name
+            )));
         }
         let shape = Arc::new(Shape::with_columns(draft.metadata, draft.columns, Some(&snapshot.shape))?);
         // Binding shows that every constraint, default and generated column still has what it names.
@@ -56,7 +62,9 @@ impl Draft {
         let properties = &mut self.metadata.configuration.0;
         let check_key = |name: &str| format!("delta.constraints.{}", name.to_lowercase());
         match alteration {
-            Alteration::AddColumns(added) => return added.iter().try_for_each(|(parents, column)| self.add(parents, column)).map(|()| "ADD COLUMNS"),
+            Alteration::AddColumns(added) => {
+                return added.iter().try_for_each(|(parents, column)| self.add(parents, column)).map(|()| "ADD COLUMNS");
+            }
             Alteration::DropColumns(names) => {
                 for name in names {
                     let index = self.find_unbound(name)?;
@@ -69,17 +77,27 @@ impl Draft {
                 self.columns[index].name.clone_from(to);
                 return Ok("RENAME COLUMN");
             }
-            Alteration::CommentOnColumn(name, text) => return self.change(name, |column| column.set_text(schema::COMMENT, text.clone())),
+            Alteration::CommentOnColumn(name, text) => {
+                return self.change(name, |column| column.set_text(schema::COMMENT, text.clone()));
+            }
             Alteration::SetNullable(name, nullable) => return self.change(name, |column| column.nullable = *nullable),
-            Alteration::SetDefault(name, value) => return self.change(name, |column| column.set_text(schema::DEFAULT, value.as_ref().map(|value| value.text.clone()))),
+            Alteration::SetDefault(name, value) => {
+                return self.change(name, |column| {
+                    column.set_text(schema::DEFAULT, value.as_ref().map(|value| value.text.clone()))
+                });
+            }
             Alteration::Widen(name, to) => return self.widen(name, to).map(|()| "CHANGE COLUMN"),
             Alteration::Comment(text) => self.metadata.description.clone_from(text),
             Alteration::SetProperties(pairs) => properties.extend(Properties::new(pairs)?.0),
             Alteration::UnsetProperties { keys, if_exists } => {
                 for key in keys {
-                    let stored = properties.keys().find(|stored| stored.eq_ignore_ascii_case(&key.to_string())).cloned();
+                    let stored =
+                        properties.keys().find(|stored| stored.eq_ignore_ascii_case(&key.to_string())).cloned();
                     if stored.and_then(|stored| properties.remove(&stored)).is_none() && !if_exists {
-                        return Err(key.span.error(format!("the table has no property `{key}`")).with_help("write IF EXISTS"));
+                        return Err(key
+                            .span
+                            .error(format!("the table has no property `{key}`"))
+                            .with_help("write IF EXISTS"));
                     }
                 }
                 return Ok("UNSET TBLPROPERTIES");
@@ -116,12 +134,19 @@ impl Draft {
     fn find_unbound(&self, name: &Name) -> Result<usize> {
         let index = self.find(name)?;
         if self.metadata.configuration.get("delta.columnMapping.mode").is_none_or(|mode| mode == "none") {
-            let error = Error::failed("a column can be dropped or renamed only with column mapping, which not every reader knows");
-            return Err(error.with_help("use CREATE OR REPLACE TABLE .. AS, or first SET TBLPROPERTIES (delta.columnMapping.mode = 'name')"));
+            let error = Error::failed(
+                "a column can be dropped or renamed only with column mapping, which not every reader knows",
+            );
+            return Err(error.with_help(
+                "use CREATE OR REPLACE TABLE .. AS, or first SET TBLPROPERTIES (delta.columnMapping.mode = 'name')",
+            ));
         }
-        let mut bound = self.metadata.partition_columns.iter().chain(&self.state.keys).chain(self.state.identities.keys());
+        let mut bound =
+            self.metadata.partition_columns.iter().chain(&self.state.keys).chain(self.state.identities.keys());
         if bound.any(|bound| rows::same_name(bound, &self.columns[index].name)) {
-            return Err(Error::failed(format!("`{name}` is a key, an identity or a partition column, so it must stay as it is")));
+            return Err(Error::failed(format!(
+                "`{name}` is a key, an identity or a partition column, so it must stay as it is"
+            )));
         }
         Ok(index)
     }
@@ -148,7 +173,8 @@ impl Draft {
         column.set_text(schema::COMMENT, added.comment.clone());
         let mut siblings = &mut self.columns;
         for parent in parents {
-            let found = siblings.iter_mut().find(|column| rows::same_name(&column.name, parent)).and_then(Column::fields);
+            let found =
+                siblings.iter_mut().find(|column| rows::same_name(&column.name, parent)).and_then(Column::fields);
             siblings = found.ok_or_else(|| added.span.error(format!("the table has no struct `{parent}`")))?;
         }
         if siblings.iter().any(|other| rows::same_name(&other.name, &added.name)) {

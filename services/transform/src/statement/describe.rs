@@ -12,9 +12,13 @@ impl Statement {
     pub(super) async fn show_tables(&self, schema: Option<&Name>, pattern: Option<&str>) -> Result<Answer> {
         let wanted = schema.map(|schema| format!(".{schema}").to_lowercase());
         let names = self.worker.lake.names().await?;
-        let parts = names.iter().filter(|name| !name.is_staging()).map(|name| name.as_str().rsplit_once('.').unwrap_or(("", name.as_str())));
+        let parts = names
+            .iter()
+            .filter(|name| !name.is_staging())
+            .map(|name| name.as_str().rsplit_once('.').unwrap_or(("", name.as_str())));
         let is_shown = |(own, table): &(&str, &str)| {
-            let is_like = |pattern: &str| pattern.to_lowercase().split('|').any(|option| matches_stars(option.trim(), table));
+            let is_like =
+                |pattern: &str| pattern.to_lowercase().split('|').any(|option| matches_stars(option.trim(), table));
             wanted.as_ref().is_none_or(|wanted| format!(".{own}").ends_with(wanted)) && pattern.is_none_or(is_like)
         };
         let row = |(schema, table)| json!({"database": schema, "tableName": table, "isTemporary": false});
@@ -34,13 +38,18 @@ pub(super) async fn table(job: &Job, snapshot: &Snapshot, verb: &Verb) -> Result
     let shape = &snapshot.shape;
     match verb {
         Verb::Describe => {
-            let row = |(column, field): (&schema::Column, &arrow::datatypes::FieldRef)| {
-                json!({"col_name": column.name, "data_type": rows::type_name(field.data_type()), "comment": column.text(schema::COMMENT)})
-            };
-            Answer::of("col_name STRING, data_type STRING, comment STRING", shape.columns.iter().zip(shape.schema.fields()).map(row))
+            let row = |(column, field): (&schema::Column, &arrow::datatypes::FieldRef)| json!({"col_name": column.name, "data_type": rows::type_name(field.data_type()), "comment": column.text(schema::COMMENT)});
+            Answer::of(
+                "col_name STRING, data_type STRING, comment STRING",
+                shape.columns.iter().zip(shape.schema.fields()).map(row),
+            )
         }
         Verb::ShowProperties(key) => {
-            let shown = shape.properties().0.iter().filter(|(name, _)| key.as_ref().is_none_or(|key| name.eq_ignore_ascii_case(&key.to_string())));
+            let shown = shape
+                .properties()
+                .0
+                .iter()
+                .filter(|(name, _)| key.as_ref().is_none_or(|key| name.eq_ignore_ascii_case(&key.to_string())));
             Answer::of("key STRING, value STRING", shown.map(|(key, value)| json!({"key": key, "value": value})))
         }
         Verb::DescribeDetail => detail(job, snapshot).await,
@@ -72,7 +81,9 @@ async fn history(job: &Job, limit: usize) -> Result<Answer> {
         let commit = job.table.read_commit(version).await?;
         let field = |name: &str| commit.info.0.get(name).cloned().unwrap_or_default();
         let texts = |name: &str| {
-            let text = |(key, value): (&String, &Value)| (key.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned).into());
+            let text = |(key, value): (&String, &Value)| {
+                (key.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned).into())
+            };
             field(name).as_object().map(|entries| entries.iter().map(text).collect::<serde_json::Map<_, _>>())
         };
         let (flow, time) = (field("alluviumFlow"), job.table.commit_time(&commit).await? * 1000);

@@ -15,7 +15,14 @@ use futures::TryStreamExt;
 use super::{Answer, Statement, all_files, is_a_view};
 
 impl Statement {
-    pub(super) async fn create(&self, job: &Job, name: &TableName, written: &Name, clauses: &TableClauses, query: Option<&Query>) -> Result<Outcome> {
+    pub(super) async fn create(
+        &self,
+        job: &Job,
+        name: &TableName,
+        written: &Name,
+        clauses: &TableClauses,
+        query: Option<&Query>,
+    ) -> Result<Outcome> {
         if job.checkpoint.is_view {
             return Err(is_a_view(name));
         } else if name.is_reserved() {
@@ -26,17 +33,31 @@ impl Statement {
             None => Answer::nothing(),
         };
         answer.schema = alluvium_worker::named_by_list(&answer.schema, &clauses.columns);
-        let (kind, properties, span) = (DatasetKind::StreamingTable, Properties::new(&clauses.properties)?, written.span.clone());
-        let table = Table { name: name.clone(), kind, span, clauses: clauses.clone(), properties, flows: Vec::new(), upstream: Default::default() };
+        let (kind, properties, span) =
+            (DatasetKind::StreamingTable, Properties::new(&clauses.properties)?, written.span.clone());
+        let table = Table {
+            name: name.clone(),
+            kind,
+            span,
+            clauses: clauses.clone(),
+            properties,
+            flows: Vec::new(),
+            upstream: Default::default(),
+        };
         // Nothing of a replaced table stays but its identity, its history and its column mapping.
         let current = job.snapshot.as_ref().map(|snapshot| {
             let mut metadata = alluvium_lake::Metadata { description: None, ..snapshot.shape.metadata.clone() };
             metadata.configuration.0.retain(|key, _| key.starts_with("delta.columnMapping."));
             Shape::new(metadata)
         });
-        let mut declared = Declared::of(&table, current.transpose()?.as_ref(), &State::default(), &answer.schema, Mode::Replace)?;
+        let mut declared =
+            Declared::of(&table, current.transpose()?.as_ref(), &State::default(), &answer.schema, Mode::Replace)?;
         declared.state.declared.clear();
-        let operation = format!("CREATE {}TABLE{}", if job.snapshot.is_some() { "OR REPLACE " } else { "" }, if query.is_some() { " AS SELECT" } else { "" });
+        let operation = format!(
+            "CREATE {}TABLE{}",
+            if job.snapshot.is_some() { "OR REPLACE " } else { "" },
+            if query.is_some() { " AS SELECT" } else { "" }
+        );
         let mut change = self.write(job, declared, answer, &operation, Isolation::Table).await?;
         change.removed = job.snapshot.as_ref().map(all_files).unwrap_or_default();
         change.rewind = Some(Change::NO_CHECKPOINT);
@@ -53,8 +74,11 @@ impl Statement {
                 widened |= schema::admit(&mut columns, field)? == Fit::Widened;
             } else if rows::position(snapshot.shape.schema.fields(), field.name()).is_none() {
                 let help = did_you_mean(field.name(), columns.iter().map(|column| &column.name));
-                let help = help.unwrap_or_else(|| "add it with ALTER TABLE, or write INSERT WITH SCHEMA EVOLUTION".to_owned());
-                return Err(Error::failed(format!("`{}` has no column `{}`", job.table.name, field.name())).with_help(help));
+                let help =
+                    help.unwrap_or_else(|| "add it with ALTER TABLE, or write INSERT WITH SCHEMA EVOLUTION".to_owned());
+                return Err(
+                    Error::failed(format!("`{}` has no column `{}`", job.table.name, field.name())).with_help(help)
+                );
             }
         }
         let shape = Arc::new(Shape::with_columns(snapshot.shape.metadata.clone(), columns, Some(&snapshot.shape))?);
@@ -64,7 +88,9 @@ impl Statement {
         } else if insert.overwrite && snapshot.shape.properties().flag("delta.appendOnly") == Some(true) {
             return Err(Error::failed("rows cannot be replaced, because the table has delta.appendOnly set"));
         }
-        let mut change = self.write(job, declared, answer, "WRITE", if insert.overwrite { Isolation::Table } else { Isolation::Files }).await?;
+        let mut change = self
+            .write(job, declared, answer, "WRITE", if insert.overwrite { Isolation::Table } else { Isolation::Files })
+            .await?;
         if insert.overwrite {
             change.removed = all_files(snapshot);
         }
@@ -72,7 +98,14 @@ impl Statement {
     }
 
     /// The rows are taken to have the answer's column names.
-    async fn write(&self, job: &Job, mut declared: Declared, mut answer: Answer, operation: &str, isolation: Isolation) -> Result<Change> {
+    async fn write(
+        &self,
+        job: &Job,
+        mut declared: Declared,
+        mut answer: Answer,
+        operation: &str,
+        isolation: Isolation,
+    ) -> Result<Change> {
         let mut completer = Completer::new(self.env, &declared.shape, &declared.state, &answer.schema)?;
         let mut writer = Writer::new(declared.layout(job)?);
         while let Some(batch) = answer.rows.try_next().await? {
@@ -87,17 +120,25 @@ impl Statement {
 fn named(shape: &Shape, insert: &Insert, given: &SchemaRef) -> Result<SchemaRef> {
     let count = given.fields().len();
     let all = shape.columns.iter().map(|column| column.name.clone());
-    let is_computed = |column: &&schema::Column| [schema::GENERATED, schema::IDENTITY].iter().any(|key| column.text(key).is_some());
+    let is_computed =
+        |column: &&schema::Column| [schema::GENERATED, schema::IDENTITY].iter().any(|key| column.text(key).is_some());
     let names: Vec<String> = match &insert.columns[..] {
         _ if insert.by_name => given.fields().iter().map(|field| field.name().clone()).collect(),
-        [] if count > shape.columns.len() && insert.evolve_schema => all.chain(given.fields()[shape.columns.len()..].iter().map(|field| field.name().clone())).collect(),
-        [] if count < shape.columns.len() => shape.columns.iter().filter(|column| !is_computed(column)).map(|column| column.name.clone()).collect(),
+        [] if count > shape.columns.len() && insert.evolve_schema => {
+            all.chain(given.fields()[shape.columns.len()..].iter().map(|field| field.name().clone())).collect()
+        }
+        [] if count < shape.columns.len() => {
+            shape.columns.iter().filter(|column| !is_computed(column)).map(|column| column.name.clone()).collect()
+        }
         [] => all.collect(),
         listed => listed.iter().map(Name::to_string).collect(),
     };
     if names.len() != count {
-        let error = Error::failed(format!("{count} values are given for the {} columns {}", names.len(), names.join(", ")));
-        return Err(error.with_help("list the columns, or write BY NAME; a new column needs INSERT WITH SCHEMA EVOLUTION"));
+        let error =
+            Error::failed(format!("{count} values are given for the {} columns {}", names.len(), names.join(", ")));
+        return Err(
+            error.with_help("list the columns, or write BY NAME; a new column needs INSERT WITH SCHEMA EVOLUTION")
+        );
     } else if let Some(twice) = itertools::Itertools::duplicates_by(names.iter(), |name| name.to_lowercase()).next() {
         return Err(Error::invalid(format!("the column `{twice}` is given twice")));
     }

@@ -19,7 +19,10 @@ impl Statement {
             let table = self.worker.lake.table(&reader)?;
             let checkpoint = match async { table.checkpoint(Some(&*table.at(version).await?)).await }.await {
                 Err(error) if depth > 1 && !error.is_passing() => {
-                    self.notes.warn(format!("what fed version {version} of `{reader}` is no longer known: {}", error.message));
+                    self.notes.warn(format!(
+                        "what fed version {version} of `{reader}` is no longer known: {}",
+                        error.message
+                    ));
                     continue;
                 }
                 checkpoint => checkpoint?,
@@ -32,7 +35,12 @@ impl Statement {
                         _ => (*pinned, false),
                     };
                     lines.push(json!({"table": input, "version": version, "depth": depth, "read_by": reader, "partly": is_partial}));
-                    open.extend(TableName::parse(input).ok().filter(|_| seen.insert((input.clone(), version))).map(|name| (name, version, depth + 1)));
+                    open.extend(
+                        TableName::parse(input)
+                            .ok()
+                            .filter(|_| seen.insert((input.clone(), version)))
+                            .map(|name| (name, version, depth + 1)),
+                    );
                 }
             }
         }

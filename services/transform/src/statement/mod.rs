@@ -72,19 +72,35 @@ impl Statement {
         let context = context.unwrap_or_default();
         let command = Command::parse(&sql, &Parameters { values: context.configuration.clone(), lenient: false })?;
         let settings = Settings::from_configuration(&context.configuration)?;
-        Ok(Self { worker: worker.clone(), env: Env::new(&settings)?, sql, context, settings, command, notes: Notes::default() })
+        Ok(Self {
+            worker: worker.clone(),
+            env: Env::new(&settings)?,
+            sql,
+            context,
+            settings,
+            command,
+            notes: Notes::default(),
+        })
     }
 
     pub async fn run(&self) -> Result<Answer> {
         let (written, verb) = match &self.command {
             Command::Query(query) => return self.query(query.clone(), None).await,
-            Command::ShowTables { schema, pattern } => return self.show_tables(schema.as_ref(), pattern.as_deref()).await,
+            Command::ShowTables { schema, pattern } => {
+                return self.show_tables(schema.as_ref(), pattern.as_deref()).await;
+            }
             Command::CreateSchema => return Ok(Answer::nothing()),
             Command::On(written, verb) => (written, verb),
         };
         let name = TableName::qualified(written, &self.context)?;
         let answer = match &**verb {
-            Verb::Drop { if_exists, force } => self.drop_table(&name, v1::DropTableRequest { if_exists: *if_exists, force: *force, ..Default::default() }).await,
+            Verb::Drop { if_exists, force } => {
+                self.drop_table(
+                    &name,
+                    v1::DropTableRequest { if_exists: *if_exists, force: *force, ..Default::default() },
+                )
+                .await
+            }
             Verb::Undrop => self.drop_table(&name, v1::DropTableRequest { undo: true, ..Default::default() }).await,
             _ => self.on_table(&name, written, verb).await,
         };
@@ -92,7 +108,11 @@ impl Statement {
     }
 
     async fn drop_table(&self, name: &TableName, request: v1::DropTableRequest) -> Result<Answer> {
-        self.worker.network.scheduler_once(&self.worker.catalog)?.drop_table(v1::DropTableRequest { table: name.to_string(), ..request }).await?;
+        self.worker
+            .network
+            .scheduler_once(&self.worker.catalog)?
+            .drop_table(v1::DropTableRequest { table: name.to_string(), ..request })
+            .await?;
         Ok(Answer::nothing())
     }
 
@@ -101,11 +121,16 @@ impl Statement {
         loop {
             let version = self.worker.lake.table(name)?.latest().await?.map(|snapshot| snapshot.version);
             let target = Some(v1::Target { table: name.to_string(), version, rebuild: None });
-            let job = Job { notes: self.notes.clone(), ..Job::open(self.worker.clone(), v1::Task { target, ..Default::default() }).await? };
+            let job = Job {
+                notes: self.notes.clone(),
+                ..Job::open(self.worker.clone(), v1::Task { target, ..Default::default() }).await?
+            };
             match self.attempt(&job, name, written, verb).await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
-                Err(error) if error.kind == Kind::Conflict && attempt < ATTEMPTS => tokio::time::sleep(layers::pause_before(attempt.min(2))).await,
+                Err(error) if error.kind == Kind::Conflict && attempt < ATTEMPTS => {
+                    tokio::time::sleep(layers::pause_before(attempt.min(2))).await
+                }
                 Err(error) => return Err(error),
             }
             attempt += 1;
@@ -118,7 +143,10 @@ impl Statement {
             (_, Verb::Create { clauses, query, replace, if_absent }) => {
                 let outcome = match &job.snapshot {
                     Some(_) if *if_absent => return Ok(Some(Answer::nothing())),
-                    Some(_) if !replace => return Err(Error::failed(format!("there is already a table `{name}`")).with_help("write CREATE OR REPLACE TABLE")),
+                    Some(_) if !replace => {
+                        return Err(Error::failed(format!("there is already a table `{name}`"))
+                            .with_help("write CREATE OR REPLACE TABLE"));
+                    }
                     _ => self.create(job, name, written, clauses, query.as_ref()).await?,
                 };
                 return self.commit(job, outcome, verb).await;
@@ -127,10 +155,17 @@ impl Statement {
             (None, _) => return Err(self.worker.lake.no_such_table(&TableRef::Named(name.clone()), []).await),
         };
         let outcome = match verb {
-            Verb::Insert(_) | Verb::Edit { .. } | Verb::Merge(..) if job.checkpoint.is_view => return Err(is_a_view(name)),
+            Verb::Insert(_) | Verb::Edit { .. } | Verb::Merge(..) if job.checkpoint.is_view => {
+                return Err(is_a_view(name));
+            }
             Verb::Insert(insert) => self.insert(job, snapshot, insert).await?,
-            Verb::Edit { alias, assignments, filter } => self.edit(job, snapshot, written, alias.as_deref(), assignments.as_deref(), filter.as_ref()).await?,
-            Verb::Merge(source, _) => self.send(job, self.query(alluvium_pipeline::syntax::Query::all_of(source.clone()), None).await?).await?,
+            Verb::Edit { alias, assignments, filter } => {
+                self.edit(job, snapshot, written, alias.as_deref(), assignments.as_deref(), filter.as_ref()).await?
+            }
+            Verb::Merge(source, _) => {
+                self.send(job, self.query(alluvium_pipeline::syntax::Query::all_of(source.clone()), None).await?)
+                    .await?
+            }
             Verb::Alter(alteration) => self.alter(job, snapshot, alteration).await?,
             Verb::Restore(reference) => self.restore(job, snapshot, reference).await?,
             Verb::Optimize { .. } | Verb::Purge { .. } => self.send(job, Answer::nothing()).await?,
@@ -143,13 +178,27 @@ impl Statement {
 
     /// Has the merge service carry the statement out, on these rows.
     async fn send(&self, job: &Job, Answer { schema, rows }: Answer) -> Result<Outcome> {
-        merging::send(job, &Instruction::Statement { sql: self.sql.clone(), context: self.context.clone() }, schema, rows).await
+        merging::send(
+            job,
+            &Instruction::Statement { sql: self.sql.clone(), context: self.context.clone() },
+            schema,
+            rows,
+        )
+        .await
     }
 
-    async fn commit(&self, job: &Job, Outcome { change, report, more }: Outcome, verb: &Verb) -> Result<Option<Answer>> {
+    async fn commit(
+        &self,
+        job: &Job,
+        Outcome { change, report, more }: Outcome,
+        verb: &Verb,
+    ) -> Result<Option<Answer>> {
         let mut version = job.snapshot.as_ref().map(|snapshot| snapshot.version);
         if let Some(change) = &change {
-            let request = v1::CommitRequest { table: job.table.name.clone(), proposal: Some(change.propose(job.snapshot.as_deref(), 0)?) };
+            let request = v1::CommitRequest {
+                table: job.table.name.clone(),
+                proposal: Some(change.propose(job.snapshot.as_deref(), 0)?),
+            };
             version = Some(self.worker.scheduler()?.commit(request).await?.into_inner().version);
         }
         report.warnings.into_iter().for_each(|warning| self.notes.warn(warning));
@@ -171,7 +220,10 @@ impl Statement {
                     Verb::Merge(..) => report.affected_rows,
                     _ => written,
                 };
-                Answer::of("num_affected_rows BIGINT, version BIGINT", [json!({"num_affected_rows": affected, "version": version})])?
+                Answer::of(
+                    "num_affected_rows BIGINT, version BIGINT",
+                    [json!({"num_affected_rows": affected, "version": version})],
+                )?
             }
         };
         Ok(Some(answer))
@@ -179,7 +231,8 @@ impl Statement {
 }
 
 fn is_a_view(name: &TableName) -> Error {
-    Error::failed(format!("`{name}` is a materialized view, so it always equals its query")).with_help("change the tables that it reads, or its query")
+    Error::failed(format!("`{name}` is a materialized view, so it always equals its query"))
+        .with_help("change the tables that it reads, or its query")
 }
 
 fn all_files(snapshot: &Arc<Snapshot>) -> Vec<alluvium_lake::DataFile> {

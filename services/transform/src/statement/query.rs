@@ -27,7 +27,9 @@ impl Statement {
         // A table that the query names several times is read at one version.
         let (mut pins, read) = (BTreeMap::new(), Meter::default());
         for name in resolved.sources.iter().filter_map(Source::table) {
-            pins.extend(self.worker.lake.resolve(name)?.latest().await?.map(|snapshot| (name.to_string(), snapshot.version)));
+            pins.extend(
+                self.worker.lake.resolve(name)?.latest().await?.map(|snapshot| (name.to_string(), snapshot.version)),
+            );
         }
         let opener = Inputs { worker: &self.worker, pins: &pins, zone: self.env.zone, read: &read, notes: &self.notes };
         let (mut inputs, mut bytes) = (Vec::new(), 0);
@@ -41,10 +43,15 @@ impl Statement {
 
     async fn open(&self, opener: &Inputs<'_>, source: &Source) -> Result<(Arc<dyn TableProvider>, u64)> {
         match &source.origin {
-            _ if source.stream => Err(Error::invalid("a stream can only be read in a pipeline").with_help("leave STREAM out")),
+            _ if source.stream => {
+                Err(Error::invalid("a stream can only be read in a pipeline").with_help("leave STREAM out"))
+            }
             Origin::System(name) => Ok((system::table(&self.worker, name).await?, 0)),
             _ => {
-                let intake = opener.whole(source).await?.ok_or_else(|| Error::failed("there are no files there to take columns from"))?;
+                let intake = opener
+                    .whole(source)
+                    .await?
+                    .ok_or_else(|| Error::failed("there are no files there to take columns from"))?;
                 Ok((intake.provider, intake.bytes))
             }
         }
@@ -54,7 +61,8 @@ impl Statement {
         let is_ordered = first.is_some();
         let (bound, bytes) = self.bind(query, first).await?;
         let partitions = if is_ordered || bytes < PARALLEL_BYTES { 1 } else { exec::cores() };
-        let rows = self.worker.resources.engine.session(partitions, bytes).run(&bound.plan, bound.schema.clone()).await?;
+        let rows =
+            self.worker.resources.engine.session(partitions, bytes).run(&bound.plan, bound.schema.clone()).await?;
         Ok(Answer { schema: bound.schema, rows })
     }
 
@@ -66,6 +74,8 @@ impl Statement {
             return Err(reference.name.span.error("this is not a Delta table"));
         };
         let (pins, read) = (BTreeMap::new(), Meter::default());
-        Inputs { worker: &self.worker, pins: &pins, zone: self.env.zone, read: &read, notes: &self.notes }.snapshot(table, as_of.as_ref()).await
+        Inputs { worker: &self.worker, pins: &pins, zone: self.env.zone, read: &read, notes: &self.notes }
+            .snapshot(table, as_of.as_ref())
+            .await
     }
 }
