@@ -6,7 +6,7 @@
 mod changes;
 mod chunks;
 mod commands;
-mod compaction;
+pub mod compaction;
 mod deltas;
 mod optimize;
 mod sorter;

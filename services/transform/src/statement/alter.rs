@@ -63,7 +63,10 @@ impl Draft {
         let check_key = |name: &str| format!("delta.constraints.{}", name.to_lowercase());
         match alteration {
             Alteration::AddColumns(added) => {
-                return added.iter().try_for_each(|(parents, column)| self.add(parents, column)).map(|()| "ADD COLUMNS");
+                return added
+                    .iter()
+                    .try_for_each(|(parents, column)| self.add(parents, column))
+                    .map(|()| "ADD COLUMNS");
             }
             Alteration::DropColumns(names) => {
                 for name in names {
