@@ -23,12 +23,15 @@ CREATE STREAMING TABLE history;
 APPLY CHANGES INTO history FROM STREAM(events) KEYS ({key}) SEQUENCE BY seq COLUMNS id, email, plan
 STORED AS SCD TYPE 2;
 
+CREATE STREAMING TABLE checked (CONSTRAINT is_plain EXPECT (email LIKE 'person%') ON VIOLATION QUARANTINE)
+AS SELECT * FROM STREAM(events);
+
 CREATE MATERIALIZED VIEW versions REFRESH POLICY INCREMENTAL STRICT
 AS SELECT email, count(*) AS versions FROM history GROUP BY email;
 CREATE MATERIALIZED VIEW last_by_plan REFRESH POLICY INCREMENTAL STRICT
 AS SELECT plan, max(email) AS email FROM latest GROUP BY plan;
 """
-STREAMING = ["bronze", "latest", "history"]
+STREAMING = ["bronze", "latest", "history", "checked", "checked_quarantine"]
 ALL = [*STREAMING, "versions", "last_by_plan"]
 
 
