@@ -1,11 +1,13 @@
 """What every workload shares: its settings, its result, the clock, and Alluvium as a process."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 
@@ -21,17 +23,23 @@ class Settings:
     folder: Path
     rows: int | None
     changes: int | None
+    batches: int | None
     repeats: int
 
 
 @dataclass(frozen=True)
 class Result:
-    """The seconds that each repeat took. A peer is named by its Python package."""
+    """The seconds that each repeat took."""
 
     size: str
     ours: list[float]
     peers: dict[str, list[float]]
     notes: str = ""
+
+
+def package(name: str) -> str:
+    """How a result names a peer that is a Python package."""
+    return f"{name} {version(name)}"
 
 
 def progress(message: str) -> None:
@@ -54,11 +62,15 @@ class Pipeline:
         self._binary = settings.binary
         self._lake = settings.folder / "lake"
         self._source = settings.folder / "pipeline.sql"
-        self.landing.mkdir()
+        self.landing.mkdir(parents=True)
         self._source.write_text(sql)
 
     def table(self, name: str) -> Path:
         return self._lake / "tables" / name
+
+    def empty_lake(self) -> None:
+        if self._lake.exists():
+            shutil.rmtree(self._lake)
 
     def run(self) -> None:
         done = subprocess.run(

@@ -15,9 +15,9 @@ import polars as pl
 from deltalake import DeltaTable, WriterProperties, write_deltalake
 
 import orders
-from harness import BenchmarkError, Pipeline, Result, Settings, progress, timed
+from harness import Pipeline, Result, Settings, package, progress, timed
 from report import megabytes
-from tables import WriteMeter, check_equal
+from tables import WriteMeter, check_equal, read
 
 ROWS = 10_000_000
 CHANGES = 10_000
@@ -64,24 +64,20 @@ TYPE_1 = Target(scd_type=1, rows=lambda inserts: inserts.drop("op"), merge=_upse
 
 def measure(settings: Settings, target: Target, *, uuid_keys: bool = False) -> Result:
     rows, changes = settings.rows or ROWS, settings.changes or CHANGES
-    if changes > rows:
-        raise BenchmarkError(f"{changes:,} changes need at least as many rows, not {rows:,}")
     source = orders.Orders(rows, uuid_keys=uuid_keys)
     pipeline = Pipeline(settings, PIPELINE.substitute(scd_type=target.scd_type))
     our_table, peer_table = pipeline.table("silver"), settings.folder / "peer"
 
     progress(f"loading {rows:,} rows")
-    for number, inserts in enumerate(source.initial()):
-        orders.write(inserts, pipeline.landing / f"load-{number:04}.parquet")
-        append(peer_table, target.rows(inserts))
+    for file in source.land_initial(pipeline.landing):
+        append(peer_table, target.rows(pl.read_parquet(file)))
     pipeline.run()
 
     our_meter, peer_meter = WriteMeter(our_table), WriteMeter(peer_table)
     our_times, peer_times, our_bytes, peer_bytes, change_bytes = [], [], [], [], []
     for number in range(1, settings.repeats + 1):
         progress(f"change {number} of {settings.repeats}")
-        change_file = pipeline.landing / f"change-{number:04}.parquet"
-        orders.write(source.changes(changes), change_file)
+        change_file = source.land(source.changes(changes), pipeline.landing)
         our_times.append(timed(pipeline.run))
         peer_times.append(timed(target.merge, peer_table, change_file))
         our_bytes.append(our_meter.take())
@@ -89,13 +85,13 @@ def measure(settings: Settings, target: Target, *, uuid_keys: bool = False) -> R
         change_bytes.append(change_file.stat().st_size)
 
     progress("comparing the tables")
-    check_equal(our_table, peer_table)
+    check_equal(read(our_table), read(peer_table))
 
     written, landed = median(our_bytes), median(change_bytes)
     return Result(
         size=f"{changes:,} into {rows:,} rows",
         ours=our_times,
-        peers={"deltalake": peer_times},
+        peers={package("deltalake"): peer_times},
         notes=f"wrote {megabytes(written)} to silver, {written / landed:.1f}x the {megabytes(landed)} change file; "
         f"the peer wrote {megabytes(median(peer_bytes))}",
     )

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from harness import BenchmarkError
+
 SEED = 1
 ROWS_PER_FILE = 1_000_000
 CUSTOMERS = 100_000
@@ -24,14 +26,20 @@ class Orders:
         self._next_id = rows
         self._next_seq = 0
 
-    def initial(self) -> Iterator[pl.DataFrame]:
+    def initial(self, rows_per_file: int = ROWS_PER_FILE) -> Iterator[pl.DataFrame]:
         """The inserts that fill the table, a file's worth at a time."""
-        for start in range(0, self._rows, ROWS_PER_FILE):
-            ids = np.arange(start, min(start + ROWS_PER_FILE, self._rows))
-            yield self._events(ids, pl.repeat("I", len(ids), eager=True))
+        for start in range(0, self._rows, rows_per_file):
+            yield self._inserts(start, min(start + rows_per_file, self._rows))
+
+    def appends(self, count: int) -> pl.DataFrame:
+        """Inserts of new keys."""
+        self._next_id += count
+        return self._inserts(self._next_id - count, self._next_id)
 
     def changes(self, count: int) -> pl.DataFrame:
         """80% updates and 10% deletes of uniformly random keys, and 10% inserts. No key appears twice."""
+        if count > self._rows:
+            raise BenchmarkError(f"{count:,} changes need at least as many rows, not {self._rows:,}")
         inserts = deletes = count // 10
         updates = count - inserts - deletes
         existing = self._random.choice(self._next_id, updates + deletes, replace=False)
@@ -42,6 +50,16 @@ class Orders:
         operations = np.repeat(["U", "D", "I"], [updates, deletes, inserts])
         order = self._random.permutation(count)
         return self._events(ids[order], pl.Series(operations[order]))
+
+    def land_initial(self, folder: Path) -> list[Path]:
+        return [write(inserts, folder / f"load-{number:04}.parquet") for number, inserts in enumerate(self.initial())]
+
+    def land(self, events: pl.DataFrame, folder: Path) -> Path:
+        """Lands the latest changes or appends."""
+        return write(events, folder / f"change-{self._next_seq:012}.parquet")
+
+    def _inserts(self, start: int, end: int) -> pl.DataFrame:
+        return self._events(np.arange(start, end), pl.repeat("I", end - start, eager=True))
 
     def _events(self, ids: NDArray[np.int64], operations: pl.Series) -> pl.DataFrame:
         count, random = len(ids), self._random
@@ -64,8 +82,17 @@ class Orders:
         )
 
 
-def write(events: pl.DataFrame, path: Path) -> None:
+def write(events: pl.DataFrame, path: Path) -> Path:
     events.write_parquet(path, compression="zstd", compression_level=1)
+    return path
+
+
+def current(folder: Path) -> Iterator[pl.DataFrame]:
+    """The rows that the landed events leave, a file's worth at a time."""
+    latest = pl.read_parquet(sorted(folder.glob("change-*"))).unique("id", keep="last")
+    for file in sorted(folder.glob("load-*")):
+        yield pl.read_parquet(file).join(latest, on="id", how="anti").drop("op")
+    yield latest.filter(pl.col("op") != "D").drop("op")
 
 
 def _hex(data: bytes) -> pl.Series:

@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
@@ -17,8 +16,7 @@ def markdown(results: dict[str, Result], repeats: int) -> str:
     for name, result in results.items():
         for peer, times in result.peers.items():
             ratio = f"{median(times) / median(result.ours):.1f}x"
-            package = f"{peer} {version(peer)}"
-            rows.append([name, result.size, _seconds(result.ours), package, _seconds(times), ratio, result.notes])
+            rows.append([name, result.size, _seconds(result.ours), peer, _seconds(times), ratio, result.notes])
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return f"{table}\n\nTimes are the median of {repeats}, with the range in brackets. Measured on {_hardware()}."
 

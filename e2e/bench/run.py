@@ -26,6 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--binary", type=Path, required=True, help="a release build of alluvium")
     parser.add_argument("--rows", type=positive, help="rows in the table (default: the workload's own)")
     parser.add_argument("--changes", type=positive, help="rows in each change (default: the workload's own)")
+    parser.add_argument("--batches", type=positive, help="batches in growth-batches (default: 1000)")
     parser.add_argument("--repeats", type=positive, default=3, help="timed runs to take the median of (default: 3)")
     parser.add_argument("--dir", type=Path, help="a folder on the disk to measure (default: the temporary folder)")
     parser.add_argument("workloads", nargs="*", metavar="workload", help=f"{', '.join(known)} (default: all)")
@@ -54,6 +55,7 @@ def main() -> int:
                 folder=Path(folder).resolve(),
                 rows=arguments.rows,
                 changes=arguments.changes,
+                batches=arguments.batches,
                 repeats=arguments.repeats,
             )
             try:

@@ -1,5 +1,6 @@
 """Delta tables seen from outside: whether two hold the same rows, and how many bytes were written to one."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,18 +19,22 @@ class Contents:
     checksum: int
 
 
-def contents(path: Path) -> Contents:
+def read(path: Path) -> Iterator[pl.DataFrame]:
     """Reads a table with delta-rs, a batch at a time."""
-    table = DeltaTable(path)
-    rows = checksum = 0
-    for batch in QueryBuilder().register("t", table).execute("SELECT * FROM t"):
-        hashes = pl.DataFrame(batch).hash_rows().to_numpy()
+    return map(pl.DataFrame, QueryBuilder().register("t", DeltaTable(path)).execute("SELECT * FROM t"))
+
+
+def contents(batches: Iterable[pl.DataFrame]) -> Contents:
+    columns, rows, checksum = [], 0, 0
+    for batch in batches:
+        columns = [(name, str(kind)) for name, kind in batch.schema.items()]
+        hashes = batch.hash_rows().to_numpy()
         rows += len(hashes)
         checksum = (checksum + int(hashes.sum())) % 2**64
-    return Contents([(field.name, str(field.type)) for field in table.schema().fields], rows, checksum)
+    return Contents(columns, rows, checksum)
 
 
-def check_equal(ours: Path, peers: Path) -> None:
+def check_equal(ours: Iterable[pl.DataFrame], peers: Iterable[pl.DataFrame]) -> None:
     got, expected = contents(ours), contents(peers)
     if got != expected:
         raise BenchmarkError(f"our table differs from the peer's\n  ours: {got}\n  peer: {expected}")
