@@ -140,8 +140,18 @@ impl Group {
                 Value::case(vec![(none_is_null(values), row)], null)
             }
         };
+        // DataFusion's set of nested values keeps each one's whole batch alive, so they are counted as bytes.
+        let counted = if self.distinct && counted.data_type.is_nested() { as_bytes(counted) } else { counted };
         Ok(self.apply(count_udaf(), vec![counted], Int64))
     }
+}
+
+fn as_bytes(value: Value) -> Value {
+    crate::kernel("as_bytes", (), vec![value], arrow::datatypes::DataType::Binary, |args| {
+        let values = args.array(0)?;
+        let bytes = crate::lists::comparable(&values)?.try_into_binary()?;
+        Ok(arrow::compute::nullif(&bytes, &arrow::compute::is_null(&values)?)?)
+    })
 }
 
 fn none_is_null(values: &[Value]) -> Expr {

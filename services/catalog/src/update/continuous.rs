@@ -4,25 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use alluvium_api::Result;
-use alluvium_api::v1::{Role, TaskKind};
+use alluvium_api::v1::{Role, State, TaskKind};
 use alluvium_pipeline::TableRef;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::Run;
 use super::rebuild::Rebuilds;
-use super::wave::{FlowId, Pins, Wave};
+use super::wave::{FlowId, Pins, Ran, Wave};
 
 /// How often to look for commits that did not go through this catalog: to other engines' tables, and to our own.
 const POLL_OTHERS: Duration = Duration::from_secs(1);
 const POLL_OWN: Duration = Duration::from_secs(5);
 
-pub(super) async fn run(run: &Run) {
+/// `first` is what the update's first wave did.
+pub(super) async fn run(run: &Run, mut first: BTreeMap<FlowId, Ran>) {
     let mut groups = JoinSet::new();
     for members in run.update.deployed.pipeline.lockstep_groups() {
         let tables = &BTreeSet::from_iter(members) & &run.update.selection.tables;
         let (seen, stirred, watched, watches, not_before) = Default::default();
-        groups.spawn(Group { run: run.clone(), tables, seen, stirred, watched, watches, not_before }.keep_going());
+        let mut group = Group { run: run.clone(), tables, seen, stirred, watched, watches, not_before };
+        group.note(first.extract_if(.., |(index, _), _| group.tables.contains(index)).collect());
+        groups.spawn(group.keep_going());
     }
     groups.join_all().await;
 }
@@ -45,9 +48,7 @@ impl Group {
     async fn keep_going(mut self) {
         let (run, no_rebuilds) = (self.run.clone(), Rebuilds::default());
         let mut commits = run.catalog.committer.subscribe();
-        for index in self.tables.clone() {
-            self.pace(index);
-        }
+        
         while !self.tables.is_empty() && !run.update.stopping.is_cancelled() {
             self.ring_alarms();
             let inputs = self.inputs();
@@ -56,15 +57,8 @@ impl Group {
             };
             let counted = count(&commits.borrow_and_update());
             let is_due = |flow: FlowId, pins: &Pins| self.stirred.contains(&flow) || self.seen.get(&flow) != Some(pins);
-            for (flow, ran) in Wave::new(&run, &no_rebuilds).run(&self.ready(), is_due).await {
-                self.seen.insert(flow, ran.pins);
-                if ran.more {
-                    self.stirred.insert(flow)
-                } else {
-                    self.stirred.remove(&flow)
-                };
-                self.pace(flow.0);
-            }
+            let ran = Wave::new(&run, &no_rebuilds).run(&self.ready(), is_due).await;
+ self.note(ran);
             self.tables.retain(|index| !run.update.progress.is_out(*index));
             self.watch();
             let upstream: Vec<_> = self.ready().iter().flat_map(|index| run.upstream(*index)).collect();
@@ -76,6 +70,17 @@ impl Group {
                 () = async { drop(commits.wait_for(|counts| count(counts) != counted).await) } => {}
                 Some(Ok((flow, result))) = self.watches.join_next() => self.stir(flow, result),
             }
+        }
+    }
+
+    fn note(&mut self, wave: BTreeMap<FlowId, Ran>) {
+        for (flow, ran) in wave {
+            self.seen.insert(flow, ran.pins);
+            self.stirred.remove(&flow);
+            self.stirred.extend(ran.more.then_some(flow));
+            // A table that still waits for its first rows is not held back as well.
+            let interval = self.run.table(flow.0).trigger_interval().filter(|_| self.run.update.progress.state_of(flow.0) == State::Done);
+            self.not_before.extend(interval.map(|interval| (flow.0, Instant::now() + interval)));
         }
     }
 
@@ -100,11 +105,6 @@ impl Group {
             }
         }
         ready
-    }
-
-    fn pace(&mut self, index: usize) {
-        self.not_before
-            .extend(self.run.table(index).trigger_interval().map(|interval| (index, Instant::now() + interval)));
     }
 
     fn next_look(&self, inputs: &BTreeSet<TableRef>) -> Instant {

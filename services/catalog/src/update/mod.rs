@@ -119,10 +119,10 @@ impl Run {
     async fn tables(&self) {
         let Some(rebuilds) = Rebuilds::prepare(self).await else { return };
         let all = &self.update.selection.tables;
-        wave::Wave::new(self, &rebuilds).run(all, |_, _| true).await;
+        let first = wave::Wave::new(self, &rebuilds).run(all, |_, _| true).await;
         rebuilds.abandon_failed(self).await;
         if self.is_continuous() {
-            continuous::run(self).await;
+            continuous::run(self, first).await;
         }
     }
 

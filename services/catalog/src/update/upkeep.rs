@@ -1,10 +1,11 @@
 //! Looking after a table: its retention rule, compaction, vacuum and log clean-up.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use alluvium_api::v1::{Role, TaskKind};
 use alluvium_api::{Kind, Result};
 use alluvium_lake::compaction;
+use alluvium_pipeline::Action;
 use parking_lot::Mutex;
 
 use super::Run;
@@ -20,13 +21,17 @@ enum Chore {
     Vacuum,
 }
 
-/// When each chore was last done for each table in this update, in milliseconds.
 #[derive(Default)]
-pub(super) struct Chores(Mutex<HashMap<(usize, Chore), i64>>);
+pub(super) struct Chores {
+    /// When each was last done for each table in this update, in milliseconds.
+    done: Mutex<HashMap<(usize, Chore), i64>>,
+    /// The tables that are being compacted beside their flows.
+    compacting: Mutex<HashSet<usize>>,
+}
 
 impl Run {
     fn is_time_for(&self, index: usize, chore: Chore, interval: i64) -> bool {
-        let (now, mut done) = ((self.catalog.clock)(), self.update.chores.0.lock());
+        let (now, mut done) = ((self.catalog.clock)(), self.update.chores.done.lock());
         let is_due = done.get(&(index, chore)).is_none_or(|last| now - last >= interval);
         done.extend(is_due.then_some(((index, chore), now)));
         is_due
@@ -58,28 +63,35 @@ impl Run {
 
     /// A failure here harms nothing, so it is only a warning.
     pub(super) async fn upkeep(&self, index: usize, rebuild: Option<i64>) {
-        if let Err(error) = self.tidy(index, rebuild).await
-            && error.kind != Kind::Conflict
-        {
-            self.warn(Some(index), &format!("upkeep failed, and will be tried again: {error}"));
+        let due = |standing: &Standing| standing.snapshot.as_ref().is_some_and(|snapshot| compaction::is_due(snapshot, &standing.checkpoint));
+        let standing = self.standing(index, rebuild).await.ok().filter(due);
+        // Appends never conflict with compaction, so they need not wait for it. Changes to rows would.
+        let only_appends = self.table(index).flows.iter().all(|flow| matches!(flow.action, Action::Append));
+        match standing {
+            Some(standing) if !only_appends || !self.is_continuous() || rebuild.is_some() => self.compact(index, standing).await,
+            Some(standing) if self.update.chores.compacting.lock().insert(index) => {
+                let run = self.clone();
+                self.catalog.background.spawn(async move {
+                    run.compact(index, standing).await;
+                    run.update.chores.compacting.lock().remove(&index);
+                });
+            }
+            _ => {}
+        }
+        if rebuild.is_none() && self.is_time_for(index, Chore::Vacuum, HOUR) {
+            let run = self.clone();
+            self.catalog.background.spawn(async move { run.report(index, "vacuum", run.vacuum(index).await) });
         }
     }
 
-    async fn tidy(&self, index: usize, rebuild: Option<i64>) -> Result<()> {
-        let standing = self.standing(index, rebuild).await?;
-        if standing.snapshot.as_ref().is_some_and(|snapshot| compaction::is_due(snapshot, &standing.checkpoint)) {
-            self.chore(index, Role::Merge, "", standing, "compacted").await?;
+    async fn compact(&self, index: usize, standing: Standing) {
+        self.report(index, "compaction", self.chore(index, Role::Merge, "", standing, "compacted").await);
+    }
+
+    fn report(&self, index: usize, what: &str, result: Result<()>) {
+        if let Some(error) = result.err().filter(|error| error.kind != Kind::Conflict) {
+            self.warn(Some(index), &format!("{what} failed, and will be tried again: {error}"));
         }
-        if rebuild.is_none() && self.is_time_for(index, Chore::Vacuum, HOUR) {
-            // It changes nothing that a flow uses, so none waits for it.
-            let run = self.clone();
-            self.catalog.background.spawn(async move {
-                if let Err(error) = run.vacuum(index).await {
-                    run.warn(Some(index), &format!("vacuum failed, and will be tried again: {error}"));
-                }
-            });
-        }
-        Ok(())
     }
 
     async fn vacuum(&self, index: usize) -> Result<()> {
