@@ -64,16 +64,17 @@ fn a_kinesis_stream_starts_at_the_latest_record_and_follows_new_ones() {
 #[ignore = "needs moto"]
 fn a_shard_is_read_to_its_end_before_its_children() {
     let moto = Server::moto();
-    let project = stream(&moto, 1, "initialPosition => 'trim_horizon', maxRecordsPerFetch => 2");
+    let project = stream(&moto, 2, "initialPosition => 'trim_horizon', maxRecordsPerFetch => 2");
     put_records(&moto, 0..5);
     project.run(&[]);
     put_records(&moto, 5..20);
-    let split = json!({ "StreamName": "events", "ShardToSplit": "shardId-000000000000", "NewStartingHashKey": (u128::MAX / 2).to_string() });
-    moto.kinesis("SplitShard", split);
-    put_records(&moto, 20..40);
+    // Unlike Kinesis, moto fills the new shard with copies of its parents' records.
+    let merge = json!({ "StreamName": "events", "ShardToMerge": "shardId-000000000000", "AdjacentShardToMerge": "shardId-000000000001" });
+    moto.kinesis("MergeShards", merge);
     project.run(&[]);
-    assert_ids(&project, 0..40);
-    project.sql("SELECT count(DISTINCT shardId) AS n FROM t").is("n\n3");
+    let table = project.table("t");
+    assert!(table.column("shardId").iter().map(|shard| shard.ends_with('2')).eq([[false; 20], [true; 20]].concat()));
+    assert_eq!(table.numbers("id"), (0..40).map(|index| index / 2).collect::<Vec<_>>());
 }
 
 fn queue(moto: &Server) -> String {

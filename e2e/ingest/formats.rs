@@ -59,6 +59,16 @@ fn what_a_sample_misses_is_still_inferred() {
 }
 
 #[test]
+fn sparse_records_with_many_columns_are_all_read() {
+    let project = project("format => 'json'");
+    project.land("1.json", (0..6000).map(|id| format!("{{\"id\":{id},\"c{}\":1}}\n", id % 500)).collect::<String>());
+    project.run(&[]);
+    project
+        .sql("SELECT count(DISTINCT id) AS ids, count(*) AS n, sum(c499) AS last FROM t")
+        .is("ids | n | last\n6000 | 6000 | 12");
+}
+
+#[test]
 fn a_warning_counts_records_and_names_the_first_line_of_a_large_file() {
     let project = project("format => 'csv', schema => 'id INT, pad STRING'");
     let mut text = "id,pad\n".to_owned();

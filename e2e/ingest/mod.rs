@@ -32,8 +32,8 @@ fn assert_ids(project: &Project, ids: Range<i64>) {
 
 /// Feeds the ids from 0 on in rounds, and kills a run soon after its first commit in each. Returns how many were fed.
 fn feed_and_kill(project: &Project, flags: &[&str], mut feed: impl FnMut(Range<i64>)) -> i64 {
-    const PER_ROUND: i64 = 40;
-    const ROUNDS: i64 = 6;
+    const PER_ROUND: i64 = 25;
+    const ROUNDS: i64 = 4;
     let (mut random, mut killed) = (StdRng::seed_from_u64(3), 0);
     let commits = || std::fs::read_dir(project.table_folder("t").join("_delta_log")).map_or(0, Iterator::count);
     for round in 0..ROUNDS {

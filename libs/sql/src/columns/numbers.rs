@@ -44,9 +44,13 @@ impl Digits {
     pub fn fit_a_double(number: &str) -> bool {
         let Some(size) = Self::of(number) else { return false };
         // Programs print doubles with up to 17 digits. Only in a large number would the last of them be missed.
-        if !size.has_exponent
-            && (size.whole + size.fraction <= 15 || (size.whole <= 9 && size.whole + size.fraction <= 17))
-        {
+        let zeros = number
+            .bytes()
+            .take_while(|byte| matches!(byte, b'-' | b'+' | b'0' | b'.'))
+            .filter(|byte| *byte == b'0')
+            .count();
+        let count = size.whole + size.fraction - zeros;
+        if !size.has_exponent && zeros < 100 && (count <= 15 || (size.whole <= 9 && count <= 17)) {
             return true;
         }
         let significant = |text: &str| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use alluvium_api::Result;
 use alluvium_lake::checkpoint::{FileState, LedgerEntry};
 use alluvium_pipeline::Format;
+use alluvium_sql::time::SECOND;
 use alluvium_worker::FlowJob;
 use itertools::Itertools;
 
@@ -39,9 +40,7 @@ impl Judge<'_> {
         match entry.map(|entry| entry.state) {
             Some(FileState::Changed) if self.allows_overwrites && !self.is_skipped(&file.path) => Some(Step::Read),
             Some(_) if is_same || self.is_skipped(&file.path) => None,
-            None if self.is_skipped(&file.path)
-                || (self.skips_existing && file.touched <= self.job.task.update_start) =>
-            {
+            None if self.is_skipped(&file.path) || (self.skips_existing && self.was_there(file)) => {
                 Some(Step::Note(FileState::Skipped))
             }
             Some(FileState::Read | FileState::Changed) if !self.allows_overwrites => {
@@ -49,6 +48,12 @@ impl Judge<'_> {
             }
             _ => Some(Step::Read),
         }
+    }
+
+    /// When the update began. An object's time is cut to whole seconds, and in doubt it counts as new.
+    fn was_there(&self, file: &Listed) -> bool {
+        let arrived = if file.touched > 0 { file.touched } else { file.modified + SECOND };
+        !is_continuous(self.job) || arrived <= self.job.task.update_start
     }
 
     /// `SKIP FILE` takes a full path, or one from the source's folder or from any folder above it.

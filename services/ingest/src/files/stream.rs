@@ -154,6 +154,14 @@ impl Streams {
             self.ledgers.open(job, &source.key(), position.clone()).await?,
             self.inbox(job, source, files).await?.folder.clone(),
         );
+        if files.options.flag("includeExistingFiles")? == Some(false)
+            && ledger.entries().any(|entry| entry.state != FileState::Skipped)
+        {
+            return Err(crate::service::would_lose(
+                job,
+                "includeExistingFiles => false would skip the files that were read".to_owned(),
+            ));
+        }
         let sizes: foldhash::HashMap<_, _> =
             folder.list_all().await?.into_iter().map(|file| (file.path, file.size)).collect();
         let is_lost = |entry: &&LedgerEntry| match entry.state {

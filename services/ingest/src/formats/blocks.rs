@@ -5,11 +5,14 @@ use std::io::Read;
 
 use alluvium_api::{Error, Result};
 use alluvium_worker::Notes;
+use arrow::datatypes::DataType;
 
 use super::Opening;
 use super::input::{self, Input};
 
 pub const BLOCK_BYTES: usize = 1 << 20;
+/// A record takes room in every column, however few it has values for. This bounds the product.
+const BLOCK_VALUES: usize = 2 << 20;
 pub const MAX_RECORD_BYTES: usize = 128 << 20;
 
 pub struct Blocks {
@@ -20,6 +23,8 @@ pub struct Blocks {
     at_end: bool,
     /// The line on which the buffer starts.
     line: u64,
+    /// The most records in a block.
+    most_records: usize,
     name: String,
     notes: Notes,
 }
@@ -36,7 +41,18 @@ pub struct Block {
 impl Blocks {
     pub fn open(opening: &Opening) -> Result<Self> {
         let (name, notes, size) = (opening.location.to_string(), opening.notes.clone(), Some(opening.file.size));
-        Ok(Self { input: input::text(opening)?, buffer: Vec::new(), size, at_end: false, line: 1, name, notes })
+        let most_records =
+            BLOCK_VALUES / opening.known.iter().map(|field| leaves(field.data_type())).sum::<usize>().max(1);
+        Ok(Self {
+            most_records,
+            input: input::text(opening)?,
+            buffer: Vec::new(),
+            size,
+            at_end: false,
+            line: 1,
+            name,
+            notes,
+        })
     }
 
     fn fill(&mut self, length: usize) -> Result<()> {
@@ -73,7 +89,12 @@ impl Blocks {
                 None => length *= 2,
             }
         };
-        let rest = self.buffer.split_off(end);
+        let bytes = &self.buffer[..end];
+        // Only a wide schema makes counting worth its while. JSON need not have line ends.
+        let records =
+            if self.most_records < BLOCK_BYTES / 32 { memchr::memchr2_iter(b'\n', b'{', bytes).count() } else { 0 };
+        let fewer = (records > self.most_records).then(|| cut(&bytes[..end / records * self.most_records])).flatten();
+        let rest = self.buffer.split_off(fewer.filter(|end| *end > 0).unwrap_or(end));
         let bytes = std::mem::replace(&mut self.buffer, rest);
         let (line, lines) = (self.line, count_lines(&bytes));
         self.line += lines as u64;
@@ -96,6 +117,13 @@ impl Block {
     /// The line of a position in [`Self::text`].
     pub fn locate(&self, text: &str, at: usize) -> (&'static str, u64) {
         ("line", self.line + count_lines(&text.as_bytes()[..at]) as u64)
+    }
+}
+
+fn leaves(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().map(|field| leaves(field.data_type())).sum(),
+        _ => 1,
     }
 }
 

@@ -96,7 +96,12 @@ fn find_header<'a>(
     }
     if !is_expected {
         let first = &samples[0].rows[0];
-        let is_new = is_dms && !is_given && known.len() <= 1 && first.looks_like_names() && !starts_with_op(first);
+        let is_new = is_dms
+            && !is_given
+            && known.len() <= 1
+            && first.looks_like_names()
+            && !starts_with_op(first)
+            && samples[0].has_values_below(0);
         return (&samples[0], (is_new || (is_dms && first.cells[0] == "Op")).then_some((0, true)));
     }
     let fits = samples.iter().filter_map(|sample| Some((sample, sample.likely_header()?)));
@@ -163,17 +168,24 @@ impl Sample {
     fn likely_header(&self) -> Option<usize> {
         let is_below_title = |index: &usize| {
             let (above, row, below) = (&self.rows[..*index], &self.rows[*index], &self.rows[index + 1..]);
-            let has_values = below.iter().take(5).any(|row| row.cells.iter().any(|cell| is_typed(cell)));
+
             let is_usual = self.dialect.separator() == b","
                 && above.iter().all(|title| title.cells.len() == 1)
                 && !below.is_empty();
             above.iter().all(|title| title.cells.len() < row.cells.len())
                 && row.looks_like_names()
                 && self.ragged_rows(*index) * 2 <= below.len()
-                && (above[1..].iter().chain([row]).any(|row| row.follows_blank) || has_values || is_usual)
+                && (above[1..].iter().chain([row]).any(|row| row.follows_blank)
+                    || self.has_values_below(*index)
+                    || is_usual)
         };
         let titled = (1..self.rows.len().min(MAX_TITLE_ROWS)).find(is_below_title);
         titled.or((self.rows.first()?.width > 1).then_some(0))
+    }
+
+    /// Numbers or dates, which set the rows apart from a header.
+    fn has_values_below(&self, header: usize) -> bool {
+        self.rows[header + 1..].iter().take(5).any(|row| row.cells.iter().any(|cell| is_typed(cell)))
     }
 
     fn ragged_rows(&self, header: usize) -> usize {
