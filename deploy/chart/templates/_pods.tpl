@@ -1,0 +1,110 @@
+{{/* A value as text. Helm reads the numbers of a values file as floats, which would print as 1e+06. */}}
+{{- define "alluvium.text" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end -}}
+{{- end -}}
+
+{{/* An argument or a variable's value, in which Kubernetes must not expand $(NAME). */}}
+{{- define "alluvium.literal" -}}
+{{- include "alluvium.text" . | replace "$" "$$" | quote -}}
+{{- end -}}
+
+{{/* A pipeline's parameters, as arguments. */}}
+{{- define "alluvium.parameters" -}}
+{{- range $key, $value := .set }}
+- {{ include "alluvium.literal" (printf "--set=%s=%s" $key (include "alluvium.text" $value)) }}
+{{- end }}
+{{- end -}}
+
+{{/* What all pods share. */}}
+{{- define "alluvium.pod" -}}
+serviceAccountName: {{ include "alluvium.name" . }}
+automountServiceAccountToken: false
+# A Service named alluvium would otherwise set ALLUVIUM_PORT, which is the variable of --port.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+{{- end -}}
+
+{{/* What all containers share. */}}
+{{- define "alluvium.container" -}}
+{{- $repository := required "set image.repository to where you pushed the image of deploy/Dockerfile" .Values.image.repository -}}
+image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{/* (list $ SIZES VARIABLES): the resources and variables of a container that reaches the storage. `env` wins over VARIABLES. */}}
+{{- define "alluvium.process" -}}
+{{- $values := (first .).Values -}}
+{{- $sizes := index . 1 -}}
+{{- if not (regexMatch "^(s3|gs|az|abfss)://." $values.storage) -}}
+{{- fail (printf "set storage to an object store, such as s3://bucket/lake, since pods share no disk; it is %q" $values.storage) -}}
+{{- end -}}
+{{- if hasKey $values.env "ALLUVIUM_MEMORY" -}}
+{{- fail "env.ALLUVIUM_MEMORY would not change the container's limit: set memoryMiB instead" -}}
+{{- end -}}
+{{- $memory := int $sizes.memoryMiB -}}
+{{- $limit := add $memory (div (mul $memory $values.memoryOverhead.percent) 100) $values.memoryOverhead.fixedMiB -}}
+{{- $variables := dict
+  "ALLUVIUM_STORAGE" $values.storage
+  "ALLUVIUM_MEMORY" (printf "%dMB" $memory)
+  "ALLUVIUM_LOG_FORMAT" $values.logFormat
+  "ALLUVIUM_OTLP_ENDPOINT" $values.otlpEndpoint
+  "ALLUVIUM_INSTANCE_CREDENTIALS" (ternary "true" "" $values.instanceCredentials)
+-}}
+resources:
+  requests: {cpu: {{ quote $sizes.cpu }}, memory: {{ $limit }}Mi}
+  limits: {memory: {{ $limit }}Mi}
+{{- with $values.envSecrets }}
+envFrom:
+  {{- range . }}
+  - secretRef: {name: {{ quote . }}}
+  {{- end }}
+{{- end }}
+env:
+  {{- range $name, $value := mergeOverwrite $variables (last .) $values.env }}
+  {{- if include "alluvium.text" $value }}
+  - name: {{ quote $name }}
+    value: {{ include "alluvium.literal" $value }}
+  {{- end }}
+  {{- end }}
+{{- end -}}
+
+{{- define "alluvium.scopeMounts" -}}
+{{- range $index, $scope := keys .Values.secretScopes | sortAlpha }}
+- {name: scope-{{ $index }}, mountPath: {{ printf "/run/secrets/%s" $scope | quote }}, readOnly: true}
+{{- end }}
+{{- end -}}
+
+{{- define "alluvium.scopeVolumes" -}}
+{{- range $index, $scope := keys .Values.secretScopes | sortAlpha }}
+- name: scope-{{ $index }}
+  secret: {secretName: {{ get $.Values.secretScopes $scope | quote }}, defaultMode: 0440}
+{{- end }}
+{{- end -}}
+
+{{/* Exit status 2 is bad usage or invalid SQL, which another try cannot mend. */}}
+{{- define "alluvium.failurePolicy" -}}
+podFailurePolicy:
+  rules:
+    - action: FailJob
+      onExitCodes: {operator: In, values: [2]}
+    - action: Ignore
+      onPodConditions: [{type: DisruptionTarget, status: "True"}]
+{{- end -}}

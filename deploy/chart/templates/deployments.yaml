@@ -1,0 +1,119 @@
+{{- if eq .Values.mode "cluster" }}
+{{- $name := include "alluvium.name" . }}
+{{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tlsSecret) }}
+{{- $shared := dict
+  "ALLUVIUM_LISTEN" "0.0.0.0"
+  "ALLUVIUM_TOKENS" "/etc/alluvium/tokens/tokens"
+  "ALLUVIUM_LEASE_SECONDS" .Values.leaseSeconds
+  "ALLUVIUM_DRAIN_SECONDS" .Values.drainSeconds
+  "ALLUVIUM_ALLOW_PATH" (join "," .Values.allow.paths)
+  "ALLUVIUM_ALLOW_HOST" (join "," .Values.allow.hosts)
+  "ALLUVIUM_ALLOW_SECRET" (concat .Values.allow.secrets (keys .Values.secretScopes | sortAlpha) | join ",")
+}}
+{{- if .Values.tlsSecret }}
+{{- $shared = merge $shared (dict
+  "ALLUVIUM_TLS_CERT" "/etc/alluvium/tls/tls.crt"
+  "ALLUVIUM_TLS_KEY" "/etc/alluvium/tls/tls.key"
+  "ALLUVIUM_TLS_CA" "/etc/alluvium/tls/ca.crt"
+  "ALLUVIUM_TLS_NAME" $name
+) }}
+{{- end }}
+{{- $hosts := .Values.service.hostNames }}
+{{- range $domain := list "" ".svc" ".svc.cluster.local" }}
+{{- $hosts = append $hosts (printf "%s.%s%s" $name $.Release.Namespace $domain) }}
+{{- end }}
+{{- range $offset, $service := list "catalog" "ingest" "transform" "merge" }}
+{{- $sizes := get $.Values $service }}
+{{- $isCatalog := eq $service "catalog" }}
+{{- $own := ternary (dict "ALLUVIUM_HOST_NAME" (append $hosts $name | join ",")) (dict "ALLUVIUM_SERVER" (include "alluvium.url" $)) $isCatalog }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}-{{ $service }}
+  labels: {{- include "alluvium.labels" (list $ $service) | nindent 4 }}
+spec:
+  {{- if not ($sizes.autoscaling).enabled }}
+  replicas: {{ int $sizes.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {{- include "alluvium.selector" (list $ $service) | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "alluvium.labels" (list $ $service) | nindent 8 }}
+      annotations: {{ toJson $.Values.podAnnotations }}
+    spec:
+      {{- include "alluvium.pod" $ | nindent 6 }}
+      terminationGracePeriodSeconds: {{ add $.Values.drainSeconds 10 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "alluvium.selector" (list $ $service) | nindent 14 }}
+      containers:
+        - name: {{ $service }}
+          {{- include "alluvium.container" $ | nindent 10 }}
+          args: [serve, {{ $service }}]
+          {{- include "alluvium.process" (list $ $sizes (merge $own $shared)) | nindent 10 }}
+            - name: ALLUVIUM_ADVERTISE
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+            {{- if $isCatalog }}
+            - name: ALLUVIUM_DATABASE
+              valueFrom:
+                secretKeyRef:
+                  name: {{ required "set databaseSecret to a Secret whose key `url` is postgres://user:password@host/database" $.Values.databaseSecret | quote }}
+                  key: url
+            {{- end }}
+          ports:
+            - {name: api, containerPort: {{ add 7410 $offset }}}
+          startupProbe:
+            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: api, scheme: {{ $scheme }}}
+            periodSeconds: 3
+            timeoutSeconds: 3
+            failureThreshold: 2
+          {{- if $isCatalog }}
+          # It goes on answering until the Service has stopped sending to it.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "3"]}
+          {{- end }}
+          volumeMounts:
+            - {name: spill, mountPath: /tmp}
+            - {name: tokens, mountPath: /etc/alluvium/tokens, readOnly: true}
+            {{- if $.Values.tlsSecret }}
+            - {name: tls, mountPath: /etc/alluvium/tls, readOnly: true}
+            {{- end }}
+            {{- if eq $service "ingest" }}
+            {{- include "alluvium.scopeMounts" $ | indent 12 }}
+            {{- end }}
+      volumes:
+        - name: spill
+          emptyDir: {sizeLimit: {{ quote $sizes.spill }}}
+        - name: tokens
+          secret:
+            secretName: {{ include "alluvium.tokensSecret" $ | quote }}
+            items: [{key: tokens, path: tokens}]
+            defaultMode: 0440
+        {{- with $.Values.tlsSecret }}
+        - name: tls
+          secret: {secretName: {{ quote . }}, defaultMode: 0440}
+        {{- end }}
+        {{- if eq $service "ingest" }}
+        {{- include "alluvium.scopeVolumes" $ | indent 8 }}
+        {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,190 @@
+# A cluster on one machine, with examples/shop running on it. docs/deployment.md lists the variables.
+#
+#   docker compose up
+#   docker compose run --rm cli status shop
+#
+# The page is at http://127.0.0.1:7410/#token=local-only-admin-token, and the traces are at http://127.0.0.1:16686.
+# Whatever starts with "local-only" is a LOCAL DEFAULT that everyone knows, which is why every port is on loopback.
+
+x-store-keys: &store-keys
+  AWS_ACCESS_KEY_ID: alluvium
+  AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:-local-only-store-password}
+
+x-alluvium: &alluvium
+  image: ${ALLUVIUM_IMAGE:-alluvium:local}
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  secrets: [tokens]
+
+x-settings: &settings
+  <<: *store-keys
+  AWS_ENDPOINT_URL: http://store:8333
+  AWS_ALLOW_HTTP: "true"
+  AWS_REGION: us-east-1
+  ALLUVIUM_STORAGE: s3://lake
+  ALLUVIUM_LISTEN: 0.0.0.0
+  ALLUVIUM_TOKENS: /run/secrets/tokens
+  ALLUVIUM_ALLOW_PATH: /var/lib/alluvium/landing,s3://landing
+  ALLUVIUM_MEMORY: ${MEMORY:-1GB}
+  ALLUVIUM_LEASE_SECONDS: ${LEASE_SECONDS:-15}
+  ALLUVIUM_OTLP_ENDPOINT: http://tracing:4317
+  # Jaeger takes only traces. The metrics are at /metrics.
+  OTEL_METRICS_EXPORTER: none
+
+x-catalogs: &catalogs
+  ALLUVIUM_SERVER: http://catalog:7410,http://standby:7410
+
+x-service: &service
+  <<: *alluvium
+  restart: unless-stopped
+  # Longer than --drain-seconds.
+  stop_grace_period: 30s
+  volumes:
+    - ${LANDING:-landing}:/var/lib/alluvium/landing:ro
+    # Sorts and joins spill here, so it is a disk and not a tmpfs.
+    - /tmp
+
+x-check: &check
+  interval: 3s
+  timeout: 10s
+  retries: 5
+  start_period: 3m
+
+x-catalog: &catalog
+  <<: *service
+  command: [serve, catalog]
+  environment:
+    <<: *settings
+    ALLUVIUM_DATABASE: postgres://alluvium:${POSTGRES_PASSWORD:-local-only-postgres-password}@postgres/alluvium
+    ALLUVIUM_HOST_NAME: catalog,standby
+  healthcheck:
+    <<: *check
+    test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7410"]
+
+# A worker publishes no port and is known by its container's host name, so --scale works.
+x-worker: &worker
+  <<: *service
+  environment:
+    <<: [*settings, *catalogs]
+  depends_on:
+    catalog: {condition: service_healthy}
+
+x-client: &client
+  <<: *alluvium
+  init: true
+  volumes:
+    - ${LANDING:-landing}:/var/lib/alluvium/landing
+    - ./deploy/compose:/scripts:ro
+    - ./examples/shop:/shop:ro
+
+services:
+  catalog:
+    <<: *catalog
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+    ports: ["127.0.0.1:${CATALOG_PORT:-7410}:7410"]
+    depends_on:
+      postgres: {condition: service_healthy}
+      store: {condition: service_healthy}
+      tracing: {condition: service_started}
+
+  # The same as `catalog`. Whichever does not lead relays calls to the other, and takes over if it fails.
+  standby:
+    <<: *catalog
+    ports: ["127.0.0.1:${STANDBY_PORT:-7420}:7410"]
+    depends_on:
+      catalog: {condition: service_healthy}
+
+  ingest:
+    <<: *worker
+    command: [serve, ingest]
+    healthcheck:
+      <<: *check
+      test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7411"]
+
+  transform:
+    <<: *worker
+    command: [serve, transform]
+    healthcheck:
+      <<: *check
+      test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7412"]
+
+  merge:
+    <<: *worker
+    command: [serve, merge]
+    healthcheck:
+      <<: *check
+      test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7413"]
+
+  # Deploys the shop, and keeps orders coming.
+  example:
+    <<: *client
+    entrypoint: [/scripts/keep-shop]
+    restart: unless-stopped
+    environment:
+      <<: *catalogs
+      EXAMPLE_SECONDS: ${EXAMPLE_SECONDS:-5}
+    depends_on:
+      ingest: {condition: service_healthy}
+      transform: {condition: service_healthy}
+      merge: {condition: service_healthy}
+
+  # Only for `docker compose run`.
+  cli:
+    <<: *client
+    profiles: [cli]
+    entrypoint: [/scripts/as-admin]
+    environment: *catalogs
+
+  postgres:
+    image: ${POSTGRES_IMAGE:-postgres:15-bookworm}
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: alluvium
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-local-only-postgres-password}
+      POSTGRES_DB: alluvium
+    volumes: ["database:/var/lib/postgresql/data"]
+    healthcheck:
+      <<: *check
+      # Over TCP, which is closed while the image is still creating the database.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=alluvium]
+
+  # SeaweedFS. It makes a bucket at the first write. Only its S3 gateway asks for keys, so the rest stays in the container.
+  store:
+    image: ${STORE_IMAGE:-chrislusf/seaweedfs:4.18}
+    restart: unless-stopped
+    entrypoint: [/usr/bin/weed]
+    command:
+      - server
+      - -dir=/data
+      - -ip=127.0.0.1
+      - -ip.bind=127.0.0.1
+      - -master.telemetry=false
+      - -master.volumeSizeLimitMB=1024
+      - -volume.max=100
+      - -volume.preStopSeconds=0
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port.iceberg=0
+    environment: *store-keys
+    volumes: ["objects:/data"]
+    ports: ["127.0.0.1:${STORE_PORT:-8333}:8333"]
+    healthcheck:
+      <<: *check
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+
+  tracing:
+    image: ${TRACING_IMAGE:-jaegertracing/jaeger:2.10.0}
+    restart: unless-stopped
+    ports: ["127.0.0.1:${TRACING_PORT:-16686}:16686"]
+
+volumes:
+  database:
+  landing:
+  objects:
+
+secrets:
+  tokens:
+    file: ${TOKENS_FILE:-./deploy/compose/tokens}

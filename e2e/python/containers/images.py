@@ -1,0 +1,139 @@
+"""Stand-ins for the images that docker-compose.yml names, for a machine that can pull none.
+
+Run this file to build those that do not need Alluvium's binary. It needs root, for debootstrap and chroot.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[3]
+RECIPES = Path(__file__).parent / "standins"
+CACHE = Path.home() / ".cache/alluvium/containers"
+SUITE = "bookworm"
+SERVER_PACKAGES = ["postgresql", "python3-grpcio", "wget"]
+
+
+def program(name: str) -> Path:
+    found = shutil.which(name)
+    if found is None:
+        raise FileNotFoundError(f"{name} is not on PATH; docs/deployment.md lists what these tests need")
+    return Path(found).resolve()
+
+
+def run(*command: str | Path, **variables: str) -> None:
+    done = subprocess.run(
+        command, env=os.environ | variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
+    if done.returncode != 0:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stdout[-4000:]}{done.stderr[-4000:]}")
+
+
+def exists(image: str) -> bool:
+    return subprocess.run(["docker", "image", "inspect", image], capture_output=True, check=False).returncode == 0
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def stamp(file: Path) -> tuple[int, int]:
+    return file.stat().st_size, file.stat().st_mtime_ns
+
+
+def forget_older(image: str) -> None:
+    """Removes the other tags of an image. One that a container still uses stays."""
+    listing = ["docker", "images", "--format", "{{.Repository}}:{{.Tag}}", image.split(":")[0]]
+    for other in set(subprocess.check_output(listing, text=True).split()) - {image}:
+        subprocess.run(["docker", "rmi", other], capture_output=True, check=False)
+
+
+def pack(root: Path, archive: Path) -> None:
+    partial = archive.with_suffix(".partial")
+    unwanted = ["./var/cache/apt/*", "./var/lib/apt/lists/*", "./usr/share/doc/*", "./usr/share/locale/*", "./dev/*"]
+    run("tar", "-C", root, "-cf", partial, *(f"--exclude={pattern}" for pattern in unwanted), ".")
+    partial.rename(archive)
+
+
+def bootstrap(bare: Path, servers: Path) -> None:
+    """Writes two root file systems: a bare Debian, and the same with the servers' packages."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        root = Path(folder) / "root"
+        run(program("debootstrap"), "--variant=minbase", "--include=ca-certificates", SUITE, root)
+        pack(root, bare)
+
+        # Installing must neither start a server nor create a database.
+        (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
+        (root / "usr/sbin/policy-rc.d").chmod(0o755)
+        (root / "etc/postgresql-common/createcluster.d").mkdir(parents=True)
+        (root / "etc/postgresql-common/createcluster.d/none.conf").write_text("create_main_cluster = false\n")
+        shutil.copy("/etc/hosts", root / "etc/hosts")
+        apt = ["chroot", root, "apt-get", "-o", "Acquire::Check-Date=false", "-o", "Dpkg::Options::=--force-unsafe-io"]
+        run(*apt, "update")
+        run(*apt, "install", "-y", "--no-install-recommends", *SERVER_PACKAGES, DEBIAN_FRONTEND="noninteractive")
+        (root / "etc/hosts").unlink()
+        pack(root, servers)
+
+
+def bases() -> tuple[str, str]:
+    tag = fingerprint(SUITE, SERVER_PACKAGES)
+    archives = {f"alluvium-test-{name}:{tag}": CACHE / f"{name}-{tag}.tar" for name in ("debian", "servers")}
+    for image, archive in archives.items():
+        if not exists(image):
+            if not archive.exists():
+                bootstrap(*archives.values())
+            run("docker", "import", archive, image)
+    bare, servers = archives
+    return bare, servers
+
+
+def standin(name: str, base: str, **programs: Path) -> str:
+    """Builds `standins/NAME.Dockerfile`, from the files of that stem and the programs."""
+    recipes = sorted(file for file in RECIPES.iterdir() if file.stem == name)
+    tag = fingerprint(base, [file.read_bytes() for file in recipes], [stamp(file) for file in programs.values()])
+    image = f"alluvium-test-{name}:{tag}"
+    if not exists(image):
+        with tempfile.TemporaryDirectory() as context:
+            for copy, file in ({file.name: file for file in recipes} | programs).items():
+                shutil.copy(file, Path(context) / copy)
+            recipe = f"{context}/{name}.Dockerfile"
+            run("docker", "build", "--network=none", f"--build-arg=BASE={base}", "-t", image, "-f", recipe, context)
+        forget_older(image)
+    return image
+
+
+def supporting() -> dict[str, str]:
+    """The images of PostgreSQL, the store and the tracing, by their variables in docker-compose.yml."""
+    _, servers = bases()
+    return {
+        "POSTGRES_IMAGE": standin("postgres", servers),
+        "STORE_IMAGE": standin("store", servers, weed=program("weed")),
+        "TRACING_IMAGE": standin("tracing", servers),
+    }
+
+
+def alluvium(binary: Path) -> str:
+    """Builds the real Dockerfile, around a binary that was compiled on the host."""
+    bare, _ = bases()
+    recipe = REPOSITORY / "deploy/Dockerfile"
+    tag = fingerprint(bare, recipe.read_bytes(), (REPOSITORY / ".dockerignore").read_bytes(), stamp(binary))
+    image = f"alluvium-test:{tag}"
+    if not exists(image):
+        toolchain = standin("toolchain", bare, alluvium=binary)
+        arguments = [f"BUILD_IMAGE={toolchain}", f"RUNTIME_IMAGE={bare}", "BINARY=/prebuilt/alluvium"]
+        build = ["docker", "build", "--network=none", "-f", recipe, *(f"--build-arg={each}" for each in arguments)]
+        # With a name, the first stage can be removed when it is out of date.
+        run(*build, "--target=build", "-t", f"alluvium-test-build:{tag}", REPOSITORY)
+        run(*build, "-t", image, REPOSITORY)
+        for built in (image, f"alluvium-test-build:{tag}", toolchain):
+            forget_older(built)
+    return image
+
+
+if __name__ == "__main__":
+    for variable, name in supporting().items():
+        print(f"{variable}={name}")

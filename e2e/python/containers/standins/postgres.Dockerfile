@@ -1,0 +1,9 @@
+# Debian's PostgreSQL, with the variables and the data folder of the official image.
+ARG BASE
+FROM ${BASE}
+ENV PATH=/usr/lib/postgresql/15/bin:/usr/sbin:/usr/bin PGDATA=/var/lib/postgresql/data
+RUN install -d -m 700 -o postgres -g postgres "$PGDATA"
+COPY postgres.sh /
+USER postgres
+STOPSIGNAL SIGINT
+ENTRYPOINT ["sh", "/postgres.sh"]
