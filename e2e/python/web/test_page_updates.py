@@ -1,0 +1,133 @@
+"""Starting, stopping and following updates."""
+
+from playwright.sync_api import Page, expect
+from screen import button, cells, expect_state, node, open_tab, panel, rows
+from sites import Site
+
+
+def deploy_counter(site: Site, name: str, rule: str = "") -> None:
+    site.lake.land(f"{name}/0.json", [{"id": 1}, {"id": 2}])
+    site.deploy(
+        name,
+        f"""CREATE STREAMING TABLE {name}_in {rule} AS SELECT * FROM STREAM read_files('{name}', format => 'json');
+            CREATE MATERIALIZED VIEW {name}_count AS SELECT count(*) AS n FROM {name}_in""",
+    )
+
+
+def test_start_refresh_and_full_refresh(page: Page, site: Site) -> None:
+    deploy_counter(site, "manual")
+    page.goto(site.address("pipelines", "manual"))
+    expect_state(page, "Idle")
+    button(page, "Start").click()
+    expect_state(page, "Done")
+    expect(node(page, "manual_in")).to_contain_text("2 rows")
+
+    site.lake.land("manual/1.json", [{"id": 3}])
+    node(page, "manual_in").click()
+    button(panel(page), "Refresh").click()
+    expect(node(page, "manual_in")).to_contain_text("3 rows")
+    expect_state(page, "Done")
+    assert site.rows("SELECT n FROM manual_count") == [["2"]]
+
+    (site.lake.folder / "manual/0.json").unlink()
+    button(panel(page), "Full refresh").click()
+    page.get_by_role("dialog").get_by_role("checkbox").check()
+    button(page, "Rebuild").click()
+    expect(node(page, "manual_in")).to_contain_text("1 row")
+    expect_state(page, "Done")
+    assert site.rows("SELECT n FROM manual_count") == [["1"]]
+
+    open_tab(page, "Updates")
+    expect(page.locator("summary")).to_contain_text(["Done"] * 3)
+    page.locator("summary").last.click()
+    assert [row[:3] for row in cells(page, "Work done")] == [["manual_in", "1", "2"], ["manual_count", "1", "1"]]
+
+
+def test_a_continuous_update_is_followed_until_it_is_stopped(page: Page, site: Site) -> None:
+    deploy_counter(site, "endless")
+    page.goto(site.address("pipelines", "endless"))
+    button(page, "Run continuously").click()
+    expect_state(page, "Running")
+    expect(button(page, "Full refresh")).to_be_disabled()
+    site.lake.land("endless/1.json", [{"id": 3}])
+    expect(node(page, "endless_in")).to_contain_text("3 rows")
+
+    button(page, "Stop").click()
+    expect_state(page, "Stopped")
+    assert site.pipelines()["endless"]["state"] == "STATE_STOPPED"
+
+
+def test_a_failure_of_someone_elses_update_is_shown_in_full(page: Page, site: Site) -> None:
+    deploy_counter(site, "strict", "(CONSTRAINT small EXPECT (id < 3) ON VIOLATION FAIL UPDATE)")
+    site.lake.land("strict/1.json", [{"id": 99, "note": "a long story " * 12}])
+    page.goto(site.address("pipelines", "strict"))
+    expect_state(page, "Idle")
+    site.update("strict", ending="STATE_FAILED")
+
+    expect_state(page, "Failed")
+    problem = site.call("WatchUpdate", pipeline="strict")["tables"][0]["problem"]
+    assert "small" in problem["message"]
+    expect(page.get_by_role("alert")).to_contain_text(problem["message"])
+    expect(page.get_by_role("alert")).to_contain_text(problem["help"])
+    expect(node(page, "strict_count").get_by_role("img", name="skipped")).to_be_visible()
+
+    events = [event for message in site.stream("WatchEvents", pipeline="strict") for event in message["events"]]
+    [failure] = [event["message"] for event in events if event["eventType"] == "flow_failed"]
+    open_tab(page, "Events")
+    expect(rows(page, "Events")).to_have_count(len(events))
+    page.get_by_label("Level").select_option("Errors")
+    page.get_by_label("Filter events").fill("small")
+    assert [row[1:] for row in cells(page, "Events")] == [["Error", "flow failed", "strict_in", failure]]
+    assert page.locator("td .message").evaluate(
+        "p => p.scrollWidth <= p.clientWidth && p.scrollHeight <= p.clientHeight"
+    )
+
+    open_tab(page, "Updates")
+    page.locator("summary", has_text="Failed").click()
+    expect(page.get_by_role("table", name="Events")).to_contain_text(failure)
+    page.get_by_role("navigation", name="Main").get_by_role("link", name="Events").click()
+    expect(rows(page, "Events").filter(has_text="flow failed").first).to_contain_text("strict")
+
+
+def test_schedule_and_delete(page: Page, site: Site) -> None:
+    deploy_counter(site, "yearly")
+    page.goto(site.address("pipelines", "yearly"))
+    button(page, "Schedule").click()
+    page.get_by_label("Cron expression").fill("now and then")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_be_visible()
+    page.get_by_label("Cron expression").fill("0 6 1 7 *")
+    page.get_by_label("Time zone").fill("Europe/Paris")
+    page.keyboard.press("Enter")
+    expect(page.locator(".subtitle")).to_contain_text("Next run")
+    assert site.pipelines()["yearly"]["schedule"] == {"cron": "0 6 1 7 *", "timeZone": "Europe/Paris"}
+
+    button(page, "Delete the pipeline").click()
+    page.keyboard.press("Escape")
+    assert "yearly" in site.pipelines()
+    button(page, "Delete the pipeline").click()
+    button(page, "Delete").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Pipelines")
+    expect(page.get_by_role("link", name="yearly")).to_have_count(0)
+    assert "yearly" not in site.pipelines()
+    assert {row[0] for row in cells(page, "Services")} == {"catalog", "ingest", "transform", "merge"}
+
+
+def test_a_hidden_tab_asks_nothing(page: Page, shop: Site) -> None:
+    def set_hidden(is_hidden: bool) -> None:
+        script = """value => {
+            Object.defineProperty(document, 'hidden', {value, configurable: true});
+            document.dispatchEvent(new Event('visibilitychange'));
+        }"""
+        page.evaluate(script, is_hidden)
+
+    page.clock.install()
+    page.goto(shop.address("pipelines", "shop"))
+    expect(node(page, "orders")).to_contain_text("6 rows")
+    set_hidden(True)
+    page.evaluate("() => { const real = fetch; self.calls = 0; self.fetch = (...all) => (calls++, real(...all)); }")
+    page.clock.run_for("05:00")
+    assert page.evaluate("calls") == 0
+
+    with page.expect_request(lambda request: "system.tables" in (request.post_data or "")):
+        set_hidden(False)

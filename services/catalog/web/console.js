@@ -1,0 +1,101 @@
+// The SQL console: one statement at a time, with the tab's earlier ones at hand.
+
+import { CodeArea } from "./code-area.js";
+import { fill, h } from "./dom.js";
+import { count, duration, plural } from "./format.js";
+import { icon } from "./icons.js";
+import { loading, page } from "./parts.js";
+import { problemBox, warningBox } from "./problem.js";
+import { resultGrid } from "./result.js";
+import { address } from "./routes.js";
+import { query } from "./sql.js";
+
+const HISTORY_KEY = "alluvium.statements";
+const MOST_REMEMBERED = 20;
+const LONGEST_REMEMBERED = 20_000;
+
+let draft = "";
+
+/** Puts a statement in the console without running it. It is not in the address, so that no link can plant one. */
+export function openInConsole(sql) {
+  draft = sql;
+  location.hash = address("sql");
+}
+
+export function consolePage(signal) {
+  const [outcome, status, earlier] = [
+    h("div.stack.console-outcome"),
+    h("span.muted", { role: "status" }),
+    h("div.earlier"),
+  ];
+  let running = null;
+
+  const run = async () => {
+    const { value, selectionStart, selectionEnd } = code.input;
+    const sql = value.slice(selectionStart, selectionEnd).trim() || value;
+    if (running || !sql.trim()) return;
+    [running, cancel.hidden] = [new AbortController(), false];
+    remember(sql.trim());
+    showEarlier();
+    code.clearProblem();
+    fill(status);
+    fill(outcome, loading());
+    const start = performance.now();
+    try {
+      const result = await query(sql, AbortSignal.any([running.signal, signal]));
+      fill(status, `${summary(result)} · ${duration(performance.now() - start)}`);
+      fill(outcome, result.warnings.map(warningBox), result.columns.length > 0 && resultGrid("Result", result));
+    } catch (problem) {
+      fill(status, running.signal.aborted && "Cancelled. A change that was already committed stays.");
+      fill(outcome, !running.signal.aborted && problemBox(problem));
+      if (problem.location?.line > 0 && sql === code.input.value) code.showProblem(problem);
+    }
+    if (document.activeElement === cancel) code.input.focus();
+    [running, cancel.hidden] = [null, true];
+  };
+
+  const showEarlier = () => {
+    const recall = (sql) => {
+      code.setText((draft = sql));
+      code.input.focus();
+    };
+    const entry = (sql) => h("button.clip", { title: sql, onclick: () => recall(sql) }, sql);
+    fill(
+      earlier,
+      h("p.label", "Earlier statements"),
+      remembered().length ? remembered().map(entry) : h("p.muted", "None in this tab yet."),
+    );
+  };
+
+  const code = new CodeArea({
+    label: "Statement",
+    placeholder: "SELECT * FROM system.tables",
+    onChange: (text) => (draft = text),
+    onSubmit: run,
+  });
+  const cancel = h("button.button", { hidden: true, onclick: () => running.abort() }, "Cancel");
+  code.input.toggleAttribute("data-first-focus", true);
+  code.setText(draft);
+  showEarlier();
+  const toolbar = h("div.toolbar", h("button.button.primary", { onclick: run }, icon("play"), "Run"), cancel, status);
+  const subtitle = "Ctrl+Enter runs the statement, or the part that is selected.";
+  return page(
+    "SQL console",
+    { subtitle },
+    h("div.console", h("div.console-main", code.element, toolbar, outcome), earlier),
+  );
+}
+
+function summary({ columns, rows, truncated }) {
+  if (columns.length === 0) return "Done";
+  return truncated ? `Only the first ${count(rows.length)} rows` : plural(rows.length, "row");
+}
+
+function remembered() {
+  return JSON.parse(sessionStorage.getItem(HISTORY_KEY) ?? "[]");
+}
+
+function remember(sql) {
+  if (sql.length > LONGEST_REMEMBERED) return;
+  sessionStorage.setItem(HISTORY_KEY, JSON.stringify([...new Set([sql, ...remembered()])].slice(0, MOST_REMEMBERED)));
+}

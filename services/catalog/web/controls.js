@@ -1,0 +1,116 @@
+// Starting, stopping, refreshing and deleting a pipeline.
+
+import { access, needs } from "./access.js";
+import { call } from "./api.js";
+import { ask } from "./dialog.js";
+import { fill, h } from "./dom.js";
+import { pipelines, tableStats } from "./feeds.js";
+import { icon } from "./icons.js";
+import { iconButton } from "./parts.js";
+import { problemBox } from "./problem.js";
+import { address } from "./routes.js";
+import { askSchedule } from "./schedule.js";
+
+export class Controls {
+  /** Where a call that had no dialog says why it failed. */
+  outcome = h("div.outcome");
+  #pipeline;
+
+  /** `pipeline` is from `pipelineFeeds`. */
+  constructor(pipeline) {
+    this.#pipeline = pipeline;
+  }
+
+  get #isRunning() {
+    return this.#pipeline.update.value?.state === "STATE_RUNNING";
+  }
+
+  /** The attributes of a button that starts an update. */
+  get #whenIdle() {
+    return this.#isRunning ? { disabled: true, title: "An update is running." } : needs("writer");
+  }
+
+  pipelineButtons() {
+    if (!access.runsPipelines) return null;
+    const pipeline = this.#pipeline.name;
+    const start = (trigger) => () => this.#attempt(() => this.#start({ trigger }));
+    const stop = () => this.#attempt(() => call("StopUpdate", { pipeline }));
+    return [
+      this.#isRunning
+        ? h("button.button", { onclick: stop, ...needs("writer") }, icon("stop"), "Stop")
+        : h(
+            "button.button.primary",
+            { onclick: start("TRIGGER_AVAILABLE_NOW"), ...needs("writer") },
+            icon("play"),
+            "Start",
+          ),
+      h(
+        "button.button",
+        { onclick: start("TRIGGER_CONTINUOUS"), ...this.#whenIdle },
+        icon("stream"),
+        "Run continuously",
+      ),
+      h(
+        "button.button",
+        { onclick: () => this.#askFullRefresh(null), ...this.#whenIdle },
+        icon("refresh"),
+        "Full refresh",
+      ),
+      iconButton("clock", "Schedule", () => askSchedule(pipeline), needs("admin")),
+      iconButton("trash", "Delete the pipeline", () => this.#askDelete(), needs("admin")),
+    ];
+  }
+
+  tableButtons(table) {
+    if (!access.runsPipelines) return null;
+    const refresh = () => this.#attempt(() => this.#start({ refresh: [table] }));
+    return [
+      h("button.button", { onclick: refresh, ...this.#whenIdle }, "Refresh"),
+      h("button.button", { onclick: () => this.#askFullRefresh(table), ...this.#whenIdle }, "Full refresh"),
+    ];
+  }
+
+  async #start(request) {
+    await call("StartUpdate", { pipeline: this.#pipeline.name, ...request });
+    this.#pipeline.update.nudge();
+    pipelines.nudge();
+    tableStats.nudge();
+  }
+
+  async #attempt(action) {
+    fill(this.outcome);
+    try {
+      await action();
+    } catch (problem) {
+      fill(
+        this.outcome,
+        problemBox(problem),
+        iconButton("close", "Dismiss", () => fill(this.outcome)),
+      );
+    }
+  }
+
+  /** Of one table and all that depends on it, or of all with null. */
+  #askFullRefresh(table) {
+    const loss = h("input", { type: "checkbox", ...needs("admin") });
+    const what = table ? [h("b", table), " and all that depends on it are"] : "Every table that allows it is";
+    const content = [
+      h("p", what, " rebuilt from the start of the sources. Readers see the old rows until the new ones are ready."),
+      h("label.check", loss, "Go ahead even if a source no longer holds all that was read from it"),
+    ];
+    const scope = table ? { fullRefresh: [table] } : { fullRefreshAll: true };
+    const act = () => this.#start({ ...scope, allowDataLoss: loss.checked });
+    ask({ title: "Full refresh", content, verb: "Rebuild", isDangerous: true, act });
+  }
+
+  #askDelete() {
+    const pipeline = this.#pipeline.name;
+    const content = h("p", h("b", pipeline), " is stopped, and its definition is forgotten. Its tables stay.");
+    const act = async () => {
+      await call("DeletePipeline", { pipeline });
+      pipelines.nudge();
+      location.hash = address("pipelines");
+    };
+    ask({ title: "Delete the pipeline", content, verb: "Delete", isDangerous: true, act });
+  }
+}

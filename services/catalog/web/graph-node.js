@@ -1,0 +1,45 @@
+// What one node of the graph says, and how much room it needs.
+
+import { h } from "./dom.js";
+import { ago, plural, short } from "./format.js";
+import { kindIcon, stateIcon } from "./states.js";
+
+const ruler = document.createElement("canvas").getContext("2d");
+
+/** In a large graph a node is one line. Sizes are in pixels, and go with those in graph.css. */
+export function sizeNodes(nodes, isCompact) {
+  ruler.font = `600 13px ${getComputedStyle(document.body).fontFamily}`;
+  const textWidth = (node) => Math.ceil(ruler.measureText(shortLabel(node)).width);
+  const longest = Math.max(0, ...nodes.filter(({ isOwn }) => isOwn).map(textWidth));
+  const width = isCompact ? Math.min(longest, 240) + 212 : Math.min(Math.max(longest + 76, 196), 320);
+  const size = (node) =>
+    node.isOwn ? { width, height: isCompact ? 30 : 66 } : { width: Math.min(textWidth(node) + 44, 200), height: 28 };
+  return nodes.map((node) => ({ ...node, ...size(node) }));
+}
+
+/** The end of a path is what tells it from the others. */
+function shortLabel({ label, kind }) {
+  const parts = label.split("/").filter(Boolean);
+  return kind === "files" && parts.length > 2 ? `…/${parts.slice(-2).join("/")}` : label;
+}
+
+export function nodeContent(node, progress, stats) {
+  const name = [
+    h("span.kind", { "data-kind": node.kind }, kindIcon(node.kind)),
+    h("span.node-name.clip", shortLabel(node)),
+  ];
+  if (!node.isOwn) return name;
+  const dropped = Number(progress?.droppedRows ?? 0);
+  const isStale = stats?.status === "stale";
+  return [
+    name,
+    stateIcon(progress?.state),
+    h(
+      "span.node-facts",
+      h("span.node-rows", stats?.rows == null ? "–" : plural(stats.rows, "row", short)),
+      stats?.last_change &&
+        h(isStale ? "span.node-age.stale" : "span.node-age", isStale && "stale, ", ago(stats.last_change)),
+    ),
+    dropped > 0 && h("span.node-dropped", `${short(dropped)} dropped`),
+  ];
+}

@@ -1,0 +1,49 @@
+// The first view: the pipelines, and the services that run them.
+
+import { access, needs } from "./access.js";
+import { call } from "./api.js";
+import { h } from "./dom.js";
+import { pipelines } from "./feeds.js";
+import { count, moment } from "./format.js";
+import { icon } from "./icons.js";
+import { empty, grid, later, live, page, section } from "./parts.js";
+import { address } from "./routes.js";
+import { scheduleText } from "./schedule.js";
+import { stateBadge } from "./states.js";
+
+export function overviewPage(signal) {
+  const onclick = () => (location.hash = address("new"));
+  const create = h("button.button.primary", { onclick, ...needs("admin") }, icon("plus"), "New pipeline");
+  return page(
+    "Pipelines",
+    { subtitle: access.storage, actions: create },
+    live(pipelines, signal, pipelineList),
+    access.runsPipelines &&
+      section(
+        "Services",
+        later(() => services(signal), signal),
+      ),
+  );
+}
+
+function pipelineList(list) {
+  if (list.length === 0)
+    return empty("There are no pipelines yet.", h("p", "Write one here, or use ", h("code", "alluvium deploy"), "."));
+  const columns = [
+    ["Pipeline", ({ name }) => h("a.name", { href: address("pipelines", name) }, name)],
+    ["Latest update", ({ state }) => stateBadge(state)],
+    ["Schedule", ({ schedule }) => (schedule ? h("code", scheduleText(schedule)) : "–")],
+    ["Next run", ({ nextRun }) => moment(nextRun)],
+  ];
+  return grid("Pipelines", columns, list);
+}
+
+async function services(signal) {
+  const { leader, workers } = await call("DescribeCluster", {}, signal);
+  const columns = [
+    ["Service", ({ service }) => service],
+    ["Address", (worker) => h("code", worker.address)],
+    ["Tasks", ({ tasks }) => count(tasks), "number"],
+  ];
+  return grid("Services", columns, [{ service: "catalog", address: leader }, ...workers]);
+}
