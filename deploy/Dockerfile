@@ -15,11 +15,11 @@ RUN test -x "$BINARY" || cargo build --release --locked --package alluvium
 FROM ${RUNTIME_IMAGE} AS runtime
 ARG BINARY
 LABEL org.opencontainers.image.title="Alluvium" org.opencontainers.image.licenses="Apache-2.0"
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 # A new volume takes its owner from the folder that it is mounted on.
 RUN groupadd --gid 10001 alluvium \
     && useradd --uid 10001 --gid 10001 --home-dir /var/lib/alluvium --shell /usr/sbin/nologin alluvium \
     && install -d -o alluvium -g alluvium /var/lib/alluvium /var/lib/alluvium/landing
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build ${BINARY} /usr/local/bin/alluvium
 COPY --from=build /src/LICENSE /usr/share/doc/alluvium/
 # As numbers, because Kubernetes cannot tell from a name that the user is not root.

@@ -9,6 +9,11 @@ from containers import images
 
 
 @pytest.fixture(scope="session")
-def standins() -> dict[str, str]:
+def binary() -> Path:
+    return Path(os.environ["ALLUVIUM"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def standins(binary: Path) -> dict[str, str]:
     """The images, by their variables in docker-compose.yml."""
-    return images.supporting() | {"ALLUVIUM_IMAGE": images.alluvium(Path(os.environ["ALLUVIUM"]).resolve())}
+    return images.supporting() | {"ALLUVIUM_IMAGE": images.alluvium(binary)}

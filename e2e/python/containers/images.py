@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[3]
+DOCKERFILE = REPOSITORY / "deploy/Dockerfile"
 RECIPES = Path(__file__).parent / "standins"
 CACHE = Path.home() / ".cache/alluvium/containers"
 SUITE = "bookworm"
@@ -116,21 +117,22 @@ def supporting() -> dict[str, str]:
     }
 
 
-def alluvium(binary: Path) -> str:
-    """Builds the real Dockerfile, around a binary that was compiled on the host."""
+def build(binary: Path, stage: str, image: str) -> None:
+    """Builds a stage of the real Dockerfile, around a binary that was compiled on the host."""
     bare, _ = bases()
-    recipe = REPOSITORY / "deploy/Dockerfile"
-    tag = fingerprint(bare, recipe.read_bytes(), (REPOSITORY / ".dockerignore").read_bytes(), stamp(binary))
-    image = f"alluvium-test:{tag}"
+    toolchain = standin("toolchain", bare, alluvium=binary)
+    arguments = [f"BUILD_IMAGE={toolchain}", f"RUNTIME_IMAGE={bare}", "BINARY=/prebuilt/alluvium"]
+    flags = ["--network=none", f"--target={stage}", *(f"--build-arg={each}" for each in arguments)]
+    run("docker", "build", *flags, "-f", DOCKERFILE, "-t", image, REPOSITORY)
+    # The first stage has no name, but it has the toolchain's label.
+    run("docker", "image", "prune", "--force", "--filter=label=alluvium-test=toolchain")
+    forget_older(image)
+
+
+def alluvium(binary: Path) -> str:
+    image = f"alluvium-test:{fingerprint(bases(), DOCKERFILE.read_bytes(), stamp(binary))}"
     if not exists(image):
-        toolchain = standin("toolchain", bare, alluvium=binary)
-        arguments = [f"BUILD_IMAGE={toolchain}", f"RUNTIME_IMAGE={bare}", "BINARY=/prebuilt/alluvium"]
-        build = ["docker", "build", "--network=none", "-f", recipe, *(f"--build-arg={each}" for each in arguments)]
-        # With a name, the first stage can be removed when it is out of date.
-        run(*build, "--target=build", "-t", f"alluvium-test-build:{tag}", REPOSITORY)
-        run(*build, "-t", image, REPOSITORY)
-        for built in (image, f"alluvium-test-build:{tag}", toolchain):
-            forget_older(built)
+        build(binary, "runtime", image)
     return image
 
 

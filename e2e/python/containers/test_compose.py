@@ -12,7 +12,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from containers.composition import HTTP, PORTS, WORKERS, Composition, address, eventually, inspect, output, read
-from containers.images import REPOSITORY
+from containers.images import REPOSITORY, build
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +60,11 @@ def test_nothing_of_alluvium_is_root(shop: Composition, standins: dict[str, str]
         assert "CapBnd:\t0000000000000000" in status, service
 
 
-def test_the_build_stage_has_every_source_file(standins: dict[str, str]) -> None:
-    stage = standins["ALLUVIUM_IMAGE"].replace(":", "-build:")
+def test_the_build_stage_has_every_source_file(binary: Path) -> None:
+    stage = "alluvium-test-build:latest"
+    build(binary, "build", stage)
     copied = set(output("docker", "run", "--rm", "--network=none", stage, "find", ".", "-type", "f").splitlines())
+    output("docker", "rmi", stage)
     sources = ["Cargo.*", "proto", "services", "libs", ":!libs/python"]
     assert {f"./{path}" for path in output("git", "-C", REPOSITORY, "ls-files", *sources).splitlines()} <= copied
     assert not [path for path in copied if path.startswith(("./.git", "./deploy", "./target"))]
