@@ -1,0 +1,178 @@
+"""The SQL that Python is turned into, and what is said when it cannot be."""
+
+import json
+import subprocess
+import sys
+
+import alluvium
+import pytest
+
+ROWS = "spark.sql('SELECT 1 AS id, 2 AS n')"
+
+
+def bridge(project, **configuration):
+    """The answer of the bridge itself, when it may ask nothing."""
+    request = {"definition": {"configuration": configuration}, "python": ["pipeline.py"], "syntax_only": True}
+    command = [sys.executable, "-m", "alluvium.bridge"]
+    done = subprocess.run(
+        command, input=json.dumps(request), cwd=project.folder, env=project.environment, capture_output=True, text=True
+    )
+    return json.loads(done.stdout)
+
+
+def test_the_same_python_gives_the_same_sql(project):
+    project.python("""
+        @dlt.table
+        def t():
+            words = {"a", "b", "c", "d", "e", "f"}
+            rows = spark.table("x")
+            return rows.join(rows, "k").select(*words).where(col("a").isin(words)).groupBy("a").count()
+    """)
+    first = bridge(project)
+    assert "count(*)" in first["files"][0]["text"]
+    assert bridge(project) == first
+
+
+def test_moving_code_rebuilds_nothing(project, client):
+    body = f"\n@dlt.table\ndef steady():\n    return {ROWS}.withColumn('m', lit(1)).filter('id > 0')\n"
+    client.deploy(project.python(body), name="steady")
+    client.run("steady")
+    moved = project.python(f"\n\ndlt.view(lambda: {ROWS}.distinct(), name='other')" + body)
+    assert [(table.name, table.action) for table in client.plan(moved, name="steady")] == [("steady", "continue")]
+
+
+def test_a_deployed_pipeline_takes_new_columns(project, client):
+    project.land("in/1.json", [{"id": 1, "a": "x", "b": "y"}])
+    pipeline = project.python("""
+        @dlt.table
+        def growing():
+            files = spark.readStream.format("cloudFiles").option("cloudFiles.format", "json").load("in")
+            return files.withColumn("id", col("id").cast("int")).withColumnRenamed("a", "A2").drop("b", "_rescued_data")
+    """)
+    client.deploy(pipeline, name="growing")
+    client.run("growing")
+    project.land("in/2.json", [{"id": 2, "a": "z", "new": "here"}])
+    client.run("growing")
+    assert client.query("SELECT * FROM growing ORDER BY id").to_pydict() == {
+        "id": [1, 2],
+        "A2": ["x", "z"],
+        "new": [None, "here"],
+    }
+
+
+def test_kafka_takes_a_secret_by_reference(project, client):
+    project.environment["ALLUVIUM_SECRET_HUBS_KEY"] = "hunter2"
+    pipeline = project.python("""
+        password = dbutils.secrets.get(scope="hubs", key="key")
+        spark.conf.set("fs.azure.account.key.x", password)
+
+        @dlt.table
+        def events():
+            options = {
+                "kafka.bootstrap.servers": "127.0.0.1:9",
+                "subscribe": "events",
+                "kafka.sasl.jaas.config": f'PlainLoginModule required username="u" password="{password}";',
+                "failOnDataLoss": False,
+            }
+            raw = spark.readStream.format("kafka").options(**options).load()
+            parsed = raw.withColumn("value", from_json(col("value").cast("string"), "id INT"))
+            return parsed.select("value.*", "offset")
+    """)
+    sql = bridge(project)["files"][0]["text"]
+    assert "password=\"', secret('hubs', 'key'), '\";')" in sql
+    assert "hunter2" not in sql
+    assert [(table.name, table.kind) for table in client.plan(pipeline)] == [("events", "streaming table")]
+
+
+MISTAKES = {
+    "udf": (f"return {ROWS}.select(udf(lambda n: n)('n'))", "the Python UDF `<lambda>` is not supported"),
+    "udf_that_is_caught": (
+        f"try: return {ROWS}.select(pandas_udf('int')(len)('n'))\n    except Exception: return {ROWS}",
+        "the Python UDF `len`",
+    ),
+    "rdd": (f"return {ROWS}.rdd.map(print)", "`DataFrame.rdd` is not supported"),
+    "misspelt_method": (f"return {ROWS}.withColum('a', lit(1))", "the method `withColum`"),
+    "python_and": (f"return {ROWS}.where(col('n') > 1 and col('n') < 3)", "a column is neither true nor false"),
+    "python_error": ("return {}['absent']", "KeyError: 'absent'"),
+    "unknown_column": (f"return {ROWS}.select('nn').withColumn('a', lit(1))", "there is no column `nn`"),
+    "unknown_table": ("return dlt.read('absent').withColumn('a', lit(1))", "there is no table `absent`"),
+    "parameter": ("return spark.conf.get('env')", "the parameter `env` has no value"),
+    "ambiguous": (f"return {ROWS}.join({ROWS}, 'id').select('n')", "the name `n` is ambiguous"),
+    "second_statement": (f"return {ROWS}.where('n > 1); DROP TABLE x; (')", "a stray ')'"),
+    "own_rows": ("return dlt.read('first').count()", "looking at the rows of `first` from Python"),
+    "secret": (f"return {ROWS}.select(lit(dbutils.secrets.get('a', 'b')))", "a secret outside a source's options"),
+    "format": ("return spark.read.format('jdbc').load()", "the format `jdbc` is not supported"),
+    "statement": ("return spark.sql('DELETE FROM x')", "`DELETE FROM` in spark.sql()"),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_mistake_points_at_its_line(project, client, name):
+    code, message = MISTAKES[name]
+    pipeline = project.python(f"\ndlt.table(lambda: {ROWS}, name='first')\n@dlt.table\ndef wrong():\n    {code}\n")
+    with pytest.raises(alluvium.AlluviumError) as raised:
+        client.deploy(pipeline)
+    assert message in raised.value.message
+    assert (raised.value.kind, raised.value.location.file, raised.value.location.line) == ("invalid", str(pipeline), 5)
+    assert code.splitlines()[0] in raised.value.location.text
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("def broken(:", "SyntaxError"),
+        ("from pyspark.ml import Pipeline", "does not have that part of Spark"),
+        ("dlt.create_sink('out', 'kafka')", "a sink is not supported"),
+        ("dlt.table(partition_by=['a'])", "`partition_by` is not an argument"),
+        ("dlt.table(lambda: None, name='t')", "must return a DataFrame, and it returned NoneType"),
+        ("spark.udf.register('f', len); dlt.table(lambda: spark.sql('SELECT f(1)'), name='t')", "the Python UDF `f`"),
+        ("dlt.materialized_view(lambda: dlt.read_stream('x'), name='t')", "cannot read a stream"),
+    ],
+)
+def test_a_wrong_declaration_points_at_its_line(project, code, message):
+    project.python(f"\n{code}\n")
+    problem = bridge(project)["problem"]
+    assert message in problem["message"]
+    assert (problem["location"]["file"], problem["location"]["line"]) == ("pipeline.py", 2)
+
+
+def test_a_cycle_is_named(project, client):
+    pipeline = project.python("""
+        dlt.table(lambda: dlt.read("b").drop("x"), name="a")
+        dlt.table(lambda: dlt.read("a").drop("x"), name="b")
+    """)
+    with pytest.raises(alluvium.AlluviumError, match="`a` -> `b` -> `a`"):
+        client.deploy(pipeline)
+
+
+def test_an_error_in_the_sql_has_the_line_of_the_python(project):
+    project.python(f"""
+        for name in ("good", "bad"):
+            @dlt.table(name=name)
+            def table(column=dict(good="n", bad="absent")[name]):
+                return (
+                    {ROWS}
+                    .where("id > 0")
+                    .where(col(column) > 0)
+                    .distinct()
+                )
+    """)
+    errors = project.command("validate", "pipeline.py", status=2).stderr
+    assert "there is no column `absent`" in errors
+    assert "pipeline.py:8" in errors
+
+
+def test_syntax_is_checked_without_data_or_parameters(project):
+    project.python("""
+        @dlt.table(name=f"{spark.conf.get('env')}_orders")
+        def orders():
+            left = spark.readStream.format("cloudFiles").option("cloudFiles.format", "csv").load(spark.conf.get("path"))
+            right = spark.table("elsewhere").alias("r")
+            return left.join(right, left.id == right.id).drop(right.id).withColumn("a", col("r.b")).select("r.*")
+
+        @dlt.table
+        def limited():
+            return spark.range(int(spark.conf.get("size")))
+    """)
+    assert "was not checked further" in project.command("validate", "pipeline.py", "--syntax-only").stderr
+    assert not project.storage.exists()

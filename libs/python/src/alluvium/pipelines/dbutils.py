@@ -1,0 +1,108 @@
+"""The parts of `dbutils` that pipelines use: secrets, widgets and listing files."""
+
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from . import text
+from .context import current
+from .problems import AnalysisException, NotYetKnown, Refusal
+from .session import parameter
+
+
+class _Partial:
+    _name = "dbutils"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"`{self._name}.{name}` is not supported")
+
+
+class _Secret(str):
+    """Stands for a secret, and may be put into an option's text. Only the service that needs the value reads it."""
+
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise Refusal("working on a secret's value in Python", "store it in the form that the option needs")
+
+    encode = split = rsplit = partition = replace = lower = upper = __getitem__ = _refuse
+
+
+class Secrets(_Partial):
+    _name = "dbutils.secrets"
+
+    def get(self, scope: str, key: str) -> str:
+        return _Secret(text.secret(scope, key))
+
+
+class Widgets(_Partial):
+    _name = "dbutils.widgets"
+
+    def __init__(self) -> None:
+        self._defaults: dict[str, str] = {}
+
+    def text(self, name: str, defaultValue: str = "", *rest: Any, **named: Any) -> None:
+        self._defaults[name] = defaultValue
+
+    dropdown = combobox = multiselect = text
+
+    def get(self, name: str) -> Any:
+        return parameter(name, self._defaults[name]) if name in self._defaults else parameter(name)
+
+    def removeAll(self) -> None:
+        self._defaults.clear()
+
+
+class FileInfo(NamedTuple):
+    path: str
+    name: str
+    size: int
+    modificationTime: int
+
+    def isDir(self) -> bool:
+        return self.name.endswith("/")
+
+    def isFile(self) -> bool:
+        return not self.isDir()
+
+
+class Files(_Partial):
+    _name = "dbutils.fs"
+
+    def ls(self, dir: str) -> list[FileInfo]:
+        if current().syntax_only:
+            raise NotYetKnown("this needs the data")
+        located = current().locate(dir).removeprefix("file://").removeprefix("file:").rstrip("/")
+        if "://" in located:
+            entries = _objects(located)
+        elif Path(located).is_file():
+            facts = Path(located).stat()
+            return [FileInfo(dir, Path(located).name, facts.st_size, int(facts.st_mtime * 1000))]
+        else:
+            entries = _local(Path(located))
+        if entries is None:
+            raise AnalysisException(f"java.io.FileNotFoundException: No such file or directory {dir}")
+        return [FileInfo(f"{dir.rstrip('/')}/{name}", name, *facts) for name, facts in sorted(entries.items())]
+
+
+def _local(folder: Path) -> dict[str, tuple[int, int]] | None:
+    if not folder.is_dir():
+        return None
+    return {
+        entry.name + "/" * entry.is_dir(): (entry.stat().st_size * entry.is_file(), int(entry.stat().st_mtime * 1000))
+        for entry in folder.iterdir()
+    }
+
+
+def _objects(url: str) -> dict[str, tuple[int, int]] | None:
+    """The services list an object store, since they have its credentials."""
+    rest = f"substr(path, {len(url) + 2})"
+    name = f"split_part({rest}, '/', 1) || if(contains({rest}, '/'), '/', '')"
+    source = f"read_files({text.string(url)}, format => 'binaryFile')"
+    sql = f"SELECT {name}, sum(length), max(unix_millis(modificationTime)) FROM {source} GROUP BY 1"
+    found = current().ask({"query": sql})["rows"]
+    return {name: (0 if name.endswith("/") else int(size), int(time)) for name, size, time in found} or None
+
+
+class DBUtils(_Partial):
+    secrets, widgets, fs = Secrets(), Widgets(), Files()
+
+    def __init__(self, spark: object = None) -> None:
+        pass

@@ -1,0 +1,84 @@
+"""A function that gives the next snapshot and its version, as one query over all the snapshots.
+
+The function is asked from the start each time, so that the query also serves a full refresh; the flow passes over the
+versions that it has applied. The newest version is kept as a property of the target. If the old snapshots are gone and
+the function no longer gets that far from the start, it is asked from there.
+"""
+
+import datetime
+import functools
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from . import text
+from .column import lit
+from .context import current
+from .frame import DataFrame
+from .problems import AnalysisException, NotYetKnown, Refusal, call_users
+from .queries import checked
+
+VERSION = "_snapshot_version"
+PROPERTY = "alluvium.python.snapshot"
+_MAX_SNAPSHOTS = 2000
+_TYPES: dict[str, Callable[[str], Any]] = {
+    "int": int,
+    "float": float,
+    "str": str,
+    "date": datetime.date.fromisoformat,
+    "datetime": datetime.datetime.fromisoformat,
+}
+
+
+def gather(function: Callable[[Any], Any], target: str) -> tuple[DataFrame | None, str | None]:
+    """All the snapshots with their versions, and the text of the newest version."""
+    context = current()
+    if context.syntax_only:
+        raise NotYetKnown("its snapshots depend on the data")
+    applied = _applied(target)
+    found: list[tuple[DataFrame, Any]] = []
+    context.checks_paths = True
+    try:
+        found.extend(_walk(function, None))
+    except Exception:
+        if applied is None:
+            raise
+    if applied is not None and (not found or found[-1][1] < applied):
+        found.extend(_walk(function, applied))
+    for frame, version in found:
+        is_new = applied is None or version > applied
+        if is_new and not frame._step.reads() & context.graph.own_names() and frame.isEmpty():
+            raise Refusal(f"the empty snapshot {version}", "it would delete every row; have the function pass over it")
+    newest = max([version for _, version in found] + ([] if applied is None else [applied]), default=None)
+    frames = [frame.withColumn(VERSION, lit(version)) for frame, version in found]
+    union = functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames) if frames else None
+    return union, None if newest is None else json.dumps([type(newest).__name__, str(newest)])
+
+
+def _walk(function: Callable[[Any], Any], last: Any) -> Iterator[tuple[DataFrame, Any]]:
+    for _ in range(_MAX_SNAPSHOTS):
+        result = call_users(function, last)
+        if result is None:
+            return
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise AnalysisException("a snapshot function must return (DataFrame, version), or None")
+        frame, version = result
+        if type(version).__name__ not in _TYPES:
+            raise AnalysisException(f"a version must be a number, a string or a time, and this is {version!r}")
+        if last is not None and not version > last:
+            raise AnalysisException(f"the snapshot after {last} has the version {version}", "return None at the end")
+        yield checked(frame, "a snapshot function"), version
+        last = version
+    raise Refusal(f"a function with more than {_MAX_SNAPSHOTS:,} snapshots", "return None when there is no newer one")
+
+
+def _applied(target: str) -> Any:
+    question = {"query": f"SHOW TBLPROPERTIES {text.name(target)}"}
+    try:
+        properties = dict(row[:2] for row in current().ask(question)["rows"])
+    except AnalysisException:
+        return None  # The table does not exist yet.
+    if PROPERTY not in properties:
+        return None
+    kind, version = json.loads(properties[PROPERTY])
+    return _TYPES[kind](version)

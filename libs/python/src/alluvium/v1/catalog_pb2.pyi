@@ -1,0 +1,387 @@
+from alluvium.v1 import pipeline_pb2 as _pipeline_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Trigger(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    TRIGGER_UNSPECIFIED: _ClassVar[Trigger]
+    TRIGGER_AVAILABLE_NOW: _ClassVar[Trigger]
+    TRIGGER_ONCE: _ClassVar[Trigger]
+    TRIGGER_CONTINUOUS: _ClassVar[Trigger]
+
+class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    STATE_UNSPECIFIED: _ClassVar[State]
+    STATE_QUEUED: _ClassVar[State]
+    STATE_RUNNING: _ClassVar[State]
+    STATE_DONE: _ClassVar[State]
+    STATE_WAITING: _ClassVar[State]
+    STATE_FAILED: _ClassVar[State]
+    STATE_SKIPPED: _ClassVar[State]
+    STATE_STOPPED: _ClassVar[State]
+TRIGGER_UNSPECIFIED: Trigger
+TRIGGER_AVAILABLE_NOW: Trigger
+TRIGGER_ONCE: Trigger
+TRIGGER_CONTINUOUS: Trigger
+STATE_UNSPECIFIED: State
+STATE_QUEUED: State
+STATE_RUNNING: State
+STATE_DONE: State
+STATE_WAITING: State
+STATE_FAILED: State
+STATE_SKIPPED: State
+STATE_STOPPED: State
+
+class DeployRequest(_message.Message):
+    __slots__ = ("definition",)
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    definition: _pipeline_pb2.Definition
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ...) -> None: ...
+
+class DeployResponse(_message.Message):
+    __slots__ = ("warnings", "update_id")
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_ID_FIELD_NUMBER: _ClassVar[int]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    update_id: str
+    def __init__(self, warnings: _Optional[_Iterable[str]] = ..., update_id: _Optional[str] = ...) -> None: ...
+
+class CheckPipelineRequest(_message.Message):
+    __slots__ = ("definition",)
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    definition: _pipeline_pb2.Definition
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ...) -> None: ...
+
+class CheckPipelineResponse(_message.Message):
+    __slots__ = ("tables", "warnings")
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    tables: _containers.RepeatedCompositeFieldContainer[TablePlan]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, tables: _Optional[_Iterable[_Union[TablePlan, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class TablePlan(_message.Message):
+    __slots__ = ("name", "kind", "action", "detail")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    DETAIL_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: str
+    action: str
+    detail: str
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., action: _Optional[str] = ..., detail: _Optional[str] = ...) -> None: ...
+
+class DescribeDatasetRequest(_message.Message):
+    __slots__ = ("definition", "name")
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    definition: _pipeline_pb2.Definition
+    name: str
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., name: _Optional[str] = ...) -> None: ...
+
+class DescribeDatasetResponse(_message.Message):
+    __slots__ = ("columns", "missing")
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
+    columns: _containers.RepeatedCompositeFieldContainer[Column]
+    missing: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Column(_message.Message):
+    __slots__ = ("name", "type")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    type: str
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ...) -> None: ...
+
+class GetPipelineRequest(_message.Message):
+    __slots__ = ("pipeline",)
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    def __init__(self, pipeline: _Optional[str] = ...) -> None: ...
+
+class GetPipelineResponse(_message.Message):
+    __slots__ = ("definition", "tables")
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    definition: _pipeline_pb2.Definition
+    tables: _containers.RepeatedCompositeFieldContainer[Dataset]
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Dataset, _Mapping]]] = ...) -> None: ...
+
+class Dataset(_message.Message):
+    __slots__ = ("name", "kind", "sql", "inputs", "sources", "quarantine")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    SQL_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    QUARANTINE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: str
+    sql: str
+    inputs: _containers.RepeatedScalarFieldContainer[str]
+    sources: _containers.RepeatedScalarFieldContainer[str]
+    quarantine: str
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., sql: _Optional[str] = ..., inputs: _Optional[_Iterable[str]] = ..., sources: _Optional[_Iterable[str]] = ..., quarantine: _Optional[str] = ...) -> None: ...
+
+class DeletePipelineRequest(_message.Message):
+    __slots__ = ("pipeline",)
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    def __init__(self, pipeline: _Optional[str] = ...) -> None: ...
+
+class DeletePipelineResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Schedule(_message.Message):
+    __slots__ = ("cron", "time_zone")
+    CRON_FIELD_NUMBER: _ClassVar[int]
+    TIME_ZONE_FIELD_NUMBER: _ClassVar[int]
+    cron: str
+    time_zone: str
+    def __init__(self, cron: _Optional[str] = ..., time_zone: _Optional[str] = ...) -> None: ...
+
+class SetScheduleRequest(_message.Message):
+    __slots__ = ("pipeline", "schedule")
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULE_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    schedule: Schedule
+    def __init__(self, pipeline: _Optional[str] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ...) -> None: ...
+
+class SetScheduleResponse(_message.Message):
+    __slots__ = ("next_run",)
+    NEXT_RUN_FIELD_NUMBER: _ClassVar[int]
+    next_run: str
+    def __init__(self, next_run: _Optional[str] = ...) -> None: ...
+
+class StartUpdateRequest(_message.Message):
+    __slots__ = ("pipeline", "trigger", "refresh", "full_refresh", "full_refresh_all", "allow_data_loss")
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    TRIGGER_FIELD_NUMBER: _ClassVar[int]
+    REFRESH_FIELD_NUMBER: _ClassVar[int]
+    FULL_REFRESH_FIELD_NUMBER: _ClassVar[int]
+    FULL_REFRESH_ALL_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_DATA_LOSS_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    trigger: Trigger
+    refresh: _containers.RepeatedScalarFieldContainer[str]
+    full_refresh: _containers.RepeatedScalarFieldContainer[str]
+    full_refresh_all: bool
+    allow_data_loss: bool
+    def __init__(self, pipeline: _Optional[str] = ..., trigger: _Optional[_Union[Trigger, str]] = ..., refresh: _Optional[_Iterable[str]] = ..., full_refresh: _Optional[_Iterable[str]] = ..., full_refresh_all: _Optional[bool] = ..., allow_data_loss: _Optional[bool] = ...) -> None: ...
+
+class StartUpdateResponse(_message.Message):
+    __slots__ = ("update_id",)
+    UPDATE_ID_FIELD_NUMBER: _ClassVar[int]
+    update_id: str
+    def __init__(self, update_id: _Optional[str] = ...) -> None: ...
+
+class StopUpdateRequest(_message.Message):
+    __slots__ = ("pipeline",)
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    def __init__(self, pipeline: _Optional[str] = ...) -> None: ...
+
+class StopUpdateResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class WatchUpdateRequest(_message.Message):
+    __slots__ = ("pipeline",)
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    def __init__(self, pipeline: _Optional[str] = ...) -> None: ...
+
+class WatchUpdateResponse(_message.Message):
+    __slots__ = ("update_id", "state", "tables", "warnings", "trigger")
+    UPDATE_ID_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    TRIGGER_FIELD_NUMBER: _ClassVar[int]
+    update_id: str
+    state: State
+    tables: _containers.RepeatedCompositeFieldContainer[TableProgress]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    trigger: Trigger
+    def __init__(self, update_id: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., tables: _Optional[_Iterable[_Union[TableProgress, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., trigger: _Optional[_Union[Trigger, str]] = ...) -> None: ...
+
+class TableProgress(_message.Message):
+    __slots__ = ("name", "state", "batches", "input_rows", "output_rows", "deleted_rows", "dropped_rows", "duration_ms", "strategy", "reason", "backlog", "problem", "last_batch_ms", "rows_per_second", "last_batch_time")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    INPUT_ROWS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_ROWS_FIELD_NUMBER: _ClassVar[int]
+    DELETED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    DURATION_MS_FIELD_NUMBER: _ClassVar[int]
+    STRATEGY_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    BACKLOG_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    LAST_BATCH_MS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
+    LAST_BATCH_TIME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    state: State
+    batches: int
+    input_rows: int
+    output_rows: int
+    deleted_rows: int
+    dropped_rows: int
+    duration_ms: int
+    strategy: str
+    reason: str
+    backlog: int
+    problem: _pipeline_pb2.Problem
+    last_batch_ms: int
+    rows_per_second: float
+    last_batch_time: str
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., batches: _Optional[int] = ..., input_rows: _Optional[int] = ..., output_rows: _Optional[int] = ..., deleted_rows: _Optional[int] = ..., dropped_rows: _Optional[int] = ..., duration_ms: _Optional[int] = ..., strategy: _Optional[str] = ..., reason: _Optional[str] = ..., backlog: _Optional[int] = ..., problem: _Optional[_Union[_pipeline_pb2.Problem, _Mapping]] = ..., last_batch_ms: _Optional[int] = ..., rows_per_second: _Optional[float] = ..., last_batch_time: _Optional[str] = ...) -> None: ...
+
+class ListPipelinesRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListPipelinesResponse(_message.Message):
+    __slots__ = ("pipelines",)
+    PIPELINES_FIELD_NUMBER: _ClassVar[int]
+    pipelines: _containers.RepeatedCompositeFieldContainer[PipelineSummary]
+    def __init__(self, pipelines: _Optional[_Iterable[_Union[PipelineSummary, _Mapping]]] = ...) -> None: ...
+
+class PipelineSummary(_message.Message):
+    __slots__ = ("name", "state", "schedule", "next_run")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULE_FIELD_NUMBER: _ClassVar[int]
+    NEXT_RUN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    state: State
+    schedule: Schedule
+    next_run: str
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., next_run: _Optional[str] = ...) -> None: ...
+
+class WatchEventsRequest(_message.Message):
+    __slots__ = ("pipeline", "after", "last", "follow")
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    FOLLOW_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    after: int
+    last: int
+    follow: bool
+    def __init__(self, pipeline: _Optional[str] = ..., after: _Optional[int] = ..., last: _Optional[int] = ..., follow: _Optional[bool] = ...) -> None: ...
+
+class WatchEventsResponse(_message.Message):
+    __slots__ = ("events",)
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    events: _containers.RepeatedCompositeFieldContainer[Event]
+    def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
+
+class Event(_message.Message):
+    __slots__ = ("position", "timestamp", "level", "pipeline", "update_id", "dataset", "event_type", "message", "details")
+    POSITION_FIELD_NUMBER: _ClassVar[int]
+    TIMESTAMP_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_ID_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    EVENT_TYPE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    position: int
+    timestamp: str
+    level: str
+    pipeline: str
+    update_id: str
+    dataset: str
+    event_type: str
+    message: str
+    details: str
+    def __init__(self, position: _Optional[int] = ..., timestamp: _Optional[str] = ..., level: _Optional[str] = ..., pipeline: _Optional[str] = ..., update_id: _Optional[str] = ..., dataset: _Optional[str] = ..., event_type: _Optional[str] = ..., message: _Optional[str] = ..., details: _Optional[str] = ...) -> None: ...
+
+class QueryRequest(_message.Message):
+    __slots__ = ("sql", "max_rows", "context")
+    SQL_FIELD_NUMBER: _ClassVar[int]
+    MAX_ROWS_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    sql: str
+    max_rows: int
+    context: _pipeline_pb2.Definition
+    def __init__(self, sql: _Optional[str] = ..., max_rows: _Optional[int] = ..., context: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ...) -> None: ...
+
+class QueryResponse(_message.Message):
+    __slots__ = ("columns", "rows", "truncated", "warnings")
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    columns: _containers.RepeatedCompositeFieldContainer[Column]
+    rows: _containers.RepeatedCompositeFieldContainer[Row]
+    truncated: bool
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., rows: _Optional[_Iterable[_Union[Row, _Mapping]]] = ..., truncated: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Row(_message.Message):
+    __slots__ = ("cells",)
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    cells: _containers.RepeatedCompositeFieldContainer[Cell]
+    def __init__(self, cells: _Optional[_Iterable[_Union[Cell, _Mapping]]] = ...) -> None: ...
+
+class Cell(_message.Message):
+    __slots__ = ("text",)
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    def __init__(self, text: _Optional[str] = ...) -> None: ...
+
+class ReadHistoryRequest(_message.Message):
+    __slots__ = ("table",)
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    table: str
+    def __init__(self, table: _Optional[str] = ...) -> None: ...
+
+class ReadHistoryResponse(_message.Message):
+    __slots__ = ("rows",)
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    rows: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, rows: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class DescribeClusterRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class DescribeClusterResponse(_message.Message):
+    __slots__ = ("storage", "workers", "leader", "role", "runs_pipelines")
+    STORAGE_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    LEADER_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    RUNS_PIPELINES_FIELD_NUMBER: _ClassVar[int]
+    storage: str
+    workers: _containers.RepeatedCompositeFieldContainer[WorkerSummary]
+    leader: str
+    role: str
+    runs_pipelines: bool
+    def __init__(self, storage: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[WorkerSummary, _Mapping]]] = ..., leader: _Optional[str] = ..., role: _Optional[str] = ..., runs_pipelines: _Optional[bool] = ...) -> None: ...
+
+class WorkerSummary(_message.Message):
+    __slots__ = ("service", "address", "tasks")
+    SERVICE_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    service: str
+    address: str
+    tasks: int
+    def __init__(self, service: _Optional[str] = ..., address: _Optional[str] = ..., tasks: _Optional[int] = ...) -> None: ...

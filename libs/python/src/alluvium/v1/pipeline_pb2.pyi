@@ -1,0 +1,99 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ProblemKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    PROBLEM_KIND_UNSPECIFIED: _ClassVar[ProblemKind]
+    PROBLEM_KIND_INVALID: _ClassVar[ProblemKind]
+    PROBLEM_KIND_FAILED: _ClassVar[ProblemKind]
+    PROBLEM_KIND_CONFLICT: _ClassVar[ProblemKind]
+    PROBLEM_KIND_UNAVAILABLE: _ClassVar[ProblemKind]
+    PROBLEM_KIND_INTERNAL: _ClassVar[ProblemKind]
+    PROBLEM_KIND_NOT_FOUND: _ClassVar[ProblemKind]
+    PROBLEM_KIND_UNAUTHENTICATED: _ClassVar[ProblemKind]
+    PROBLEM_KIND_FORBIDDEN: _ClassVar[ProblemKind]
+    PROBLEM_KIND_BUSY: _ClassVar[ProblemKind]
+PROBLEM_KIND_UNSPECIFIED: ProblemKind
+PROBLEM_KIND_INVALID: ProblemKind
+PROBLEM_KIND_FAILED: ProblemKind
+PROBLEM_KIND_CONFLICT: ProblemKind
+PROBLEM_KIND_UNAVAILABLE: ProblemKind
+PROBLEM_KIND_INTERNAL: ProblemKind
+PROBLEM_KIND_NOT_FOUND: ProblemKind
+PROBLEM_KIND_UNAUTHENTICATED: ProblemKind
+PROBLEM_KIND_FORBIDDEN: ProblemKind
+PROBLEM_KIND_BUSY: ProblemKind
+
+class Definition(_message.Message):
+    __slots__ = ("name", "files", "configuration", "mounts", "base_path", "default_catalog", "default_schema")
+    class ConfigurationEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class MountsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
+    MOUNTS_FIELD_NUMBER: _ClassVar[int]
+    BASE_PATH_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_CATALOG_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    files: _containers.RepeatedCompositeFieldContainer[SourceFile]
+    configuration: _containers.ScalarMap[str, str]
+    mounts: _containers.ScalarMap[str, str]
+    base_path: str
+    default_catalog: str
+    default_schema: str
+    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., configuration: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Mapping[str, str]] = ..., base_path: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ...) -> None: ...
+
+class SourceFile(_message.Message):
+    __slots__ = ("path", "text")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    text: str
+    def __init__(self, path: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Problem(_message.Message):
+    __slots__ = ("kind", "message", "help", "location")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    HELP_FIELD_NUMBER: _ClassVar[int]
+    LOCATION_FIELD_NUMBER: _ClassVar[int]
+    kind: ProblemKind
+    message: str
+    help: str
+    location: Location
+    def __init__(self, kind: _Optional[_Union[ProblemKind, str]] = ..., message: _Optional[str] = ..., help: _Optional[str] = ..., location: _Optional[_Union[Location, _Mapping]] = ...) -> None: ...
+
+class Location(_message.Message):
+    __slots__ = ("file", "line", "column", "text", "start", "length")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    file: str
+    line: int
+    column: int
+    text: str
+    start: int
+    length: int
+    def __init__(self, file: _Optional[str] = ..., line: _Optional[int] = ..., column: _Optional[int] = ..., text: _Optional[str] = ..., start: _Optional[int] = ..., length: _Optional[int] = ...) -> None: ...
