@@ -35,13 +35,22 @@ fn with_a_delete_waiting() -> Project {
 /// Joins all the table's files, and commits nothing.
 async fn plan_compaction(cluster: &Cluster) -> v1::CommitRequest {
     let Cluster { lake, host, .. } = cluster;
-    let worker = Worker::new(lake.clone(), Resources::new(1 << 28).unwrap(), host.network.clone(), host.server.clone());
+    let worker = Worker::new(
+        lake.clone(),
+        Resources::new(1 << 28, u64::MAX).unwrap(),
+        host.network.clone(),
+        host.server.clone(),
+    );
     let snapshot = lake.table(&alluvium_pipeline::TableName::parse("t").unwrap()).unwrap().existing().await.unwrap();
     let target = v1::Target { table: "t".to_owned(), version: Some(snapshot.version), rebuild: None };
     let job = Job::open(worker, v1::Task { target: Some(target), ..Default::default() }).await.unwrap();
     let plan = Plan { data: vec![snapshot.files()], state: Vec::new() };
     let change = alluvium_merge::compaction::compact(&job, &snapshot, plan, &[]).await.unwrap();
-    v1::CommitRequest { table: "t".to_owned(), proposal: Some(change.propose(Some(&snapshot), 0).unwrap()) }
+    v1::CommitRequest {
+        table: "t".to_owned(),
+        proposal: Some(change.propose(Some(&snapshot), 0).unwrap()),
+        ..Default::default()
+    }
 }
 
 async fn commit(cluster: &Cluster, request: v1::CommitRequest) -> Result<(), Code> {

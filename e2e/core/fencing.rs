@@ -31,14 +31,18 @@ impl Puppet {
     }
 
     async fn lease(&mut self) -> v1::Task {
-        let request = v1::LeaseTaskRequest { role: Role::Ingest.into(), address: String::new() };
+        let request = v1::LeaseTaskRequest { role: Role::Ingest.into(), ..Default::default() };
         self.scheduler.lease_task(request).await.unwrap().into_inner().task.unwrap()
     }
 
     async fn work(&self, task: &v1::Task) -> v1::FinishTaskRequest {
         let Cluster { lake, host, .. } = &self.cluster;
-        let worker =
-            Worker::new(lake.clone(), Resources::new(1 << 28).unwrap(), host.network.clone(), host.server.clone());
+        let worker = Worker::new(
+            lake.clone(),
+            Resources::new(1 << 28, u64::MAX).unwrap(),
+            host.network.clone(),
+            host.server.clone(),
+        );
         let job = Job::open(worker.clone(), task.clone()).await.unwrap();
         let (base, started_from) = (job.snapshot.clone(), job.checkpoint.flows.get("t").map_or(0, |flow| flow.id));
         let change = Arc::new(Ingest::new(worker)).run(job).await.unwrap().change;

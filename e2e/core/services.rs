@@ -49,6 +49,11 @@ fn the_shop_runs_on_four_processes() {
     let project = Project::new(&fs::read_to_string(shop.join("pipeline.sql")).unwrap());
     let (catalog, server) = serve(&project, &["catalog"]);
     let workers = ["ingest", "transform", "merge"].map(|name| serve(&project, &[name, "--server", &server]));
+    for (_, address) in &workers {
+        wait_until("the worker is ready", || {
+            project.command(&["ready", "--server", address]).output().unwrap().status.success()
+        });
+    }
     block_on(assert_healthy_and_described(server.clone(), "alluvium.v1.CatalogService"));
     for (_, address) in &workers {
         block_on(assert_healthy_and_described(address.clone(), "arrow.flight.protocol.FlightService"));

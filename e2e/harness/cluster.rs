@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use alluvium::host::{Host, Listen, Part, Setup};
+use alluvium::host::{Host, Part, Setup};
 use alluvium_api::v1::{self, WatchUpdateResponse};
 use alluvium_api::{Catalog, STACK_BYTES};
 use alluvium_lake::{Lake, Stores};
@@ -62,16 +62,9 @@ impl Cluster {
         let ahead = Arc::new(AtomicI64::new(0));
         let offset = ahead.clone();
         let clock = Arc::new(move || alluvium_lake::now_millis() + offset.load(Ordering::Relaxed));
-        let catalog = alluvium_catalog::Config { clock, folder: None, is_guest: false, lease };
-        let setup = Setup {
-            lake: lake.clone(),
-            parts: parts.to_vec(),
-            listen: Listen::Memory,
-            memory: 1 << 30,
-            catalog,
-            server: String::new(),
-        };
-        let mut definition = alluvium::project::read(&project.path("pipeline.sql")).unwrap();
+        let catalog = alluvium_catalog::Config { clock, lease, ..Default::default() };
+        let setup = Setup { parts: parts.to_vec(), ..Setup::private(lake.clone(), 1 << 30, catalog) };
+        let mut definition = alluvium::project::read(&project.path("pipeline.sql")).unwrap().definition;
         definition.configuration.insert("landing".to_owned(), project.path("landing").display().to_string());
         let cluster = Self { host: Host::start(setup).await.unwrap(), lake, ahead, definition };
         cluster.catalog().deploy(v1::DeployRequest { definition: Some(cluster.definition.clone()) }).await.unwrap();

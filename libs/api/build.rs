@@ -16,7 +16,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(std::path::Path::new(&std::env::var("OUT_DIR")?).join("flight.bin"), flight.encode_to_vec())?;
 
     let mut builder = tonic_prost_build::configure().btree_map(".");
-    for message in ["Definition", "SourceFile", "Report", "ExpectationCount"] {
+    let stored =
+        "Definition SourceFile Report ExpectationCount StartUpdateRequest WatchUpdateResponse TableProgress Schedule";
+    for message in stored.split(' ').chain(["Problem", "Location", "Column", "Event", "DescribeDatasetResponse"]) {
         let serde = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]";
         builder = builder.message_attribute(format!(".alluvium.v1.{message}"), serde);
     }

@@ -49,6 +49,11 @@ impl Error {
         Self::new(Kind::Unavailable, message)
     }
 
+    /// The caller's role, or the server's configuration, does not allow it.
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(Kind::Forbidden, message)
+    }
+
     /// Our bug.
     pub fn internal(message: impl Into<String>) -> Self {
         Self::new(Kind::Internal, message).with_help("this is a bug in Alluvium; please report it")
@@ -90,7 +95,7 @@ impl Error {
 
     /// Whether the same work may succeed if it is simply tried again.
     pub fn is_passing(&self) -> bool {
-        matches!(self.kind, Kind::Conflict | Kind::Unavailable)
+        matches!(self.kind, Kind::Conflict | Kind::Unavailable | Kind::Busy)
     }
 
     /// For wrapping in another library's error.

@@ -5,6 +5,7 @@ use arrow::datatypes::SchemaRef;
 use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::error::FlightError;
+use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::flight_service_server::{FlightService, FlightServiceServer};
 use arrow_flight::sql::Any;
 use arrow_flight::{
@@ -16,7 +17,8 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Error, MAX_MESSAGE_BYTES, Result, v1};
+use crate::access::Caller;
+use crate::{Error, Result, v1};
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 pub type Messages<T> = BoxStream<'static, Result<T>>;
@@ -58,6 +60,9 @@ pub fn from_ticket<M: prost::Name + Default>(ticket: &Ticket) -> Option<M> {
 /// The Flight calls that a service answers. The others are refused as unimplemented.
 #[tonic::async_trait]
 pub trait Handler: Send + Sync + 'static {
+    /// The least role for `put`. The other calls are for workers.
+    const PUT: Caller = Caller::Worker;
+
     async fn info(&self, _descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {
         unsupported()
     }
@@ -80,8 +85,22 @@ fn unsupported<T>() -> Result<T, Status> {
     Err(Status::unimplemented("this service does not offer that Flight call"))
 }
 
-pub fn service<F: FlightService>(service: F) -> FlightServiceServer<F> {
-    FlightServiceServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES)
+pub fn service<F: FlightService>(service: F, max_message_bytes: usize) -> FlightServiceServer<F> {
+    FlightServiceServer::new(service).max_decoding_message_size(max_message_bytes)
+}
+
+/// The answer to a ticket that is a question: one message, which holds no rows.
+pub fn answer(message: &impl Message) -> Messages<FlightData> {
+    futures::stream::iter([Ok(FlightData::new().with_app_metadata(message.encode_to_vec()))]).boxed()
+}
+
+/// The other side of [`answer`].
+pub async fn ask<A: Message + Default>(
+    mut peer: FlightServiceClient<crate::Channel>,
+    question: Request<Ticket>,
+) -> Result<A> {
+    let answer = peer.do_get(question).await?.into_inner().message().await?;
+    Ok(A::decode(answer.ok_or_else(|| Error::unavailable("a service gave no answer"))?.app_metadata)?)
 }
 
 /// Makes a Flight service of a [`Handler`].
@@ -101,14 +120,17 @@ impl<H: Handler> FlightService for Adapter<H> {
     type ListActionsStream = Answers<ActionType>;
 
     async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+        Caller::of(&request).require(Caller::Worker)?;
         self.0.info(request.into_inner()).await.map(Response::new)
     }
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
+        Caller::of(&request).require(Caller::Worker)?;
         Ok(Response::new(self.0.get(request.into_inner()).await?.map_err(Status::from).boxed()))
     }
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
+        Caller::of(&request).require(H::PUT)?;
         let mut messages = request.into_inner();
         let first = messages.message().await?;
         let descriptor = first.as_ref().and_then(|first| first.flight_descriptor.clone());

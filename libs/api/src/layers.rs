@@ -1,5 +1,7 @@
-//! The tower layers around every call: deadlines, retries and trace propagation.
+//! The tower layers around every call: deadlines, retries, failover and trace propagation.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -18,6 +20,7 @@ use tracing::Instrument;
 use tracing::instrument::Instrumented;
 
 use crate::Channel;
+use crate::network::Connection;
 
 /// How long one attempt at a control call may take to start answering.
 pub const DEADLINE: Duration = Duration::from_secs(60);
@@ -58,6 +61,28 @@ where
     BoxCloneSyncService::new(ServiceBuilder::new().map_request(send_trace).map_err(to_status).service(transport))
 }
 
+/// Calls the connection whose turn it is, and passes the turn on if that one cannot be reached or cannot serve.
+pub(crate) fn in_turn(connections: Arc<[Connection]>, turn: Arc<AtomicUsize>) -> Connection {
+    if let [only] = &connections[..] {
+        return only.clone();
+    }
+    BoxCloneSyncService::new(tower::service_fn(move |request| {
+        let (turn, taken) = (turn.clone(), turn.load(Ordering::Relaxed));
+        let call = connections[taken % connections.len()].clone().oneshot(request);
+        async move {
+            let result = call.await;
+            if result.as_ref().map_or(true, is_unavailable) {
+                let _ = turn.compare_exchange(taken, taken + 1, Ordering::Relaxed, Ordering::Relaxed);
+            }
+            result
+        }
+    }))
+}
+
+fn is_unavailable(response: &Response<Body>) -> bool {
+    Status::from_header_map(response.headers()).is_some_and(|status| status.code() == Code::Unavailable)
+}
+
 fn send_trace(mut request: Request<Body>) -> Request<Body> {
     if let Some(value) = alluvium_telemetry::traceparent().and_then(|text| HeaderValue::try_from(text).ok()) {
         request.headers_mut().insert(TRACEPARENT, value);
@@ -80,10 +105,7 @@ impl Policy<Request<Bytes>, Response<Body>, BoxError> for Backoff {
     type Future = BoxFuture<'static, ()>;
 
     fn retry(&mut self, _: &mut Request<Bytes>, result: &mut Result<Response<Body>, BoxError>) -> Option<Self::Future> {
-        let unavailable = |response: &Response<Body>| {
-            Status::from_header_map(response.headers()).is_some_and(|status| status.code() == Code::Unavailable)
-        };
-        if self.attempt == RETRIES || result.as_ref().is_ok_and(|response| !unavailable(response)) {
+        if self.attempt == RETRIES || result.as_ref().is_ok_and(|response| !is_unavailable(response)) {
             return None;
         }
         self.attempt += 1;
@@ -117,25 +139,26 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for ContinueTrace<S> {
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let span = tracing::info_span!("rpc", method = request.uri().path());
-        if let Some(parent) = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok()) {
+        // Only calls that are part of a trace get a span, or workers that wait for tasks would fill the collector.
+        let parent = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok());
+        let span = parent.map_or_else(tracing::Span::none, |parent| {
+            let span = tracing::info_span!("rpc", otel.name = request.uri().path(), otel.kind = "server");
             alluvium_telemetry::continue_trace(&span, parent);
-        }
+            span
+        });
         self.0.call(request).instrument(span)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use parking_lot::Mutex;
 
     use super::*;
 
     #[tokio::test]
     async fn a_control_call_is_replayed_whole_and_stays_in_its_trace() {
-        alluvium_telemetry::init("off");
+        let _telemetry = alluvium_telemetry::init(alluvium_telemetry::Settings { filter: "off", ..Default::default() });
         let seen = Arc::new(Mutex::new(Vec::new()));
         let log = seen.clone();
         let server = ContinueTrace(tower::service_fn(move |request: Request<Body>| {

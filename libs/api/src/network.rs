@@ -1,62 +1,77 @@
-//! How services reach each other. An address is `http://host:port`, or `memory://name` for a service in this process.
+//! How services reach each other. An address is `http[s]://host:port`, or `memory://name` for a service in this process.
 //!
 //! Both carry the same HTTP/2, so there is one code path, and `alluvium run` opens no port.
 
 use std::collections::HashMap;
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use arrow_flight::flight_service_client::FlightServiceClient;
+use http::{HeaderValue, Request, Response, header};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::io::DuplexStream;
-use tokio::net::TcpListener;
+use rand::seq::IndexedRandom;
 use tokio::sync::mpsc;
 use tonic::body::Body;
 use tonic::transport::{self, Endpoint};
+use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
 use crate::v1::catalog_service_client::CatalogServiceClient;
 use crate::v1::scheduler_service_client::SchedulerServiceClient;
 use crate::v1::{self, Role};
-use crate::{Error, Result, layers};
+use crate::{Error, Listener, Result, Tls, layers};
 
-pub type Channel = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tonic::Status>;
+pub type Channel = BoxCloneSyncService<Request<Body>, Response<Body>, tonic::Status>;
+pub type Connection = BoxCloneSyncService<Request<Body>, Response<Body>, transport::Error>;
 pub type Catalog = CatalogServiceClient<Channel>;
 pub type Scheduler = SchedulerServiceClient<Channel>;
 
-/// The largest gRPC message that a service accepts.
+/// The largest gRPC message that a service accepts from another, and from a user.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
+pub const MAX_USER_MESSAGE_BYTES: usize = 64 << 20;
 
 pub(crate) const STREAM_WINDOW: u32 = 4 << 20;
 pub(crate) const CONNECTION_WINDOW: u32 = 1 << 30;
 
 /// A peer may still be starting. The pauses between this many attempts add up to eight seconds.
 const PEER_ATTEMPTS: u32 = 13;
+/// Replicas come and go, so the connections are forgotten when there are more than this.
+const MAX_CONNECTIONS: usize = 256;
 
-pub enum Listener {
-    Memory(mpsc::UnboundedReceiver<DuplexStream>),
-    Tcp(TcpListener),
-}
-
-impl Listener {
-    pub async fn bind(address: SocketAddr) -> Result<(Self, SocketAddr)> {
-        let cannot = |error| Error::failed(format!("cannot listen on {address}: {error}"));
-        let listener = TcpListener::bind(address).await.map_err(cannot)?;
-        let bound = listener.local_addr()?;
-        Ok((Self::Tcp(listener), bound))
-    }
+/// What a client shows to servers, and what it expects of them.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub token: Option<String>,
+    pub tls: Tls,
 }
 
 /// Hands out clients, which share one connection for each address.
 #[derive(Clone, Default)]
 pub struct Network {
+    tls: Tls,
+    bearer: Option<HeaderValue>,
     connections: Arc<Mutex<HashMap<String, transport::Channel>>>,
+    /// Which of several catalogs is being called.
+    turn: Arc<AtomicUsize>,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        ["worker", "ingest", "transform", "merge"][self as usize]
+    }
 }
 
 impl Network {
+    pub fn new(Credentials { token, tls }: Credentials) -> Result<Self> {
+        let bearer = token.map(|token| HeaderValue::try_from(format!("Bearer {}", token.trim()))).transpose();
+        let mut bearer = bearer.map_err(|_| Error::invalid("a token must be one line of ASCII"))?;
+        bearer.iter_mut().for_each(|bearer| bearer.set_sensitive(true));
+        Ok(Self { tls, bearer, ..Self::default() })
+    }
+
     /// Opens an address that only clones of this network can reach.
     pub fn listen_in_memory(&self, name: &str) -> (Listener, String) {
         let (accept, incoming) = mpsc::unbounded_channel();
@@ -71,57 +86,83 @@ impl Network {
         (Listener::Memory(incoming), address)
     }
 
-    pub fn catalog(&self, address: &str) -> Result<Catalog> {
-        Ok(Catalog::new(layers::control(self.connect(address)?)).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    pub fn catalog(&self, addresses: &str) -> Result<Catalog> {
+        Ok(Catalog::new(layers::control(self.channel(addresses)?)).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
-    pub fn scheduler(&self, address: &str) -> Result<Scheduler> {
-        Ok(Scheduler::new(layers::control(self.connect(address)?)).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    pub fn scheduler(&self, addresses: &str) -> Result<Scheduler> {
+        Ok(Scheduler::new(layers::control(self.channel(addresses)?)).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
-    /// For a call that must not be repeated.
-    pub fn scheduler_once(&self, address: &str) -> Result<Scheduler> {
-        Ok(Scheduler::new(layers::streaming(self.connect(address)?)))
+    pub fn flight(&self, addresses: &str) -> Result<FlightServiceClient<Channel>> {
+        Ok(FlightServiceClient::new(self.channel(addresses)?).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
-    pub fn flight(&self, address: &str) -> Result<FlightServiceClient<Channel>> {
-        let channel = layers::streaming(self.connect(address)?);
-        Ok(FlightServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    /// For calls that must not be repeated. Of several addresses, with commas between them, the next is taken after a failure.
+    pub fn channel(&self, addresses: &str) -> Result<Channel> {
+        let connections = addresses.split(',').map(|address| self.connect(address.trim())).collect::<Result<_>>()?;
+        Ok(layers::streaming(layers::in_turn(connections, self.turn.clone())))
     }
 
-    /// A client for the Flight service of a worker in that role, found through the catalog at `catalog`.
-    pub async fn peer(&self, catalog: &str, role: Role) -> Result<FlightServiceClient<Channel>> {
+    /// The addresses of the workers in that role, as the catalog at `catalog` knows them. Never empty.
+    pub async fn replicas(&self, catalog: &str, role: Role) -> Result<Vec<String>> {
         for attempt in 0..PEER_ATTEMPTS {
-            let mut client = self.catalog(catalog)?;
-            let cluster = client.describe_cluster(v1::DescribeClusterRequest {}).await?.into_inner();
-            let address = match role {
-                Role::Ingest => cluster.ingest,
-                Role::Merge => cluster.merge,
-                Role::Transform | Role::Unspecified => cluster.transform,
-            };
-            if !address.is_empty() {
-                return self.flight(&address);
+            let cluster = self.catalog(catalog)?.describe_cluster(v1::DescribeClusterRequest {}).await?.into_inner();
+            let workers = cluster.workers.into_iter().filter(|worker| worker.service == role.name());
+            let addresses: Vec<_> = workers.map(|worker| worker.address).collect();
+            if !addresses.is_empty() {
+                return Ok(addresses);
             }
             tokio::time::sleep(Duration::from_millis(1 << attempt)).await;
         }
-        let name = format!("{role:?}").to_lowercase();
-        Err(Error::unavailable(format!("no {name} service has reported to the catalog"))
-            .with_help(format!("start one with `alluvium serve {name}`")))
+        Err(Error::unavailable(format!("no {} service has reported to the catalog", role.name()))
+            .with_help(format!("start one with `alluvium serve {}`", role.name())))
     }
 
-    fn connect(&self, address: &str) -> Result<transport::Channel> {
+    /// The address of any worker in that role.
+    pub async fn peer(&self, catalog: &str, role: Role) -> Result<String> {
+        let local = format!("memory://{}", role.name());
+        if self.connections.lock().contains_key(&local) {
+            return Ok(local);
+        }
+        Ok(self.replicas(catalog, role).await?.choose(&mut rand::rng()).cloned().unwrap_or_default())
+    }
+
+    /// A call that is relayed keeps its own token.
+    pub fn connect(&self, address: &str) -> Result<Connection> {
+        let bearer = self.bearer.clone();
+        Ok(BoxCloneSyncService::new(self.transport(address)?.map_request(move |mut request: Request<Body>| {
+            if let Some(bearer) = &bearer {
+                request.headers_mut().entry(header::AUTHORIZATION).or_insert_with(|| bearer.clone());
+            }
+            request
+        })))
+    }
+
+    fn transport(&self, address: &str) -> Result<transport::Channel> {
         let mut connections = self.connections.lock();
         if let Some(channel) = connections.get(address) {
             return Ok(channel.clone());
         }
-        let endpoint = Endpoint::from_shared(address.to_owned()).ok().filter(|_| address.starts_with("http://"));
-        let endpoint = endpoint.ok_or_else(|| {
-            Error::invalid(format!("`{address}` is not the address of a service")).with_help("write http://HOST:PORT")
+        let is_secure = address.starts_with("https://");
+        let endpoint =
+            Endpoint::from_shared(address.to_owned()).ok().filter(|_| is_secure || address.starts_with("http://"));
+        let mut endpoint = endpoint.ok_or_else(|| {
+            Error::invalid(format!("`{address}` is not the address of a service"))
+                .with_help("write http[s]://HOST:PORT")
         })?;
+        if is_secure {
+            let unusable = |error| Error::invalid(format!("TLS cannot be set up for {address}: {error:?}"));
+            endpoint = endpoint.tls_config(self.tls.for_client().timeout(Duration::from_secs(5))).map_err(unusable)?;
+        }
         let channel = tuned(endpoint)
-            .connect_timeout(Duration::from_secs(5))
-            .http2_keep_alive_interval(Duration::from_secs(10))
+            .connect_timeout(Duration::from_secs(3))
+            .http2_keep_alive_interval(Duration::from_secs(3))
+            .keep_alive_timeout(Duration::from_secs(7))
             .connect_lazy();
+        if connections.len() >= MAX_CONNECTIONS {
+            connections.retain(|address, _| address.starts_with("memory://"));
+        }
         connections.insert(address.to_owned(), channel.clone());
         Ok(channel)
     }

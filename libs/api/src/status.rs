@@ -21,6 +21,9 @@ impl From<Error> for Status {
             Kind::Conflict => Code::Aborted,
             Kind::Unavailable => Code::Unavailable,
             Kind::NotFound => Code::NotFound,
+            Kind::Unauthenticated => Code::Unauthenticated,
+            Kind::Forbidden => Code::PermissionDenied,
+            Kind::Busy => Code::ResourceExhausted,
             Kind::Internal | Kind::Unspecified => Code::Internal,
         };
         let mut fields = vec![("help", error.help.as_deref().map(shorten).unwrap_or_default())];
@@ -47,7 +50,12 @@ pub(crate) fn to_error(status: &Status) -> Error {
         // It came from the transport, not from one of our handlers.
         return match status.code() {
             Code::InvalidArgument | Code::OutOfRange | Code::Unimplemented => Error::invalid(status.message()),
-            _ => Error::unavailable(format!("a service did not answer: {}", status.message())),
+            _ => {
+                let causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
+                let cause = causes.last().map(ToString::to_string).filter(|cause| !status.message().contains(cause));
+                let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+                Error::unavailable(format!("a service did not answer: {}{cause}", status.message()))
+            }
         };
     };
     let text = |name: &str| info.metadata.get(name).cloned().unwrap_or_default();
@@ -72,6 +80,18 @@ impl From<Error> for Problem {
             help: error.help.clone().unwrap_or_default(),
             location: error.location.clone(),
         }
+    }
+}
+
+impl Error {
+    /// A `Problem`, in the JSON mapping of Protocol Buffers.
+    pub fn to_json(&self) -> serde_json::Value {
+        let help = self.help.as_deref().unwrap_or_default();
+        let mut problem = serde_json::json!({"kind": self.kind.as_str_name(), "message": self.message, "help": help});
+        if let Some(location) = &self.location {
+            problem["location"] = serde_json::json!(location);
+        }
+        problem
     }
 }
 

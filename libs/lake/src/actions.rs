@@ -158,6 +158,8 @@ impl DataFile {
     pub const SHUFFLED: &str = "alluvium.shuffled";
     /// The file's rows are in the order of the table's keys.
     pub const SORTED: &str = "alluvium.sorted";
+    /// On a view's state file: the number of the operator that it belongs to.
+    pub const OPERATOR: &str = "alluvium.operator";
     /// The file is as large as its writer's memory allowed, so compaction would not make a larger one.
     pub const FULL: &str = "alluvium.full";
 

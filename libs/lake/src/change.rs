@@ -86,6 +86,17 @@ impl Change {
         next
     }
 
+    /// Takes in the new files of a change that was written beside this one. Their rows arrive after this one's.
+    pub fn append(&mut self, mut other: Change) {
+        other.place_rows(self.place_rows(0));
+        self.added.append(&mut other.added);
+        self.feed.append(&mut other.feed);
+        match (&mut self.quarantine, other.quarantine) {
+            (Some(own), Some(other)) => own.append(*other),
+            (own, other) => *own = own.take().or(other),
+        }
+    }
+
     /// `base_checkpoint` is the id of the flow's state that the work started from, or 0.
     pub fn propose(&self, base: Option<&Snapshot>, base_checkpoint: i64) -> Result<v1::Proposal> {
         Ok(v1::Proposal {

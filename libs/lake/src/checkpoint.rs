@@ -15,6 +15,8 @@ use crate::{Change, DataFile, Location, Snapshot, Table, Txn, Version};
 /// The version of the checkpoint and of every file that it names. Raise it when an older release would misread them.
 pub const FORMAT: u32 = 1;
 
+/// The flow that rows pushed over Flight belong to. No flow of a pipeline can have this name.
+pub const PUSH_FLOW: &str = "Flight push";
 pub(crate) const APP_ID: &str = "alluvium";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -70,6 +72,9 @@ pub struct FlowState {
     pub plan: u64,
     /// For a view that depends on the clock: the time that its rows hold for, in microseconds.
     pub clock: Option<i64>,
+    /// For the flow of pushed rows: each producer's last sequence number.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub producers: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -159,8 +164,6 @@ pub struct State {
     pub declared: Vec<String>,
     /// Files that `SKIP FILE` keeps out.
     pub skipped: Vec<String>,
-    /// The producers that push to the table, each with its last sequence number.
-    pub producers: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize)]

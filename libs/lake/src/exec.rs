@@ -107,13 +107,17 @@ impl ExecutionPlan for RowsExec {
     }
 
     fn partition_statistics(&self, _: Option<usize>) -> DataFusionResult<Arc<Statistics>> {
-        let mut statistics = Statistics::new_unknown(&self.schema());
-        if let Some((rows, bytes)) = self.size {
-            statistics.num_rows = Precision::Inexact(rows as usize);
-            statistics.total_byte_size = Precision::Inexact(bytes as usize);
-        }
-        Ok(Arc::new(statistics))
+        Ok(statistics(&self.schema(), self.size).into())
     }
+}
+
+pub(crate) fn statistics(schema: &SchemaRef, size: Option<(u64, u64)>) -> Statistics {
+    let mut statistics = Statistics::new_unknown(schema);
+    if let Some((rows, bytes)) = size {
+        statistics.num_rows = Precision::Inexact(rows as usize);
+        statistics.total_byte_size = Precision::Inexact(bytes as usize);
+    }
+    statistics
 }
 
 /// Sorts rows by `columns`, NULLs first, spilling to disk if they do not fit in the context's memory.

@@ -42,6 +42,7 @@ impl Lake {
             TableRef::Named(name) => self.table(name),
             TableRef::Path(_, path) => {
                 let root = self.stores.locate(path)?;
+                alluvium_api::reach::check_path(&root.to_string())?;
                 self.remembered(table.to_string(), root.clone(), root)
             }
         }

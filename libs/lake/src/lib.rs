@@ -13,6 +13,7 @@ mod disk;
 mod dropped;
 mod editor;
 pub mod exec;
+mod freshness;
 mod lake;
 mod location;
 mod ownership;

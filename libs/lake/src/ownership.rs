@@ -1,6 +1,9 @@
 //! Whether a pipeline fits a storage: what it reads is there, and what it writes is not another pipeline's.
 
+use alluvium_api::reach;
 use alluvium_api::{Error, Result};
+use alluvium_pipeline::options::Piece;
+use alluvium_pipeline::{Files, Origin};
 use alluvium_pipeline::{Pipeline, Source, TableRef};
 use futures::{StreamExt, TryStreamExt};
 
@@ -37,6 +40,7 @@ impl Lake {
     }
 
     async fn check_source(&self, pipeline: &Pipeline, source: &Source) -> Result<()> {
+        self.check_reach(source)?;
         let Some(name) = source.table() else { return Ok(()) };
         if matches!(name, TableRef::Named(name) if pipeline.writes(name))
             || self.resolve(name)?.latest().await?.is_some()
@@ -46,6 +50,29 @@ impl Lake {
         let defined =
             pipeline.tables.iter().map(|table| &table.name).chain(pipeline.views.iter().map(|(name, _)| name));
         Err(self.no_such_table(name, defined.cloned().collect::<Vec<_>>()).await)
+    }
+
+    /// Refuses early what a worker would refuse when it came to read the source.
+    fn check_reach(&self, source: &Source) -> Result<()> {
+        let (Origin::Files(Files { options, .. }) | Origin::Broker(_, options)) = &source.origin else { return Ok(()) };
+        for piece in options.0.values().flat_map(|value| &value.0) {
+            if let Piece::Secret { scope, key } = piece {
+                reach::check_secret(scope, key)?;
+            }
+        }
+        let hosts = [options.text("bootstrapServers"), options.text("endpoint").or(options.text("queueUrl"))];
+        hosts
+            .into_iter()
+            .flatten()
+            .flat_map(|list| list.split(','))
+            .try_for_each(|host| reach::check_host(host.trim(), 9092))?;
+        match &source.origin {
+            // A path that cannot be opened here may be open to the source's own credentials.
+            Origin::Files(files) => {
+                self.stores.locate(&files.path).map_or(Ok(()), |at| reach::check_path(&at.to_string()))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn check_target(&self, pipeline: &Pipeline, declared: &alluvium_pipeline::Table) -> Result<()> {

@@ -104,7 +104,7 @@ impl Reader {
     }
 
     /// The rows in the Parquet file, deleted ones included.
-    pub(crate) async fn physical_rows(&self, file: &DataFile) -> Result<u64> {
+    pub async fn physical_rows(&self, file: &DataFile) -> Result<u64> {
         match file.physical_rows() {
             Some(rows) => Ok(rows),
             None => Ok(ParquetFile::open_cached(file.location(&self.root)?, file.size, false, self.meter.clone())

@@ -7,6 +7,7 @@ use alluvium_api::{Result, rows};
 use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -92,15 +93,35 @@ impl TableProvider for Scan {
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let wanted =
             projection.map_or(Ok(self.schema.clone()), |columns| self.schema.project(columns).map(Arc::new))?;
+        self.narrowed(filters).map(|scan| scan.plan(wanted)).map_err(exec::to_datafusion)
+    }
+}
+
+impl Scan {
+    /// Without the files in which no row can pass the filters.
+    pub fn narrowed(&self, filters: &[Expr]) -> Result<Self> {
         let mut scan = self.clone();
         scan.bounds.extend(filters.iter().filter_map(Bound::from_filter));
         let passing = |part: &Part| {
             self.reader.may_pass(&part.file, &scan.bounds).map(|passes| passes.then(|| part.clone())).transpose()
         };
-        scan.parts = self.parts.iter().filter_map(passing).collect::<Result<_>>().map_err(exec::to_datafusion)?;
-        let count: u64 = scan.parts.iter().map(Part::row_count).sum();
-        let bytes = count
-            * wanted.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(32) as u64).sum::<u64>();
-        Ok(RowsExec::plan(wanted.clone(), Some((count, bytes)), move |context| Ok(scan.rows(wanted.clone(), context))))
+        scan.parts = self.parts.iter().filter_map(passing).collect::<Result<_>>()?;
+        Ok(scan)
+    }
+
+    pub fn plan(self, wanted: SchemaRef) -> Arc<dyn ExecutionPlan> {
+        let size = self.size(&wanted);
+        RowsExec::plan(wanted.clone(), Some(size), move |context| Ok(self.rows(wanted.clone(), context)))
+    }
+
+    pub fn statistics_of(&self, wanted: &SchemaRef) -> Statistics {
+        exec::statistics(wanted, Some(self.size(wanted)))
+    }
+
+    /// About how many rows there are, and how many bytes they take in memory.
+    fn size(&self, wanted: &SchemaRef) -> (u64, u64) {
+        let count: u64 = self.parts.iter().map(Part::row_count).sum();
+        let width = wanted.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(32) as u64);
+        (count, count * width.sum::<u64>())
     }
 }

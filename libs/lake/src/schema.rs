@@ -339,6 +339,11 @@ impl Shape {
         &self.metadata.configuration
     }
 
+    /// Whether the files know the columns by names that were chosen at random.
+    pub fn has_mapping(&self) -> bool {
+        self.properties().get("delta.columnMapping.mode").is_some_and(|mode| mode != "none")
+    }
+
     pub fn has_change_feed(&self) -> bool {
         self.properties().flag("delta.enableChangeDataFeed") == Some(true)
     }

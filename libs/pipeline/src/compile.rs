@@ -59,6 +59,7 @@ pub fn compile(definition: &Definition) -> Result<Pipeline> {
             context,
         )?;
         table.flows.push(flow);
+        table.statements.push(statement.text.clone());
     }
     let mut tables: Vec<_> = tables.into_values().collect();
     tables.iter().try_for_each(|table| compiler.check_flows(table))?;
@@ -106,6 +107,7 @@ impl<'a> Compiler<'a> {
             name: name.clone(),
             kind: dataset.kind,
             span: span.clone(),
+            statements: vec![dataset.text.clone()],
             clauses,
             properties,
             flows: Vec::new(),

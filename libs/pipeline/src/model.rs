@@ -23,6 +23,8 @@ pub struct Table {
     pub name: TableName,
     pub kind: DatasetKind,
     pub span: Span,
+    /// Those that declare it and its flows.
+    pub statements: Vec<Span>,
     pub clauses: TableClauses,
     pub properties: Properties,
     pub flows: Vec<Flow>,
@@ -75,6 +77,11 @@ impl Pipeline {
 }
 
 impl Table {
+    /// As users are told it.
+    pub fn kind_name(&self) -> &'static str {
+        if self.kind == DatasetKind::MaterializedView { "materialized view" } else { "streaming table" }
+    }
+
     /// The table that this one's bad rows go to, if it can have any.
     pub fn quarantine(&self) -> Option<TableName> {
         let by_rule = self.clauses.expectations.iter().any(|rule| rule.action == Violation::Quarantine);

@@ -299,7 +299,7 @@ pub fn parse_flag(name: &str, text: &str) -> Result<bool> {
     flag.map_err(|_| Error::invalid(format!("`{name}` must be true or false, not `{text}`")))
 }
 
-pub(crate) fn parse_duration(name: &str, text: &str) -> Result<Duration> {
+pub fn parse_duration(name: &str, text: &str) -> Result<Duration> {
     let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
     let short = [("ms", "milliseconds"), ("s", "seconds"), ("m", "minutes"), ("h", "hours"), ("d", "days")];
     let unit = short.iter().find(|(short, _)| *short == text[digits..].trim());

@@ -54,7 +54,7 @@ fn named(name: TableName) -> Origin {
     Origin::Table { table: TableRef::Named(name), options: Options::default(), as_of: None }
 }
 
-fn read_all(source: Source, with_metadata: bool, settings: &crate::Settings) -> Resolved {
+pub(crate) fn read_all(source: Source, with_metadata: bool, settings: &crate::Settings) -> Resolved {
     let span = source.span.clone();
     let mut query = Query::all_of(Relation::new(RelationKind::Source(0), span.clone()));
     if let (Body::Select(select), true) = (&mut *query.body, with_metadata) {
@@ -72,6 +72,7 @@ fn staging_table(name: TableName, input: Resolved, action: Action, fingerprint: 
         name,
         kind: DatasetKind::StreamingTable,
         span,
+        statements: Vec::new(),
         clauses,
         properties,
         flows: vec![flow],

@@ -48,12 +48,15 @@ impl Args {
 }
 
 /// Two kernels are equal if their names, details and types are, so the detail must state all that the closure captures.
+#[derive(Clone)]
 pub struct Kernel {
     name: String,
+    /// What DataFusion is told that the name is, if that has to tell this kernel from all others.
+    alias: Option<String>,
     detail: String,
     returns: DataType,
     signature: Signature,
-    body: Box<Body>,
+    body: Arc<Body>,
 }
 
 pub fn kernel(
@@ -82,8 +85,20 @@ impl Kernel {
             detail: format!("{detail:?}"),
             returns,
             signature: Signature::user_defined(volatility),
-            body: Box::new(body),
+            body: Arc::new(body),
+            alias: None,
         }
+    }
+
+    /// The same kernel under a name of its own, by which another process can find it.
+    pub fn uniquely_named(&self) -> ScalarUDF {
+        ScalarUDF::new_from_impl(Self { alias: Some(self.unique_name()), ..self.clone() })
+    }
+
+    fn unique_name(&self) -> String {
+        let mut hasher = std::hash::DefaultHasher::new();
+        self.hash(&mut hasher);
+        format!("{}#{:x}", self.name, hasher.finish())
     }
 
     pub fn call(self, args: Vec<Value>) -> Value {
@@ -124,15 +139,13 @@ pub(crate) fn borrowed(function: Arc<ScalarUDF>, args: Vec<Value>, returns: Data
 
 impl ScalarUDFImpl for Kernel {
     fn name(&self) -> &str {
-        &self.name
+        self.alias.as_ref().unwrap_or(&self.name)
     }
 
     /// DataFusion names columns after expressions, so different kernels must not look alike.
     fn schema_name(&self, args: &[Expr]) -> datafusion::common::Result<String> {
-        let mut hasher = std::hash::DefaultHasher::new();
-        self.hash(&mut hasher);
         let args: Vec<_> = args.iter().map(|arg| arg.schema_name().to_string()).collect();
-        Ok(format!("{}#{:x}({})", self.name, hasher.finish(), args.join(",")))
+        Ok(format!("{}({})", self.unique_name(), args.join(",")))
     }
 
     fn signature(&self) -> &Signature {

@@ -12,6 +12,7 @@ use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt};
 
@@ -27,6 +28,10 @@ impl Engine {
             runtime: RuntimeEnvBuilder::new().with_memory_pool(Arc::new(GreedyMemoryPool::new(memory))).build_arc()?,
             memory,
         })
+    }
+
+    pub fn runtime(&self) -> Arc<RuntimeEnv> {
+        self.runtime.clone()
     }
 
     /// With one partition, rows come out in the order in which they went in. `input_bytes` is the size of the query's files.
@@ -48,6 +53,15 @@ impl Engine {
 pub struct Session(SessionState);
 
 impl Session {
+    /// The same session, with whatever `change` adds.
+    pub fn with(&self, change: impl FnOnce(SessionStateBuilder) -> SessionStateBuilder) -> Self {
+        Self(change(SessionStateBuilder::new_from_existing(self.0.clone())).build())
+    }
+
+    pub async fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        self.0.create_physical_plan(plan).await.map_err(explain)
+    }
+
     pub fn context(&self) -> Arc<TaskContext> {
         self.0.task_ctx()
     }
@@ -58,7 +72,10 @@ impl Session {
 
     /// The plan's rows, with the names and types of `schema`.
     pub async fn run(&self, plan: &LogicalPlan, schema: SchemaRef) -> Result<Batches> {
-        let physical = self.0.create_physical_plan(plan).await.map_err(explain)?;
+        self.execute(self.physical(plan).await?, schema)
+    }
+
+    pub fn execute(&self, physical: Arc<dyn ExecutionPlan>, schema: SchemaRef) -> Result<Batches> {
         let batches = datafusion::physical_plan::execute_stream(physical, self.context()).map_err(explain)?;
         let rename = move |batch: RecordBatch| {
             let columns = batch

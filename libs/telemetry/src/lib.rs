@@ -1,9 +1,17 @@
-//! Logs and traces. A trace crosses services as a W3C `traceparent`, in a gRPC header or inside a task.
+//! Logs, traces and metrics. A trace crosses services as a W3C `traceparent`, in a gRPC header or inside a task.
+
+mod json;
+pub mod metrics;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
+use opentelemetry::KeyValue;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::{ExporterBuildError, MetricExporter, SpanExporter, WithExportConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Level, Span};
@@ -15,14 +23,62 @@ use tracing_subscriber::{EnvFilter, fmt};
 /// The name of the header that carries a trace.
 pub const TRACEPARENT: &str = "traceparent";
 
-/// Sends logs to standard error, filtered by `ALLUVIUM_LOG` or else by `default_filter`. Later calls do nothing.
-pub fn init(default_filter: &str) {
-    let filter = EnvFilter::try_from_env("ALLUVIUM_LOG").unwrap_or_else(|_| EnvFilter::new(default_filter));
-    let logs = fmt::layer().with_writer(std::io::stderr).with_ansi(false).with_filter(filter);
-    let tracer = SdkTracerProvider::builder().build().tracer("alluvium");
+/// A collector that is down must not hold up the end of the process.
+const EXPORT_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Settings {
+    /// What spans and metrics are said to come from.
+    pub service: String,
+    /// For logs, unless `ALLUVIUM_LOG` is set.
+    pub filter: &'static str,
+    pub json: bool,
+    /// A collector's OTLP/gRPC address.
+    pub otlp: Option<String>,
+}
+
+pub struct Telemetry(SdkTracerProvider, SdkMeterProvider);
+
+/// Sends logs to standard error, and spans and metrics to the collector. It needs a tokio runtime, and is called once.
+pub fn init(settings: Settings) -> Result<Telemetry, ExporterBuildError> {
+    let instance = format!("{}-{}", host_name(), std::process::id());
+    let resource = Resource::builder()
+        .with_service_name(settings.service)
+        .with_attribute(KeyValue::new("service.instance.id", instance))
+        .build();
+    let mut spans = SdkTracerProvider::builder().with_resource(resource.clone());
+    let mut meters = metrics::with_prometheus(SdkMeterProvider::builder().with_resource(resource));
+    if let Some(address) = &settings.otlp {
+        spans = spans.with_batch_exporter(SpanExporter::builder().with_tonic().with_endpoint(address).build()?);
+    }
+    if let Some(address) = settings.otlp.filter(|_| std::env::var("OTEL_METRICS_EXPORTER").as_deref() != Ok("none")) {
+        meters = meters.with_periodic_exporter(MetricExporter::builder().with_tonic().with_endpoint(address).build()?);
+    }
+    let (spans, meters) = (spans.build(), meters.build());
+    opentelemetry::global::set_meter_provider(meters.clone());
+
+    let filter = EnvFilter::try_from_env("ALLUVIUM_LOG").unwrap_or_else(|_| EnvFilter::new(settings.filter));
+    let logs = fmt::layer().with_writer(std::io::stderr).with_ansi(false);
+    let logs = if settings.json { logs.event_format(json::Lines).boxed() } else { logs.boxed() };
     let ours = Targets::new().with_target("alluvium", Level::INFO);
-    let traces = tracing_opentelemetry::layer().with_tracer(tracer).with_filter(ours);
-    let _ = tracing_subscriber::registry().with(logs).with(traces).try_init();
+    let traces = tracing_opentelemetry::layer().with_tracer(spans.tracer("alluvium")).with_filter(ours);
+    let _ = tracing_subscriber::registry().with(logs.with_filter(filter)).with(traces).try_init();
+    Ok(Telemetry(spans, meters))
+}
+
+impl Telemetry {
+    /// Sends what has not been sent yet. It blocks.
+    pub fn close(self) {
+        let (done, wait) = std::sync::mpsc::channel();
+        std::thread::spawn(move || done.send((self.0.shutdown(), self.1.shutdown())));
+        let _ = wait.recv_timeout(EXPORT_TIME);
+    }
+}
+
+/// This machine's name, or a container's.
+pub fn host_name() -> String {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").or_else(|_| std::env::var("HOSTNAME"));
+    name.map_or_else(|_| "localhost".to_owned(), |name| name.trim().to_owned())
 }
 
 /// The current span's place in its trace, if it is in one.

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 
 use crate::merging::{self, Instruction};
-use crate::{Appender, Declared, FlowJob, Mode, Outcome, Prepared, inputs, table_stream};
+use crate::{Appender, Declared, FlowJob, Mode, Outcome, Prepared, inputs, sharing, table_stream};
 
 /// How far a source has moved since the flow's checkpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,11 +40,13 @@ pub struct Intake {
     pub backlog: u64,
     /// The rows lose ties in APPLY CHANGES, as those of a DMS full load do. A batch never mixes both kinds.
     pub loses_ties: bool,
+    /// The same rows in parts, in order, each for the replica at an address. Empty if they are not worth sharing.
+    pub shares: Vec<(String, String)>,
 }
 
 impl Intake {
     pub fn new(provider: Arc<dyn TableProvider>, news: News, position: Position, bytes: u64) -> Self {
-        Self { provider, news, position, bytes, more: false, backlog: 0, loses_ties: false }
+        Self { provider, news, position, bytes, more: false, backlog: 0, loses_ties: false, shares: Vec::new() }
     }
 }
 
@@ -118,21 +120,35 @@ async fn open(job: &FlowJob, source: &Source, outside: &dyn Outside) -> Result<O
     opened.map_err(|error| source.span.blame(error))
 }
 
+/// Writes a part of another replica's batch, given that part of the flow's one stream.
+pub async fn run_share(job: &FlowJob, share: Intake, after: FlowState) -> Result<Outcome> {
+    let mut intakes = Vec::new();
+    for source in &job.flow().input.sources {
+        let intake = if source.stream { Some(share.clone()) } else { open(job, source, &TablesOnly).await? };
+        intakes.push(intake.ok_or_else(|| Error::conflict(format!("the {} went away", source.key())))?);
+    }
+    write(job, &intakes, after).await
+}
+
 async fn write(job: &FlowJob, intakes: &[Intake], after: FlowState) -> Result<Outcome> {
     let providers: Vec<_> = intakes.iter().map(|intake| intake.provider.clone()).collect();
     let prepared = Prepared::new(job.dataset(), job.flow(), &providers, job.env, &job.tally)?;
     let loses_ties = intakes.iter().any(|intake| intake.loses_ties);
     // One partition keeps the rows in order of arrival.
     let session = job.worker.resources.engine.session(1, intakes.iter().map(|intake| intake.bytes).sum());
-    let rows = session.run(&prepared.bound.plan, prepared.bound.schema.clone()).await?;
+    let rows = || session.run(&prepared.bound.plan, prepared.bound.schema.clone());
     if !matches!(job.flow().action, Action::Append) {
-        return merging::send(job, &Instruction::Flow { after, loses_ties }, prepared.bound.schema, rows).await;
+        let instruction = Instruction::Flow { after, loses_ties };
+        return merging::send(job, &instruction, prepared.bound.schema.clone(), rows().await?).await;
     }
     let declared = Declared::new(job, &prepared.visible(), Mode::Append)?;
     if declared.widened {
         return declared.widen(job).await;
     }
-    let mut outcome = Appender::new(job, declared, &prepared, Mode::Append)?.write_all(rows).await?;
+    let mut outcome = match sharing::shares(job, &declared, intakes) {
+        Some(shares) => sharing::append(job, shares).await?,
+        None => Appender::new(job, declared, &prepared, Mode::Append)?.write_all(rows().await?).await?,
+    };
     if let Some(change) = &mut outcome.change {
         change.flow = Some((job.flow().name.clone(), after));
         change.added.iter_mut().filter(|_| loses_ties).for_each(|file| file.tag(DataFile::LOSES_TIES));

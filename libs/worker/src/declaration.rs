@@ -90,6 +90,12 @@ impl Declared {
         Change { metadata, state, ..Change::new(operation, isolation) }
     }
 
+    /// Whether another replica would lay its files out in the same way. New columns under a mapping get random names.
+    pub fn is_reproducible(&self, job: &Job) -> bool {
+        !self.shape.has_mapping()
+            || job.snapshot.as_ref().is_some_and(|snapshot| snapshot.shape.columns == self.shape.columns)
+    }
+
     pub fn layout(&self, job: &Job) -> Result<Layout> {
         Layout::new(&job.table.root, &self.shape, &self.state, job.worker.resources.buffer_bytes, &job.written)
     }

@@ -99,7 +99,7 @@ impl<'a> Inputs<'a> {
                 remote_files::is_unchanged(self, files, known).await
             }
             (Origin::Table { table, as_of, .. } | Origin::Changes { table, to: as_of, .. }, Some(known)) => {
-                Ok(read_at(&*self.snapshot(table, as_of.as_ref()).await?.1) == *known)
+                Ok(read_at(&self.snapshot(table, as_of.as_ref()).await?.1) == *known)
             }
             _ => Ok(false),
         }

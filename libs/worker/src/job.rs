@@ -6,7 +6,7 @@ use std::sync::Arc;
 use alluvium_api::{Error, Result, v1};
 use alluvium_lake::checkpoint::{Checkpoint, FlowState};
 use alluvium_lake::{Change, Meter, Reader, Shape, Snapshot, Table};
-use alluvium_pipeline::{Flow, Pipeline};
+use alluvium_pipeline::{Flow, Pipeline, TableName};
 use alluvium_sql::{Env, Tally};
 use parking_lot::Mutex;
 
@@ -56,6 +56,17 @@ pub struct Outcome {
     pub more: bool,
 }
 
+impl Outcome {
+    /// For the replica or service that asked for the work.
+    pub fn into_message(self) -> Result<v1::MergeResult> {
+        Ok(v1::MergeResult { change: serde_json::to_string(&self.change)?, report: Some(self.report), more: self.more })
+    }
+
+    pub(crate) fn from_message(v1::MergeResult { change, report, more }: v1::MergeResult) -> Result<Self> {
+        Ok(Self { change: serde_json::from_str(&change)?, report: report.unwrap_or_default(), more })
+    }
+}
+
 impl Job {
     pub async fn open(worker: Worker, task: v1::Task) -> Result<Self> {
         let target = task.target.as_ref().ok_or_else(|| Error::invalid("the task names no table"))?;
@@ -63,6 +74,13 @@ impl Job {
         let checkpoint = table.checkpoint(snapshot.as_deref()).await?;
         let (read, written, tally, notes) = Default::default();
         Ok(Self { worker, task, table, snapshot, checkpoint, read, written, tally, notes })
+    }
+
+    /// Work on a table's latest version that the catalog did not hand out.
+    pub async fn on_latest(worker: &Worker, table: &TableName) -> Result<Self> {
+        let version = worker.lake.table(table)?.latest().await?.map(|snapshot| snapshot.version);
+        let target = Some(v1::Target { table: table.to_string(), version, rebuild: None });
+        Self::open(worker.clone(), v1::Task { target, ..Default::default() }).await
     }
 
     /// For a task that names a flow.
@@ -94,6 +112,17 @@ impl Job {
         report.expectations.extend(self.tally.counts());
         report.warnings.extend(self.notes.warnings());
         Outcome { change, report, more: false }
+    }
+
+    /// Counts another replica's work on this job as its own.
+    pub fn absorb(&self, report: &v1::Report) {
+        self.read.add(report.bytes_read);
+        self.written.add(report.bytes_written);
+        report
+            .expectations
+            .iter()
+            .for_each(|rule| self.tally.count(&rule.view, &rule.name, rule.passed as _, rule.failed as _));
+        report.warnings.iter().for_each(|warning| self.notes.warn(warning));
     }
 
     pub fn nothing(&self) -> Outcome {

@@ -15,6 +15,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use prost::Message;
 use serde::{Deserialize, Serialize};
+use tracing::Instrument;
 
 use crate::{Job, Outcome, Worker};
 
@@ -24,6 +25,9 @@ pub enum Instruction {
     /// They are one batch of the source of the task's flow, in order of arrival, for its APPLY CHANGES or MERGE.
     /// `after` is the flow's state once they are applied.
     Flow { after: FlowState, loses_ties: bool },
+    /// They are the sorted events of some of a batch's keys, from the replica that has the batch. This is the schema of
+    /// the flow's source, as an IPC message.
+    Share(Vec<u8>),
     /// There are none. The task's flow, of this pipeline, is checked against the source's columns, and nothing is written.
     /// The answer's change has the metadata that the table would get, and `more` says that it would be widened.
     Check(v1::Definition),
@@ -57,6 +61,19 @@ const END: &[u8] = b"end";
 
 /// The outcome includes the caller's own counters.
 pub async fn send(job: &Job, instruction: &Instruction, schema: SchemaRef, rows: Batches) -> Result<Outcome> {
+    let address = job.worker.network.peer(&job.worker.catalog, Role::Merge).await?;
+    let Outcome { change, report, more } = send_to(&address, job, instruction, schema, rows).await?;
+    Ok(Outcome { more, ..job.outcome(change, report) })
+}
+
+/// The outcome is that of the replica at `address` alone.
+pub async fn send_to(
+    address: &str,
+    job: &Job,
+    instruction: &Instruction,
+    schema: SchemaRef,
+    rows: Batches,
+) -> Result<Outcome> {
     let command = v1::MergeCommand { task: Some(job.task.clone()), instruction: serde_json::to_string(instruction)? };
     let end = futures::stream::iter([Ok(FlightData::new().with_app_metadata(END))]);
     let messages = flight::encode(schema, Some(FlightDescriptor::new_cmd(command.encode_to_vec())), rows).chain(end);
@@ -67,17 +84,15 @@ pub async fn send(job: &Job, instruction: &Instruction, schema: SchemaRef, rows:
         std::future::ready(message.map_err(|error| *keep.lock() = Some(error)).ok())
     };
     let messages = job.worker.compute_stream(messages.boxed()).scan((), until_failure).boxed();
-    let answer = put(&job.worker, Outgoing(messages)).await;
+    let answer = put(&job.worker, address, Outgoing(messages)).await;
     if let Some(error) = failure.lock().take() {
         return Err(error);
     }
-    let result = answer?;
-    let outcome = job.outcome(serde_json::from_str(&result.change)?, result.report.unwrap_or_default());
-    Ok(Outcome { more: result.more, ..outcome })
+    Outcome::from_message(answer?)
 }
 
-async fn put(worker: &Worker, messages: Outgoing) -> Result<v1::MergeResult> {
-    let mut answers = worker.peer(Role::Merge).await?.do_put(messages).await?.into_inner();
+async fn put(worker: &Worker, address: &str, messages: Outgoing) -> Result<v1::MergeResult> {
+    let mut answers = worker.network.flight(address)?.do_put(messages).await?.into_inner();
     let answer = answers.message().await?.ok_or_else(|| Error::unavailable("the merge service gave no answer"))?;
     Ok(v1::MergeResult::decode(answer.app_metadata)?)
 }
@@ -117,12 +132,11 @@ pub fn receive<F: Future<Output = Result<Outcome>> + Send + 'static>(
         let schema = Arc::new(Schema::try_from(&first)?);
         let rows = flight::decode(futures::stream::iter([Ok(first)]).chain(until_end(rest)));
         let job = Job::open(inner, command.task.unwrap_or_default()).await?;
-        let Outcome { change, report, more } =
+        let outcome =
             apply(Delivery { job, instruction: serde_json::from_str(&command.instruction)?, schema, rows }).await?;
-        let result = v1::MergeResult { change: serde_json::to_string(&change)?, report: Some(report), more };
-        Ok(PutResult { app_metadata: result.encode_to_vec().into() })
+        Ok(PutResult { app_metadata: outcome.into_message()?.encode_to_vec().into() })
     };
-    futures::stream::once(async move { worker.compute(work).await }).boxed()
+    futures::stream::once(async move { worker.compute(work).await }.in_current_span()).boxed()
 }
 
 fn until_end(messages: Answers<FlightData>) -> Answers<FlightData> {

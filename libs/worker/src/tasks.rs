@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use alluvium_api::v1::{self, Role, TaskKind};
-use alluvium_api::{Error, Kind, Result, layers};
+use alluvium_api::{Error, Kind, Readiness, Result, layers};
 use alluvium_lake::exec;
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
@@ -26,46 +26,75 @@ pub trait Service: Send + Sync + 'static {
     async fn committed(&self, _task: &v1::Task) {}
 }
 
-/// Takes tasks until `stop` is cancelled. `address` is where peers reach this worker's Flight service.
-pub async fn work(worker: Worker, service: Arc<dyn Service>, address: String, stop: CancellationToken) -> Result<()> {
+/// A worker first stops taking tasks, and later gives back those that it has not finished.
+#[derive(Clone, Default)]
+pub struct Shift {
+    pub ending: CancellationToken,
+    pub over: CancellationToken,
+}
+
+/// Takes tasks until the shift is ending, and returns when it has none left. Peers reach this worker at `address`.
+pub async fn work(
+    worker: Worker,
+    service: Arc<dyn Service>,
+    address: String,
+    shift: Shift,
+    readiness: Readiness,
+) -> Result<()> {
     let slots = Arc::new(Semaphore::new(exec::cores().max(2)));
     let (mut scheduler, mut running, mut failures) = (worker.scheduler()?, JoinSet::new(), 0);
-    loop {
+    let mut request = v1::LeaseTaskRequest { role: service.role().into(), address, is_greeting: true };
+    while let Some(Ok(slot)) = shift.ending.run_until_cancelled(slots.clone().acquire_owned()).await {
         while running.try_join_next().is_some() {}
-        let Some(Ok(slot)) = stop.run_until_cancelled(slots.clone().acquire_owned()).await else { return Ok(()) };
-        let request = v1::LeaseTaskRequest { role: service.role().into(), address: address.clone() };
-        let Some(answer) = stop.run_until_cancelled(scheduler.lease_task(request)).await else { return Ok(()) };
+        let Some(answer) = shift.ending.run_until_cancelled(scheduler.lease_task(request.clone())).await else { break };
+        readiness.set(answer.is_ok());
+        request.is_greeting = answer.is_err();
         let task = match answer {
             Ok(answer) => answer.into_inner().task,
             Err(status) => {
-                tracing::warn!("cannot reach the catalog at {}: {}", worker.catalog, status.message());
-                stop.run_until_cancelled(tokio::time::sleep(layers::pause_before(failures))).await;
+                tracing::warn!("cannot get work from the catalog at {}: {}", worker.catalog, Error::from(status));
+                shift.ending.run_until_cancelled(tokio::time::sleep(layers::pause_before(failures))).await;
                 failures = (failures + 1).min(5);
                 continue;
             }
         };
         failures = 0;
         let Some(task) = task else { continue };
-        let span = tracing::info_span!("task", flow = task.flow, epoch = task.epoch);
-        alluvium_telemetry::continue_trace(&span, &task.traceparent);
         // A task that only waits for input leaves its slot to one that computes.
         let slot = (task.kind() != TaskKind::Watch).then_some(slot);
+        let span = tracing::info_span!("task", flow = task.flow, epoch = task.epoch);
+        alluvium_telemetry::continue_trace(&span, &task.traceparent);
+        let given_up = if slot.is_some() { shift.over.clone() } else { shift.ending.clone() };
         let (worker, service) = (worker.clone(), service.clone());
         let hold = async move {
-            if let Err(error) = carry_out(worker, service, task, slot).await {
+            if let Err(error) = carry_out(worker, service, task, slot, given_up).await {
                 tracing::info!("a task was dropped: {error}");
             }
         };
         running.spawn(hold.instrument(span));
     }
+    readiness.set(false);
+    while running.join_next().await.is_some() {}
+    Ok(())
 }
 
-async fn carry_out<S>(worker: Worker, service: Arc<dyn Service>, task: v1::Task, slot: S) -> Result<()> {
-    let result = worker.compute(result_of(worker.clone(), service.clone(), task.clone()));
-    let request = tokio::select! {
-        result = result => result.unwrap_or_else(|error| v1::FinishTaskRequest { problem: Some(error.into()), ..Default::default() }),
+async fn carry_out<S>(
+    worker: Worker,
+    service: Arc<dyn Service>,
+    task: v1::Task,
+    slot: S,
+    given_up: CancellationToken,
+) -> Result<()> {
+    let result = tokio::select! {
+        result = worker.compute(result_of(worker.clone(), service.clone(), task.clone())) => result,
         lost = keep_lease(&worker, &task) => return lost,
+        () = given_up.cancelled() => match task.kind() {
+            TaskKind::Watch => Ok(v1::FinishTaskRequest::default()),
+            _ => Err(Error::unavailable("the worker that had the task was stopped")),
+        },
     };
+    let request =
+        result.unwrap_or_else(|error| v1::FinishTaskRequest { problem: Some(error.into()), ..Default::default() });
     drop(slot);
     let answer = worker.scheduler()?.finish_task(v1::FinishTaskRequest { epoch: task.epoch, ..request }).await?;
     if answer.into_inner().committed {

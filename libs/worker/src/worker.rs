@@ -18,6 +18,9 @@ use crate::fan_out::Decoded;
 
 const REMEMBERED_PIPELINES: usize = 32;
 
+/// With the id of its definition.
+type Compiled = (String, Arc<Pipeline>);
+
 /// The threads and memory that all the workers of a process share.
 #[derive(Clone)]
 pub struct Resources {
@@ -25,6 +28,8 @@ pub struct Resources {
     pub engine: Engine,
     /// What one reader or writer may buffer outside the engine.
     pub buffer_bytes: usize,
+    /// Work on more input than this is shared among the replicas.
+    pub split_bytes: u64,
     /// Rows are computed apart from the runtime that serves gRPC, so that leases are renewed under any load.
     compute: Arc<Compute>,
 }
@@ -40,11 +45,11 @@ impl Drop for Compute {
 }
 
 impl Resources {
-    pub fn new(memory: usize) -> Result<Self> {
+    pub fn new(memory: usize, split_bytes: u64) -> Result<Self> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.enable_all().thread_name("compute").thread_stack_size(STACK_BYTES).build()?;
         let compute = Arc::new(Compute(runtime.handle().clone(), Some(runtime)));
-        Ok(Self { engine: Engine::new(memory / 2)?, buffer_bytes: memory / 8, compute })
+        Ok(Self { engine: Engine::new(memory / 2)?, buffer_bytes: memory / 8, split_bytes, compute })
     }
 }
 
@@ -56,7 +61,7 @@ pub struct Worker {
     pub network: Network,
     /// The catalog's address.
     pub catalog: String,
-    pipelines: Arc<tokio::sync::Mutex<VecDeque<(String, Arc<Pipeline>)>>>,
+    pipelines: Arc<tokio::sync::Mutex<VecDeque<Compiled>>>,
     pub(crate) decoded: Decoded,
 }
 
@@ -85,7 +90,20 @@ impl Worker {
 
     /// A client for the Flight service of a worker in that role.
     pub async fn peer(&self, role: Role) -> Result<FlightServiceClient<Channel>> {
-        self.network.peer(&self.catalog, role).await
+        self.network.flight(&self.network.peer(&self.catalog, role).await?)
+    }
+
+    /// The replicas to share work on so many bytes among. Empty if it is better done alone.
+    pub async fn helpers(&self, role: Role, bytes: u64) -> Result<Vec<String>> {
+        if bytes <= self.resources.split_bytes {
+            return Ok(Vec::new());
+        }
+        Ok(Some(self.network.replicas(&self.catalog, role).await?).filter(|all| all.len() > 1).unwrap_or_default())
+    }
+
+    pub async fn definition(&self, definition_id: &str) -> Result<v1::Definition> {
+        let request = v1::GetDefinitionRequest { definition_id: definition_id.to_owned() };
+        Ok(self.scheduler()?.get_definition(request).await?.into_inner().definition.unwrap_or_default())
     }
 
     pub(crate) async fn pipeline(&self, definition_id: &str) -> Result<Arc<Pipeline>> {
@@ -93,9 +111,7 @@ impl Worker {
         if let Some((_, pipeline)) = known.iter().find(|(id, _)| id == definition_id) {
             return Ok(pipeline.clone());
         }
-        let request = v1::GetDefinitionRequest { definition_id: definition_id.to_owned() };
-        let definition = self.scheduler()?.get_definition(request).await?.into_inner().definition;
-        let pipeline = Arc::new(alluvium_pipeline::compile(&definition.unwrap_or_default())?);
+        let pipeline = Arc::new(alluvium_pipeline::compile(&self.definition(definition_id).await?)?);
         known.push_front((definition_id.to_owned(), pipeline.clone()));
         known.truncate(REMEMBERED_PIPELINES);
         Ok(pipeline)

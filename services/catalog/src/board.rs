@@ -2,7 +2,7 @@
 //!
 //! This is the fence: a result is passed on only if its epoch still holds the lease, and handing in ends the lease.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
 use alluvium_api::v1::{self, Role};
@@ -13,6 +13,9 @@ use tokio::time::Instant;
 
 /// How long a task waits in a cluster where no worker of its role has been heard from.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// How long a worker's request for a task is held open, at the most.
+const POLL: Duration = Duration::from_secs(10);
 
 pub(crate) struct HandedIn {
     pub result: v1::FinishTaskRequest,
@@ -31,6 +34,7 @@ struct Offer {
 
 struct Lease {
     offer: Offer,
+    address: String,
     since: Instant,
     renewed: Instant,
 }
@@ -40,8 +44,25 @@ struct State {
     last_number: u64,
     offers: VecDeque<Offer>,
     leases: HashMap<u64, Lease>,
-    /// The address of the worker of each role that asked for work last, and when.
-    workers: HashMap<Role, (String, Instant)>,
+    workers: BTreeMap<(Role, String), Presence>,
+}
+
+struct Presence {
+    heard: Instant,
+    tasks: u64,
+    /// It hung up while it was waiting for a task.
+    has_left: bool,
+}
+
+/// Notes a worker as gone if its request is dropped before it is answered.
+struct Waiting<'a>(&'a Board, Option<(Role, String)>);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if let Some(presence) = self.0.state.lock().workers.get_mut(&self.1.take().unwrap_or_default()) {
+            presence.has_left = true;
+        }
+    }
 }
 
 impl State {
@@ -85,7 +106,7 @@ impl Board {
             if let Ok(result) = tokio::time::timeout(self.lease / 4, &mut handed_in).await {
                 return Ok(result?);
             }
-            let (mut state, name) = (self.state.lock(), format!("{role:?}").to_lowercase());
+            let (mut state, name) = (self.state.lock(), role.name());
             if state
                 .leases
                 .extract_if(|_, lease| lease.offer.id == id && lease.renewed.elapsed() > self.lease)
@@ -95,7 +116,7 @@ impl Board {
                 return Err(Error::unavailable(format!("the {name} worker that had the task stopped answering")));
             }
             let is_heard = state.leases.values().any(|lease| lease.offer.role == role)
-                || state.workers.get(&role).is_some_and(|(_, asked)| asked.elapsed() < PATIENCE);
+                || state.workers.iter().any(|((own, _), presence)| *own == role && presence.heard.elapsed() < PATIENCE);
             if !is_heard && offered.elapsed() > PATIENCE {
                 let error = Error::unavailable(format!("no {name} service is running"));
                 return Err(error.with_help(format!("start one with `alluvium serve {name}`")));
@@ -103,29 +124,54 @@ impl Board {
         }
     }
 
-    /// Waits for a task.
-    pub async fn lease(&self, role: Role, address: String) -> v1::Task {
-        self.state.lock().workers.insert(role, (address, Instant::now()));
-        loop {
-            let offered = self.offered.notified();
-            if let Some(task) = self.take(role) {
-                return task;
+    /// Waits a while for a task.
+    pub async fn lease(&self, request: v1::LeaseTaskRequest) -> Option<v1::Task> {
+        let worker = (request.role(), request.address);
+        self.hear(&worker);
+        let mut waiting = Waiting(self, Some(worker.clone()));
+        let wait = async {
+            loop {
+                let offered = self.offered.notified();
+                if let Some(task) = self.take(&worker) {
+                    return task;
+                }
+                offered.await;
             }
-            offered.await;
-        }
+        };
+        let time = if request.is_greeting { Duration::ZERO } else { POLL.min(self.lease / 2) };
+        let task = tokio::time::timeout(time, wait).await.ok();
+        waiting.1 = None;
+        task
     }
 
-    fn take(&self, role: Role) -> Option<v1::Task> {
+    fn hear(&self, worker: &(Role, String)) {
+        let workers = &mut self.state.lock().workers;
+        let tasks = workers.get(worker).map_or(0, |presence| presence.tasks);
+        workers.retain(|_, presence| presence.heard.elapsed() < PATIENCE.max(self.lease));
+        workers.insert(worker.clone(), Presence { heard: Instant::now(), tasks, has_left: false });
+    }
+
+    fn take(&self, worker: &(Role, String)) -> Option<v1::Task> {
         let mut state = self.state.lock();
-        let index = state.offers.iter().position(|offer| offer.role == role)?;
+        let index = state.offers.iter().position(|offer| offer.role == worker.0)?;
         let (offer, epoch) = (state.offers.remove(index)?, state.next_number());
         let task = v1::Task { epoch, lease_ms: self.lease.as_millis() as u64, ..offer.task.clone() };
-        state.leases.insert(epoch, Lease { offer, since: Instant::now(), renewed: Instant::now() });
+        state
+            .leases
+            .insert(epoch, Lease { offer, address: worker.1.clone(), since: Instant::now(), renewed: Instant::now() });
+        state.workers.get_mut(worker).into_iter().for_each(|presence| presence.tasks += 1);
         Some(task)
     }
 
     pub fn renew(&self, epoch: u64) -> Result<()> {
-        self.state.lock().leases.get_mut(&epoch).map(|lease| lease.renewed = Instant::now()).ok_or_else(moved_on)
+        let State { leases, workers, .. } = &mut *self.state.lock();
+        let lease = leases.get_mut(&epoch).ok_or_else(moved_on)?;
+        lease.renewed = Instant::now();
+        workers
+            .get_mut(&(lease.offer.role, lease.address.clone()))
+            .into_iter()
+            .for_each(|presence| presence.heard = lease.renewed);
+        Ok(())
     }
 
     /// Returns whether the result's proposal was committed.
@@ -136,9 +182,17 @@ impl Board {
         Ok(verdict.await.unwrap_or(false))
     }
 
-    /// The Flight address of a worker in that role, or nothing.
-    pub fn address(&self, role: Role) -> String {
-        self.state.lock().workers.get(&role).map(|(address, _)| address.clone()).unwrap_or_default()
+    /// Those that have been heard from lately. One that has left may still be finishing its work, and is better than none.
+    pub fn workers(&self) -> Vec<v1::WorkerSummary> {
+        let workers = &self.state.lock().workers;
+        let heard = || workers.iter().filter(|(_, presence)| presence.heard.elapsed() < self.lease);
+        let is_staffed = |role: &Role| heard().any(|((own, _), presence)| own == role && !presence.has_left);
+        let summary = |((role, address), presence): (&(Role, String), &Presence)| v1::WorkerSummary {
+            service: role.name().to_owned(),
+            address: address.clone(),
+            tasks: presence.tasks,
+        };
+        heard().filter(|((role, _), presence)| !presence.has_left || !is_staffed(role)).map(summary).collect()
     }
 }
 

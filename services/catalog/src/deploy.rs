@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use alluvium_api::{Error, Kind, Result, did_you_mean, v1};
-use alluvium_pipeline::Pipeline;
+use alluvium_pipeline::{Pipeline, Source, Table, TableName, TableRef};
+use itertools::Itertools;
 
-use crate::Catalog;
+use crate::history::{Event, Level};
+use crate::{Catalog, Mode};
 
 const MAX_NAME_BYTES: usize = 200;
 
@@ -24,6 +26,37 @@ impl Deployed {
         };
         tokio::task::spawn_blocking(compile).await?
     }
+
+    /// The graph as users see it, without the hidden tables between theirs.
+    pub fn describe(&self) -> v1::GetPipelineResponse {
+        let dataset = |table: &Table| {
+            let sources = self.sources(table);
+            v1::Dataset {
+                name: table.name.to_string(),
+                kind: table.kind_name().to_owned(),
+                sql: table.statements.iter().map(|statement| format!("{};", statement.source())).join("\n\n"),
+                inputs: sources.iter().filter_map(|source| source.table()).map(ToString::to_string).unique().collect(),
+                sources: sources
+                    .iter()
+                    .filter(|source| source.is_outside())
+                    .map(|source| source.key())
+                    .unique()
+                    .collect(),
+                quarantine: table.quarantine().map(|name| name.to_string()).unwrap_or_default(),
+            }
+        };
+        let tables = self.pipeline.tables.iter().filter(|table| !table.name.is_staging()).map(dataset).collect();
+        v1::GetPipelineResponse { definition: Some(self.definition.clone()), tables }
+    }
+
+    fn sources<'a>(&'a self, table: &'a Table) -> Vec<&'a Source> {
+        let hidden = |source: &Source| match source.table()? {
+            TableRef::Named(name) if name.is_staging() => self.pipeline.tables.iter().find(|table| table.name == *name),
+            _ => None,
+        };
+        let sources = table.flows.iter().flat_map(|flow| &flow.input.sources);
+        sources.flat_map(|source| hidden(source).map_or_else(|| vec![source], |table| self.sources(table))).collect()
+    }
 }
 
 impl Catalog {
@@ -37,10 +70,45 @@ impl Catalog {
             )));
         }
         let deployed = Deployed::compile(definition).await?;
+        let name = &deployed.definition.name;
         self.lake.check_pipeline(&deployed.pipeline).await?;
-        self.database.store_pipeline(&deployed.definition).await?;
-        self.pipelines.lock().insert(deployed.definition.name.clone(), deployed.clone());
-        Ok(deployed)
+        if self.database.pipeline(name).await?.as_ref() != Some(&deployed.definition) {
+            self.database.store_pipeline(&deployed.definition).await?;
+            self.history.event(Event::new(Level::Info, "deployed", name, format!("`{name}` has a new definition")));
+        }
+        let mut pipelines = self.pipelines.lock();
+        let same = pipelines.get(name).filter(|known| known.definition == deployed.definition).cloned();
+        Ok(pipelines.entry(name.clone()).insert_entry(same.unwrap_or(deployed)).get().clone())
+    }
+
+    /// One that no longer compiles is left out.
+    pub(crate) async fn all_deployed(&self) -> Result<Vec<Arc<Deployed>>> {
+        let mut all = Vec::new();
+        for name in self.database.names().await? {
+            match self.deployed(&name).await {
+                Err(error) if !error.is_passing() => {}
+                deployed => all.push(deployed?),
+            }
+        }
+        Ok(all)
+    }
+
+    /// The pipeline that declares a table. Of several, the one that has written it.
+    pub(crate) async fn owner(&self, name: &TableName) -> Result<Arc<Deployed>> {
+        let all = self.all_deployed().await?;
+        let mut declaring: Vec<_> =
+            all.iter().filter(|deployed| deployed.pipeline.tables.iter().any(|table| table.name == *name)).collect();
+        if declaring.len() > 1 {
+            let table = self.lake.table(name)?;
+            let checkpoint = table.checkpoint(table.latest().await?.as_deref()).await?;
+            declaring.sort_by_key(|deployed| checkpoint.owner.as_ref() != Some(&deployed.pipeline.name));
+        }
+        declaring.first().map(|deployed| Arc::clone(deployed)).ok_or_else(|| {
+            let known = all.iter().flat_map(|deployed| &deployed.pipeline.tables).map(|table| table.name.as_str());
+            let help =
+                did_you_mean(name.as_str(), known).unwrap_or(format!("deploy one with CREATE STREAMING TABLE {name}"));
+            Error::new(Kind::NotFound, format!("no deployed pipeline has a table `{name}`")).with_help(help)
+        })
     }
 
     pub(crate) async fn deployed(&self, name: &str) -> Result<Arc<Deployed>> {
@@ -48,11 +116,14 @@ impl Catalog {
             return Ok(deployed.clone());
         }
         let Some(definition) = self.database.pipeline(name).await? else {
-            let help = did_you_mean(name, self.database.pipeline_names().await?)
-                .unwrap_or_else(|| "deploy it first".to_owned());
+            let help = did_you_mean(name, self.database.names().await?).unwrap_or_else(|| "deploy it first".to_owned());
             return Err(Error::new(Kind::NotFound, format!("there is no pipeline `{name}`")).with_help(help));
         };
         let deployed = Deployed::compile(definition).await?;
+        // A guest is not told of deployments, so it must not remember any.
+        if self.config.mode == Mode::Guest {
+            return Ok(deployed);
+        }
         Ok(self.pipelines.lock().entry(name.to_owned()).or_insert(deployed).clone())
     }
 }

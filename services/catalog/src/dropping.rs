@@ -8,7 +8,7 @@ use crate::Catalog;
 
 impl Catalog {
     pub(crate) async fn drop_or_undrop(&self, request: v1::DropTableRequest) -> Result<()> {
-        let (name, now) = (TableName::parse(&request.table)?, (self.clock)());
+        let (name, now) = (TableName::parse(&request.table)?, self.now());
         let _turn = self.committer.turn(name.as_str()).await;
         if request.undo {
             return self.lake.undrop_table(&name, now).await;

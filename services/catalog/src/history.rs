@@ -1,12 +1,23 @@
-//! `system.batches`, `system.expectations` and `system.events`. They are stored off the path of commits.
+//! `system.batches`, `system.expectations` and `system.events`, and the metrics. They are stored off the path of commits.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use alluvium_api::v1;
 use alluvium_lake::checkpoint::BatchRecord;
-use serde_json::json;
-use tokio::sync::{mpsc, oneshot};
+use alluvium_telemetry::metrics::{Label, METRICS};
+use serde_json::{Value, json};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio_util::task::TaskTracker;
 
 use crate::database::{Database, Entry};
+use crate::webhook::Webhook;
 
 pub(crate) const TABLES: [&str; 3] = ["batches", "events", "expectations"];
+
+/// How many rows are held while the database is away, and how many are stored at once.
+const MAX_HELD: usize = 100_000;
+const AT_ONCE: usize = 500;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Level {
@@ -18,10 +29,17 @@ pub(crate) enum Level {
 pub(crate) struct Event<'a> {
     pub level: Level,
     pub kind: &'static str,
-    pub update_id: &'a str,
+    pub pipeline: &'a str,
+    pub update_id: Option<&'a str>,
     pub dataset: Option<&'a str>,
     pub message: String,
-    pub details: serde_json::Value,
+    pub details: Value,
+}
+
+impl<'a> Event<'a> {
+    pub fn new(level: Level, kind: &'static str, pipeline: &'a str, message: String) -> Self {
+        Self { level, kind, pipeline, update_id: None, dataset: None, message, details: Value::Null }
+    }
 }
 
 enum Message {
@@ -29,18 +47,24 @@ enum Message {
     Flush(oneshot::Sender<()>),
 }
 
-pub(crate) struct History(mpsc::UnboundedSender<Message>);
+pub(crate) struct History {
+    sender: mpsc::UnboundedSender<Message>,
+    webhook: Option<Webhook>,
+    background: TaskTracker,
+    /// Wakes its waiters whenever rows have been stored.
+    pub stored: Arc<Notify>,
+}
 
 impl History {
-    pub fn new(database: Database) -> Self {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        tokio::spawn(store(database, receiver));
-        Self(sender)
+    pub fn new(database: Database, webhook: Option<Webhook>, background: TaskTracker) -> Self {
+        let ((sender, receiver), stored) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
+        tokio::spawn(store(database, receiver, stored.clone()));
+        Self { sender, webhook, background, stored }
     }
 
     /// Recording a batch again changes nothing.
-    pub fn batch(&self, dataset: &str, batch: &BatchRecord) {
-        let (report, update_id, timestamp) = (&batch.report, &batch.update_id, now());
+    pub fn batch(&self, pipeline: &str, dataset: &str, batch: &BatchRecord) {
+        let (report, update_id, timestamp) = (&batch.report, Some(&batch.update_id).filter(|id| !id.is_empty()), now());
         let content = json!({
             "update_id": update_id, "dataset": dataset, "flow": batch.flow, "batch": batch.number,
             "strategy": report.strategy, "reason": Some(&report.reason).filter(|reason| !reason.is_empty()),
@@ -48,55 +72,94 @@ impl History {
             "bytes_read": report.bytes_read, "bytes_written": report.bytes_written, "duration_ms": batch.duration_ms,
             "deleted_rows": report.deleted_rows, "dropped_rows": report.dropped_rows, "backlog": report.backlog, "timestamp": timestamp,
         });
-        self.add(Entry { kind: "batches", id: batch.id.to_string(), content });
+        self.add("batches", batch.id.to_string(), pipeline, content);
         for (index, rule) in report.expectations.iter().enumerate() {
             let content = json!({
                 "update_id": update_id, "dataset": if rule.view.is_empty() { dataset } else { &rule.view }, "name": rule.name,
                 "passed_records": rule.passed, "failed_records": rule.failed, "flow": batch.flow, "batch": batch.number, "timestamp": timestamp,
             });
-            self.add(Entry { kind: "expectations", id: format!("{}-{index}", batch.id), content });
+            self.add("expectations", format!("{}-{index}", batch.id), pipeline, content);
         }
     }
 
-    pub fn event(&self, Event { level, kind, update_id, dataset, message, details }: Event) {
-        tracing::info!(update_id, dataset, kind, "{message}");
+    pub fn event(&self, Event { level, kind, pipeline, update_id, dataset, message, details }: Event) {
+        tracing::info!(pipeline, update_id, table = dataset, kind, "{}", message.replace(char::is_control, " "));
+        let (level, details) = (format!("{level:?}").to_uppercase(), (!details.is_null()).then(|| details.to_string()));
+        let timestamp = now();
         let content = json!({
-            "timestamp": now(), "level": format!("{level:?}").to_uppercase(), "update_id": update_id, "dataset": dataset,
-            "event_type": kind, "message": message, "details": (!details.is_null()).then(|| details.to_string()),
+            "timestamp": timestamp, "level": level, "update_id": update_id, "dataset": dataset,
+            "event_type": kind, "message": message, "details": details,
         });
-        self.add(Entry { kind: "events", id: uuid::Uuid::new_v4().to_string(), content });
+        self.add("events", uuid::Uuid::new_v4().to_string(), pipeline, content);
+        let [pipeline, update_id, dataset, event_type] =
+            [Some(pipeline), update_id, dataset, Some(kind)].map(|text| text.unwrap_or_default().to_owned());
+        let details = details.unwrap_or_default();
+        let event =
+            v1::Event { position: 0, timestamp, level, pipeline, update_id, dataset, event_type, message, details };
+        if let Some(webhook) = self.webhook.clone().filter(|_| Webhook::wants(&event)) {
+            self.background.spawn(webhook.post(event));
+        }
     }
 
-    fn add(&self, entry: Entry) {
-        let _ = self.0.send(Message::Store(entry));
+    fn add(&self, kind: &'static str, id: String, pipeline: &str, mut content: Value) {
+        content["pipeline"] = pipeline.into();
+        let _ = self.sender.send(Message::Store(Entry { kind, id, pipeline: pipeline.to_owned(), content }));
     }
 
-    /// Waits until all that was recorded so far is stored.
+    /// Waits until all that was recorded so far is stored, or has failed to be.
     pub async fn flush(&self) {
         let (done, wait) = oneshot::channel();
-        let _ = self.0.send(Message::Flush(done));
+        let _ = self.sender.send(Message::Flush(done));
         let _ = wait.await;
     }
 }
 
-fn now() -> String {
+/// Logs and counts a batch that this process has just committed.
+pub(crate) fn measure(pipeline: &str, table: &str, report: &v1::Report, duration_ms: u64) {
+    tracing::info!(pipeline, table, rows = report.output_rows, duration_ms, "committed a batch");
+    let labels = [Label::new("pipeline", pipeline.to_owned()), Label::new("table", table.to_owned())];
+    let with = |name: &'static str, value: &str| [&labels[..], &[Label::new(name, value.to_owned())]].concat();
+    let rows = [report.input_rows, report.output_rows, report.deleted_rows, report.dropped_rows];
+    for (kind, count) in ["input", "output", "deleted", "dropped"].into_iter().zip(rows) {
+        METRICS.rows.add(count, &with("kind", kind));
+    }
+    METRICS.bytes.add(report.bytes_read, &with("kind", "read"));
+    METRICS.bytes.add(report.bytes_written, &with("kind", "written"));
+    report
+        .expectations
+        .iter()
+        .for_each(|rule| METRICS.expectation_failures.add(rule.failed, &with("expectation", &rule.name)));
+    METRICS.batch_duration.record(duration_ms as f64 / 1000.0, &labels);
+    METRICS.backlog.record(report.backlog, &labels);
+}
+
+pub(crate) fn now() -> String {
     chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true)
 }
 
-async fn store(database: Database, mut receiver: mpsc::UnboundedReceiver<Message>) {
-    let mut messages = Vec::new();
-    while receiver.recv_many(&mut messages, 1000).await > 0 {
-        let (mut entries, mut waiting) = (Vec::new(), Vec::new());
+async fn store(database: Database, mut receiver: mpsc::UnboundedReceiver<Message>, stored: Arc<Notify>) {
+    let (mut messages, mut held) = (Vec::new(), Vec::new());
+    loop {
+        let retry = if held.is_empty() { Duration::MAX } else { Duration::from_secs(1) };
+        if tokio::time::timeout(retry, receiver.recv_many(&mut messages, MAX_HELD)).await == Ok(0) {
+            return;
+        }
+        let mut waiting = Vec::new();
         for message in messages.drain(..) {
             match message {
-                Message::Store(entry) => entries.push(entry),
+                Message::Store(entry) => held.push(entry),
                 Message::Flush(done) => waiting.push(done),
             }
         }
-        if !entries.is_empty()
-            && let Err(error) = database.append(&entries).await
-        {
-            tracing::warn!("{} rows of history could not be stored: {error}", entries.len());
+        while !held.is_empty() {
+            let count = held.len().min(AT_ONCE);
+            if let Err(error) = database.append(&held[..count]).await {
+                tracing::warn!("{} rows of history are not stored yet: {error}", held.len());
+                held.drain(..held.len().saturating_sub(MAX_HELD));
+                break;
+            }
+            held.drain(..count);
+            stored.notify_waiters();
         }
         waiting.into_iter().for_each(|done| done.send(()).unwrap_or_default());
     }

@@ -1,71 +1,127 @@
 //! The gRPC service that users call.
 
-use std::sync::Arc;
-
-use alluvium_api::flight::Answers;
+use alluvium_api::access::Caller;
+use alluvium_api::flight::{self, Answers};
 use alluvium_api::v1::catalog_service_server::CatalogService;
-use alluvium_api::v1::{self, Role};
-use alluvium_api::{Error, Kind, Result, did_you_mean};
-use futures::StreamExt;
+use alluvium_api::v1::{self, Role, State};
+use alluvium_api::{Error, Kind, did_you_mean};
+use futures::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status};
 
+use crate::database::Record;
 use crate::scheduler::Reply;
-use crate::update::Update;
-use crate::{Catalog, history};
+use crate::{Catalog, Mode, history};
 
 impl Catalog {
-    fn latest_update(&self, pipeline: &str) -> Option<Arc<Update>> {
-        self.updates.lock().get(pipeline).cloned()
+    /// Has a transform replica answer, under the caller's own token.
+    async fn ask_transform<Q: prost::Name, A: prost::Message + Default>(&self, request: Request<Q>) -> Reply<A> {
+        let mut question = Request::new(flight::ticket(request.get_ref()));
+        if let Some(token) = request.metadata().get("authorization") {
+            question.metadata_mut().insert("authorization", token.clone());
+        }
+        Ok(Response::new(flight::ask(self.network.flight(&self.peer(Role::Transform).await?)?, question).await?))
     }
 
-    fn check_is_host(&self) -> Result<()> {
-        if self.is_guest { Err(Error::failed("this catalog only runs statements")) } else { Ok(()) }
+    fn summary(&self, Record { name, schedule, running, outcome }: Record) -> v1::PipelineSummary {
+        let stored = match running {
+            Some(_) if self.config.mode == Mode::Server => State::Queued,
+            _ => outcome.unwrap_or_default().state(),
+        };
+        let state = self.latest_update(&name).map_or(stored, |update| update.progress.state());
+        let next_run = schedule.as_ref().and_then(|timetable| timetable.next_run().ok()).unwrap_or_default();
+        v1::PipelineSummary {
+            name,
+            state: state.into(),
+            schedule: schedule.map(|timetable| timetable.schedule),
+            next_run,
+        }
     }
 }
 
 #[tonic::async_trait]
 impl CatalogService for Catalog {
     type WatchUpdateStream = Answers<v1::WatchUpdateResponse>;
+    type WatchEventsStream = Answers<v1::WatchEventsResponse>;
     type ReadHistoryStream = Answers<v1::ReadHistoryResponse>;
 
     async fn deploy(&self, request: Request<v1::DeployRequest>) -> Reply<v1::DeployResponse> {
-        self.check_is_host()?;
         let definition =
             request.into_inner().definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
-        Ok(Response::new(v1::DeployResponse { warnings: self.store(definition).await?.pipeline.warnings.clone() }))
+        Ok(Response::new(self.step(|catalog| catalog.deploy_and_switch(definition)).await?))
+    }
+
+    async fn check_pipeline(&self, request: Request<v1::CheckPipelineRequest>) -> Reply<v1::CheckPipelineResponse> {
+        self.ask_transform(request).await
+    }
+
+    async fn describe_dataset(
+        &self,
+        request: Request<v1::DescribeDatasetRequest>,
+    ) -> Reply<v1::DescribeDatasetResponse> {
+        self.ask_transform(request).await
+    }
+
+    async fn query(&self, request: Request<v1::QueryRequest>) -> Reply<v1::QueryResponse> {
+        self.ask_transform(request).await
+    }
+
+    async fn list_pipelines(&self, _: Request<v1::ListPipelinesRequest>) -> Reply<v1::ListPipelinesResponse> {
+        let pipelines = self.database.records().await?.into_iter().map(|record| self.summary(record)).collect();
+        Ok(Response::new(v1::ListPipelinesResponse { pipelines }))
+    }
+
+    async fn get_pipeline(&self, request: Request<v1::GetPipelineRequest>) -> Reply<v1::GetPipelineResponse> {
+        Ok(Response::new(self.deployed(&request.get_ref().pipeline).await?.describe()))
+    }
+
+    async fn delete_pipeline(&self, request: Request<v1::DeletePipelineRequest>) -> Reply<v1::DeletePipelineResponse> {
+        self.step(|catalog| catalog.delete(request.into_inner().pipeline)).await?;
+        Ok(Response::new(v1::DeletePipelineResponse {}))
+    }
+
+    async fn set_schedule(&self, request: Request<v1::SetScheduleRequest>) -> Reply<v1::SetScheduleResponse> {
+        if self.config.mode == Mode::Run {
+            return Err(Error::failed("only a server keeps schedules").with_help("use `alluvium serve`").into());
+        }
+        Ok(Response::new(self.step(|catalog| catalog.schedule(request.into_inner())).await?))
     }
 
     async fn start_update(&self, request: Request<v1::StartUpdateRequest>) -> Reply<v1::StartUpdateResponse> {
-        self.check_is_host()?;
-        let deployed = self.deployed(&request.get_ref().pipeline).await?;
-        let update = Update::start(self, deployed, request.into_inner())?;
-        Ok(Response::new(v1::StartUpdateResponse { update_id: update.id.clone() }))
+        if request.get_ref().allow_data_loss {
+            Caller::of(&request).require(Caller::Admin)?;
+        }
+        let update_id = self.step(|catalog| catalog.start(request.into_inner())).await?;
+        Ok(Response::new(v1::StartUpdateResponse { update_id }))
     }
 
     async fn stop_update(&self, request: Request<v1::StopUpdateRequest>) -> Reply<v1::StopUpdateResponse> {
-        match self.latest_update(&request.get_ref().pipeline) {
-            Some(update) => update.stop().await,
-            None => drop(self.deployed(&request.get_ref().pipeline).await?),
-        }
+        self.step(|catalog| catalog.stop(request.into_inner().pipeline)).await?;
         Ok(Response::new(v1::StopUpdateResponse {}))
     }
 
     async fn watch_update(&self, request: Request<v1::WatchUpdateRequest>) -> Reply<Self::WatchUpdateStream> {
-        let Some(update) = self.latest_update(&request.get_ref().pipeline) else {
-            self.deployed(&request.get_ref().pipeline).await?;
-            return Ok(Response::new(futures::stream::iter([Ok(v1::WatchUpdateResponse::default())]).boxed()));
-        };
-        Ok(Response::new(update.progress.watch().map(Ok).boxed()))
+        let name = &request.get_ref().pipeline;
+        if self.closing.is_cancelled() {
+            return Err(crate::office::not_leading().into());
+        } else if self.running_update(name).is_none() {
+            // A deployment may be about to replace the update that it has just ended.
+            drop(self.control.lock().await);
+            self.office.check_leads()?;
+        }
+        if let Some(update) = self.latest_update(name) {
+            return Ok(Response::new(update.progress.watch().map(Ok).boxed()));
+        }
+        self.deployed(name).await?;
+        let record = self.database.records().await?.into_iter().find(|record| record.name == *name);
+        if self.config.mode == Mode::Server && record.as_ref().is_some_and(|record| record.running.is_some()) {
+            return Err(Error::unavailable(format!("the update of `{name}` is about to be resumed")).into());
+        }
+        let outcome = record.and_then(|record| record.outcome).unwrap_or_default();
+        Ok(Response::new(futures::stream::iter([Ok(outcome)]).boxed()))
     }
 
-    async fn list_pipelines(&self, _: Request<v1::ListPipelinesRequest>) -> Reply<v1::ListPipelinesResponse> {
-        let summary = |name: String| {
-            let state = self.latest_update(&name).map(|update| update.progress.state()).unwrap_or_default();
-            v1::PipelineSummary { name, state: state.into() }
-        };
-        Ok(Response::new(v1::ListPipelinesResponse {
-            pipelines: self.database.pipeline_names().await?.into_iter().map(summary).collect(),
-        }))
+    async fn watch_events(&self, request: Request<v1::WatchEventsRequest>) -> Reply<Self::WatchEventsStream> {
+        Ok(Response::new(self.events(request.into_inner()).await?.map_err(Status::from).boxed()))
     }
 
     async fn read_history(&self, request: Request<v1::ReadHistoryRequest>) -> Reply<Self::ReadHistoryStream> {
@@ -77,15 +133,22 @@ impl CatalogService for Catalog {
         let table = history::TABLES.into_iter().find(|known| known == name).ok_or_else(unknown)?;
         self.history.flush().await;
         let next = move |(database, after): (crate::Database, i64)| async move {
-            let (positions, rows): (Vec<_>, _) = database.page(table, after).await?.into_iter().unzip();
+            let (positions, rows): (Vec<_>, _) = database.page(table, "", after).await?.into_iter().unzip();
             Ok::<_, Status>(positions.last().map(|last| (v1::ReadHistoryResponse { rows }, (database, *last))))
         };
         Ok(Response::new(futures::stream::try_unfold((self.database.clone(), 0), next).boxed()))
     }
 
-    async fn describe_cluster(&self, _: Request<v1::DescribeClusterRequest>) -> Reply<v1::DescribeClusterResponse> {
-        let [ingest, transform, merge] =
-            [Role::Ingest, Role::Transform, Role::Merge].map(|role| self.board.address(role));
-        Ok(Response::new(v1::DescribeClusterResponse { storage: self.lake.root.to_string(), ingest, transform, merge }))
+    async fn describe_cluster(
+        &self,
+        request: Request<v1::DescribeClusterRequest>,
+    ) -> Reply<v1::DescribeClusterResponse> {
+        Ok(Response::new(v1::DescribeClusterResponse {
+            storage: self.lake.root.to_string(),
+            workers: self.board.workers(),
+            leader: self.address.clone(),
+            role: Caller::of(&request).name().to_owned(),
+            runs_pipelines: self.config.mode != Mode::Guest,
+        }))
     }
 }

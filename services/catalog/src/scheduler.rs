@@ -1,26 +1,61 @@
 //! The gRPC service that workers call.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
 use alluvium_api::v1::scheduler_service_server::SchedulerService;
 use alluvium_api::v1::{self, Target};
-use alluvium_api::{Error, Kind};
+use alluvium_api::{Error, Kind, Result};
+use alluvium_lake::checkpoint::{BatchRecord, PUSH_FLOW};
+use alluvium_pipeline::TableName;
 use tonic::{Request, Response, Status};
+use tracing::Instrument;
 
-use crate::Catalog;
 use crate::commit::Author;
-
-/// How long a worker's request for a task is held open.
-const POLL: Duration = Duration::from_secs(10);
+use crate::{Catalog, history, office};
 
 pub(crate) type Reply<T> = Result<Response<T>, Status>;
+
+impl Catalog {
+    async fn commit_unleased(self, request: v1::CommitRequest) -> Result<i64> {
+        let (target, proposal) =
+            (Target { table: request.table, ..Target::default() }, request.proposal.unwrap_or_default());
+        let Some(report) = request.pushed else {
+            return self.committer.commit(&target, &proposal, Author::Statement).await;
+        };
+        let (name, duration_ms) = (TableName::parse(&target.table)?, request.duration_ms);
+        let (owner, table) = (self.owner(&name).await?, self.lake.table(&name)?);
+        let batch =
+            BatchRecord { flow: PUSH_FLOW.to_owned(), duration_ms, report: report.clone(), ..Default::default() };
+        let pipeline = &owner.pipeline.name;
+        let author = Author::Flow { pipeline, is_view: false, batch: &batch, pins: &BTreeMap::new() };
+        let version = self.committer.commit(&target, &proposal, author).await?;
+        let checkpoint = table.checkpoint(Some(&*table.at(version).await?)).await?;
+        checkpoint.batch.iter().for_each(|batch| self.history.batch(pipeline, &target.table, batch));
+        history::measure(pipeline, &target.table, &report, duration_ms);
+        if let Some(update) = self.running_update(pipeline) {
+            update
+                .deployed
+                .pipeline
+                .find(&target.table)
+                .into_iter()
+                .for_each(|index| update.progress.add_batch(index, &report, duration_ms));
+        }
+        Ok(version)
+    }
+}
 
 #[tonic::async_trait]
 impl SchedulerService for Catalog {
     async fn lease_task(&self, request: Request<v1::LeaseTaskRequest>) -> Reply<v1::LeaseTaskResponse> {
-        let request = request.into_inner();
-        let task = tokio::time::timeout(POLL, self.board.lease(request.role(), request.address)).await.ok();
-        Ok(Response::new(v1::LeaseTaskResponse { task }))
+        tokio::select! {
+            task = self.board.lease(request.into_inner()) => Ok(Response::new(v1::LeaseTaskResponse { task })),
+            () = self.office.term_ended() => Err(office::not_leading().into()),
+        }
+    }
+
+    async fn find_owner(&self, request: Request<v1::FindOwnerRequest>) -> Reply<v1::FindOwnerResponse> {
+        let owner = self.owner(&TableName::parse(&request.get_ref().table)?).await?;
+        Ok(Response::new(v1::FindOwnerResponse { definition_id: owner.id.clone() }))
     }
 
     async fn renew_lease(&self, request: Request<v1::RenewLeaseRequest>) -> Reply<v1::RenewLeaseResponse> {
@@ -33,12 +68,9 @@ impl SchedulerService for Catalog {
     }
 
     async fn get_definition(&self, request: Request<v1::GetDefinitionRequest>) -> Reply<v1::GetDefinitionResponse> {
-        let running = self
-            .updates
-            .lock()
-            .values()
-            .map(|update| update.deployed.clone())
-            .find(|known| known.id == request.get_ref().definition_id);
+        let mut known: Vec<_> = self.updates.lock().values().map(|update| update.deployed.clone()).collect();
+        known.extend(self.pipelines.lock().values().cloned());
+        let running = known.into_iter().find(|known| known.id == request.get_ref().definition_id);
         let deployed = running.ok_or_else(|| Error::new(Kind::Conflict, "no update runs that definition"))?;
         Ok(Response::new(v1::GetDefinitionResponse { definition: Some(deployed.definition.clone()) }))
     }
@@ -52,12 +84,8 @@ impl SchedulerService for Catalog {
     }
 
     async fn commit(&self, request: Request<v1::CommitRequest>) -> Reply<v1::CommitResponse> {
-        let (v1::CommitRequest { table, proposal }, catalog) = (request.into_inner(), self.clone());
         // A commit runs to its end even if the caller hangs up.
-        let commit = tokio::spawn(async move {
-            let target = Target { table, ..Target::default() };
-            catalog.committer.commit(&target, &proposal.unwrap_or_default(), Author::Statement).await
-        });
+        let commit = self.background.spawn(self.clone().commit_unleased(request.into_inner()).in_current_span());
         Ok(Response::new(v1::CommitResponse { version: commit.await.map_err(Error::from)?? }))
     }
 }

@@ -1,19 +1,26 @@
 //! Running services in this process. They speak the same gRPC and Flight whether they listen on a port or in memory.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
-use alluvium_api::flight;
-use alluvium_api::{Listener, Network, Result, Server};
+use alluvium_api::access::Tokens;
+use alluvium_api::flight::{self, Adapter};
+use alluvium_api::{
+    Error, Gate, Listener, MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, Network, Readiness, Result, Server,
+};
 use alluvium_catalog::Catalog;
 use alluvium_ingest::Ingest;
 use alluvium_lake::Lake;
 use alluvium_merge::Merge;
-use alluvium_transform::Transform;
-use alluvium_worker::{Resources, Service, Worker};
-use arrow_flight::flight_service_server::FlightService;
+use alluvium_transform::{Limits, Transform};
+use alluvium_worker::{Resources, Service, Shift, Worker};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
+
+/// How long the last answers may take to go out.
+const FAREWELL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Part {
@@ -43,80 +50,138 @@ pub struct Setup {
     pub parts: Vec<Part>,
     pub listen: Listen,
     pub memory: usize,
+    pub split_bytes: u64,
+    pub limits: Limits,
+    pub gate: Gate,
+    pub network: Network,
     pub catalog: alluvium_catalog::Config,
-    /// Where the catalog is, if it is not one of the parts.
+    /// Where the catalogs are, if none is among the parts.
     pub server: String,
 }
 
+impl Setup {
+    /// All four services, for this process alone.
+    pub fn private(lake: Lake, memory: usize, catalog: alluvium_catalog::Config) -> Self {
+        let (parts, listen, (gate, network, server)) = (Part::ALL.to_vec(), Listen::Memory, Default::default());
+        Self {
+            lake,
+            parts,
+            listen,
+            memory,
+            split_bytes: u64::MAX,
+            limits: Limits::NONE,
+            gate,
+            network,
+            catalog,
+            server,
+        }
+    }
+}
+
 /// The services end when this is dropped.
+#[derive(Default)]
 pub struct Host {
     pub network: Network,
     /// The catalog's address.
     pub server: String,
     pub addresses: Vec<(Part, String)>,
     catalog: Option<Catalog>,
-    running: JoinSet<Result<()>>,
+    /// The catalog's, which clients keep streams open to.
+    fronts: JoinSet<Result<()>>,
+    servers: JoinSet<Result<()>>,
+    workers: JoinSet<Result<()>>,
+    shift: Shift,
     stop: CancellationToken,
 }
 
 impl Host {
     pub async fn start(mut setup: Setup) -> Result<Self> {
-        let (network, addresses, running, stop) = Default::default();
-        let mut host = Self { network, server: setup.server, addresses, catalog: None, running, stop };
-        let resources = Resources::new(setup.memory)?;
+        let mut host = Self { network: setup.network.clone(), server: setup.server.clone(), ..Self::default() };
+        let resources = Resources::new(setup.memory, setup.split_bytes)?;
         setup.parts.sort();
         setup.parts.dedup();
-        for part in setup.parts {
-            let (listener, address) = host.listen(part, &setup.listen).await?;
+        for part in &setup.parts {
+            let (listener, address) = host.listen(*part, &setup).await?;
             let worker = Worker::new(setup.lake.clone(), resources.clone(), host.network.clone(), host.server.clone());
-            match part {
+            let readiness = Readiness::default();
+            let server = Server::new(readiness.clone());
+            host.addresses.push((*part, address.clone()));
+            let (service, server): (Arc<dyn Service>, _) = match part {
                 Part::Catalog => {
-                    let catalog = Catalog::open(setup.lake.clone(), setup.catalog.clone()).await?;
-                    host.running.spawn(catalog.add_to(Server::default()).serve(listener, host.stop.clone()));
-                    (host.catalog, host.server) = (Some(catalog), address.clone());
+                    let catalog =
+                        Catalog::open(setup.lake.clone(), setup.catalog.clone(), host.network.clone(), address.clone())
+                            .await?;
+                    host.fronts.spawn(catalog.for_all().serve(listener, setup.gate.clone(), host.stop.clone())?);
+                    (host.catalog, host.server) = (Some(catalog), address);
+                    continue;
                 }
                 Part::Ingest => {
-                    host.add_worker(Ingest::new(worker.clone()), flight::Adapter, worker, listener, &address)
+                    let ingest = Ingest::new(worker.clone());
+                    (Arc::new(ingest.clone()), server.with(flight::service(Adapter(ingest), MAX_USER_MESSAGE_BYTES)))
                 }
                 Part::Transform => {
-                    host.add_worker(Transform::new(worker.clone()), std::convert::identity, worker, listener, &address)
+                    let transform = Transform::new(worker.clone(), setup.limits);
+                    (Arc::new(transform.clone()), transform.add_to(server))
                 }
-                Part::Merge => host.add_worker(Merge::new(worker.clone()), flight::Adapter, worker, listener, &address),
-            }
-            host.addresses.push((part, address));
+                Part::Merge => {
+                    let merge = Merge::new(worker.clone());
+                    (Arc::new(merge.clone()), server.with(flight::service(Adapter(merge), MAX_MESSAGE_BYTES)))
+                }
+            };
+            host.servers.spawn(server.serve(listener, setup.gate.clone(), host.stop.clone())?);
+            host.workers.spawn(alluvium_worker::work(worker, service, address, host.shift.clone(), readiness));
         }
         Ok(host)
     }
 
-    async fn listen(&self, part: Part, listen: &Listen) -> Result<(Listener, String)> {
-        let Listen::Tcp { ip, port, advertise } = listen else { return Ok(self.network.listen_in_memory(part.name())) };
+    async fn listen(&self, part: Part, setup: &Setup) -> Result<(Listener, String)> {
+        let Listen::Tcp { ip, port, advertise } = &setup.listen else {
+            return Ok(self.network.listen_in_memory(part.name()));
+        };
         let (listener, bound) =
             Listener::bind(SocketAddr::new(*ip, if *port == 0 { 0 } else { port + part as u16 })).await?;
-        Ok((
-            listener,
-            advertise
-                .as_ref()
-                .map_or_else(|| format!("http://{bound}"), |host| format!("http://{host}:{}", bound.port())),
-        ))
+        let place = match advertise.as_ref().map(|host| (host, host.parse())) {
+            Some((_, Ok(ip))) => SocketAddr::new(ip, bound.port()).to_string(),
+            Some((host, Err(_))) => format!("{host}:{}", bound.port()),
+            None => bound.to_string(),
+        };
+        Ok((listener, format!("{}://{place}", setup.gate.tls.scheme())))
     }
 
-    fn add_worker<S: Service + Clone, F: FlightService>(
-        &mut self,
-        service: S,
-        to_flight: fn(S) -> F,
-        worker: Worker,
-        listener: Listener,
-        address: &str,
-    ) {
-        self.running.spawn(
-            Server::default().with(flight::service(to_flight(service.clone()))).serve(listener, self.stop.clone()),
-        );
-        self.running.spawn(alluvium_worker::work(worker, Arc::new(service), address.to_owned(), self.stop.clone()));
+    /// Serves the web page on loopback, and returns its address. Other users of the machine lack the token in it.
+    pub async fn open_page(&mut self) -> Result<String> {
+        let catalog = self.catalog.as_ref().ok_or_else(|| Error::internal("the page needs a catalog"))?;
+        let ((listener, address), (token, tokens)) =
+            (Listener::bind((Ipv4Addr::LOCALHOST, 0).into()).await?, Tokens::one_off());
+        let gate = Gate { tokens: Some(tokens), ..Gate::default() };
+        self.fronts.spawn(catalog.for_users().serve(listener, gate, self.stop.clone())?);
+        Ok(format!("http://{address}/#token={token}"))
     }
 
     /// Resolves if a service ends by itself, which is always a failure.
     pub async fn failure(&mut self) -> Result<()> {
-        self.running.join_next().await.transpose()?.unwrap_or(Ok(()))
+        tokio::select! {
+            Some(ended) = self.fronts.join_next() => ended?,
+            Some(ended) = self.servers.join_next() => ended?,
+            Some(ended) = self.workers.join_next() => ended?,
+        }
+    }
+
+    /// Takes no more work, and gives what is under way this long to finish.
+    pub async fn drain(mut self, time: Duration) {
+        let deadline = Instant::now() + time;
+        self.shift.ending.cancel();
+        let _ = timeout_at(deadline, all_ended(&mut self.workers)).await;
+        self.shift.over.cancel();
+        let _ = timeout(FAREWELL, all_ended(&mut self.workers)).await;
+        if let Some(catalog) = &self.catalog {
+            let _ = timeout_at(deadline.max(Instant::now() + 3 * FAREWELL), catalog.close()).await;
+        }
+        self.stop.cancel();
+        let _ = timeout(FAREWELL, all_ended(&mut self.fronts)).await;
+        if self.catalog.is_none() {
+            let _ = timeout_at(deadline, all_ended(&mut self.servers)).await;
+        }
     }
 
     /// Lets the catalog finish its commits and store its history.
@@ -124,6 +189,11 @@ impl Host {
         if let Some(catalog) = &self.catalog {
             catalog.close().await;
         }
+        self.shift.ending.cancel();
         self.stop.cancel();
     }
+}
+
+async fn all_ended(tasks: &mut JoinSet<Result<()>>) {
+    while tasks.join_next().await.is_some() {}
 }

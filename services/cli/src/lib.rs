@@ -8,9 +8,12 @@ pub mod project;
 
 use std::process::ExitCode;
 
-use alluvium_api::{Error, Kind, STACK_BYTES};
+use alluvium_api::{Error, Kind, Result, STACK_BYTES};
+use alluvium_telemetry::Settings;
 use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::arguments::{Arguments, Command};
 
 /// How a command ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,12 +26,7 @@ pub(crate) enum Exit {
 }
 
 pub fn main() -> ExitCode {
-    let command = arguments::Arguments::parse().command;
-    alluvium_telemetry::init(if matches!(command, arguments::Command::Serve(_)) {
-        "warn,alluvium=info"
-    } else {
-        "off,alluvium=warn"
-    });
+    let arguments = Arguments::parse();
     // Wide pipelines and spills open many files. Where this is not allowed, the old limit stays.
     let files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
@@ -36,7 +34,7 @@ pub fn main() -> ExitCode {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
         // Spawned, because only the runtime's threads have the stack that deeply nested SQL needs.
-        let exit = runtime.block_on(runtime.spawn(commands::run(command)));
+        let exit = runtime.block_on(runtime.spawn(observed(arguments)));
         runtime.shutdown_background();
         exit?
     };
@@ -45,6 +43,25 @@ pub fn main() -> ExitCode {
         Exit::of(&error)
     });
     ExitCode::from(exit as u8)
+}
+
+async fn observed(Arguments { command, log_format, otlp_endpoint }: Arguments) -> Result<Exit> {
+    let otlp = otlp_endpoint.filter(|address| !address.is_empty());
+    if otlp.as_ref().is_some_and(|address| !address.starts_with("http://")) {
+        return Err(Error::invalid("--otlp-endpoint must start with http://")
+            .with_help("for TLS, send through a collector nearby"));
+    }
+    let (service, filter) = match &command {
+        Command::Serve(serve) if serve.services.len() == 1 => {
+            (format!("alluvium-{}", serve.services[0].name()), "warn,alluvium=info")
+        }
+        Command::Serve(_) => ("alluvium".to_owned(), "warn,alluvium=info"),
+        _ => ("alluvium".to_owned(), "off,alluvium=warn"),
+    };
+    let telemetry = alluvium_telemetry::init(Settings { service, filter, json: log_format == "json", otlp })?;
+    let exit = commands::run(command).await;
+    tokio::task::spawn_blocking(|| telemetry.close()).await?;
+    exit
 }
 
 impl Exit {

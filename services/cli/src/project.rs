@@ -15,14 +15,20 @@ const PROJECT_FILES: [&str; 4] = ["spark-pipeline.yml", "spark-pipeline.yaml", "
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_FOLDER_DEPTH: usize = 32;
 
-pub(crate) fn load(pipeline: &Pipeline) -> Result<Definition> {
-    let mut definition = read(&pipeline.path)?;
-    definition.name = pipeline.name.clone().unwrap_or(definition.name);
-    with_context(definition, &pipeline.context)
+/// A pipeline whose Python has not been turned into SQL yet.
+pub struct Sources {
+    pub definition: Definition,
+    pub python: Vec<String>,
 }
 
-/// `path` is a .sql file, a folder of them, or a project file.
-pub fn read(path: &Path) -> Result<Definition> {
+pub(crate) fn load(pipeline: &Pipeline) -> Result<Sources> {
+    let Sources { mut definition, python } = read(&pipeline.path)?;
+    definition.name = pipeline.name.clone().unwrap_or(definition.name);
+    Ok(Sources { definition: with_context(definition, &pipeline.context)?, python })
+}
+
+/// `path` is a .sql or .py file, a folder of them, or a project file.
+pub fn read(path: &Path) -> Result<Sources> {
     let whole = fs::canonicalize(path).map_err(|error| unreadable(path, &error))?;
     let is_project = path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml");
     let project_file = if is_project {
@@ -44,17 +50,21 @@ pub fn read(path: &Path) -> Result<Definition> {
     files.sort();
     files.dedup();
     let is = |file: &Path, kind: &str| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(kind));
-    for file in files.iter().filter(|file| is(file, "py") || is(file, "ipynb")) {
-        display::warning(&format!("{}: skipped: only SQL files are run", file.display()));
+    for file in files.iter().filter(|file| is(file, "ipynb")) {
+        display::warning(&format!("{}: skipped: export the notebook as a source file to run it", file.display()));
+    }
+    let mut python = Vec::new();
+    for file in files.iter().filter(|file| is(file, "py")) {
+        python.extend((file == path || defines_tables(&text(file)?)).then(|| file.display().to_string()));
     }
     files.retain(|file| is(file, "sql") || (file == path && !is(file, "py") && !is(file, "ipynb")));
-    if files.is_empty() {
-        return Err(Error::invalid(format!("{} has no SQL files", path.display()))
+    if files.is_empty() && python.is_empty() {
+        return Err(Error::invalid(format!("{} has no SQL files, and no Python that imports dlt", path.display()))
             .with_help("`alluvium init` starts a project"));
     }
     let source = |file: &PathBuf| Ok(SourceFile { path: file.display().to_string(), text: text(file)? });
     let own_name = if path.is_dir() || is_project { base.file_name() } else { path.file_stem() };
-    Ok(Definition {
+    let definition = Definition {
         name: project
             .name
             .unwrap_or_else(|| own_name.map_or("pipeline".into(), |name| name.to_string_lossy().into_owned())),
@@ -64,7 +74,16 @@ pub fn read(path: &Path) -> Result<Definition> {
         base_path: base.display().to_string(),
         default_catalog: project.catalog.unwrap_or_default(),
         default_schema: project.schema.unwrap_or_default(),
-    })
+    };
+    Ok(Sources { definition, python })
+}
+
+/// Other Python files are modules for these to import, or scripts that a pipeline must not run.
+fn defines_tables(python: &str) -> bool {
+    let imports = python.lines().map(str::trim).filter(|line| line.starts_with("import ") || line.starts_with("from "));
+    imports
+        .map(|line| line.split([' ', ',', '.', ';']).collect::<Vec<_>>())
+        .any(|words| words.contains(&"dlt") || (words.contains(&"pyspark") && words.contains(&"pipelines")))
 }
 
 pub(crate) fn with_context(mut definition: Definition, context: &Context) -> Result<Definition> {
@@ -110,7 +129,7 @@ fn below(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
         let path = folder.join(&name);
         match path.is_dir() {
             _ if name.as_encoded_bytes().starts_with(b".") => {}
-            true if path.join("_catalog").is_dir() || path.join("_delta_log").is_dir() => {}
+            true if ["_catalog", "_delta_log", "pyvenv.cfg"].iter().any(|mark| path.join(mark).exists()) => {}
             true => files.extend(below(&path, depth + 1)?),
             false => files.push(path),
         }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use alluvium_api::reach;
 use alluvium_api::{Error, Result};
 use alluvium_lake::{CloudSettings, Stores};
 use alluvium_pipeline::Files;
@@ -25,7 +26,12 @@ const VARIABLES: &[(&str, &str)] = &[
 ];
 const CALL_TIME: Duration = Duration::from_secs(60);
 
-fn settings(worker: &Worker, options: &Revealed) -> CloudSettings {
+fn settings(worker: &Worker, options: &Revealed) -> Result<CloudSettings> {
+    options.get("endpoint").into_iter().try_for_each(|endpoint| reach::check_host(endpoint, 443))?;
+    // The region becomes part of a host's name.
+    if options.get("region").is_some_and(|region| !region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')) {
+        return Err(Error::invalid("`region` may hold only letters, digits and hyphens"));
+    }
     let mut settings = worker.lake.stores.cloud().clone();
     // What goes with the environment's keys or endpoint does not go with the source's own.
     if options.get("awsAccessKey").is_some() {
@@ -38,14 +44,14 @@ fn settings(worker: &Worker, options: &Revealed) -> CloudSettings {
     for (variable, value) in VARIABLES.iter().filter_map(|(option, variable)| Some((variable, options.get(option)?))) {
         settings.set(variable, Some(value));
     }
-    settings
+    Ok(settings)
 }
 
 pub fn stores(worker: &Worker, files: &Files) -> Result<Stores> {
     if !VARIABLES.iter().any(|(option, _)| files.options.0.contains_key(*option)) {
         return Ok(worker.lake.stores.clone());
     }
-    Ok(Stores::new(settings(worker, &Revealed::new(&files.options)?)))
+    Ok(Stores::new(settings(worker, &Revealed::new(&files.options)?)?))
 }
 
 #[derive(Debug)]
@@ -72,7 +78,7 @@ fn region(settings: &CloudSettings, fallback: Option<&str>) -> Result<Region> {
 }
 
 pub fn kinesis(worker: &Worker, options: &Revealed) -> Result<aws_sdk_kinesis::Client> {
-    let settings = settings(worker, options);
+    let settings = settings(worker, options)?;
     let mut config = aws_sdk_kinesis::Config::builder()
         .behavior_version(BehaviorVersion::latest())
         .credentials_provider(Keys(settings.aws_credentials("Kinesis")?))
@@ -80,7 +86,9 @@ pub fn kinesis(worker: &Worker, options: &Revealed) -> Result<aws_sdk_kinesis::C
         .retry_config(RetryConfig::standard().with_max_attempts(5))
         .timeout_config(TimeoutConfig::builder().operation_timeout(CALL_TIME).build());
     let from_environment = || settings.get("aws_endpoint_url_kinesis").or(settings.get("aws_endpoint_url"));
-    config.set_endpoint_url(options.get("endpoint").or_else(from_environment).map(str::to_owned));
+    let endpoint = options.get("endpoint").or_else(from_environment).map(str::to_owned);
+    reach::check_host(&endpoint.clone().unwrap_or(format!("kinesis.{}.amazonaws.com", region(&settings, None)?)), 443)?;
+    config.set_endpoint_url(endpoint);
     Ok(aws_sdk_kinesis::Client::from_conf(config.build()))
 }
 
@@ -88,9 +96,10 @@ pub fn kinesis(worker: &Worker, options: &Revealed) -> Result<aws_sdk_kinesis::C
 pub fn sqs(worker: &Worker, options: &Revealed, queue: &str, endpoint: Option<&str>) -> Result<aws_sdk_sqs::Client> {
     let url = url::Url::parse(queue).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| Error::invalid(format!("`queueUrl` must be a URL, not `{queue}`")))?;
+    reach::check_host(endpoint.unwrap_or(queue), 443)?;
     let in_host =
         url.domain().and_then(|host| host.strip_prefix("sqs.")?.split_once(".amazonaws.com")).map(|(region, _)| region);
-    let settings = settings(worker, options);
+    let settings = settings(worker, options)?;
     let config = aws_sdk_sqs::Config::builder()
         .behavior_version(BehaviorVersion::latest())
         .credentials_provider(Keys(settings.aws_credentials("SQS")?))

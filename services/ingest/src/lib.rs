@@ -9,6 +9,7 @@ mod decode;
 mod files;
 mod formats;
 mod provider;
+mod push;
 mod queue;
 mod secrets;
 mod service;

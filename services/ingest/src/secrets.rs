@@ -51,6 +51,7 @@ fn look_up(scope: &str, key: &str) -> Result<String> {
             "a secret's scope and key may hold only letters, digits and `-_.@`, and cannot start with a dot",
         ));
     }
+    alluvium_api::reach::check_secret(scope, key)?;
     let variable = format!("ALLUVIUM_SECRET_{scope}_{key}").to_uppercase().replace(['-', '.', '@'], "_");
     if let Ok(value) = std::env::var(&variable) {
         return Ok(value);

@@ -1,16 +1,19 @@
-//! The ingest service: its tasks from the catalog, and its Flight calls from other workers.
+//! The ingest service: its tasks from the catalog, and its Flight calls from other workers and from users.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use alluvium_api::access::Caller;
+use alluvium_api::flight::{self, Answers};
 use alluvium_api::flight::{Handler, Messages};
 use alluvium_api::v1::{self, Role, TaskKind};
 use alluvium_api::{Error, Kind, Result};
 use alluvium_lake::checkpoint::Position;
 use alluvium_pipeline::{Origin, Source};
 use alluvium_worker::{FlowJob, Intake, Job, Outcome, Outside, Service, Worker, run_batch};
+use arrow_flight::PutResult;
 use arrow_flight::{FlightData, FlightDescriptor, FlightInfo, Ticket};
 use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, TryFutureExt};
@@ -20,6 +23,7 @@ use tonic::Status;
 
 use crate::brokers::{self, Brokers};
 use crate::files::{Streams, Wholes};
+use crate::push::Pushes;
 
 const STALLED_PAUSE: Duration = Duration::from_secs(1);
 
@@ -30,6 +34,7 @@ pub struct Ingest {
     streams: Arc<Streams>,
     wholes: Arc<Wholes>,
     brokers: Arc<Brokers>,
+    pushes: Arc<Pushes>,
     /// Where each flow stood when a watch last woke it.
     woken: Arc<Mutex<HashMap<String, i64>>>,
 }
@@ -74,7 +79,14 @@ pub fn would_lose(job: &FlowJob, why: String) -> Error {
 
 impl Ingest {
     pub fn new(worker: Worker) -> Self {
-        Self { worker, streams: Arc::default(), wholes: Arc::default(), brokers: Arc::default(), woken: Arc::default() }
+        Self {
+            pushes: Arc::new(Pushes::new(worker.clone())),
+            worker,
+            streams: Arc::default(),
+            wholes: Arc::default(),
+            brokers: Arc::default(),
+            woken: Arc::default(),
+        }
     }
 
     async fn batch(&self, job: &FlowJob) -> Result<Outcome> {
@@ -158,6 +170,16 @@ impl Service for Ingest {
 
 #[async_trait]
 impl Handler for Ingest {
+    const PUT: Caller = Caller::Writer;
+
+    async fn put(
+        &self,
+        descriptor: FlightDescriptor,
+        messages: Answers<FlightData>,
+    ) -> Result<Messages<PutResult>, Status> {
+        Ok(self.pushes.clone().receive(&descriptor, messages)?)
+    }
+
     async fn info(&self, descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {
         let (request, ingest) = (v1::ReadFiles::decode(descriptor.cmd).map_err(Error::from)?, self.clone());
         if !request.broker.is_empty() {
@@ -169,6 +191,10 @@ impl Handler for Ingest {
     }
 
     async fn get(&self, ticket: Ticket) -> Result<Messages<FlightData>, Status> {
+        if let Some(share) = flight::from_ticket(&ticket) {
+            let outcome = self.worker.compute(crate::files::shares::append(self.worker.clone(), share)).await?;
+            return Ok(flight::answer(&outcome.into_message()?));
+        }
         let (request, worker) = (v1::FetchRows::decode(ticket.ticket).map_err(Error::from)?, self.worker.clone());
         Ok(self
             .worker

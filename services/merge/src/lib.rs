@@ -73,6 +73,13 @@ async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Resul
             };
             outcome.map_err(|error| job.flow().span.blame(error))
         }
+        Instruction::Share(source) => {
+            let job = job.into_flow().await?;
+            let Action::ApplyChanges(clauses) = &job.flow().action else {
+                return Err(Error::internal("only APPLY CHANGES is shared"));
+            };
+            changes::apply_share(&job, clauses, source, rows).await
+        }
         Instruction::Statement { sql, context } => commands::run(&job, &sql, &context, schema, rows).await,
         Instruction::Check(definition) => {
             let job = job.into_flow_of(alluvium_pipeline::compile(&definition)?.into())?;

@@ -4,8 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, did_you_mean, rows};
+use alluvium_lake::checkpoint::State;
 use alluvium_lake::compaction::{Group, Plan};
+use alluvium_lake::parquet_file::ParquetFile;
+use alluvium_lake::schema::Column;
 use alluvium_lake::{Bound, Change, Commit, DataFile, Isolation, Layout, Part, Snapshot, Writer};
+use alluvium_lake::{Metadata, ORDINAL, Shape};
 use alluvium_pipeline::syntax::{Expr, Name};
 use alluvium_sql::{Env, RowScope};
 use alluvium_worker::{Job, Outcome};
@@ -42,7 +46,8 @@ pub(crate) async fn optimize(
         }
         groups.into_values().filter(|group| is_ordered || group.len() > 1 || group[0].deleted_rows() > 0).collect()
     };
-    let state = if filter.is_none() { groups(state_files(job), false) } else { Vec::new() };
+    // A view keeps its own state compact.
+    let state = if filter.is_none() && !job.checkpoint.is_view { groups(state_files(job), false) } else { Vec::new() };
     let plan = Plan { data: groups(chosen(job, snapshot, env, filter)?, !order.is_empty()), state };
     if plan.is_empty() {
         return Ok(job.nothing());
@@ -56,17 +61,36 @@ pub(crate) async fn purge(job: &Job, snapshot: &Snapshot, env: Env, filter: Opti
         files.into_iter().filter(|file| file.deleted_rows() > 0).map(|file| vec![file]).collect()
     };
     let has_events = job.checkpoint.state.hidden.iter().any(|column| column.name == alluvium_cdc::SEQUENCE);
-    let plan = Plan {
-        data: marked(chosen(job, snapshot, env, filter)?),
-        state: if has_events { Vec::new() } else { marked(state_files(job)) },
-    };
+    let plan = Plan { data: marked(chosen(job, snapshot, env, filter)?), state: Vec::new() };
     let mut change = Change { operation: Commit::PURGE.to_owned(), ..compact(job, snapshot, plan, &[]).await? };
-    if has_events {
-        let files = events_of_live_keys(job, snapshot).await?;
-        (change.state, change.isolation) =
-            (Some(alluvium_lake::checkpoint::State { files, ..job.checkpoint.state.clone() }), Isolation::Table);
+    let files = if has_events { events_of_live_keys(job, snapshot).await? } else { without_deleted_rows(job).await? };
+    if files != job.checkpoint.state.files {
+        (change.state, change.isolation) = (Some(State { files, ..job.checkpoint.state.clone() }), Isolation::Table);
     }
     Ok(job.outcome(Some(change), Default::default()))
+}
+
+/// A view's state files, each of which has columns of its own.
+async fn without_deleted_rows(job: &Job) -> Result<Vec<DataFile>> {
+    let mut files = Vec::new();
+    for file in state_files(job) {
+        if file.deleted_rows() == 0 {
+            files.push(DataFile::clone(&file));
+            continue;
+        }
+        let stored = ParquetFile::open(file.location(&job.table.root)?, file.size, false, job.read.clone()).await?;
+        let fields = stored.metadata.schema().fields().iter().filter(|field| field.name() != ORDINAL);
+        let columns = fields.map(|field| Column::new(field.name(), &rows::canonical(field.data_type())));
+        let shape = Arc::new(Shape::with_columns(Metadata::new("state"), columns.collect::<Result<_>>()?, None)?);
+        let layout =
+            Layout::new(&job.table.root, &shape, &State::default(), job.worker.resources.buffer_bytes, &job.written)?;
+        for mut copy in alluvium_worker::rewrite(&job.reader(&shape), &layout.of_state(), &file).await? {
+            copy.tags
+                .extend(file.tags.get_key_value(DataFile::OPERATOR).map(|(key, value)| (key.clone(), value.clone())));
+            files.push(copy);
+        }
+    }
+    Ok(files)
 }
 
 fn state_files(job: &Job) -> Vec<Arc<DataFile>> {

@@ -2,7 +2,6 @@
 
 use alluvium_api::Result;
 use alluvium_lake::{DataFile, Effect, Lake, Snapshot, Table};
-use alluvium_pipeline::Properties;
 use serde_json::{Value, json};
 
 pub(crate) const COLUMNS: &str = "name STRING, version BIGINT, rows BIGINT, bytes BIGINT, files BIGINT, last_change TIMESTAMP, \
@@ -66,16 +65,15 @@ async fn line(table: &Table, snapshot: &Snapshot, now: i64) -> Result<Value> {
         "last_change": last_change.map(|millis| millis * 1000), "freshness_seconds": age.map(|millis| millis / 1000),
         "bytes_per_day": per_day(grown.0), "rows_per_day": per_day(grown.1),
         "avg_row_bytes": ratio(Some(bytes), rows), "rows_per_file": ratio(rows, Some(files)),
-        "status": status(snapshot.shape.properties(), age), "comment": snapshot.shape.metadata.description,
+        "status": status(snapshot, age), "comment": snapshot.shape.metadata.description,
         "pipeline": table.checkpoint(Some(snapshot)).await.ok().and_then(|checkpoint| checkpoint.owner.clone()),
     }))
 }
 
-/// Only a table that says how fresh it should be can be stale.
-fn status(properties: &Properties, age_millis: Option<i64>) -> Option<&'static str> {
-    if properties.flag("alluvium.complete") == Some(true) {
+fn status(snapshot: &Snapshot, age_millis: Option<i64>) -> Option<&'static str> {
+    if snapshot.shape.properties().flag("alluvium.complete") == Some(true) {
         return Some("complete");
     }
-    let allowed = properties.duration("alluvium.freshness")?.as_millis() as i64;
+    let allowed = snapshot.allowed_age()?.as_millis() as i64;
     Some(if age_millis.is_some_and(|age| age <= allowed) { "fresh" } else { "stale" })
 }

@@ -1,24 +1,54 @@
 //! The transform service: it runs SQL, for flows that read tables, for views, and for users' statements.
 
+mod distributed;
 mod flight_sql;
 mod health;
 mod plan;
+mod questions;
 mod refresh;
 mod statement;
 mod system;
+mod visit;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use alluvium_api::Result;
 use alluvium_api::v1::{Role, TaskKind};
+use alluvium_api::{MAX_USER_MESSAGE_BYTES, Server, flight};
 use alluvium_pipeline::Action;
 use alluvium_worker::{Job, Outcome, Service, TablesOnly, Worker};
 use async_trait::async_trait;
+use tokio::sync::Semaphore;
+
+/// What users' statements may take of one replica.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub at_once: usize,
+    pub time: Duration,
+    pub statement_bytes: usize,
+}
+
+impl Limits {
+    /// For a process that has one user.
+    pub const NONE: Self = Self { at_once: Semaphore::MAX_PERMITS, time: Duration::MAX, statement_bytes: usize::MAX };
+}
 
 #[derive(Clone)]
-pub struct Transform(Worker);
+pub struct Transform {
+    worker: Worker,
+    limits: Limits,
+    room: Arc<Semaphore>,
+}
 
 impl Transform {
-    pub fn new(worker: Worker) -> Self {
-        Self(worker)
+    pub fn new(worker: Worker, limits: Limits) -> Self {
+        Self { worker, limits, room: Arc::new(Semaphore::new(limits.at_once)) }
+    }
+
+    pub fn add_to(&self, server: Server) -> Server {
+        let flight = flight::service(self.clone(), MAX_USER_MESSAGE_BYTES);
+        server.with(flight).with(distributed::service(self.worker.clone()).into_worker_server())
     }
 }
 

@@ -1,22 +1,21 @@
 //! What a run would do to each table. Every query is bound to the columns that its sources would have; no row is read.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Kind, Result, rows, v1};
 use alluvium_lake::{Meter, Shape};
-use alluvium_pipeline::syntax::DatasetKind;
+use alluvium_pipeline::syntax::Parser;
 use alluvium_pipeline::{Action, Flow, Origin, Pipeline, Resolved, Source, Table, TableName, TableRef};
 use alluvium_sql::{Binder, Env, Input, RowScope, Tally};
 use alluvium_worker::inputs::Inputs;
 use alluvium_worker::merging::{self, Instruction};
 use alluvium_worker::{Completer, Declared, Job, Mode, Notes, Prepared, Worker, change_feed, check_edit, remote_files};
-use arrow::array::StringArray;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::empty::EmptyTable;
 use futures::StreamExt;
+use itertools::Itertools;
 
 use crate::refresh;
 
@@ -35,34 +34,72 @@ struct Outlook {
     details: Vec<String>,
 }
 
-pub(crate) async fn run(worker: &Worker, definition: &v1::Definition) -> Result<(SchemaRef, Batches)> {
+pub(crate) async fn check(worker: &Worker, definition: &v1::Definition) -> Result<v1::CheckPipelineResponse> {
     let pipeline = alluvium_pipeline::compile(definition)?;
     worker.lake.check_pipeline(&pipeline).await?;
-    let mut planner = Planner { worker, definition, pipeline: &pipeline, schemas: HashMap::new() };
-    let mut lines: Vec<_> =
-        pipeline.warnings.iter().map(|warning| ["", "", "warning", warning].map(str::to_owned)).collect();
+    let (mut planner, mut tables) =
+        (Planner { worker, definition, pipeline: &pipeline, schemas: HashMap::new() }, Vec::new());
     for table in &pipeline.tables {
-        let Outlook { shape, action, details } = planner.table(table).await?;
-        planner.schemas.extend(shape.map(|shape| (table.name.clone(), shape.schema.clone())));
-        let kind = if table.kind == DatasetKind::MaterializedView { "materialized view" } else { "streaming table" };
+        let Outlook { action, details, .. } = planner.table(table).await?;
         if !table.name.is_staging() || action == "refuse" {
-            lines.push([table.name.as_str(), kind, action, &details.join("; ")].map(str::to_owned));
+            let (name, kind) = (table.name.to_string(), table.kind_name().to_owned());
+            tables.push(v1::TablePlan { name, kind, action: action.to_owned(), detail: details.join("; ") });
         }
     }
     for (_, view) in &pipeline.views {
-        planner.check_view(view).await?;
+        planner.view(view).await?;
     }
-    let schema = rows::schema(["table", "kind", "action", "detail"].map(|name| rows::field(name, DataType::Utf8)));
-    let column = |index: usize| Arc::new(StringArray::from_iter_values(lines.iter().map(|line| &line[index]))) as _;
-    let batch = rows::batch(&schema, (0..4).map(column).collect(), lines.len());
-    Ok((schema, futures::stream::iter([batch]).boxed()))
+    Ok(v1::CheckPipelineResponse { tables, warnings: pipeline.warnings.clone() })
+}
+
+/// Plans only what the dataset rests on, through a view that reads it, so that its name means what it would in a query.
+pub(crate) async fn describe(
+    worker: &Worker,
+    definition: &v1::Definition,
+    name: &str,
+) -> Result<v1::DescribeDatasetResponse> {
+    const PROBE: &str = "__described";
+    let parts = Parser::fragment("name", name, Parser::name)?.parts;
+    let quoted = parts.iter().map(|part| format!("`{}`", part.replace('`', "``"))).join(".");
+    let mut definition = definition.clone();
+    let text = format!("CREATE TEMPORARY VIEW {PROBE} AS SELECT * FROM {quoted}");
+    definition.files.push(v1::SourceFile { path: "name".to_owned(), text });
+    let pipeline = alluvium_pipeline::compile(&definition)?;
+    let probe = pipeline.views.iter().rfind(|(name, _)| name.as_str().ends_with(PROBE));
+    let (_, probe) = probe.ok_or_else(|| Error::internal("the probe is not in the pipeline"))?;
+
+    let mut read: BTreeSet<_> = probe.sources.iter().filter_map(Source::table).collect();
+    let mut needed = Vec::new();
+    for table in pipeline.tables.iter().rev() {
+        if table.quarantine().into_iter().chain([table.name.clone()]).any(|name| read.contains(&TableRef::Named(name)))
+        {
+            read.extend(table.inputs());
+            needed.push(table);
+        }
+    }
+    let mut missing = Vec::new();
+    for name in read {
+        if let TableRef::Named(name) = name
+            && !pipeline.writes(name)
+            && !worker.lake.has_table(name).await?
+        {
+            missing.push(name.to_string());
+        }
+    }
+    if !missing.is_empty() {
+        return Ok(v1::DescribeDatasetResponse { columns: Vec::new(), missing });
+    }
+    let mut planner = Planner { worker, definition: &definition, pipeline: &pipeline, schemas: HashMap::new() };
+    for table in needed.into_iter().rev() {
+        planner.table(table).await?;
+    }
+    let columns = planner.view(probe).await?.map(|schema| crate::questions::columns(&schema)).unwrap_or_default();
+    Ok(v1::DescribeDatasetResponse { columns, missing })
 }
 
 impl Planner<'_> {
     async fn table(&mut self, table: &Table) -> Result<Outlook> {
-        let version = self.worker.lake.table(&table.name)?.latest().await?.map(|snapshot| snapshot.version);
-        let target = Some(v1::Target { table: table.name.to_string(), version, rebuild: None });
-        let job = Job::open(self.worker.clone(), v1::Task { target, ..Default::default() }).await?;
+        let job = Job::on_latest(self.worker, &table.name).await?;
         let shape = job.snapshot.as_ref().map(|snapshot| snapshot.shape.clone());
         let mut outlook =
             Outlook { action: if shape.is_some() { "continue" } else { "create" }, shape, details: Vec::new() };
@@ -82,6 +119,12 @@ impl Planner<'_> {
         if outlook.shape.is_none() && outlook.action == "create" {
             outlook.action = "wait";
         }
+        // A table that only takes pushes has the columns that it lists.
+        let listed =
+            table.clauses.columns.iter().map(|column| Some(rows::field(&column.name, column.data_type.clone()?)));
+        let listed = listed.collect::<Option<Vec<_>>>().filter(|fields| table.flows.is_empty() && !fields.is_empty());
+        let schema = outlook.shape.as_ref().map(|shape| shape.schema.clone()).or(listed.map(rows::schema));
+        self.schemas.extend(schema.map(|schema| (table.name.clone(), schema)));
         Ok(outlook)
     }
 
@@ -148,12 +191,12 @@ impl Planner<'_> {
         Ok((Arc::new(Shape::new(metadata)?), outcome.more))
     }
 
-    async fn check_view(&self, view: &Resolved) -> Result<()> {
-        let Some(providers) = self.providers(view).await? else { return Ok(()) };
+    async fn view(&self, view: &Resolved) -> Result<Option<SchemaRef>> {
+        let Some(providers) = self.providers(view).await? else { return Ok(None) };
         let sources = view.sources.iter().zip(providers);
         let inputs: Vec<_> =
             sources.map(|(source, provider)| Input { provider, has_metadata: source.has_metadata() }).collect();
-        Binder::new(Env::new(&view.settings)?, &inputs).bind(&view.query).map(drop)
+        Binder::new(Env::new(&view.settings)?, &inputs).bind(&view.query).map(|bound| Some(bound.schema))
     }
 
     /// Tables without rows. `None` if the columns of a source cannot be known yet.

@@ -22,16 +22,17 @@ const TABLES: &[(&str, &str)] = &[
         "batches",
         "update_id STRING, dataset STRING, flow STRING, batch BIGINT, strategy STRING, reason STRING, input_rows BIGINT, \
          output_rows BIGINT, bytes_read BIGINT, bytes_written BIGINT, duration_ms BIGINT, deleted_rows BIGINT, \
-         dropped_rows BIGINT, backlog BIGINT, timestamp TIMESTAMP",
+         dropped_rows BIGINT, backlog BIGINT, timestamp TIMESTAMP, pipeline STRING",
     ),
     (
         "events",
-        "timestamp TIMESTAMP, level STRING, update_id STRING, dataset STRING, event_type STRING, message STRING, details STRING",
+        "timestamp TIMESTAMP, level STRING, update_id STRING, dataset STRING, event_type STRING, message STRING, details STRING, \
+         pipeline STRING",
     ),
     (
         "expectations",
         "update_id STRING, dataset STRING, name STRING, passed_records BIGINT, failed_records BIGINT, flow STRING, \
-         batch BIGINT, timestamp TIMESTAMP",
+         batch BIGINT, timestamp TIMESTAMP, pipeline STRING",
     ),
     ("files", "dataset STRING, path STRING, size BIGINT, modified TIMESTAMP, state STRING, batch BIGINT, flow STRING"),
     ("tables", health::COLUMNS),

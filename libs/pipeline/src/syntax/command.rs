@@ -7,6 +7,7 @@ use super::{ColumnDef, Expr, Merge, Name, Query, Reference, Relation, TableClaus
 #[derive(Debug, Clone)]
 pub enum Command {
     Query(Query),
+    Explain(Query),
     ShowTables {
         schema: Option<Name>,
         pattern: Option<String>,
@@ -14,6 +15,20 @@ pub enum Command {
     /// A schema is only the front of its tables' names, so there is nothing to create.
     CreateSchema,
     On(Name, Box<Verb>),
+}
+
+impl Command {
+    pub fn only_reads(&self) -> bool {
+        let Self::On(_, verb) = self else { return !matches!(self, Self::CreateSchema) };
+        matches!(
+            **verb,
+            Verb::Describe
+                | Verb::DescribeDetail
+                | Verb::DescribeHistory { .. }
+                | Verb::DescribeLineage(_)
+                | Verb::ShowProperties(_)
+        )
+    }
 }
 
 /// What is done with one table.

@@ -101,9 +101,11 @@ impl Parser {
             "OPTIMIZE",
             "REORG",
             "VACUUM",
+            "EXPLAIN",
         ];
         let (name, verb) = match self.eat_any(VERBS) {
             None => return self.query().map(Command::Query),
+            Some("EXPLAIN") => return self.query().map(Command::Explain),
             Some("SHOW TABLES") => return self.show_tables(),
             Some("CREATE SCHEMA" | "CREATE DATABASE" | "CREATE CATALOG") => {
                 self.eat("IF NOT EXISTS");

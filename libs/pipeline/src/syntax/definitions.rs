@@ -115,7 +115,14 @@ impl Parser {
             return self.expected("AS and a query");
         };
         let fingerprint = self.fingerprint(mark);
-        Ok(Statement::Dataset(Box::new(CreateDataset { kind: *kind, name, table, body, fingerprint })))
+        Ok(Statement::Dataset(Box::new(CreateDataset {
+            kind: *kind,
+            name,
+            table,
+            body,
+            text: self.so_far(),
+            fingerprint,
+        })))
     }
 
     fn flow(&mut self, name: Option<Name>) -> Result<Statement> {
@@ -138,7 +145,14 @@ impl Parser {
                 (target, self.apply_changes()?)
             }
         };
-        Ok(Statement::Flow(Box::new(CreateFlow { name, target, once, body, fingerprint: self.fingerprint(mark) })))
+        Ok(Statement::Flow(Box::new(CreateFlow {
+            name,
+            target,
+            once,
+            body,
+            text: self.so_far(),
+            fingerprint: self.fingerprint(mark),
+        })))
     }
 
     fn function(&mut self) -> Result<Statement> {

@@ -109,6 +109,11 @@ impl Parser {
         token
     }
 
+    /// From the statement's first token to the last one taken.
+    pub(super) fn so_far(&self) -> Span {
+        self.since(&self.tokens[0].1)
+    }
+
     pub(super) fn mark(&self) -> usize {
         self.at
     }

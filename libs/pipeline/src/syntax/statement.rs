@@ -38,6 +38,8 @@ pub struct CreateDataset {
     pub name: Name,
     pub table: TableClauses,
     pub body: Option<FlowBody>,
+    /// The whole statement.
+    pub text: Span,
     pub fingerprint: u64,
 }
 
@@ -106,6 +108,8 @@ pub struct CreateFlow {
     pub target: Name,
     pub once: bool,
     pub body: FlowBody,
+    /// The whole statement.
+    pub text: Span,
     pub fingerprint: u64,
 }
 

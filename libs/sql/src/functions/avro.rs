@@ -145,6 +145,7 @@ impl Reader {
 }
 
 fn look_up(registry: &Url, path: &[&str]) -> Result<Option<String>> {
+    alluvium_api::reach::check_host(registry.as_str(), 0)?;
     let mut url = registry.clone();
     url.path_segments_mut()
         .map_err(|()| Error::invalid("the schema registry's address has no path"))?

@@ -1,7 +1,7 @@
 //! What a change puts in the Delta log and in the table's checkpoint.
 
 use alluvium_api::{Error, Result};
-use alluvium_lake::checkpoint::Checkpoint;
+use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
 use alluvium_lake::{Action, Change, CommitInfo, DataFile, Protocol, Shape, Snapshot, Txn};
 use serde_json::json;
 
@@ -22,7 +22,7 @@ pub(super) fn next_checkpoint(
     let mut next = Checkpoint { next_ordinal, staged: change.quarantine.take(), batch: None, ..start.clone() };
     next.state = change.state.take().unwrap_or(next.state);
     match author {
-        Author::Rebuild(built) => return Ok(Checkpoint { staged: None, ..built.clone() }),
+        Author::Rebuild(built) => return Ok(Checkpoint { staged: None, ..Checkpoint::clone(built) }),
         Author::Statement if next.is_view && change.changes_rows() && change.rewind.is_none() => {
             let error = Error::invalid(format!("`{table}` is a materialized view, so its rows cannot be changed"));
             return Err(error.with_help("change the tables that it reads"));
@@ -40,8 +40,7 @@ pub(super) fn next_checkpoint(
             }
             (next.owner, next.is_view) = (Some((*pipeline).to_owned()), *is_view);
             if let Some((flow, state)) = change.flow.take() {
-                let batch =
-                    alluvium_lake::checkpoint::BatchRecord { id: change.id, number: state.batches, ..batch.clone() };
+                let batch = BatchRecord { id: change.id, number: state.batches, ..BatchRecord::clone(batch) };
                 next.batch = (!batch.report.strategy.is_empty()).then_some(batch);
                 next.flows.insert(flow, state);
             }

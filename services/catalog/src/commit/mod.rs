@@ -5,6 +5,7 @@ mod verdict;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use alluvium_api::{Error, Result, v1};
 use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
@@ -12,10 +13,11 @@ use alluvium_lake::{Change, Commit, Lake, Outcome, Snapshot, Table, Txn, Version
 use alluvium_pipeline::TableName;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 use tokio_util::task::TaskTracker;
 
 use self::verdict::{Head, Verdict};
+use crate::office::Office;
 
 /// How often another writer may take the version that we wanted before the proposal is given back.
 const RACES: usize = 20;
@@ -30,11 +32,11 @@ pub(crate) enum Author<'a> {
     Flow {
         pipeline: &'a str,
         is_view: bool,
-        batch: BatchRecord,
+        batch: &'a BatchRecord,
         pins: &'a BTreeMap<String, Version>,
     },
     /// The end of a full refresh, which brings the checkpoint that it built.
-    Rebuild(Checkpoint),
+    Rebuild(&'a Checkpoint),
 }
 
 pub(crate) struct Committer {
@@ -43,12 +45,42 @@ pub(crate) struct Committer {
     turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     /// For each table, how many commits this process has made to it.
     counts: watch::Sender<HashMap<String, u64>>,
+    /// For each table, when its last batch was committed and the trace that it was in.
+    traces: Mutex<HashMap<String, (Instant, String)>>,
+    office: Office,
+    store_is_sound: OnceCell<()>,
     background: TaskTracker,
 }
 
 impl Committer {
-    pub fn new(lake: Lake, background: TaskTracker) -> Self {
-        Self { lake, turns: Mutex::default(), counts: watch::Sender::default(), background }
+    pub fn new(lake: Lake, office: Office, background: TaskTracker) -> Self {
+        Self {
+            lake,
+            turns: Mutex::default(),
+            counts: watch::Sender::default(),
+            traces: Mutex::default(),
+            office,
+            store_is_sound: OnceCell::new(),
+            background,
+        }
+    }
+
+    /// The trace of the latest batch that was committed to one of the tables, if that was after `since`.
+    pub fn last_trace<'a>(&self, tables: impl Iterator<Item = &'a String>, since: Instant) -> Option<String> {
+        let traces = self.traces.lock();
+        tables
+            .filter_map(|table| traces.get(table))
+            .max()
+            .filter(|(time, _)| *time > since)
+            .map(|(_, trace)| trace.clone())
+    }
+
+    /// Fails if the store would let two commits overwrite each other.
+    pub async fn check_store(&self) -> Result<()> {
+        if self.lake.root.on_disk().is_none() {
+            self.store_is_sound.get_or_try_init(|| self.lake.root.check_put_if_absent()).await?;
+        }
+        Ok(())
     }
 
     pub fn subscribe(&self) -> watch::Receiver<HashMap<String, u64>> {
@@ -128,8 +160,13 @@ impl Committer {
         author: &Author<'_>,
     ) -> Result<Option<Version>> {
         let version = head.map_or(0, |head| head.version + 1);
+        self.check_store().await?;
+        self.office.check_leads()?;
         if table.commit(version, &actions::of(head, change, txn, author)?).await? == Outcome::Lost {
             return Ok(None);
+        }
+        if let (Author::Flow { .. }, Some(trace)) = (author, alluvium_telemetry::traceparent()) {
+            self.traces.lock().insert(table.name.clone(), (Instant::now(), trace));
         }
         self.counts.send_modify(|counts| *counts.entry(table.name.clone()).or_default() += 1);
         let interval = head.and_then(|head| head.shape.properties().count("delta.checkpointInterval"));

@@ -30,7 +30,7 @@ impl Run {
     /// Runs batches until the flow has no more. Returns whether it stopped short, to give other flows their turn.
     pub(super) async fn flow(&self, index: usize, flow: &Flow, pins: &Pins, rebuild: Option<i64>) -> Result<bool> {
         loop {
-            let span = || tracing::info_span!(parent: None, "batch", flow = flow.name);
+            let span = || self.span(index, flow, pins);
             let more = self.retrying(index, || self.batch(index, flow, pins, rebuild).instrument(span())).await?;
             // A live outside source may never run dry.
             if !more || (self.is_continuous() && flow.ingests() && rebuild.is_none()) {
@@ -38,6 +38,15 @@ impl Run {
             }
             self.upkeep(index, rebuild).await;
         }
+    }
+
+    /// A batch goes on in the trace of the commit that it reads, so one trace follows the rows from their file to the last table.
+    fn span(&self, index: usize, flow: &Flow, pins: &Pins) -> tracing::Span {
+        let (pipeline, table) = (self.pipeline_name(), self.table(index).name.as_str());
+        let span = tracing::info_span!(parent: None, "batch", pipeline, table, flow = flow.name);
+        let cause = self.catalog.committer.last_trace(pins.keys(), self.update.began);
+        cause.iter().for_each(|trace| alluvium_telemetry::continue_trace(&span, trace));
+        span
     }
 
     async fn batch(&self, index: usize, flow: &Flow, pins: &Pins, rebuild: Option<i64>) -> Result<bool> {
@@ -68,20 +77,24 @@ impl Run {
         let author = Author::Flow {
             pipeline: self.pipeline_name(),
             is_view: matches!(flow.action, Action::Refresh(_)),
-            batch,
+            batch: &batch,
             pins,
         };
         self.catalog.committer.commit(&target, &proposal, author).await?;
         let _ = reply.send(true);
         if !report.strategy.is_empty() {
             self.update.progress.add_batch(index, &report, duration_ms);
+            crate::history::measure(self.pipeline_name(), &target.table, &report, duration_ms);
         }
         self.record(index, &self.standing(index, rebuild).await?.checkpoint);
         Ok(result.more)
     }
 
     fn record(&self, index: usize, checkpoint: &Checkpoint) {
-        checkpoint.batch.iter().for_each(|batch| self.catalog.history.batch(self.table(index).name.as_str(), batch));
+        checkpoint
+            .batch
+            .iter()
+            .for_each(|batch| self.catalog.history.batch(self.pipeline_name(), self.table(index).name.as_str(), batch));
     }
 
     pub(super) async fn standing(&self, index: usize, rebuild: Option<i64>) -> Result<Standing> {

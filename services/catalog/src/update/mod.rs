@@ -10,6 +10,8 @@ mod wave;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use alluvium_api::v1::{self, State, Trigger};
 use alluvium_api::{Error, Result};
@@ -20,6 +22,7 @@ use self::progress::Progress;
 use self::rebuild::Rebuilds;
 use self::selection::Selection;
 use crate::Catalog;
+use crate::database::Field;
 use crate::deploy::Deployed;
 use crate::history::{Event, Level};
 
@@ -32,7 +35,12 @@ pub(crate) struct Update {
     chores: upkeep::Chores,
     /// In microseconds.
     started: i64,
+    began: Instant,
     stopping: CancellationToken,
+    /// It was ended by a restart, a failover or a deployment, and another update is to carry on.
+    is_interrupted: AtomicBool,
+    /// Its full refreshes are marked in the lake, so any later update goes on with them.
+    has_marked: AtomicBool,
     /// When the views that depend on the clock ask to run again, by their index.
     alarms: parking_lot::Mutex<std::collections::BTreeMap<usize, tokio::time::Instant>>,
 }
@@ -45,34 +53,49 @@ struct Run {
 }
 
 impl Update {
-    pub fn start(catalog: &Catalog, deployed: Arc<Deployed>, request: v1::StartUpdateRequest) -> Result<Arc<Self>> {
-        let selection = Selection::new(&deployed.pipeline, &request)?;
-        let id = uuid::Uuid::now_v7().to_string();
-        let progress = Progress::new(
-            &id,
-            selection.tables.iter().map(|index| (*index, deployed.pipeline.tables[*index].name.to_string())),
-        );
-        let (started, stopping) = (chrono::Utc::now().timestamp_micros(), CancellationToken::new());
-        let update = Arc::new(Self {
+    pub fn new(deployed: Arc<Deployed>, request: v1::StartUpdateRequest) -> Result<Arc<Self>> {
+        let (selection, id) = (Selection::new(&deployed.pipeline, &request)?, uuid::Uuid::now_v7().to_string());
+        let tables = selection.tables.iter().map(|index| (*index, deployed.pipeline.tables[*index].name.to_string()));
+        let trigger =
+            Some(request.trigger()).filter(|trigger| *trigger != Trigger::Unspecified).unwrap_or(Trigger::AvailableNow);
+        Ok(Arc::new(Self {
+            progress: Progress::new(&id, trigger, tables),
             id,
             deployed,
-            progress,
             request,
             selection,
-            started,
-            stopping,
+            started: chrono::Utc::now().timestamp_micros(),
+            began: Instant::now(),
+            stopping: CancellationToken::new(),
+            is_interrupted: false.into(),
+            has_marked: false.into(),
             chores: Default::default(),
             alarms: Default::default(),
-        });
-        let (mut updates, name) = (catalog.updates.lock(), &update.request.pipeline);
-        if updates.get(name).is_some_and(|earlier| earlier.progress.state() == State::Running) {
-            return Err(
-                Error::failed(format!("an update of `{name}` is already running")).with_help("wait for it, or stop it")
-            );
+        }))
+    }
+
+    pub fn begin(self: &Arc<Self>, catalog: &Catalog) {
+        tokio::spawn(Run { catalog: catalog.clone(), update: self.clone() }.finish());
+    }
+
+    pub fn is_continuous(&self) -> bool {
+        self.request.trigger() == Trigger::Continuous
+    }
+
+    /// The request for an update that carries on from this one, without doing its full refreshes again.
+    pub fn remainder(&self) -> v1::StartUpdateRequest {
+        if !self.has_marked.load(Ordering::Relaxed) {
+            return self.request.clone();
         }
-        updates.insert(name.clone(), update.clone());
-        tokio::spawn(Run { catalog: catalog.clone(), update: update.clone() }.to_the_end());
-        Ok(update)
+        let all = &self.deployed.pipeline.tables;
+        let chosen = self.selection.tables.iter().filter(|_| self.selection.tables.len() < all.len());
+        let refresh = chosen.map(|index| all[*index].name.to_string()).collect();
+        v1::StartUpdateRequest { refresh, full_refresh: Vec::new(), full_refresh_all: false, ..self.request.clone() }
+    }
+
+    pub async fn interrupt(&self) {
+        self.is_interrupted.store(true, Ordering::Relaxed);
+        self.stop().await;
     }
 
     /// Returns once the update has ended. A commit that has begun is finished first.
@@ -83,7 +106,7 @@ impl Update {
 }
 
 impl Run {
-    async fn to_the_end(self) {
+    async fn finish(self) {
         let trigger = self.update.request.trigger().as_str_name();
         self.event(
             Level::Info,
@@ -102,6 +125,7 @@ impl Run {
         let state = self.update.progress.verdict(self.update.stopping.is_cancelled());
         let (level, word) = match state {
             State::Failed => (Level::Error, "failed"),
+            State::Stopped if self.update.is_interrupted.load(Ordering::Relaxed) => (Level::Info, "was interrupted"),
             State::Stopped => (Level::Info, "was stopped"),
             _ => (Level::Info, "is done"),
         };
@@ -113,11 +137,38 @@ impl Run {
             state.as_str_name().into(),
         );
         self.catalog.history.flush().await;
+        if let Err(error) = self.store_outcome(state).await {
+            tracing::warn!("the end of an update of `{}` could not be stored: {error}", self.pipeline_name());
+        }
         self.update.progress.end(state);
+    }
+
+    async fn store_outcome(&self, state: State) -> Result<()> {
+        self.catalog.office.check_leads()?;
+        let is_over = !self.update.is_interrupted.load(Ordering::Relaxed);
+        if is_over {
+            self.catalog.remember_running(self.pipeline_name(), None).await?;
+        }
+        self.catalog
+            .database
+            .set(self.pipeline_name(), Field::Outcome, Some(&self.update.progress.outcome(state)))
+            .await
+    }
+
+    async fn note_marked(&self) {
+        self.update.has_marked.store(true, Ordering::Relaxed);
+        let remainder = self.update.remainder();
+        if remainder != self.update.request
+            && !self.update.stopping.is_cancelled()
+            && let Err(error) = self.catalog.remember_running(self.pipeline_name(), Some(&remainder)).await
+        {
+            self.warn(None, &format!("after a restart, the full refresh would be done again: {error}"));
+        }
     }
 
     async fn tables(&self) {
         let Some(rebuilds) = Rebuilds::prepare(self).await else { return };
+        self.note_marked().await;
         let all = &self.update.selection.tables;
         let first = wave::Wave::new(self, &rebuilds).run(all, |_, _| true).await;
         rebuilds.abandon_failed(self).await;
@@ -127,7 +178,7 @@ impl Run {
     }
 
     fn is_continuous(&self) -> bool {
-        self.update.request.trigger() == Trigger::Continuous
+        self.update.is_continuous()
     }
 
     fn pipeline_name(&self) -> &str {
@@ -152,7 +203,15 @@ impl Run {
         details: serde_json::Value,
     ) {
         let dataset = table.map(|index| self.table(index).name.as_str());
-        self.catalog.history.event(Event { level, kind, update_id: &self.update.id, dataset, message, details });
+        self.catalog.history.event(Event {
+            level,
+            kind,
+            pipeline: self.pipeline_name(),
+            update_id: Some(&self.update.id),
+            dataset,
+            message,
+            details,
+        });
     }
 
     fn warn(&self, table: Option<usize>, warning: &str) {

@@ -1,9 +1,10 @@
 //! What an update has done so far, for those who watch it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use alluvium_api::v1::{self, State, TableProgress};
+use alluvium_api::v1::{self, State, TableProgress, Trigger};
+use alluvium_telemetry::metrics::{Label, METRICS};
 use futures::Stream;
 use tokio::sync::watch;
 
@@ -11,10 +12,14 @@ use tokio::sync::watch;
 const PACE: Duration = Duration::from_millis(100);
 const REMEMBERED_WARNINGS: usize = 1000;
 
+#[derive(Clone)]
 struct Status {
     id: String,
+    trigger: Trigger,
     state: State,
     tables: BTreeMap<usize, TableProgress>,
+    /// Since when each table has had input that it has not caught up with.
+    behind: BTreeMap<usize, Instant>,
     /// The latest warnings, and how many came before them.
     warnings: VecDeque<String>,
     forgotten: usize,
@@ -23,12 +28,14 @@ struct Status {
 pub(crate) struct Progress(watch::Sender<Status>);
 
 impl Progress {
-    pub(super) fn new(id: &str, tables: impl Iterator<Item = (usize, String)>) -> Self {
+    pub(super) fn new(id: &str, trigger: Trigger, tables: impl Iterator<Item = (usize, String)>) -> Self {
         let tables = tables
             .map(|(index, name)| (index, TableProgress { name, state: State::Queued.into(), ..Default::default() }))
             .collect();
         Self(watch::Sender::new(Status {
             id: id.to_owned(),
+            trigger,
+            behind: BTreeMap::new(),
             state: State::Running,
             tables,
             warnings: VecDeque::new(),
@@ -59,14 +66,30 @@ impl Progress {
     }
 
     pub(super) fn change(&self, table: usize, change: impl FnOnce(&mut TableProgress)) {
-        self.0.send_modify(|status| status.tables.get_mut(&table).map(change).unwrap_or_default());
+        self.0.send_modify(|status| {
+            let Some(progress) = status.tables.get_mut(&table) else { return };
+            change(progress);
+            if matches!(progress.state(), State::Done | State::Waiting) && progress.backlog == 0 {
+                status.behind.remove(&table);
+            } else {
+                status.behind.entry(table).or_insert_with(Instant::now);
+            }
+        });
+    }
+
+    pub fn report_lag(&self, pipeline: &str) {
+        let status = self.0.borrow();
+        for (index, table) in &status.tables {
+            let labels = [Label::new("pipeline", pipeline.to_owned()), Label::new("table", table.name.clone())];
+            METRICS.lag.record(status.behind.get(index).map_or(0.0, |since| since.elapsed().as_secs_f64()), &labels);
+        }
     }
 
     pub(super) fn set(&self, table: usize, state: State) {
         self.change(table, |progress| progress.set_state(state));
     }
 
-    pub(super) fn add_batch(&self, table: usize, report: &v1::Report, duration_ms: u64) {
+    pub fn add_batch(&self, table: usize, report: &v1::Report, duration_ms: u64) {
         self.change(table, |progress| {
             progress.batches += 1;
             progress.input_rows += report.input_rows;
@@ -74,6 +97,8 @@ impl Progress {
             progress.deleted_rows += report.deleted_rows;
             progress.dropped_rows += report.dropped_rows;
             progress.duration_ms += duration_ms;
+            (progress.last_batch_ms, progress.last_batch_time) = (duration_ms, crate::history::now());
+            progress.rows_per_second = report.input_rows as f64 * 1000.0 / duration_ms.max(1) as f64;
             (progress.strategy, progress.reason, progress.backlog) =
                 (report.strategy.clone(), report.reason.clone(), report.backlog);
         });
@@ -101,12 +126,14 @@ impl Progress {
     }
 
     pub(super) fn end(&self, state: State) {
-        self.0.send_modify(|status| {
-            status.state = state;
-            let unfinished =
-                status.tables.values_mut().filter(|table| matches!(table.state(), State::Queued | State::Running));
-            unfinished.for_each(|table| table.set_state(if state == State::Stopped { state } else { State::Skipped }));
-        });
+        self.0.send_modify(|status| status.end(state));
+    }
+
+    /// The last message that watchers will get, without its warnings.
+    pub(super) fn outcome(&self, state: State) -> v1::WatchUpdateResponse {
+        let mut status = self.0.borrow().clone();
+        status.end(state);
+        status.message(usize::MAX).0
     }
 
     pub(super) async fn ended(&self) {
@@ -142,12 +169,25 @@ impl Progress {
 }
 
 impl Status {
+    fn end(&mut self, state: State) {
+        self.state = state;
+        let unfinished =
+            self.tables.values_mut().filter(|table| matches!(table.state(), State::Queued | State::Running));
+        unfinished.for_each(|table| table.set_state(if state == State::Stopped { state } else { State::Skipped }));
+    }
+
     /// With the warnings after the first `seen`. Also returns how many there are in all.
     fn message(&self, seen: usize) -> (v1::WatchUpdateResponse, usize) {
         let warnings = self.warnings.iter().skip(seen.saturating_sub(self.forgotten)).cloned().collect();
         let tables = self.tables.values().cloned().collect();
         (
-            v1::WatchUpdateResponse { update_id: self.id.clone(), state: self.state.into(), tables, warnings },
+            v1::WatchUpdateResponse {
+                update_id: self.id.clone(),
+                state: self.state.into(),
+                tables,
+                warnings,
+                trigger: self.trigger.into(),
+            },
             self.forgotten + self.warnings.len(),
         )
     }

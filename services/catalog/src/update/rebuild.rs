@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use alluvium_api::v1::{self, Role, TaskKind};
 use alluvium_api::{Error, Result};
+use alluvium_lake::checkpoint::PUSH_FLOW;
 use alluvium_lake::checkpoint::{Checkpoint, Position, TablePosition};
 use alluvium_lake::{Change, Commit, DataFile, Effect, Isolation, Metadata, RebuildMarker as Marker, Snapshot};
 use alluvium_pipeline::{Origin, Source, TableName, TableRef};
@@ -120,6 +121,11 @@ async fn decide(run: &Run, index: usize) -> Result<Option<(Marker, bool)>> {
 
 /// Fails if a source no longer holds what the table's flows have read from it.
 async fn audit(run: &Run, index: usize, target: &v1::Target, checkpoint: &Checkpoint) -> Result<()> {
+    if checkpoint.flows.contains_key(PUSH_FLOW) {
+        let error =
+            Error::failed(format!("a full refresh of `{}` would lose the rows that were pushed to it", target.table));
+        return Err(error.with_help("pass --allow-data-loss to go ahead, or set pipelines.reset.allowed = false"));
+    }
     let pipeline = &run.update.deployed.pipeline;
     let is_rebuilt = |name: &TableRef| {
         run.update.selection.rebuilt.iter().any(|other| *name == TableRef::Named(pipeline.tables[*other].name.clone()))
@@ -187,7 +193,7 @@ async fn swap(run: &Run, name: &TableName, generation: i64) -> Result<()> {
     let target = v1::Target { table: name.to_string(), ..Default::default() };
     run.catalog
         .committer
-        .commit(&target, &change.propose(old.as_deref(), 0)?, Author::Rebuild(checkpoint))
+        .commit(&target, &change.propose(old.as_deref(), 0)?, Author::Rebuild(&checkpoint))
         .await
         .map(drop)
 }

@@ -31,7 +31,7 @@ pub(super) struct Chores {
 
 impl Run {
     fn is_time_for(&self, index: usize, chore: Chore, interval: i64) -> bool {
-        let (now, mut done) = ((self.catalog.clock)(), self.update.chores.done.lock());
+        let (now, mut done) = (self.catalog.now(), self.update.chores.done.lock());
         let is_due = done.get(&(index, chore)).is_none_or(|last| now - last >= interval);
         done.extend(is_due.then_some(((index, chore), now)));
         is_due
@@ -63,12 +63,16 @@ impl Run {
 
     /// A failure here harms nothing, so it is only a warning.
     pub(super) async fn upkeep(&self, index: usize, rebuild: Option<i64>) {
-        let due = |standing: &Standing| standing.snapshot.as_ref().is_some_and(|snapshot| compaction::is_due(snapshot, &standing.checkpoint));
+        let due = |standing: &Standing| {
+            standing.snapshot.as_ref().is_some_and(|snapshot| compaction::is_due(snapshot, &standing.checkpoint))
+        };
         let standing = self.standing(index, rebuild).await.ok().filter(due);
         // Appends never conflict with compaction, so they need not wait for it. Changes to rows would.
         let only_appends = self.table(index).flows.iter().all(|flow| matches!(flow.action, Action::Append));
         match standing {
-            Some(standing) if !only_appends || !self.is_continuous() || rebuild.is_some() => self.compact(index, standing).await,
+            Some(standing) if !only_appends || !self.is_continuous() || rebuild.is_some() => {
+                self.compact(index, standing).await
+            }
             Some(standing) if self.update.chores.compacting.lock().insert(index) => {
                 let run = self.clone();
                 self.catalog.background.spawn(async move {
@@ -95,7 +99,7 @@ impl Run {
     }
 
     async fn vacuum(&self, index: usize) -> Result<()> {
-        let (lake, table, now) = (&self.catalog.lake, self.table(index), (self.catalog.clock)());
+        let (lake, table, now) = (&self.catalog.lake, self.table(index), self.catalog.now());
         for name in [table.name.clone()].into_iter().chain(table.quarantine()) {
             let Some(snapshot) = lake.table(&name)?.latest().await? else { continue };
             if let Some(count) = lake.vacuum_if_due(&name, &snapshot, now).await? {
@@ -121,7 +125,7 @@ impl Run {
         done: &str,
     ) -> Result<()> {
         let task = alluvium_api::v1::Task {
-            update_start: (self.catalog.clock)() * 1000,
+            update_start: self.catalog.now() * 1000,
             ..self.task(TaskKind::Upkeep, flow, target.clone())
         };
         if let Some(proposal) = self.hand_out(role, task).await?.result.proposal {

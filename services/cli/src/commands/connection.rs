@@ -1,22 +1,18 @@
 //! Reaching the services: on a server, or started here for the length of one command.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use alluvium_api::flight::{self, Batches};
-use alluvium_api::v1::Role;
+use alluvium_api::v1::{self, Role};
 use alluvium_api::{Catalog, Error, Network, Result};
-use alluvium_catalog::Config;
+use alluvium_catalog::{Config, Memory, Mode};
 use alluvium_lake::{CloudSettings, Lake, Stores};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow_flight::Ticket;
 use futures::StreamExt;
 
-use crate::arguments::{Storage, Target};
-use crate::host::{Host, Listen, Part, Setup};
-
-/// In one process a worker cannot vanish, only be slow.
-const LOCAL_LEASE: Duration = Duration::from_secs(60);
+use crate::arguments::{Keys, Storage, Target};
+use crate::host::{Host, Setup};
 
 /// What a command's own catalog does with the storage.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,16 +29,29 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn remote(server: &str) -> Self {
-        Self { network: Network::default(), server: server.to_owned(), host: None }
+    pub fn remote(server: &str, keys: &Keys) -> Result<Self> {
+        Ok(Self { network: Network::new(keys.read()?)?, server: server.to_owned(), host: None })
     }
 
     pub async fn open(target: &Target, access: Access) -> Result<Self> {
         if let Some(server) = &target.server {
-            return Ok(Self::remote(server));
+            return Self::remote(server, &target.keys);
         }
         let host = Host::start(setup(&target.storage, access)?).await?;
         Ok(Self { network: host.network.clone(), server: host.server.clone(), host: Some(host) })
+    }
+
+    /// The address of the web page.
+    pub async fn page(&mut self) -> Result<String> {
+        match &mut self.host {
+            Some(host) => host.open_page().await,
+            None => Ok(format!("{}/", self.server.split(',').next().unwrap_or_default())),
+        }
+    }
+
+    /// For calls that may take long, or must not be repeated.
+    pub fn catalog_once(&self) -> Result<Catalog> {
+        Ok(Catalog::new(self.network.channel(&self.server)?))
     }
 
     pub fn catalog(&self) -> Result<Catalog> {
@@ -51,12 +60,19 @@ impl Connection {
 
     /// The transform service's answer to a ticket.
     pub async fn rows(&self, ticket: Ticket) -> Result<(SchemaRef, Batches)> {
-        let mut messages = self.network.peer(&self.server, Role::Transform).await?.do_get(ticket).await?.into_inner();
+        let address = match &self.host {
+            Some(_) => self.network.peer(&self.server, Role::Transform).await?,
+            None if self.server.contains(',') => {
+                // A statement is never sent twice, so a call that may be is what finds a catalog that answers.
+                self.catalog()?.describe_cluster(v1::DescribeClusterRequest {}).await?;
+                self.server.clone()
+            }
+            None => self.server.clone(),
+        };
+        let mut messages = self.network.flight(&address)?.do_get(ticket).await?.into_inner();
         let first =
             messages.message().await?.ok_or_else(|| Error::unavailable("the transform service gave no answer"))?;
-        let warn = |report: alluvium_api::v1::Report| {
-            report.warnings.iter().for_each(|warning| crate::display::warning(warning))
-        };
+        let warn = |report: v1::Report| report.warnings.iter().for_each(|warning| crate::display::warning(warning));
         Ok((
             Schema::try_from(&first)?.into(),
             flight::decode_reported(futures::stream::iter([Ok(first)]).chain(messages), warn),
@@ -76,22 +92,14 @@ pub(super) fn setup(storage: &Storage, access: Access) -> Result<Setup> {
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let lake = Lake::open(Stores::new(CloudSettings::new(variables, storage.instance_credentials)), &storage.storage)?;
-    let folder =
-        (access != Access::WritesNothing).then(|| storage.catalog_dir.clone().unwrap_or_else(|| default_folder(&lake)));
-    let catalog = Config {
-        clock: std::sync::Arc::new(alluvium_lake::now_millis),
-        folder,
-        is_guest: access != Access::RunsPipelines,
-        lease: LOCAL_LEASE,
+    let memory = match storage.database.clone().filter(|url| !url.is_empty()) {
+        _ if access == Access::WritesNothing => Memory::Nowhere,
+        Some(url) => Memory::Postgres(url),
+        None => Memory::Folder(storage.catalog_dir.clone().unwrap_or_else(|| default_folder(&lake))),
     };
-    Ok(Setup {
-        lake,
-        parts: Part::ALL.to_vec(),
-        listen: Listen::Memory,
-        memory: storage.memory,
-        catalog,
-        server: String::new(),
-    })
+    let mode = if access == Access::RunsPipelines { Mode::Run } else { Mode::Guest };
+    let (retention, webhook) = (storage.history_retention, storage.webhook.clone().filter(|url| !url.is_empty()));
+    Ok(Setup::private(lake, storage.memory, Config { memory, mode, retention, webhook, ..Config::default() }))
 }
 
 /// SQLite needs a disk, so a storage in the cloud has its database among the user's own files.

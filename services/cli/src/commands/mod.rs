@@ -2,11 +2,14 @@
 
 mod connection;
 mod control;
+mod events;
 mod init;
 mod plan;
+mod python;
 mod run;
 mod serve;
 mod sql;
+mod ui;
 
 use alluvium_api::Result;
 use tokio::signal::unix::{SignalKind, signal};
@@ -22,14 +25,16 @@ pub(crate) async fn run(command: Command) -> Result<Exit> {
         Command::Sql(arguments) => sql::sql(arguments).await,
         Command::Tables(arguments) => sql::report(arguments, "SELECT * EXCEPT (comment) FROM system.tables").await,
         Command::Init(arguments) => init::init(&arguments.folder),
-        Command::Serve(arguments) => serve::serve(arguments).await,
+        Command::Serve(arguments) => serve::serve(*arguments).await,
+        Command::Ui(arguments) => ui::ui(arguments).await,
         Command::Deploy(arguments) => control::deploy(arguments).await,
         Command::Start(arguments) => control::start(arguments).await,
         Command::Stop(arguments) => control::stop(arguments).await,
         Command::Status(arguments) => control::status(arguments).await,
-        Command::Events(arguments) => {
-            sql::report(arguments, "SELECT timestamp, level, dataset, event_type, message FROM system.events").await
-        }
+        Command::Schedule(arguments) => control::schedule(arguments).await,
+        Command::Delete(arguments) => control::delete(arguments).await,
+        Command::Events(arguments) => events::events(arguments).await,
+        Command::Ready(arguments) => control::ready(arguments).await,
     }
 }
 

@@ -1,52 +1,52 @@
 //! `alluvium validate` and `alluvium plan`.
 
-use alluvium_api::{Kind, Result, flight, v1};
+use std::sync::Arc;
+
+use alluvium_api::{Kind, Result, rows, v1};
 use alluvium_sql::time::Zone;
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
-use futures::{StreamExt, TryStreamExt};
+use arrow::array::StringArray;
+use arrow::datatypes::DataType;
+use futures::StreamExt;
 
 use super::connection::{Access, Connection};
-use crate::{Exit, arguments, display, project};
+use super::python;
+use crate::project::{self, Sources};
+use crate::{Exit, arguments, display};
 
 pub(super) async fn validate(arguments: arguments::Validate) -> Result<Exit> {
-    let definition = project::load(&arguments.pipeline)?;
+    let sources = project::load(&arguments.pipeline)?;
+    let name = sources.definition.name.clone();
     if arguments.syntax_only {
+        let definition = python::translate(sources, None).await?;
         alluvium_pipeline::check_syntax(&definition)?.iter().for_each(|warning| display::warning(warning));
-        return display::result(&format!("The syntax of `{}` is valid.", definition.name));
+        return display::result(&format!("The syntax of `{name}` is valid."));
     }
-    let name = definition.name.clone();
-    let plan = fetch(definition, &arguments.target).await;
-    let plan = plan.map_err(|error| {
+    let tables = fetch(sources, &arguments.target).await.map_err(|error| {
         if error.location.is_some() && !error.is_passing() { error.with_kind(Kind::Invalid) } else { error }
     })?;
-    for [table, _, action, detail] in lines(&plan).filter(|[_, _, action, _]| matches!(*action, "refuse" | "wait")) {
-        display::warning(&format!("{table}: a run would {action}: {detail}"));
+    for table in tables.iter().filter(|table| matches!(table.action.as_str(), "refuse" | "wait")) {
+        display::warning(&format!("{}: a run would {}: {}", table.name, table.action, table.detail));
     }
-    display::result(&format!("`{name}` is valid, with {}.", display::counted(plan.num_rows() as u64, "table")))
+    display::result(&format!("`{name}` is valid, with {}.", display::counted(tables.len() as u64, "table")))
 }
 
 pub(super) async fn plan(arguments: arguments::Plan) -> Result<Exit> {
-    let plan = fetch(project::load(&arguments.pipeline)?, &arguments.target).await?;
-    let is_refused = lines(&plan).any(|[_, _, action, _]| action == "refuse");
-    display::rows::print(
-        (plan.schema(), futures::stream::iter([Ok(plan)]).boxed()),
-        arguments.output.format,
-        Zone::UTC,
-    )
-    .await?;
-    Ok(if is_refused { Exit::Failed } else { Exit::Done })
+    let tables = fetch(project::load(&arguments.pipeline)?, &arguments.target).await?;
+    let schema = rows::schema(["table", "kind", "action", "detail"].map(|name| rows::field(name, DataType::Utf8)));
+    let column = |index: usize| {
+        let cells = tables.iter().map(|table| [&table.name, &table.kind, &table.action, &table.detail][index]);
+        Arc::new(StringArray::from_iter_values(cells)) as _
+    };
+    let batch = rows::batch(&schema, (0..4).map(column).collect(), tables.len());
+    display::rows::print((schema, futures::stream::iter([batch]).boxed()), arguments.output.format, Zone::UTC).await?;
+    Ok(if tables.iter().any(|table| table.action == "refuse") { Exit::Failed } else { Exit::Done })
 }
 
-/// A row for each table. The pipeline's warnings are printed.
-async fn fetch(definition: v1::Definition, target: &arguments::Target) -> Result<RecordBatch> {
+/// The pipeline's warnings are printed.
+async fn fetch(sources: Sources, target: &arguments::Target) -> Result<Vec<v1::TablePlan>> {
     let connection = Connection::open(target, Access::WritesNothing).await?;
-    let (schema, batches) = connection.rows(flight::ticket(&v1::PlanPipeline { definition: Some(definition) })).await?;
-    let plan = arrow::compute::concat_batches(&schema, &batches.try_collect::<Vec<_>>().await?)?;
-    lines(&plan).filter(|[_, _, action, _]| *action == "warning").for_each(|[.., detail]| display::warning(detail));
-    let is_table: BooleanArray = lines(&plan).map(|[_, _, action, _]| Some(action != "warning")).collect();
-    connection.close(Ok(arrow::compute::filter_record_batch(&plan, &is_table)?)).await
-}
-
-fn lines(plan: &RecordBatch) -> impl Iterator<Item = [&str; 4]> {
-    (0..plan.num_rows()).map(|row| [0, 1, 2, 3].map(|column| plan.column(column).as_string::<i32>().value(row)))
+    let definition = Some(python::translate(sources, Some(&connection)).await?);
+    let plan = connection.catalog_once()?.check_pipeline(v1::CheckPipelineRequest { definition }).await?.into_inner();
+    plan.warnings.iter().for_each(|warning| display::warning(warning));
+    connection.close(Ok(plan.tables)).await
 }

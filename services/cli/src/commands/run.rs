@@ -1,28 +1,37 @@
 //! `alluvium run`, and following an update to its end.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use alluvium_api::v1::{self, State, Trigger};
 use alluvium_api::{Catalog, Error, Result};
 
 use super::connection::{Access, Connection};
+use super::python;
 use crate::display::{self, progress::Live};
-use crate::{Exit, arguments, project};
+use crate::project::{self, Sources};
+use crate::{Exit, arguments};
+
+/// How long a follower waits for a catalog to come back, or for a standby to take over.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) async fn run(arguments: arguments::Run) -> Result<Exit> {
-    let definition = project::load(&arguments.pipeline)?;
-    let request = arguments.update.request(definition.name.clone());
-    let connection = Connection::open(&arguments.target, Access::RunsPipelines).await?;
+    let sources = project::load(&arguments.pipeline)?;
+    let request = arguments.update.request(sources.definition.name.clone());
+    let mut connection = Connection::open(&arguments.target, Access::RunsPipelines).await?;
     let result = async {
-        deploy(&mut connection.catalog()?, definition).await?;
+        deploy(&connection, sources).await?;
+        if request.trigger() == Trigger::Continuous {
+            display::note(&format!("page {}", connection.page().await?));
+        }
         start_and_follow(&mut connection.catalog()?, request).await
     };
     let result = result.await;
     connection.close(result).await
 }
 
-pub(super) async fn deploy(catalog: &mut Catalog, definition: v1::Definition) -> Result<()> {
-    let answer = catalog.deploy(v1::DeployRequest { definition: Some(definition) }).await?;
+pub(super) async fn deploy(connection: &Connection, sources: Sources) -> Result<()> {
+    let definition = Some(python::translate(sources, Some(connection)).await?);
+    let answer = connection.catalog()?.deploy(v1::DeployRequest { definition }).await?;
     answer.get_ref().warnings.iter().for_each(|warning| display::warning(warning));
     Ok(())
 }
@@ -30,32 +39,53 @@ pub(super) async fn deploy(catalog: &mut Catalog, definition: v1::Definition) ->
 pub(super) async fn start_and_follow(catalog: &mut Catalog, request: v1::StartUpdateRequest) -> Result<Exit> {
     let (pipeline, is_continuous, started) =
         (request.pipeline.clone(), request.trigger() == Trigger::Continuous, Instant::now());
-    let mut interrupted = Box::pin(super::interruption()?);
+    let (interrupted, mut stopper) = (super::interruption()?, catalog.clone());
     catalog.start_update(request).await?;
-    let mut messages = catalog.watch_update(v1::WatchUpdateRequest { pipeline: pipeline.clone() }).await?.into_inner();
-    let (mut live, mut is_stopping) = (Live::new(is_continuous), false);
-    let last = loop {
-        let message = tokio::select! {
-            message = messages.message() => message?.ok_or_else(|| Error::unavailable("the catalog hung up"))?,
-            () = &mut interrupted => {
-                if std::mem::replace(&mut is_stopping, true) {
-                    return Err(Error::failed("stopped at once; every batch is either committed whole or not at all"));
-                }
-                interrupted = Box::pin(super::interruption()?);
-                let (mut catalog, pipeline) = (catalog.clone(), pipeline.clone());
-                tokio::spawn(async move { catalog.stop_update(v1::StopUpdateRequest { pipeline }).await });
-                continue;
-            }
-        };
-        live.show(&message);
-        if message.state() != State::Running {
-            break message;
-        }
+    let stop = async {
+        interrupted.await;
+        let again = super::interruption()?;
+        let request = v1::StopUpdateRequest { pipeline: pipeline.clone() };
+        tokio::spawn(async move { stopper.stop_update(request).await });
+        again.await;
+        Err(Error::failed("stopped at once; every batch is either committed whole or not at all"))
     };
-    drop(live);
+    let last = tokio::select! {
+        last = follow(catalog, &pipeline, Live::new(is_continuous)) => last?,
+        stopped = stop => return stopped,
+    };
     display::progress::summary(&last, Some(started.elapsed()))?;
     let failures =
         last.tables.iter().filter_map(|table| table.problem.clone()).map(|problem| Exit::of(&problem.into_error()));
     let is_cut_short = last.state() == State::Stopped && !is_continuous;
     Ok(failures.max().unwrap_or(if is_cut_short { Exit::Failed } else { Exit::Done }))
+}
+
+/// Goes on with the update that takes this one's place after a deployment or a failover.
+async fn follow(catalog: &mut Catalog, pipeline: &str, mut live: Live) -> Result<v1::WatchUpdateResponse> {
+    let (mut heard, mut stopped) = (Instant::now(), String::new());
+    loop {
+        let watch = async {
+            let mut messages =
+                catalog.watch_update(v1::WatchUpdateRequest { pipeline: pipeline.to_owned() }).await?.into_inner();
+            let mut is_live = false;
+            loop {
+                let message = messages.message().await;
+                heard = if std::mem::replace(&mut is_live, true) { Instant::now() } else { heard };
+                let message = message?.ok_or_else(|| Error::unavailable("the catalog hung up"))?;
+                if message.update_id != stopped {
+                    live.show(&message);
+                }
+                if message.state() != State::Running {
+                    return Ok::<_, Error>(message);
+                }
+            }
+        };
+        match watch.await {
+            Ok(last) if last.state() == State::Stopped && last.update_id != stopped => stopped = last.update_id,
+            Err(error) if error.is_passing() && heard.elapsed() < PATIENCE => {
+                tokio::time::sleep(Duration::from_secs(1)).await
+            }
+            result => return result,
+        }
+    }
 }

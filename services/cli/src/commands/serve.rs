@@ -2,35 +2,89 @@
 
 use std::time::Duration;
 
-use alluvium_api::{Error, Result};
+use alluvium_api::access::Tokens;
+use alluvium_api::reach::Reach;
+use alluvium_api::{Credentials, Error, Gate, Network, Result};
+use alluvium_catalog::Mode;
+use alluvium_lake::Stores;
+use alluvium_transform::Limits;
 
 use super::connection::{self, Access};
-use crate::host::{Host, Listen};
-use crate::{Exit, arguments, display};
+use crate::arguments::{Keys, Serve};
+use crate::host::{Host, Listen, Part, Setup};
+use crate::{Exit, display};
 
-pub(super) async fn serve(arguments: arguments::Serve) -> Result<Exit> {
-    if !arguments.listen.is_loopback() && !arguments.allow_unauthenticated {
-        let error = Error::invalid(format!(
-            "anyone who can reach {} could read and change everything that this process can",
-            arguments.listen
-        ));
-        return Err(error.with_help("listen on loopback, or pass --allow-unauthenticated on a network that you trust"));
-    }
-    let mut setup = connection::setup(&arguments.storage, Access::RunsPipelines)?;
-    if !arguments.services.is_empty() {
-        setup.parts = arguments.services;
-    }
-    setup.listen = Listen::Tcp { ip: arguments.listen, port: arguments.port, advertise: arguments.advertise };
-    (setup.catalog.lease, setup.server) = (Duration::from_secs(arguments.lease_seconds), arguments.server.server);
-    let interrupted = super::interruption()?;
-    let mut host = Host::start(setup).await?;
-    for (part, address) in &host.addresses {
-        display::result(&format!("{} {address}", part.name()))?;
-    }
+const MAX_STATEMENT_BYTES: usize = 1 << 20;
+
+pub(super) async fn serve(arguments: Serve) -> Result<Exit> {
+    let setup = setup(&arguments)?;
+    reach(&arguments, &setup.lake.stores)?.into_iter().for_each(Reach::enforce);
+    alluvium_telemetry::metrics::watch_memory(setup.memory);
+    let mut interrupted = Box::pin(super::interruption()?);
+    let mut host = tokio::select! {
+        host = Host::start(setup) => host?,
+        () = &mut interrupted => return Ok(Exit::Done),
+    };
+    let mut lines: Vec<_> = host.addresses.iter().map(|(part, address)| format!("{} {address}", part.name())).collect();
+    lines.extend(
+        host.addresses.iter().filter(|(part, _)| *part == Part::Catalog).map(|(_, address)| format!("page {address}/")),
+    );
+    display::result(&lines.join("\n"))?;
     let result = tokio::select! {
         () = interrupted => Ok(()),
         failure = host.failure() => failure,
     };
-    host.close().await;
+    // A second signal does not wait.
+    tokio::select! {
+        () = host.drain(Duration::from_secs(arguments.drain_seconds)) => {}
+        () = super::interruption()? => {}
+    }
     result.map(|()| Exit::Done)
+}
+
+fn setup(arguments: &Serve) -> Result<Setup> {
+    let ip = arguments.listen;
+    if !ip.is_loopback() && arguments.tokens.is_none() && !arguments.allow_unauthenticated {
+        let error = Error::invalid(format!("anyone who can reach {ip} could read and change every table"));
+        return Err(error.with_help(
+            "pass --tokens, listen on loopback, or pass --allow-unauthenticated on a network that you trust",
+        ));
+    }
+    let read = |file| Tokens::parse(&std::path::Path::display(file).to_string(), &Keys::text(file)?);
+    let (tokens, tls) = (arguments.tokens.as_deref().map(read).transpose()?, arguments.server.keys.read()?.tls);
+    let token = tokens.as_ref().and_then(|tokens| tokens.own.clone()).unwrap_or(Gate::NO_TOKEN.to_owned());
+    let advertise = arguments.advertise.clone().or_else(|| ip.is_unspecified().then(alluvium_telemetry::host_name));
+
+    let mut setup = connection::setup(&arguments.storage, Access::RunsPipelines)?;
+    if !arguments.services.is_empty() {
+        setup.parts.clone_from(&arguments.services);
+    }
+    (setup.catalog.mode, setup.catalog.lease) = (Mode::Server, Duration::from_secs(arguments.lease_seconds));
+    let (at_once, time) = (arguments.max_queries as usize, Duration::from_secs(arguments.query_seconds.into()));
+    let host_names = arguments.host_name.iter().chain(&advertise).cloned().collect();
+    Ok(Setup {
+        listen: Listen::Tcp { ip, port: arguments.port, advertise },
+        split_bytes: arguments.split_bytes,
+        limits: Limits { at_once, time, statement_bytes: MAX_STATEMENT_BYTES },
+        network: Network::new(Credentials { token: Some(token), tls: tls.clone() })?,
+        gate: Gate { tokens, tls, host_names, max_requests: Some(arguments.max_requests as usize) },
+        server: arguments.server.server.clone(),
+        ..setup
+    })
+}
+
+/// `None` for a plain server on loopback, whose user could read the same things without it.
+fn reach(arguments: &Serve, stores: &Stores) -> Result<Option<Reach>> {
+    let given = |list: &[String]| list.iter().filter(|item| !item.is_empty()).cloned().collect::<Vec<_>>();
+    let locate = |path: String| {
+        if path.contains("://") && !path.starts_with("file:") {
+            Ok(path)
+        } else {
+            stores.locate(&path).map(|at| at.to_string())
+        }
+    };
+    let paths = given(&arguments.allow_path).into_iter().map(locate).collect::<Result<_>>()?;
+    let reach = Reach { paths, hosts: given(&arguments.allow_host), secrets: given(&arguments.allow_secret) };
+    let has_lists = [&reach.paths, &reach.hosts, &reach.secrets].iter().any(|list| !list.is_empty());
+    Ok((has_lists || arguments.tokens.is_some() || !arguments.listen.is_loopback()).then_some(reach))
 }

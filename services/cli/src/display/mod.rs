@@ -20,6 +20,10 @@ pub(crate) fn warning(text: &str) {
     let _ = writeln!(io::stderr(), "warning: {}", one_line(text));
 }
 
+pub(crate) fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
 pub(crate) fn error(error: &Error) {
     let mut text = format!("error: {}\n", one_line(&error.message));
     if let Some(at) = &error.location {
@@ -45,7 +49,7 @@ pub(crate) fn result(text: &str) -> Result<Exit> {
 }
 
 /// Returns whether anyone still reads the output.
-fn write(text: &str) -> Result<bool> {
+pub(crate) fn write(text: &str) -> Result<bool> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         written => Ok(written.map(|()| true)?),

@@ -17,6 +17,7 @@ const LIVE_LINES: usize = 20;
 pub(crate) struct Live {
     block: Option<ProgressBar>,
     logs_batches: bool,
+    update_id: String,
     before: HashMap<String, TableProgress>,
 }
 
@@ -26,10 +27,13 @@ impl Live {
             .unwrap_or_else(|_| ProgressStyle::default_spinner());
         let block = std::io::stderr().is_terminal().then(|| ProgressBar::new_spinner().with_style(style));
         block.iter().for_each(|block| block.enable_steady_tick(Duration::from_millis(250)));
-        Self { logs_batches: is_continuous && block.is_none(), block, before: HashMap::new() }
+        Self { logs_batches: is_continuous && block.is_none(), block, update_id: String::new(), before: HashMap::new() }
     }
 
     pub fn show(&mut self, update: &WatchUpdateResponse) {
+        if std::mem::replace(&mut self.update_id, update.update_id.clone()) != update.update_id {
+            self.before.clear();
+        }
         let report = || {
             update.warnings.iter().for_each(|warning| super::warning(warning));
             for table in &update.tables {
@@ -110,10 +114,23 @@ pub(crate) fn summary(update: &WatchUpdateResponse, took: Option<Duration>) -> R
     let is_ours = |table: &&TableProgress| table.name.starts_with("__staging.") && table.problem.is_none();
     let took = took.map(|took| format!(" after {:.2} s", took.as_secs_f64())).unwrap_or_default();
     let verdict = match update.state() {
-        State::Unspecified => return super::result("The pipeline has had no update since the catalog started."),
+        State::Unspecified => return super::result("The pipeline has had no update."),
         State::Failed => format!("The update failed{took}."),
         State::Stopped => format!("The update was stopped{took}. The next one goes on from here."),
         state => format!("The update is {}{took}.", word(state)),
     };
     super::result(&format!("{}\n{verdict}", grid(update.tables.iter().filter(|table| !is_ours(table)), true)))
+}
+
+pub(crate) fn last_batches(update: &WatchUpdateResponse) -> Result<Exit> {
+    let line = |table: &TableProgress| {
+        let (rate, backlog) =
+            (HumanCount(table.rows_per_second as u64).to_string(), HumanCount(table.backlog).to_string());
+        vec![table.name.clone(), table.last_batch_time.clone(), format!("{} ms", table.last_batch_ms), rate, backlog]
+    };
+    let lines: Vec<_> = update.tables.iter().filter(|table| table.batches > 0).map(line).collect();
+    if lines.is_empty() {
+        return Ok(Exit::Done);
+    }
+    super::result(&format!("\n{}", super::columns(&["table", "last batch", "took", "rows/s", "backlog"], lines, 2..5)))
 }

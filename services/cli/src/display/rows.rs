@@ -69,7 +69,7 @@ fn csv(batch: &RecordBatch, zone: Zone) -> Result<String> {
 }
 
 /// NULL is an empty field, and the empty string is in quotes.
-fn csv_line<'a>(cells: impl Iterator<Item = Option<&'a str>>) -> String {
+pub(crate) fn csv_line<'a>(cells: impl Iterator<Item = Option<&'a str>>) -> String {
     let field = |cell: Option<&str>| match cell {
         Some(text) if text.is_empty() || text.contains([',', '"', '\r', '\n']) => {
             format!("\"{}\"", text.replace('"', "\"\""))

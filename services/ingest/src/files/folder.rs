@@ -42,6 +42,7 @@ impl Folder {
         let zone = options.text("timeZone").map_or(Ok(zone), Zone::parse)?;
         let (path, pattern) = split_pattern(&files.path);
         let mut base = stores.locate(path)?;
+        alluvium_api::reach::check_path(&base.to_string())?;
         let mut only = None;
         if pattern.is_none() && is_file(&base, path).await? {
             only = base.path().filename().map(str::to_owned);

@@ -8,6 +8,7 @@ mod ledger;
 mod listing;
 mod notices;
 mod scan;
+pub mod shares;
 mod stream;
 mod unfinished;
 mod watch;

@@ -59,7 +59,9 @@ impl FileScan {
         // Inference reads what the scan will read again, and finds the same things to warn of.
         let (meter, notes) =
             if unneeded.is_some() { (self.meter.clone(), self.notes.clone()) } else { Default::default() };
-        let pieces = match self.folder.base.child(&file.path) {
+        // A link inside an allowed folder may lead out of it.
+        let allowed = alluvium_api::reach::check_path(&self.folder.full_path(&file.path));
+        let pieces = match allowed.and_then(|()| self.folder.base.child(&file.path)) {
             Ok(location) => formats::open(Opening {
                 location,
                 file,
@@ -100,7 +102,7 @@ impl FileScan {
         let path = &self.files[index].path;
         let error =
             error.context(format!("cannot read {}", self.folder.full_path(path).replace(char::is_control, " ")));
-        if error.is_passing() || error.kind == Kind::Invalid {
+        if error.is_passing() || matches!(error.kind, Kind::Invalid | Kind::Forbidden) {
             return error;
         }
         let way_out = match &self.table {

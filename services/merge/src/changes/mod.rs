@@ -7,6 +7,7 @@
 mod admission;
 mod lookup;
 mod rescued;
+mod shares;
 mod snapshots;
 mod store;
 mod target;
@@ -15,19 +16,24 @@ mod warnings;
 use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Result, rows, v1};
 use alluvium_cdc::{Events, Model, SEQUENCE, Truncate};
+use alluvium_lake::Change;
 use alluvium_lake::checkpoint::FlowState;
+use alluvium_lake::checkpoint::State;
 use alluvium_lake::{Isolation, exec};
 use alluvium_pipeline::syntax::ApplyChanges;
 use alluvium_sql::describe_row;
 use alluvium_worker::{Declared, FlowJob, Outcome};
 use arrow::array::RecordBatch;
 use arrow::compute::filter_record_batch;
+use arrow::datatypes::Schema;
 use arrow::datatypes::SchemaRef;
+use arrow_flight::IpcMessage;
 use futures::{StreamExt, TryStreamExt};
 
 use self::admission::Admission;
 use self::store::Store;
 use self::target::Target;
+use self::warnings::Warnings;
 use crate::chunks::Chunks;
 use crate::sorter::Sorter;
 
@@ -52,7 +58,7 @@ pub(crate) async fn apply(
     }
     let mut admission = Admission::new(job, clauses, &target, &source, loses_ties)?;
     let mut store = Store::new(job, &target)?;
-    let sorted = sort_events(job, &target, &mut admission, &store, rows).await?;
+    let (sorted, bytes) = sort_events(job, &target, &mut admission, &store, rows).await?;
 
     let mut model = target.model.clone();
     if let Some(truncate) = admission.new_truncate() {
@@ -60,47 +66,91 @@ pub(crate) async fn apply(
         target.declared.state.truncated = Some(truncate.encode()?);
     }
     model.snapshots = admission.snapshots.take().map(|seen| seen.finish(job, &mut after)).transpose()?;
-    let mut chunks = Chunks::new(job, target.events.clone(), without_truncated(sorted, admission.truncate.clone()));
-    while let Some(rows) = whole_keys(job, &model, &mut chunks).await? {
-        // Keys with long histories can have far more stored rows than events, and are then taken fewer at a time.
-        let mut pending = vec![rows];
-        while let Some(rows) = pending.pop() {
-            let events = Events::new(&model, rows.clone())?;
-            let halves = events.halves();
-            let limit = if halves.is_some() { 2 * chunks.max_rows.max(rows.num_rows()) } else { usize::MAX };
-            let Some(found) = store.recall(&model, &events, limit).await? else {
-                pending.extend(halves.into_iter().flatten().rev());
-                continue;
-            };
-            if let Some(row) = store.apply(&model, &events, &found, &mut admission.warnings).await? {
-                return Err(snapshots::duplicate(&describe_key(&model, &rows, row)?, &rows, row, clauses));
-            }
+    let chunks = Chunks::new(job, target.events.clone(), without_truncated(sorted, admission.truncate.clone()));
+    let replicas = shares::replicas(job, &target, &model, bytes).await?;
+    let mut written = Change::default();
+    if replicas.is_empty() {
+        apply_sorted(job, clauses, &model, chunks, &mut store, &mut admission.warnings).await?;
+    } else {
+        for part in shares::hand_out(job, &replicas, &target, &source, chunks).await? {
+            store.take_in(part, &mut written).await?;
         }
     }
 
-    let mut written = alluvium_lake::Change::default();
     target.declared.state.files = store.finish(&mut written).await?;
     let mut change = target.declared.change(job, "MERGE", Isolation::Table);
     (change.added, change.kept, change.removed, change.feed) =
         (written.added, written.kept, written.removed, written.feed);
     change.flow = Some((job.flow().name.clone(), after));
     let (input_rows, dropped_rows) = admission.finish(job, &mut change).await?;
-    let report = v1::Report { strategy: "merge".to_owned(), input_rows, dropped_rows, ..Default::default() };
+    let reason = if replicas.is_empty() { String::new() } else { alluvium_worker::sharing::reason(replicas.len()) };
+    let report = v1::Report { strategy: "merge".to_owned(), reason, input_rows, dropped_rows, ..Default::default() };
     Ok(job.outcome(Some(change), report))
 }
 
-/// The batch's events by key, sequence and arrival. All the rows have been admitted when this returns.
+/// Applies some keys' events for the replica that has the batch. The change always has the state's files.
+pub(crate) async fn apply_share(
+    job: &FlowJob,
+    clauses: &ApplyChanges,
+    source: Vec<u8>,
+    events: Batches,
+) -> Result<Outcome> {
+    let target = Target::new(job, clauses, &Schema::try_from(IpcMessage(source.into()))?.into())?;
+    let (mut store, mut warnings, mut change) = (Store::new(job, &target)?, Warnings::default(), Change::default());
+    apply_sorted(
+        job,
+        clauses,
+        &target.model,
+        Chunks::new(job, target.events.clone(), events),
+        &mut store,
+        &mut warnings,
+    )
+    .await?;
+    change.state = Some(State { files: store.finish(&mut change).await?, ..State::default() });
+    warnings.report(job);
+    Ok(job.outcome(Some(change), v1::Report::default()))
+}
+
+async fn apply_sorted(
+    job: &FlowJob,
+    clauses: &ApplyChanges,
+    model: &Model,
+    mut chunks: Chunks,
+    store: &mut Store,
+    warnings: &mut Warnings,
+) -> Result<()> {
+    while let Some(rows) = whole_keys(job, model, &mut chunks).await? {
+        // Keys with long histories can have far more stored rows than events, and are then taken fewer at a time.
+        let mut pending = vec![rows];
+        while let Some(rows) = pending.pop() {
+            let events = Events::new(model, rows.clone())?;
+            let halves = events.halves();
+            let limit = if halves.is_some() { 2 * chunks.max_rows.max(rows.num_rows()) } else { usize::MAX };
+            let Some(found) = store.recall(model, &events, limit).await? else {
+                pending.extend(halves.into_iter().flatten().rev());
+                continue;
+            };
+            if let Some(row) = store.apply(model, &events, &found, warnings).await? {
+                return Err(snapshots::duplicate(&describe_key(model, &rows, row)?, &rows, row, clauses));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The batch's events by key, sequence and arrival, and their size. All the rows have been admitted when this returns.
 async fn sort_events(
     job: &FlowJob,
     target: &Target,
     admission: &mut Admission,
     store: &Store,
     rows: Batches,
-) -> Result<Batches> {
+) -> Result<(Batches, u64)> {
     let order = target.model.keys.iter().copied().chain([target.events.index_of(SEQUENCE)?]).collect();
     let mut sorter = Sorter::new(target.events.clone(), order, job.worker.resources.buffer_bytes)?;
-    let mut rows = exec::run_ahead(rows, 2);
+    let (mut rows, mut bytes) = (exec::run_ahead(rows, 2), 0);
     while let Some(batch) = rows.try_next().await? {
+        bytes += rows::size_of(&batch) as u64;
         sorter.push(admission.admit(batch).await?).await?;
     }
     // A truncate or a snapshot also affects keys that the batch does not name.
@@ -112,7 +162,7 @@ async fn sort_events(
     while let Some(keys) = touched.try_next().await? {
         sorter.push(admission.touch(&keys)?).await?;
     }
-    sorter.finish().await
+    Ok((sorter.finish().await?, bytes))
 }
 
 fn without_truncated(events: Batches, truncate: Option<Truncate>) -> Batches {

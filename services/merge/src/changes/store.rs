@@ -1,9 +1,11 @@
 //! The target's stored rows, visible and remembered: reading those that a chunk of events needs, and writing its edits.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use alluvium_api::{Result, rows};
 use alluvium_cdc::{Edits, Events, Hit, Model, Need, SEQUENCE, Stored};
+use alluvium_lake::Reader;
 use alluvium_lake::{Bound, Change, DataFile, Editor, Writer};
 use alluvium_worker::{Completer, FlowJob};
 use arrow::array::{Array, RecordBatch, UInt32Array};
@@ -30,6 +32,8 @@ pub(super) struct Store {
     visible: Editor,
     remembered: Editor,
     tombstones: Writer,
+    /// State files that other replicas wrote.
+    shared: Vec<DataFile>,
 }
 
 impl Store {
@@ -57,6 +61,7 @@ impl Store {
             visible: Editor::new(reader.clone(), layout.clone()),
             remembered: Editor::new(reader, layout.clone().of_state()),
             tombstones: Writer::new(layout.of_state()),
+            shared: Vec::new(),
         })
     }
 
@@ -166,6 +171,26 @@ impl Store {
         self.visible.publish(&filter_record_batch(shown, &not(&edits.replaces)?)?, "insert").await
     }
 
+    /// Makes the deletes of another replica's part of the batch its own, and adds that part's new rows to `written`.
+    pub async fn take_in(&mut self, mut part: Change, written: &mut Change) -> Result<()> {
+        let (reader, mut state) = (&self.index.reader, part.state.take().unwrap_or_default().files);
+        let (visible, remembered) = self.index.files.split_at(self.index.visible_files);
+        let removed: HashSet<_> = part.removed.iter().map(|file| &file.path).collect();
+        for file in visible.iter().filter(|file| removed.contains(&file.path)) {
+            self.visible
+                .delete(file, deleted(reader, file, part.kept.iter().find(|kept| kept.path == file.path)).await?);
+        }
+        for file in remembered {
+            let after = state.iter().position(|after| after.path == file.path).map(|index| state.remove(index));
+            if after.as_ref().is_none_or(|after| after.deletion_vector != file.deletion_vector) {
+                self.remembered.delete(file, deleted(reader, file, after.as_ref()).await?);
+            }
+        }
+        self.shared.append(&mut state);
+        written.append(part);
+        Ok(())
+    }
+
     /// Adds the table's files to `change`, and returns the state's.
     pub async fn finish(self, change: &mut Change) -> Result<Vec<DataFile>> {
         let mut state = Change::default();
@@ -180,8 +205,20 @@ impl Store {
 
         let before = self.index.files[self.index.visible_files..].iter().map(|file| DataFile::clone(file));
         let untouched = before.filter(|file| state.removed.iter().all(|removed| removed.path != file.path));
-        Ok(untouched.chain(state.kept).chain(state.added).collect())
+        Ok(untouched.chain(state.kept).chain(state.added).chain(self.shared).collect())
     }
+}
+
+/// The positions that are gone from `file`, given what has become of it.
+async fn deleted(
+    reader: &Reader,
+    file: &DataFile,
+    after: Option<&DataFile>,
+) -> Result<Box<dyn Iterator<Item = u64> + Send>> {
+    Ok(match after {
+        Some(after) => Box::new(after.deleted(&reader.root, &reader.meter).await?.into_iter()),
+        None => Box::new(0..reader.physical_rows(file).await?),
+    })
 }
 
 fn has_expired(file: &DataFile, seconds: Option<u64>) -> bool {

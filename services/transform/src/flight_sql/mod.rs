@@ -3,6 +3,7 @@
 mod metadata;
 mod parameters;
 
+use alluvium_api::access::Caller;
 use alluvium_api::flight::{self, Answers, Messages};
 use alluvium_api::{Error, Result, v1};
 use alluvium_pipeline::syntax::Command;
@@ -19,42 +20,40 @@ use prost::Message;
 use tonic::{Request, Response, Status};
 
 use self::parameters::Handle;
-use crate::statement::{Answer, Statement};
-use crate::{Transform, plan};
+use crate::statement::Answer;
+use crate::visit::Visit;
+use crate::{Transform, questions};
 
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Transform {
-    fn statement(&self, sql: String) -> Result<Statement> {
-        Statement::parse(&self.0, v1::RunStatement { sql, context: None })
-    }
-
     /// A query runs when its ticket is redeemed. Anything else runs now and only once, and its ticket holds its answer.
-    async fn prepare_ticket(&self, statements: Vec<String>) -> Reply<FlightInfo> {
-        let this = self.clone();
-        let info = async move {
+    async fn prepare_ticket(&self, caller: Caller, statements: Vec<String>) -> Reply<FlightInfo> {
+        let visit = self.admit(caller)?;
+        let info = visit.clone().run(async move {
             let mut answers = Vec::new();
             for sql in &statements {
-                let statement = this.statement(sql.clone())?;
+                let request = v1::RunStatement { sql: sql.clone(), context: None };
+                let statement = visit.statement(request.clone())?;
                 if let (Command::Query(query), 1) = (&statement.command, statements.len()) {
-                    let schema = statement.bind(query.clone(), None).await?.0.schema;
-                    return info(&schema, flight::ticket(&v1::RunStatement { sql: sql.clone(), context: None }));
+                    return info(&statement.bind(query.clone(), None).await?.0.schema, flight::ticket(&request));
                 }
                 answers.push(statement.run().await?);
             }
             let schema = answers.first().map(|answer| answer.schema.clone()).unwrap_or_else(|| Schema::empty().into());
             held(&schema, &futures::stream::iter(answers).flat_map(|answer| answer.rows).try_collect::<Vec<_>>().await?)
-        };
-        Ok(Response::new(self.0.compute(info).await?))
+        });
+        Ok(Response::new(info.await?))
     }
 
     /// Returns the number of rows affected, or -1 for statements that have none.
-    async fn update(&self, statements: Vec<String>) -> Result<i64, Status> {
-        let this = self.clone();
-        let run = async move {
+    async fn update(&self, caller: Caller, statements: Vec<String>) -> Result<i64, Status> {
+        let visit = self.admit(caller)?;
+        let run = visit.clone().run(async move {
             let mut affected = None;
             for sql in statements {
-                for batch in this.statement(sql)?.run().await?.rows.try_collect::<Vec<_>>().await? {
+                let statement = visit.statement(v1::RunStatement { sql, context: None })?;
+                for batch in statement.run().await?.rows.try_collect::<Vec<_>>().await? {
                     let counts = batch
                         .column_by_name("num_affected_rows")
                         .and_then(|counts| counts.as_primitive_opt::<Int64Type>());
@@ -63,29 +62,28 @@ impl Transform {
                 }
             }
             Ok(affected.unwrap_or(-1))
-        };
-        Ok(self.0.compute(run).await?)
+        });
+        Ok(run.await?)
     }
+}
 
-    async fn redeem(&self, ticket: Ticket) -> Result<Messages<FlightData>> {
-        if let Some(v1::PlanPipeline { definition }) = flight::from_ticket(&ticket) {
-            let (schema, rows) = plan::run(&self.0, &definition.unwrap_or_default()).await?;
-            return Ok(flight::encode(schema, None, rows));
-        } else if let Some(v1::HeldRows { stream }) = flight::from_ticket(&ticket) {
-            let reader = StreamReader::try_new(&stream[..], None)?;
-            let Answer { schema, rows } = Answer::holding(reader.schema(), reader.collect::<Result<_, _>>()?);
-            return Ok(flight::encode(schema, None, rows));
-        }
-        let request: v1::RunStatement =
-            flight::from_ticket(&ticket).ok_or_else(|| Error::invalid("the ticket is not one of ours"))?;
-        let (takes_warnings, statement) = (request.context.is_some(), Statement::parse(&self.0, request)?);
-        let Answer { schema, rows } = statement.run().await?;
-        let trailer = async move {
-            let report = Some(v1::Report { warnings: statement.notes.warnings(), ..Default::default() });
-            Ok(FlightData::new().with_app_metadata(v1::FilesRead { report, ..Default::default() }.encode_to_vec()))
-        };
-        Ok(flight::encode(schema, None, rows).chain(futures::stream::once(trailer).take(takes_warnings.into())).boxed())
+async fn redeem(visit: Visit, ticket: Ticket) -> Result<Messages<FlightData>> {
+    if let Some(answer) = questions::answer(&visit, &ticket).await? {
+        return Ok(answer);
+    } else if let Some(v1::HeldRows { stream }) = flight::from_ticket(&ticket) {
+        let reader = StreamReader::try_new(&stream[..], None)?;
+        let Answer { schema, rows } = Answer::holding(reader.schema(), reader.collect::<Result<_, _>>()?);
+        return Ok(flight::encode(schema, None, rows));
     }
+    let request: v1::RunStatement =
+        flight::from_ticket(&ticket).ok_or_else(|| Error::invalid("the ticket is not one of ours"))?;
+    let (takes_warnings, statement) = (request.context.is_some(), visit.statement(request)?);
+    let Answer { schema, rows } = statement.run().await?;
+    let trailer = async move {
+        let report = Some(v1::Report { warnings: statement.notes.warnings(), ..Default::default() });
+        Ok(FlightData::new().with_app_metadata(v1::FilesRead { report, ..Default::default() }.encode_to_vec()))
+    };
+    Ok(flight::encode(schema, None, rows).chain(futures::stream::once(trailer).take(takes_warnings.into())).boxed())
 }
 
 fn info(schema: &Schema, ticket: Ticket) -> Result<FlightInfo> {
@@ -107,25 +105,25 @@ impl FlightSqlService for Transform {
     type FlightService = Self;
 
     async fn do_get_fallback(&self, request: Request<Ticket>, _: Any) -> Reply<Answers<FlightData>> {
-        let this = self.clone();
-        let messages = self.0.compute(async move { this.redeem(request.into_inner()).await }).await?;
-        Ok(Response::new(self.0.compute_stream(messages).map_err(Status::from).boxed()))
+        let visit = self.admit(Caller::of(&request))?;
+        let messages = visit.clone().run(redeem(visit.clone(), request.into_inner())).await?;
+        Ok(Response::new(visit.stream(messages).map_err(Status::from).boxed()))
     }
 
     async fn get_flight_info_statement(
         &self,
         command: wire::CommandStatementQuery,
-        _: Request<FlightDescriptor>,
+        request: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        self.prepare_ticket(vec![command.query]).await
+        self.prepare_ticket(Caller::of(&request), vec![command.query]).await
     }
 
     async fn do_put_statement_update(
         &self,
         command: wire::CommandStatementUpdate,
-        _: Request<PeekableFlightDataStream>,
+        request: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
-        self.update(vec![command.query]).await
+        self.update(Caller::of(&request), vec![command.query]).await
     }
 
     async fn do_action_create_prepared_statement(
@@ -164,9 +162,10 @@ impl FlightSqlService for Transform {
     async fn get_flight_info_prepared_statement(
         &self,
         command: wire::CommandPreparedStatementQuery,
-        _: Request<FlightDescriptor>,
+        request: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        self.prepare_ticket(Handle::decode(&command.prepared_statement_handle)?.statements()?).await
+        self.prepare_ticket(Caller::of(&request), Handle::decode(&command.prepared_statement_handle)?.statements()?)
+            .await
     }
 
     async fn do_put_prepared_statement_update(
@@ -175,6 +174,7 @@ impl FlightSqlService for Transform {
         request: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
         self.update(
+            Caller::of(&request),
             Handle::decode(&command.prepared_statement_handle)?.bound(request.into_inner()).await?.statements()?,
         )
         .await
@@ -195,7 +195,7 @@ impl FlightSqlService for Transform {
         command: wire::CommandGetCatalogs,
         _: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        listed(metadata::catalogs(&self.0.lake, command).await)
+        listed(metadata::catalogs(&self.worker.lake, command).await)
     }
 
     async fn get_flight_info_schemas(
@@ -203,7 +203,7 @@ impl FlightSqlService for Transform {
         command: wire::CommandGetDbSchemas,
         _: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        listed(metadata::schemas(&self.0.lake, command).await)
+        listed(metadata::schemas(&self.worker.lake, command).await)
     }
 
     async fn get_flight_info_tables(
@@ -211,7 +211,7 @@ impl FlightSqlService for Transform {
         command: wire::CommandGetTables,
         _: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        listed(metadata::tables(&self.0.lake, command).await)
+        listed(metadata::tables(&self.worker.lake, command).await)
     }
 
     async fn get_flight_info_table_types(

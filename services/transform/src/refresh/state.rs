@@ -21,9 +21,6 @@ use parking_lot::Mutex;
 
 use super::host::bounds;
 
-/// The tag with the number of the operator that a file belongs to.
-const OPERATOR: &str = "alluvium.operator";
-
 /// Rewriting this many rows costs no more than marking some of them in a file of its own.
 const FEW_ROWS: u64 = 4096;
 
@@ -38,7 +35,7 @@ pub(super) struct StateFiles {
 }
 
 pub(super) fn is_an_operators(file: &DataFile) -> bool {
-    file.has(OPERATOR)
+    file.has(DataFile::OPERATOR)
 }
 
 pub(super) fn shape(table: &StateTable) -> Result<Shape> {
@@ -52,7 +49,8 @@ impl StateFiles {
         let (shape, number) = (Arc::new(shape(&table)?), number.to_string());
         let state = State { keys: table.keys, ..State::default() };
         let layout = Layout::new(&job.table.root, &shape, &state, job.worker.resources.buffer_bytes, &job.written)?;
-        let files = files.iter().filter(|file| file.tags.get(OPERATOR).and_then(Option::as_ref) == Some(&number));
+        let files =
+            files.iter().filter(|file| file.tags.get(DataFile::OPERATOR).and_then(Option::as_ref) == Some(&number));
         Ok(Self {
             files: Mutex::new(files.cloned().collect()),
             number,
@@ -133,7 +131,7 @@ impl StateFiles {
 
     fn set(&self, mut files: Vec<DataFile>) {
         for file in &mut files {
-            file.tags.insert(OPERATOR.to_owned(), Some(self.number.clone()));
+            file.tags.insert(DataFile::OPERATOR.to_owned(), Some(self.number.clone()));
         }
         *self.files.lock() = files;
     }

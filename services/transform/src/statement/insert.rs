@@ -42,6 +42,7 @@ impl Statement {
             clauses: clauses.clone(),
             properties,
             flows: Vec::new(),
+            statements: Vec::new(),
             upstream: Default::default(),
         };
         // Nothing of a replaced table stays but its identity, its history and its column mapping.

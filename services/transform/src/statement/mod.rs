@@ -11,6 +11,7 @@ mod vacuum;
 
 use std::sync::Arc;
 
+use alluvium_api::Scheduler;
 use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Kind, Result, layers, rows, v1};
 use alluvium_lake::Snapshot;
@@ -26,6 +27,7 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 
 pub(crate) use self::edit::expire;
+pub(crate) use self::query::Opened;
 
 const ATTEMPTS: u32 = 30;
 
@@ -58,11 +60,11 @@ impl Answer {
 
 /// One statement, with what it runs in.
 pub(crate) struct Statement {
-    worker: Worker,
-    sql: String,
-    context: v1::Definition,
+    pub worker: Worker,
+    pub sql: String,
+    pub context: v1::Definition,
     settings: Settings,
-    env: Env,
+    pub env: Env,
     pub command: Command,
     pub notes: Notes,
 }
@@ -85,7 +87,8 @@ impl Statement {
 
     pub async fn run(&self) -> Result<Answer> {
         let (written, verb) = match &self.command {
-            Command::Query(query) => return self.query(query.clone(), None).await,
+            Command::Query(query) => return self.select(query).await,
+            Command::Explain(query) => return self.explain(query).await,
             Command::ShowTables { schema, pattern } => {
                 return self.show_tables(schema.as_ref(), pattern.as_deref()).await;
             }
@@ -108,9 +111,8 @@ impl Statement {
     }
 
     async fn drop_table(&self, name: &TableName, request: v1::DropTableRequest) -> Result<Answer> {
-        self.worker
-            .network
-            .scheduler_once(&self.worker.catalog)?
+        // It is not safe to repeat.
+        Scheduler::new(self.worker.network.channel(&self.worker.catalog)?)
             .drop_table(v1::DropTableRequest { table: name.to_string(), ..request })
             .await?;
         Ok(Answer::nothing())
@@ -119,12 +121,7 @@ impl Statement {
     async fn on_table(&self, name: &TableName, written: &Name, verb: &Verb) -> Result<Answer> {
         let mut attempt = 0;
         loop {
-            let version = self.worker.lake.table(name)?.latest().await?.map(|snapshot| snapshot.version);
-            let target = Some(v1::Target { table: name.to_string(), version, rebuild: None });
-            let job = Job {
-                notes: self.notes.clone(),
-                ..Job::open(self.worker.clone(), v1::Task { target, ..Default::default() }).await?
-            };
+            let job = Job { notes: self.notes.clone(), ..Job::on_latest(&self.worker, name).await? };
             match self.attempt(&job, name, written, verb).await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
@@ -198,6 +195,7 @@ impl Statement {
             let request = v1::CommitRequest {
                 table: job.table.name.clone(),
                 proposal: Some(change.propose(job.snapshot.as_deref(), 0)?),
+                ..Default::default()
             };
             version = Some(self.worker.scheduler()?.commit(request).await?.into_inner().version);
         }

@@ -4,14 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result};
+use alluvium_lake::Version;
 use alluvium_lake::{Meter, Snapshot, Table, exec};
+use alluvium_pipeline::Resolved;
 use alluvium_pipeline::syntax::{Query, Reference, Relation, RelationKind};
 use alluvium_pipeline::{Origin, Source, resolve_alone};
+use alluvium_sql::Session;
 use alluvium_sql::{Binder, Bound, Input};
 use alluvium_worker::inputs::Inputs;
+use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
+use datafusion::physical_plan::ExecutionPlan;
 
 use super::{Answer, Statement};
+use crate::distributed;
 use crate::system;
 
 /// A smaller query is quicker in one partition, and its rows then keep their order.
@@ -20,25 +26,61 @@ const PARALLEL_BYTES: u64 = 1 << 20;
 /// The rows to use for a query's first source, in place of those that it names.
 pub(super) type First = Option<Arc<dyn TableProvider>>;
 
+/// A query with its sources at hand.
+pub(crate) struct Opened {
+    pub resolved: Resolved,
+    pub inputs: Vec<Input>,
+    pub pins: BTreeMap<String, Version>,
+    /// The stored size of the input.
+    pub bytes: u64,
+}
+
 impl Statement {
     /// Also returns the stored size of the query's input.
-    pub async fn bind(&self, query: Query, mut first: First) -> Result<(Bound, u64)> {
-        let resolved = resolve_alone(query, &self.context)?;
-        // A table that the query names several times is read at one version.
-        let (mut pins, read) = (BTreeMap::new(), Meter::default());
+    pub async fn bind(&self, query: Query, first: First) -> Result<(Bound, u64)> {
+        let Opened { resolved, mut inputs, bytes, .. } = self.open_all(query, BTreeMap::new()).await?;
+        inputs.iter_mut().zip(first).for_each(|(input, first)| input.provider = first);
+        Ok((Binder::new(self.env, &inputs).bind(&resolved.query)?, bytes))
+    }
+
+    /// A table that the query names several times is read at one version: that in `pins`, or else its latest.
+    pub async fn open_all(&self, query: Query, mut pins: BTreeMap<String, Version>) -> Result<Opened> {
+        let (resolved, read) = (resolve_alone(query, &self.context)?, Meter::default());
         for name in resolved.sources.iter().filter_map(Source::table) {
-            pins.extend(
-                self.worker.lake.resolve(name)?.latest().await?.map(|snapshot| (name.to_string(), snapshot.version)),
-            );
+            if let Some(snapshot) = self.worker.lake.resolve(name)?.latest().await? {
+                pins.entry(name.to_string()).or_insert(snapshot.version);
+            }
         }
         let opener = Inputs { worker: &self.worker, pins: &pins, zone: self.env.zone, read: &read, notes: &self.notes };
         let (mut inputs, mut bytes) = (Vec::new(), 0);
         for source in &resolved.sources {
             let (provider, size) = self.open(&opener, source).await.map_err(|error| source.span.blame(error))?;
-            inputs.push(Input { provider: first.take().unwrap_or(provider), has_metadata: source.has_metadata() });
+            inputs.push(Input { provider, has_metadata: source.has_metadata() });
             bytes += size;
         }
-        Ok((Binder::new(self.env, &inputs).bind(&resolved.query)?, bytes))
+        Ok(Opened { resolved, inputs, pins, bytes })
+    }
+
+    /// A query that is a statement of its own, and so may run on several replicas.
+    pub(super) async fn select(&self, query: &Query) -> Result<Answer> {
+        let (session, plan, schema) = self.plan(query).await?;
+        Ok(Answer { rows: session.execute(plan, schema.clone())?, schema })
+    }
+
+    pub(super) async fn explain(&self, query: &Query) -> Result<Answer> {
+        let text = datafusion_distributed::display_plan_ascii(&*self.plan(query).await?.1, false);
+        Answer::of("plan STRING", text.lines().map(|line| serde_json::json!({"plan": line})))
+    }
+
+    async fn plan(&self, query: &Query) -> Result<(Session, Arc<dyn ExecutionPlan>, SchemaRef)> {
+        let opened = self.open_all(query.clone(), BTreeMap::new()).await?;
+        let bound = Binder::new(self.env, &opened.inputs).bind(&opened.resolved.query)?;
+        if let Some((session, plan)) = distributed::plan(self, &opened).await? {
+            return Ok((session, plan, bound.schema));
+        }
+        let session = self.worker.resources.engine.session(partitions(opened.bytes), opened.bytes);
+        let plan = session.physical(&bound.plan).await?;
+        Ok((session, plan, bound.schema))
     }
 
     async fn open(&self, opener: &Inputs<'_>, source: &Source) -> Result<(Arc<dyn TableProvider>, u64)> {
@@ -60,7 +102,7 @@ impl Statement {
     pub(super) async fn query(&self, query: Query, first: First) -> Result<Answer> {
         let is_ordered = first.is_some();
         let (bound, bytes) = self.bind(query, first).await?;
-        let partitions = if is_ordered || bytes < PARALLEL_BYTES { 1 } else { exec::cores() };
+        let partitions = if is_ordered { 1 } else { partitions(bytes) };
         let rows =
             self.worker.resources.engine.session(partitions, bytes).run(&bound.plan, bound.schema.clone()).await?;
         Ok(Answer { schema: bound.schema, rows })
@@ -78,4 +120,8 @@ impl Statement {
             .snapshot(table, as_of.as_ref())
             .await
     }
+}
+
+fn partitions(bytes: u64) -> usize {
+    if bytes < PARALLEL_BYTES { 1 } else { exec::cores() }
 }

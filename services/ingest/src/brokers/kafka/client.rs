@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use alluvium_api::reach;
 use alluvium_api::{Error, Result};
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
@@ -67,6 +68,7 @@ impl Client {
             .ok_or_else(|| Error::invalid("the option `bootstrapServers` is missing"))?;
         let mut config: ClientConfig =
             DEFAULTS.iter().chain(FIXED).map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        check_reach("bootstrap.servers", servers)?;
         config.set("bootstrap.servers", servers);
         for (name, value) in
             options.values.iter().filter_map(|(name, value)| Some((name.strip_prefix("kafka.")?, value)))
@@ -80,6 +82,7 @@ impl Client {
                     .set("sasl.username", from_jaas(value, "username")?)
                     .set("sasl.password", from_jaas(value, "password")?);
             } else {
+                check_reach(name, value)?;
                 config.set(name, value);
             }
         }
@@ -148,6 +151,17 @@ impl Client {
             }
         }
         Ok(found)
+    }
+}
+
+/// For the settings that name hosts or files.
+fn check_reach(name: &str, value: &str) -> Result<()> {
+    if matches!(name, "bootstrap.servers" | "metadata.broker.list") || name.ends_with(".url") {
+        value.split([',', ' ']).filter(|host| !host.is_empty()).try_for_each(|host| reach::check_host(host, 9092))
+    } else if name.ends_with(".location") || name.ends_with(".file") {
+        reach::check_path(&std::path::absolute(value)?.to_string_lossy())
+    } else {
+        Ok(())
     }
 }
 

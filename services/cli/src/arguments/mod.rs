@@ -1,14 +1,16 @@
 //! The command line. Scripts rely on these spellings, so they may be added to and never changed.
 
-use std::net::IpAddr;
+mod serve;
+
 use std::path::PathBuf;
+use std::time::Duration;
 
 use alluvium_api::v1::{StartUpdateRequest, Trigger};
-use alluvium_pipeline::options::parse_bytes;
+use alluvium_pipeline::options::{parse_bytes, parse_duration};
 use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::host::Part;
+pub use self::serve::{Keys, Serve};
 
 const LEAST_MEMORY: u64 = 16 << 20;
 
@@ -18,6 +20,12 @@ const LEAST_MEMORY: u64 = 16 << 20;
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
+    /// The form of the log on standard error
+    #[arg(long, global = true, env = "ALLUVIUM_LOG_FORMAT", default_value = "text", value_parser = ["text", "json"])]
+    pub log_format: String,
+    /// Send traces and metrics to this OTLP/gRPC collector
+    #[arg(long, global = true, env = "ALLUVIUM_OTLP_ENDPOINT", value_name = "URL")]
+    pub otlp_endpoint: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -35,17 +43,25 @@ pub enum Command {
     /// Start a new project in a folder
     Init(Init),
     /// Run services until stopped
-    Serve(Serve),
+    Serve(Box<Serve>),
+    /// Show a storage's pipelines and tables in a browser
+    Ui(Ui),
     /// Store a pipeline in a running catalog
     Deploy(Deploy),
     /// Start an update of a deployed pipeline
     Start(Start),
     /// Stop a deployed pipeline's update
     Stop(Named),
+    /// Update a deployed pipeline at set times
+    Schedule(Schedule),
+    /// Stop a deployed pipeline and forget it. Its tables stay
+    Delete(Named),
     /// Show the deployed pipelines, or the tables of one
     Status(Status),
-    /// Show the events of past updates
-    Events(Report),
+    /// Show what has happened, or follow it
+    Events(Events),
+    /// Exit with 0 if the service at --server is ready for work
+    Ready(Server),
 }
 
 /// Where the tables are, and what this process may use.
@@ -60,6 +76,15 @@ pub struct Storage {
     /// The folder of the catalog's database [default: _catalog in a local storage]
     #[arg(long, env = "ALLUVIUM_CATALOG_DIR", value_name = "DIR")]
     pub catalog_dir: Option<PathBuf>,
+    /// Keep the catalog's database in PostgreSQL, so that a standby can take over
+    #[arg(long, env = "ALLUVIUM_DATABASE", hide_env_values = true, value_name = "URL")]
+    pub database: Option<String>,
+    /// How long batches, expectations and events stay in the system tables
+    #[arg(long, env = "ALLUVIUM_HISTORY_RETENTION", default_value = "30 days", value_name = "PERIOD", value_parser = period)]
+    pub history_retention: Duration,
+    /// Post failures and stale tables to this address, as JSON
+    #[arg(long, env = "ALLUVIUM_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    pub webhook: Option<String>,
     /// Let cloud clients take credentials from this machine's metadata service
     #[arg(long, env = "ALLUVIUM_INSTANCE_CREDENTIALS", value_parser = FalseyValueParser::new())]
     pub instance_credentials: bool,
@@ -73,13 +98,17 @@ pub struct Target {
     /// Use a running catalog and its storage
     #[arg(long, env = "ALLUVIUM_SERVER", value_name = "URL")]
     pub server: Option<String>,
+    #[command(flatten)]
+    pub keys: Keys,
 }
 
 #[derive(Args)]
 pub struct Server {
-    /// The catalog's address
+    /// The catalog's address. Several, with commas between them, are tried in turn
     #[arg(long, env = "ALLUVIUM_SERVER", default_value = "http://127.0.0.1:7410", value_name = "URL")]
     pub server: String,
+    #[command(flatten)]
+    pub keys: Keys,
 }
 
 #[derive(Args, Default)]
@@ -97,7 +126,7 @@ pub struct Pairs(pub Vec<(String, String)>);
 
 #[derive(Args)]
 pub struct Pipeline {
-    /// A .sql file, a folder of them, or a spark-pipeline.yml
+    /// A .sql or .py file, a folder of them, or a spark-pipeline.yml
     pub path: PathBuf,
     /// The name under which the pipeline owns its tables [default: that of the file, folder or project]
     #[arg(long, env = "ALLUVIUM_NAME")]
@@ -196,26 +225,10 @@ pub struct Init {
 }
 
 #[derive(Args)]
-pub struct Serve {
-    /// The services to run [default: all four]
-    pub services: Vec<Part>,
-    /// The address to listen on
-    #[arg(long, env = "ALLUVIUM_LISTEN", default_value = "127.0.0.1", value_name = "IP")]
-    pub listen: IpAddr,
-    /// The catalog's port. Ingest, transform and merge take the next three. With 0, any free ports
-    #[arg(long, env = "ALLUVIUM_PORT", default_value_t = 7410, value_parser = clap::value_parser!(u16).range(..65533))]
-    pub port: u16,
-    /// The host name under which other services reach this process [default: the address it listens on]
-    #[arg(long, env = "ALLUVIUM_ADVERTISE", value_name = "HOST")]
-    pub advertise: Option<String>,
-    /// Listen beyond loopback, although anyone who can connect can then read and change everything
-    #[arg(long, env = "ALLUVIUM_ALLOW_UNAUTHENTICATED", value_parser = FalseyValueParser::new())]
-    pub allow_unauthenticated: bool,
-    /// How long a worker may be silent before its task goes to another
-    #[arg(long, env = "ALLUVIUM_LEASE_SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u64).range(1..=3600))]
-    pub lease_seconds: u64,
-    #[command(flatten)]
-    pub server: Server,
+pub struct Ui {
+    /// Print the page's address, and do not open it
+    #[arg(long, env = "ALLUVIUM_NO_BROWSER", value_parser = FalseyValueParser::new())]
+    pub no_browser: bool,
     #[command(flatten)]
     pub storage: Storage,
 }
@@ -224,6 +237,9 @@ pub struct Serve {
 pub struct Deploy {
     #[command(flatten)]
     pub pipeline: Pipeline,
+    /// Also start a continuous update, unless one is running
+    #[arg(long, env = "ALLUVIUM_CONTINUOUS", value_parser = FalseyValueParser::new())]
+    pub continuous: bool,
     #[command(flatten)]
     pub server: Server,
 }
@@ -245,6 +261,32 @@ pub struct Start {
     /// Follow the update until it ends
     #[arg(long, env = "ALLUVIUM_WAIT", value_parser = FalseyValueParser::new())]
     pub wait: bool,
+}
+
+#[derive(Args)]
+pub struct Schedule {
+    #[command(flatten)]
+    pub named: Named,
+    /// Minute, hour, day, month and day of the week, as in "30 2 * * MON-FRI"
+    #[arg(required_unless_present = "clear")]
+    pub cron: Option<String>,
+    /// A name such as Europe/Paris
+    #[arg(long, env = "ALLUVIUM_TIME_ZONE", default_value = "UTC")]
+    pub time_zone: String,
+    /// Remove the schedule
+    #[arg(long, env = "ALLUVIUM_CLEAR", conflicts_with = "cron", value_parser = FalseyValueParser::new())]
+    pub clear: bool,
+}
+
+#[derive(Args)]
+pub struct Events {
+    /// Only those of this pipeline
+    pub pipeline: Option<String>,
+    /// Go on with new events until stopped
+    #[arg(long, env = "ALLUVIUM_FOLLOW", value_parser = FalseyValueParser::new())]
+    pub follow: bool,
+    #[command(flatten)]
+    pub report: Report,
 }
 
 #[derive(Args)]
@@ -287,6 +329,10 @@ fn memory(text: &str) -> Result<usize, String> {
         ..LEAST_MEMORY => Err("it must be at least 16MB".to_owned()),
         bytes => Ok(bytes as usize),
     }
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    parse_duration("a period", text).map_err(|error| error.to_string())
 }
 
 fn pairs(text: &str) -> Result<Pairs, String> {

@@ -1,0 +1,24 @@
+//! The flow that pushed rows take into a streaming table. No statement declares it.
+
+use alluvium_api::v1::Definition;
+use alluvium_api::{Error, Result};
+
+use crate::{Action, Flow, Origin, Pipeline, Settings, Source, TableName, compile, staging};
+
+/// The pipeline, with one more flow into `table` that passes its one source on as it is.
+pub fn compile_with_push(definition: &Definition, table: &TableName, flow: &str) -> Result<Pipeline> {
+    let mut pipeline = compile(definition)?;
+    let index = pipeline.find(table.as_str())?;
+    let table = &mut pipeline.tables[index];
+    if table.name.is_staging() || !table.flows.iter().all(|flow| matches!(flow.action, Action::Append)) {
+        let error = Error::failed(format!("rows cannot be pushed to `{}`, which is not only appended to", table.name));
+        return Err(error.with_help("push to a streaming table of their own, and read that one here"));
+    }
+    let own = table.flows.first().map(|flow| Ok(flow.input.settings.clone()));
+    let settings = own.unwrap_or_else(|| Settings::from_configuration(&definition.configuration))?;
+    let (name, span) = (flow.to_owned(), table.span.clone());
+    let source = Source { origin: Origin::System(name.clone()), stream: true, watermark: None, span: span.clone() };
+    let input = staging::read_all(source, false, &settings);
+    table.flows.push(Flow { name, span, once: false, input, action: Action::Append, fingerprint: 0 });
+    Ok(pipeline)
+}

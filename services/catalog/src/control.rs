@@ -1,0 +1,129 @@
+//! Starting, stopping, replacing and deleting pipelines. One such step is taken at a time.
+
+use std::sync::Arc;
+
+use alluvium_api::v1::{self, State};
+use alluvium_api::{Error, Result};
+
+use crate::database::Field;
+use crate::history::{Event, Level};
+use crate::update::Update;
+use crate::{Catalog, Mode};
+
+impl Catalog {
+    pub(crate) fn latest_update(&self, pipeline: &str) -> Option<Arc<Update>> {
+        self.updates.lock().get(pipeline).cloned()
+    }
+
+    pub(crate) fn running_update(&self, pipeline: &str) -> Option<Arc<Update>> {
+        self.latest_update(pipeline).filter(|update| update.progress.state() == State::Running)
+    }
+
+    /// Takes one step, to its end even if the caller hangs up.
+    pub(crate) async fn step<T: Send + 'static, F>(&self, step: impl FnOnce(Self) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        if self.config.mode == Mode::Guest {
+            return Err(
+                Error::failed("this catalog runs no pipelines").with_help("use `alluvium serve` or `alluvium run`")
+            );
+        }
+        let (catalog, step) = (self.clone(), step(self.clone()));
+        let run = async move {
+            let _control = catalog.control.lock().await;
+            catalog.office.check_leads()?;
+            step.await
+        };
+        tokio::spawn(run).await?
+    }
+
+    /// A continuous update is replaced at once. Its tables stay readable, and its flows go on from their checkpoints.
+    pub(crate) async fn deploy_and_switch(self, definition: v1::Definition) -> Result<v1::DeployResponse> {
+        let deployed = self.store(definition).await?;
+        let (name, warnings) = (&deployed.definition.name, deployed.pipeline.warnings.clone());
+        let outdated =
+            self.running_update(name).filter(|update| update.is_continuous() && update.deployed.id != deployed.id);
+        let Some(outdated) = outdated else { return Ok(v1::DeployResponse { warnings, update_id: String::new() }) };
+        outdated.interrupt().await;
+        let mut request = outdated.remainder();
+        request.refresh.retain(|table| deployed.pipeline.find(table).is_ok());
+        request.full_refresh.retain(|table| deployed.pipeline.find(table).is_ok());
+        Ok(v1::DeployResponse { warnings, update_id: self.start(request).await? })
+    }
+
+    /// Returns the update's id.
+    pub(crate) async fn start(self, request: v1::StartUpdateRequest) -> Result<String> {
+        let name = &request.pipeline;
+        if self.closing.is_cancelled() {
+            return Err(Error::unavailable("this catalog is stopping"));
+        } else if self.running_update(name).is_some() {
+            return Err(
+                Error::failed(format!("an update of `{name}` is already running")).with_help("wait for it, or stop it")
+            );
+        }
+        let update = Update::new(self.deployed(name).await?, request.clone())?;
+        self.remember_running(name, Some(&request)).await?;
+        self.updates.lock().insert(name.clone(), update.clone());
+        update.begin(&self);
+        Ok(update.id.clone())
+    }
+
+    pub(crate) async fn stop(self, name: String) -> Result<()> {
+        self.deployed(&name).await?;
+        self.remember_running(&name, None).await?;
+        if let Some(update) = self.latest_update(&name) {
+            update.stop().await;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn delete(self, name: String) -> Result<()> {
+        self.clone().stop(name.clone()).await?;
+        self.database.delete_pipeline(&name).await?;
+        self.pipelines.lock().remove(&name);
+        self.updates.lock().remove(&name);
+        Ok(())
+    }
+
+    /// Only a server's updates outlive it.
+    pub(crate) async fn remember_running(&self, name: &str, request: Option<&v1::StartUpdateRequest>) -> Result<()> {
+        if self.config.mode == Mode::Server { self.database.set(name, Field::Running, request).await } else { Ok(()) }
+    }
+
+    pub(crate) async fn resume_updates(&self) -> Result<()> {
+        let resume = async |catalog: Self| {
+            for record in catalog.database.records().await? {
+                let Some(request) = record.running.filter(|_| catalog.running_update(&record.name).is_none()) else {
+                    continue;
+                };
+                catalog.start_unasked(request).await?;
+            }
+            Ok(())
+        };
+        self.step(resume).await
+    }
+
+    /// With nobody to take an error, one that trying again would not mend becomes an event.
+    pub(crate) async fn start_unasked(&self, request: v1::StartUpdateRequest) -> Result<()> {
+        let name = request.pipeline.clone();
+        match self.clone().start(request).await {
+            Err(error) if !error.is_passing() => {
+                self.history.event(Event::new(
+                    Level::Error,
+                    "flow_failed",
+                    &name,
+                    format!("the update cannot start: {error}"),
+                ));
+                self.remember_running(&name, None).await
+            }
+            result => result.map(drop),
+        }
+    }
+
+    /// Ends every update, but leaves it to be resumed.
+    pub(crate) async fn interrupt_updates(&self) {
+        let updates: Vec<_> = self.updates.lock().values().cloned().collect();
+        futures::future::join_all(updates.iter().map(|update| update.interrupt())).await;
+    }
+}

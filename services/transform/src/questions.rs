@@ -1,0 +1,67 @@
+//! The calls of the public API that need SQL to be planned or run. The catalog passes each on as a ticket.
+
+use alluvium_api::access::Caller;
+use alluvium_api::flight::{self, Messages};
+use alluvium_api::{Result, rows, v1};
+use alluvium_sql::cast::to_strings;
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::Schema;
+use arrow_flight::{FlightData, Ticket};
+use futures::TryStreamExt;
+use prost::Message;
+
+use crate::plan;
+use crate::statement::Answer;
+use crate::visit::Visit;
+
+const DEFAULT_ROWS: u32 = 1000;
+const MAX_ROWS: u32 = 100_000;
+/// Within what gRPC clients accept unless they are told otherwise.
+const MAX_BYTES: usize = 3_900_000;
+
+/// `None` if the ticket is no question.
+pub(crate) async fn answer(visit: &Visit, ticket: &Ticket) -> Result<Option<Messages<FlightData>>> {
+    Ok(Some(if let Some(request) = flight::from_ticket(ticket) {
+        flight::answer(&query(visit, request).await?)
+    } else if let Some(v1::CheckPipelineRequest { definition }) = flight::from_ticket(ticket) {
+        visit.caller.require(Caller::Writer)?;
+        flight::answer(&plan::check(&visit.worker, &definition.unwrap_or_default()).await?)
+    } else if let Some(v1::DescribeDatasetRequest { definition, name }) = flight::from_ticket(ticket) {
+        visit.caller.require(Caller::Writer)?;
+        flight::answer(&plan::describe(&visit.worker, &definition.unwrap_or_default(), &name).await?)
+    } else {
+        return Ok(None);
+    }))
+}
+
+pub(crate) fn columns(schema: &Schema) -> Vec<v1::Column> {
+    let fields = schema.fields().iter();
+    fields.map(|field| v1::Column { name: field.name().clone(), r#type: rows::type_name(field.data_type()) }).collect()
+}
+
+async fn query(
+    visit: &Visit,
+    v1::QueryRequest { sql, max_rows, context }: v1::QueryRequest,
+) -> Result<v1::QueryResponse> {
+    let statement = visit.statement(v1::RunStatement { sql, context })?;
+    let Answer { schema, mut rows } = statement.run().await?;
+    let most = if max_rows == 0 { DEFAULT_ROWS } else { max_rows.min(MAX_ROWS) } as usize;
+    let (mut response, mut bytes) = (v1::QueryResponse { columns: columns(&schema), ..Default::default() }, 0);
+    'reading: while let Some(batch) = rows.try_next().await? {
+        let texts =
+            batch.columns().iter().map(|column| to_strings(column, statement.env.zone)).collect::<Result<Vec<_>>>()?;
+        for index in 0..batch.num_rows() {
+            let cell = |column: &dyn Array| v1::Cell {
+                text: column.is_valid(index).then(|| column.as_string::<i32>().value(index).to_owned()),
+            };
+            let row = v1::Row { cells: texts.iter().map(|column| cell(column)).collect() };
+            bytes += row.encoded_len() + 5;
+            if response.rows.len() == most || bytes > MAX_BYTES {
+                response.truncated = true;
+                break 'reading;
+            }
+            response.rows.push(row);
+        }
+    }
+    Ok(v1::QueryResponse { warnings: statement.notes.warnings(), ..response })
+}

@@ -1,0 +1,82 @@
+//! One user's call, held to that user's role and to the server's limits.
+
+use std::sync::Arc;
+
+use alluvium_api::access::Caller;
+use alluvium_api::flight::Messages;
+use alluvium_api::{Error, Kind, Result, v1};
+use alluvium_worker::Worker;
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::time::Instant;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::statement::Statement;
+use crate::{Limits, Transform};
+
+/// It takes up a place until its last clone is dropped.
+#[derive(Clone)]
+pub(crate) struct Visit {
+    pub worker: Worker,
+    pub caller: Caller,
+    limits: Limits,
+    started: Instant,
+    _place: Arc<OwnedSemaphorePermit>,
+}
+
+impl Transform {
+    pub(crate) fn admit(&self, caller: Caller) -> Result<Visit> {
+        let place = self.room.clone().try_acquire_owned().map_err(|_| {
+            Error::new(
+                Kind::Busy,
+                format!("the server is running {} statements, which is its limit", self.limits.at_once),
+            )
+            .with_help("try again later, or raise --max-queries")
+        })?;
+        Ok(Visit {
+            worker: self.worker.clone(),
+            caller,
+            limits: self.limits,
+            started: Instant::now(),
+            _place: place.into(),
+        })
+    }
+}
+
+impl Visit {
+    pub fn statement(&self, request: v1::RunStatement) -> Result<Statement> {
+        if request.sql.trim_start().len() > self.limits.statement_bytes {
+            let error = Error::invalid(format!("a statement may have up to {} MB", self.limits.statement_bytes >> 20));
+            return Err(error.with_help("put the data in a file, or push it"));
+        }
+        let statement = Statement::parse(&self.worker, request)?;
+        self.caller.require(if statement.command.only_reads() { Caller::Reader } else { Caller::Writer })?;
+        Ok(statement)
+    }
+
+    /// On the compute threads.
+    pub async fn run<T: Send + 'static>(self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+        let left = self.limits.time.saturating_sub(self.started.elapsed());
+        tokio::time::timeout(left, self.worker.compute(work)).await.map_err(|_| {
+            Error::failed(format!(
+                "the statement was stopped after {} seconds, which is the limit",
+                self.limits.time.as_secs()
+            ))
+            .with_help("raise --query-seconds; a change was either committed whole or not at all")
+        })?
+    }
+
+    /// The time runs out even if the client has stopped reading.
+    pub fn stream<T: Send + 'static>(self, mut items: Messages<T>) -> Messages<T> {
+        let (sender, receiver) = mpsc::channel(2);
+        let pump = AbortOnDropHandle::new(tokio::spawn(self.run(async move {
+            while let Some(item) = items.try_next().await? {
+                let Ok(()) = sender.send(item).await else { break };
+            }
+            Ok(())
+        })));
+        let failure = futures::stream::once(async { pump.await? }).try_filter_map(|()| std::future::ready(Ok(None)));
+        ReceiverStream::new(receiver).map(Ok).chain(failure).boxed()
+    }
+}
