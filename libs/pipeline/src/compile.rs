@@ -95,6 +95,9 @@ impl<'a> Compiler<'a> {
             self.warnings
                 .push(format!("{at}: LOCATION is not followed; `{name}` is kept in the storage like every table"));
         }
+        if let Some(at) = &clauses.schedule {
+            self.warnings.push(format!("{at}: this schedule is not followed; `{name}` is updated with its pipeline"));
+        }
         let mut resolver = self.resolver(context);
         let generated =
             clauses.columns.iter_mut().flat_map(|column| column.generated.iter_mut().chain(&mut column.default));
@@ -110,6 +113,7 @@ impl<'a> Compiler<'a> {
             properties,
             flows: Vec::new(),
             upstream: Default::default(),
+            quarantine_is_taken: self.declarations.datasets.contains_key(&name.quarantine()),
         };
         if let Some(body) = &dataset.body {
             let heading = Heading { name: name.to_string(), span, once: false, fingerprint: dataset.fingerprint };
@@ -195,7 +199,7 @@ impl<'a> Compiler<'a> {
             let error = second.span.error("one flow streams this source twice, with different options");
             return Err(error.with_help("use one flow for each"));
         }
-        Ok(Flow { name, span, once, input, action, fingerprint: fingerprint ^ rests_on })
+        Ok(Flow { name, span, once, input, action, fingerprint: fingerprint ^ rests_on, lookups: None })
     }
 
     fn check_flows(&mut self, table: &Table) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The first pass: every file's statements, each with the names and settings that held where it stood.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alluvium_api::v1::{Definition, SourceFile};
@@ -49,6 +50,8 @@ pub(crate) struct Declarations {
 #[derive(Clone)]
 struct Reading {
     parameters: Parameters,
+    /// Handed from each cell's script to the next.
+    strings: BTreeSet<String>,
     context: Arc<Context>,
 }
 
@@ -61,7 +64,7 @@ impl Declarations {
             return Err(Error::invalid("the pipeline has more than 64 MB of SQL").with_help("split it into several"));
         }
         let parameters = Parameters { values: definition.configuration.clone(), lenient };
-        let start = Reading { parameters, context: Arc::new(Context::new(definition)?) };
+        let start = Reading { parameters, strings: BTreeSet::new(), context: Arc::new(Context::new(definition)?) };
         let mut declarations = Self::default();
         for file in &definition.files {
             for (statement, context) in declarations.read_file(file, start.clone())? {
@@ -149,8 +152,11 @@ impl Declarations {
 impl Reading {
     fn cell(&mut self, mut script: Script, is_notebook: bool) -> Result<Statements> {
         let mut statements = Vec::new();
+        script.strings.clone_from(&self.strings);
         loop {
             if let Some((key, value, span)) = script.assignment(&self.parameters)? {
+                let Some(value) = value else { continue };
+                self.strings.clone_from(&script.strings);
                 Arc::make_mut(&mut self.context).settings.set(&key, &value).map_err(|error| span.blame(error))?;
                 self.parameters.values.insert(key, value);
                 continue;

@@ -28,6 +28,8 @@ pub struct Table {
     pub flows: Vec<Flow>,
     /// The tables of this pipeline that must be updated before this one, by their index.
     pub upstream: BTreeSet<usize>,
+    /// The pipeline has a dataset of its own called `<name>_quarantine`, as many from Databricks do.
+    pub quarantine_is_taken: bool,
 }
 
 #[derive(Debug)]
@@ -41,6 +43,8 @@ pub struct Flow {
     pub action: Action,
     /// Changes when the query does, or a view, function or setting that it rests on.
     pub fingerprint: u64,
+    /// Set for a stream that is kept like a view but only ever appends. These are the sources that it does not stream.
+    pub lookups: Option<Vec<usize>>,
 }
 
 #[derive(Debug, Clone)]
@@ -79,7 +83,7 @@ impl Table {
     pub fn quarantine(&self) -> Option<TableName> {
         let by_rule = self.clauses.expectations.iter().any(|rule| rule.action == Violation::Quarantine);
         let by_cdc = self.flows.iter().any(|flow| matches!(flow.action, Action::ApplyChanges(_)));
-        (by_rule || by_cdc).then(|| self.name.quarantine())
+        (by_rule || (by_cdc && !self.quarantine_is_taken)).then(|| self.name.quarantine())
     }
 
     /// Every Delta table that a flow of this table reads.

@@ -97,6 +97,15 @@ pub(crate) struct Namespace {
 }
 
 impl Namespace {
+    /// The value of a function such as `current_catalog`, with Spark's defaults.
+    pub fn current(&self, function: &str) -> Option<&str> {
+        match function {
+            "current_catalog" => Some(self.catalog.as_deref().unwrap_or("spark_catalog")),
+            "current_schema" | "current_database" => Some(self.schema.as_deref().unwrap_or("default")),
+            _ => None,
+        }
+    }
+
     pub fn qualify(&self, name: &Name) -> Result<TableName> {
         let parts = without_live(name);
         let default_schema = self.catalog.as_ref().map(|_| "default");

@@ -99,6 +99,12 @@ pub const FILES_IGNORED: Known = &[
     "queueName",
     "overwriteSchema",
     "escapeQuotes",
+    "badRecordsPath",
+    "ignoreCorruptFiles",
+    "cleanSource cleanSource.moveDestination cleanSource.retentionDuration",
+    "databricks.serviceCredential",
+    "roleArn roleExternalId roleSessionName stsEndpoint pathRewrites",
+    "projectId client clientEmail privateKey privateKeyId subscription",
 ];
 
 pub const TABLE_STREAM: Known = &[

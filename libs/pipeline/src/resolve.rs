@@ -260,6 +260,10 @@ impl Walker for Resolver<'_> {
         self.enter(&span, |resolver| {
             expr.descend(resolver)?;
             let ExprKind::Call(call) = &*expr.kind else { return Ok(()) };
+            if let Some(name) = resolver.context.namespace.current(&call.name).filter(|_| call.args.is_empty()) {
+                *expr.kind = ExprKind::Literal(Literal::String(name.to_owned()));
+                return Ok(());
+            }
             let Some((name, function)) = resolver.function(call, &span) else { return Ok(()) };
             let FunctionBody::Scalar(body, returns) = &function.statement.body else {
                 return Err(span.error(format!("`{}` returns a table, so it belongs in FROM", call.name)));

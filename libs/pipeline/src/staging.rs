@@ -4,9 +4,11 @@
 //! of its own. Where a pipeline has no such table, one is added under `__staging`.
 
 use alluvium_api::Result;
+use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
 use crate::options::Options;
+use crate::state::Need;
 use crate::syntax::*;
 use crate::{Action, Flow, Origin, Properties, Resolved, Source, Table, TableName, TableRef, state};
 
@@ -15,11 +17,12 @@ pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
     let mut added = Vec::new();
     let is_alone = table.flows.len() == 1;
     for flow in &mut table.flows {
-        if !matches!(flow.action, Action::Append | Action::ApplyChanges(_))
-            || state::needs_history(&mut flow.input)?.is_none()
-        {
+        let need = state::need(&mut flow.input)?;
+        if !matches!(flow.action, Action::Append | Action::ApplyChanges(_)) || need == Need::Nothing {
             continue;
         }
+        let lookups = flow.input.sources.iter().positions(|source| !source.stream);
+        let lookups = (need == Need::History).then(|| lookups.collect());
         let label = format!("{} {}", table.name, flow.name);
         let has_watermark = flow.input.sources.iter().any(|source| source.watermark.is_some());
         let closes_windows = has_watermark && groups_by_window(&mut flow.input.query)?;
@@ -39,13 +42,19 @@ pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
         }
         let action = if closes_windows { Action::CloseWindows } else { Action::Refresh(RefreshPolicy::Incremental) };
         if is_alone && matches!(flow.action, Action::Append) {
-            flow.action = action;
+            (flow.action, flow.lookups) = (action, lookups);
             continue;
         }
         let name = TableName::staging(table.name.as_str(), XxHash3_64::oneshot(label.as_bytes()));
-        let output = Source { origin: named(name.clone()), stream: true, watermark: None, span: flow.span.clone() };
+        let mut output = Source { origin: named(name.clone()), stream: true, watermark: None, span: flow.span.clone() };
+        // To APPLY CHANGES, a row that the query revises is the next event of its key.
+        if let (Action::ApplyChanges(_), Origin::Table { options, .. }) = (&flow.action, &mut output.origin) {
+            options.0.insert("ignoreChanges".to_owned(), "true".to_owned().into());
+        }
         let output = read_all(output, false, &flow.input.settings);
-        added.push(staging_table(name, std::mem::replace(&mut flow.input, output), action, flow.fingerprint));
+        let mut staged = staging_table(name, std::mem::replace(&mut flow.input, output), action, flow.fingerprint);
+        staged.flows[0].lookups = lookups;
+        added.push(staged);
     }
     Ok(added)
 }
@@ -66,7 +75,8 @@ fn read_all(source: Source, with_metadata: bool, settings: &crate::Settings) -> 
 
 fn staging_table(name: TableName, input: Resolved, action: Action, fingerprint: u64) -> Table {
     let span = input.query.span.clone();
-    let flow = Flow { name: name.to_string(), span: span.clone(), once: false, input, action, fingerprint };
+    let flow =
+        Flow { name: name.to_string(), span: span.clone(), once: false, input, action, fingerprint, lookups: None };
     let (clauses, properties) = (TableClauses::default(), Properties::default());
     Table {
         name,
@@ -76,6 +86,7 @@ fn staging_table(name: TableName, input: Resolved, action: Action, fingerprint: 
         properties,
         flows: vec![flow],
         upstream: Default::default(),
+        quarantine_is_taken: false,
     }
 }
 

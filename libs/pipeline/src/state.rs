@@ -5,10 +5,19 @@ use alluvium_api::Result;
 use crate::Resolved;
 use crate::syntax::*;
 
-/// The first construct, in plain words, whose result for new rows depends on earlier ones.
-pub(crate) fn needs_history(resolved: &mut Resolved) -> Result<Option<&'static str>> {
+/// What the result for a query's new rows has to do with earlier ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    Nothing,
+    /// It depends on earlier rows, but only adds to the result, as with DISTINCT or an inner join of two streams.
+    History,
+    /// It may also change rows that were written before, as with an aggregate.
+    Revision,
+}
+
+pub(crate) fn need(resolved: &mut Resolved) -> Result<Need> {
     let is_stream = resolved.sources.iter().map(|source| source.stream).collect();
-    let mut search = Search { is_stream, streams: 0, looks_across_rows: None, found: None };
+    let mut search = Search { is_stream, streams: 0, looks_across_rows: false, found: Need::Nothing };
     search.query(&mut resolved.query)?;
     Ok(search.found)
 }
@@ -18,8 +27,8 @@ struct Search {
     /// How many reads of a stream have been passed.
     streams: usize,
     /// Set by an aggregate or window function of the innermost query.
-    looks_across_rows: Option<&'static str>,
-    found: Option<&'static str>,
+    looks_across_rows: bool,
+    found: Need,
 }
 
 impl Search {
@@ -31,25 +40,36 @@ impl Search {
 
 impl Walker for Search {
     fn query(&mut self, query: &mut Query) -> Result<()> {
-        let outer = self.looks_across_rows.take();
-        let streaming = self.reads_stream(|search| query.descend(search))?;
-        let function = std::mem::replace(&mut self.looks_across_rows, outer);
-        let construct = match &*query.body {
-            _ if query.limit.is_some() || query.offset.is_some() => Some("LIMIT"),
-            Body::Select(select) if select.distinct => Some("DISTINCT"),
-            Body::Select(select) if select.group_by.is_some() => Some("an aggregate"),
-            Body::Set { operator, all, .. } if *operator != SetOperator::Union || !all => Some("a set operation"),
-            _ => function,
+        let (outer, before) = (std::mem::take(&mut self.looks_across_rows), self.streams);
+        let mut has_table = false;
+        match &mut *query.body {
+            Body::Set { inputs, .. } => {
+                for input in inputs {
+                    has_table |= !self.reads_stream(|search| search.query(input))?;
+                }
+            }
+            _ => query.descend(self)?,
+        }
+        let looks_across_rows = std::mem::replace(&mut self.looks_across_rows, outer);
+        let need = match &*query.body {
+            _ if self.streams == before => Need::Nothing,
+            _ if looks_across_rows || query.limit.is_some() || query.offset.is_some() => Need::Revision,
+            Body::Select(select) if select.group_by.is_some() => Need::Revision,
+            Body::Select(select) if select.distinct => Need::History,
+            // The rows of a table in a union would otherwise be appended again with every batch.
+            Body::Set { operator, .. } if has_table || *operator != SetOperator::Union => Need::Revision,
+            Body::Set { all: false, .. } => Need::History,
+            _ => Need::Nothing,
         };
-        self.found = self.found.or(construct.filter(|_| streaming));
+        self.found = self.found.max(need);
         Ok(())
     }
 
     fn relation(&mut self, relation: &mut Relation) -> Result<()> {
-        let construct = match &mut *relation.kind {
+        let need = match &mut *relation.kind {
             RelationKind::Source(index) => {
                 self.streams += usize::from(self.is_stream[*index]);
-                None
+                Need::Nothing
             }
             RelationKind::Join { left, right, kind, on } => {
                 let sides = (
@@ -60,33 +80,29 @@ impl Walker for Search {
                     self.expr(condition)?;
                 }
                 match (sides, kind) {
-                    ((true, true), _) => Some("a join of two streams"),
-                    ((true, _), JoinKind::Right | JoinKind::Full) => {
-                        Some("an outer join that keeps the rows of a table")
-                    }
-                    ((_, true), kind) if !matches!(kind, JoinKind::Inner | JoinKind::Right) => {
-                        Some("a join that keeps the rows of a table")
-                    }
-                    _ => None,
+                    ((true, true), JoinKind::Inner) => Need::History,
+                    ((true, true), _) | ((true, _), JoinKind::Right | JoinKind::Full) => Need::Revision,
+                    ((_, true), kind) if !matches!(kind, JoinKind::Inner | JoinKind::Right) => Need::Revision,
+                    _ => Need::Nothing,
                 }
             }
-            RelationKind::Pivot { input, .. } => self.reads_stream(|search| search.relation(input))?.then_some("PIVOT"),
+            RelationKind::Pivot { input, .. } => match self.reads_stream(|search| search.relation(input))? {
+                true => Need::Revision,
+                false => Need::Nothing,
+            },
             _ => return relation.descend(self),
         };
-        self.found = self.found.or(construct);
+        self.found = self.found.max(need);
         Ok(())
     }
 
     fn expr(&mut self, expr: &mut Expr) -> Result<()> {
-        match &*expr.kind {
-            ExprKind::Call(call) if call.over.is_some() => self.looks_across_rows = Some("a window function"),
-            ExprKind::Call(call) if AGGREGATES.contains(&call.name.as_str()) => {
-                self.looks_across_rows = Some("an aggregate")
-            }
-            _ => {}
+        if let ExprKind::Call(call) = &*expr.kind {
+            self.looks_across_rows |= call.over.is_some() || AGGREGATES.contains(&call.name.as_str());
         }
-        let streaming = self.reads_stream(|search| expr.descend(search))?;
-        self.found = self.found.or(streaming.then_some("a subquery on a stream"));
+        if self.reads_stream(|search| expr.descend(search))? {
+            self.found = Need::Revision;
+        }
         Ok(())
     }
 }

@@ -72,6 +72,11 @@ impl View {
         self.stamps.iter().any(|(stamp, _)| *stamp == place)
     }
 
+    /// Whether some state is computed from these sources alone, and so has to follow their changes.
+    pub fn has_state_of(&self, sources: &[usize]) -> bool {
+        self.stored().any(|(_, stored)| reads_only(&self.nodes, stored.input, sources))
+    }
+
     pub fn has_join(&self) -> bool {
         self.nodes.iter().any(|node| matches!(node.op, Op::Join(_)))
     }
@@ -143,6 +148,13 @@ fn obstacle(nodes: &[Node], node: &Node) -> Option<&'static str> {
             }
         }
         _ => None,
+    }
+}
+
+fn reads_only(nodes: &[Node], id: Id, sources: &[usize]) -> bool {
+    match &nodes[id].op {
+        Op::Source { index, .. } => sources.contains(index),
+        op => op.inputs().into_iter().all(|input| reads_only(nodes, input, sources)),
     }
 }
 

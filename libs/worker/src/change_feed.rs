@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_api::{Error, Kind, Result, rows};
 use alluvium_lake::{
     CHANGE_TYPE, Commit, DataFile, Diff, Meter, POSITION, Part, Reader, Scan, Snapshot, Table, Version,
 };
@@ -57,7 +57,7 @@ pub(crate) async fn as_inserts(table: &Table, version: Version, parts: Vec<Part>
 }
 
 pub(crate) async fn of_commit(table: &Table, reader: &Reader, commit: &Commit) -> Result<Vec<Part>> {
-    if !commit.feed.is_empty() {
+    if !commit.feed.is_empty() && !is_of_a_view(table, commit).await? {
         return stamped(table, commit, commit.feed.iter().cloned().map(Part::live).collect()).await;
     }
     let mut diff = commit.diff(table, &reader.meter).await?;
@@ -79,6 +79,15 @@ pub(crate) async fn of_commit(table: &Table, reader: &Reader, commit: &Commit) -
     let old = labelled(diff.deleted, "delete").chain(labelled(updates.deleted, "update_preimage"));
     let new = labelled(updates.inserted, "update_postimage").chain(labelled(diff.inserted, "insert"));
     stamped(table, commit, old.chain(new).collect()).await
+}
+
+/// A view's change data files have a row's new form before its old one, which APPLY CHANGES would take for a delete.
+async fn is_of_a_view(table: &Table, commit: &Commit) -> Result<bool> {
+    let Some(id) = commit.checkpoint else { return Ok(false) };
+    match table.read_checkpoint(id).await {
+        Err(error) if error.kind == Kind::NotFound => Ok(false),
+        checkpoint => Ok(checkpoint?.is_view),
+    }
 }
 
 fn labelled(parts: Vec<Part>, change: &'static str) -> impl Iterator<Item = Part> {

@@ -8,6 +8,7 @@ pub mod change_feed;
 mod complete;
 mod declaration;
 mod fan_out;
+mod first_skips;
 pub mod inputs;
 mod job;
 pub mod merging;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{Body, ColumnDef, Expectation, Expr, ExprKind, GroupBy, Item, Query, Walker};
+use alluvium_pipeline::syntax::{ColumnDef, Expectation, Expr, ExprKind, Item, Query, Walker};
 use alluvium_pipeline::{Action, Flow, Table};
 use alluvium_sql::{Binder, Bound, Env, Input, RowScope, Tally};
 use arrow::datatypes::{Field, SchemaRef};
@@ -50,7 +50,7 @@ impl Prepared {
                 outside.output.bind(&first).err().unwrap_or_else(|| first.span.error("this cannot be used in a rule"))
             };
             let mut query = flow.input.query.clone();
-            select_list(&mut query).ok_or_else(unknown)?.extend(outside.items.iter().cloned());
+            query.select_list().ok_or_else(unknown)?.extend(outside.items.iter().cloned());
             bound = bind(&query)?;
         }
         Ok(Self { bound, rules })
@@ -83,17 +83,6 @@ pub fn named_by_list(schema: &SchemaRef, declared: &[ColumnDef]) -> SchemaRef {
         field.as_ref().clone().with_name(given.get(index).map_or(field.name(), |column| &column.name))
     };
     rows::schema(schema.fields().iter().enumerate().map(rename))
-}
-
-/// The query's own select list, if more items would not change its rows.
-fn select_list(query: &mut Query) -> Option<&mut Vec<Item>> {
-    match &mut *query.body {
-        Body::Select(select) if !select.distinct && !matches!(select.group_by, Some(GroupBy::All)) => {
-            Some(&mut select.items)
-        }
-        Body::Nested(inner) => select_list(inner),
-        _ => None,
-    }
 }
 
 /// Finds the names that the query's output lacks, and turns each into a hidden column to be selected from its input.

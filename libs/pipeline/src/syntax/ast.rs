@@ -325,6 +325,17 @@ impl Query {
         Self { ctes: Vec::new(), body: Box::new(body), order_by: Vec::new(), limit: None, offset: None, span }
     }
 
+    /// The query's own select list, if more items would not change its rows.
+    pub fn select_list(&mut self) -> Option<&mut Vec<Item>> {
+        match &mut *self.body {
+            Body::Select(select) if !select.distinct && !matches!(select.group_by, Some(GroupBy::All)) => {
+                Some(&mut select.items)
+            }
+            Body::Nested(inner) => inner.select_list(),
+            _ => None,
+        }
+    }
+
     /// `SELECT * FROM relation`.
     pub fn all_of(relation: Relation) -> Self {
         let span = relation.span.clone();

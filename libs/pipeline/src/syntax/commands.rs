@@ -22,7 +22,10 @@ pub enum Step {
 pub fn steps(name: &str, text: &str, mut parameters: Parameters) -> Result<Vec<Step>> {
     let (mut script, mut steps) = (Script::whole(name, text)?, Vec::new());
     loop {
-        if let Some((key, value, _)) = script.assignment(&parameters)? {
+        if let Some((key, value, span)) = script.assignment(&parameters)? {
+            let Some(value) = value else {
+                return Err(span.error("expected `SET key = value`"));
+            };
             parameters.values.insert(key.clone(), value.clone());
             steps.push(Step::Set(key, value));
             continue;
@@ -145,11 +148,10 @@ impl Parser {
         }
         let (if_absent, name, clauses) = (self.eat("IF NOT EXISTS"), self.name()?, self.table_clauses()?);
         let query = (self.eat("AS") || self.is_query()).then(|| self.query()).transpose()?;
-        if let Some(at) =
-            clauses.location.as_ref().or(clauses.expectations.first().map(|rule| &rule.condition.expr.span))
-        {
+        let rule = clauses.expectations.first().map(|rule| &rule.condition.expr.span);
+        if let Some(at) = clauses.location.as_ref().or(clauses.schedule.as_ref()).or(rule) {
             return Err(at
-                .error("LOCATION and EXPECT cannot be used here")
+                .error("LOCATION, SCHEDULE and EXPECT cannot be used here")
                 .with_help("tables are kept in the storage, and take CHECK constraints"));
         }
         match clauses.columns.iter().find(|column| column.data_type.is_none()).filter(|_| query.is_none()) {

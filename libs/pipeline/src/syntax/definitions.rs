@@ -37,7 +37,10 @@ const INERT: &[&str] = &[
 /// Statements that a pipeline cannot run. A notebook may have cells of them, which were meant to be run by hand.
 const BY_HAND: &[&str] = &[
     "ALTER",
+    "ANALYZE",
     "COMMENT ON",
+    "COPY INTO",
+    "CREATE EXTERNAL",
     "CREATE TABLE",
     "CREATE OR REPLACE TABLE",
     "DECLARE",
@@ -45,8 +48,11 @@ const BY_HAND: &[&str] = &[
     "DROP",
     "GRANT",
     "INSERT",
+    "MERGE INTO",
     "OPTIMIZE",
     "REFRESH",
+    "RESTORE",
+    "REVOKE",
     "TRUNCATE",
     "UPDATE",
     "VACUUM",
@@ -213,13 +219,26 @@ impl Parser {
                 Some("TBLPROPERTIES") => table.properties.extend(self.properties()?),
                 Some("LOCATION") => table.location = Some(self.string().map(|_| start)?),
                 Some("REFRESH POLICY") => table.policy = self.policy()?,
-                Some(clause @ ("SCHEDULE" | "TRIGGER ON UPDATE" | "WITH ROW FILTER")) => {
-                    return self.unsupported(&start, clause);
+                Some("SCHEDULE") => table.schedule = Some(self.schedule().map(|()| start)?),
+                Some("TRIGGER ON UPDATE") => {
+                    self.after("AT MOST EVERY INTERVAL", Self::interval)?;
+                    table.schedule = Some(start);
                 }
+                Some(clause @ "WITH ROW FILTER") => return self.unsupported(&start, clause),
                 Some(_) => {}
                 None => return Ok(table),
             }
         }
+    }
+
+    fn schedule(&mut self) -> Result<()> {
+        self.eat("REFRESH");
+        if self.eat("CRON") {
+            self.string()?;
+            return self.after("AT TIME ZONE", Self::string).map(drop);
+        }
+        self.expect("EVERY")?;
+        self.interval().map(drop)
     }
 
     fn policy(&mut self) -> Result<RefreshPolicy> {

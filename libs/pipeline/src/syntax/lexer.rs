@@ -2,7 +2,7 @@
 //!
 //! A parameter inside a string or a quoted name is filled in after the quotes are read, so its value stays text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -78,6 +78,8 @@ pub struct Script {
     text: Arc<Text>,
     at: usize,
     end: usize,
+    /// The parameters that were SET to a string in quotes, and so are a string wherever they stand alone.
+    pub(crate) strings: BTreeSet<String>,
 }
 
 impl Script {
@@ -86,7 +88,7 @@ impl Script {
             let start = Span::new(&text, 0, 0);
             return Err(start.error("the text is larger than 16 MB").with_help("split it into several files"));
         }
-        Ok(Self { text, at: range.start, end: range.end })
+        Ok(Self { text, at: range.start, end: range.end, strings: BTreeSet::new() })
     }
 
     pub fn whole(name: &str, content: &str) -> Result<Self> {
@@ -94,7 +96,8 @@ impl Script {
     }
 
     /// If the next statement is `SET key = value`, takes it. Its value is free text, so it is not tokenized.
-    pub fn assignment(&mut self, parameters: &Parameters) -> Result<Option<(String, String, Span)>> {
+    /// `SET key` alone only shows a value in Spark, and has none here.
+    pub fn assignment(&mut self, parameters: &Parameters) -> Result<Option<(String, Option<String>, Span)>> {
         self.skip_separators()?;
         let (start, rest) = (self.at, self.rest());
         let is_set = rest.get(..3).is_some_and(|word| word.eq_ignore_ascii_case("set"));
@@ -107,11 +110,22 @@ impl Script {
         let key_length = if zone { 9 } else { self.rest().find(['=', ';', '\n']).unwrap_or(self.rest().len()) };
         let key = self.rest()[..key_length].trim().trim_matches('`').to_owned();
         self.at += key_length;
-        if !zone && (key.is_empty() || key.contains(char::is_whitespace) || !self.rest().starts_with('=')) {
-            return Err(self.span(start).error("expected `SET key = value`"));
+        if !zone {
+            self.skip_blanks()?;
+            let has_no_value = self.at == self.end || self.rest().starts_with(';');
+            if key.is_empty() || key.contains(char::is_whitespace) || !(has_no_value || self.rest().starts_with('=')) {
+                return Err(self.span(start).error("expected `SET key = value`"));
+            } else if has_no_value {
+                return Ok(Some((key, None, self.span(start))));
+            }
+            self.at += 1;
         }
-        self.at += usize::from(!zone);
         self.at = self.end - self.rest().trim_start_matches([' ', '\t']).len();
+        if self.rest().starts_with(['\'', '"']) {
+            self.strings.insert(key.clone());
+        } else {
+            self.strings.remove(&key);
+        }
         let value = match self.rest().chars().next() {
             Some(quote @ ('\'' | '"' | '`')) => self.quoted(quote, quote != '`')?,
             _ => {
@@ -123,7 +137,7 @@ impl Script {
         };
         let span = self.span(start);
         let key = if zone { "spark.sql.session.timeZone".to_owned() } else { key };
-        Ok(Some((key, parameters.fill(&value).map_err(|error| span.blame(error))?, span)))
+        Ok(Some((key, Some(parameters.fill(&value).map_err(|error| span.blame(error))?), span)))
     }
 
     /// A parser over the next statement, or `None` at the end.
@@ -244,6 +258,12 @@ impl Script {
         }
         let span = self.span(start);
         let filled = parameters.fill(span.source())?;
+        let name = span.source().strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        let is_in_a_name = self.text.content[..start].ends_with('.') || self.rest().starts_with('.');
+        if !is_in_a_name && name.is_some_and(|name| self.strings.contains(name.trim())) {
+            tokens.push((Token::String(filled), span));
+            return Ok(());
+        }
         let unusable = || {
             Error::invalid(format!("the value of `{}` is not a piece of SQL", span.source()))
                 .with_help("put the parameter in quotes if it is text")

@@ -123,6 +123,7 @@ impl Parser {
             relation.alias = Some(alias);
             self.modifiers(&mut relation)?;
         }
+        relation.unqualify_watermark();
         if self.eat("TABLESAMPLE") {
             return self.unsupported(&start, "TABLESAMPLE");
         }
@@ -209,7 +210,7 @@ impl Parser {
         Ok(Some(Alias { name, columns }))
     }
 
-    /// `(key = value, ...)`. The `=` may be missing, and a bare word is a string.
+    /// `(key = value, ...)`. The `=` may be missing, a bare word is a string, and a key alone is true.
     pub(super) fn properties(&mut self) -> Result<Vec<(Name, Expr)>> {
         self.tuple(|p| {
             let start = p.here();
@@ -220,7 +221,9 @@ impl Parser {
                 }
                 _ => p.name()?,
             };
-            p.eat_any(&["=", "=>"]);
+            if p.eat_any(&["=", "=>"]).is_none() && (p.is(",") || p.is(")")) {
+                return Ok((key, Expr::string("true", p.here())));
+            }
             let value = p.expr()?;
             Ok(match &*value.kind {
                 ExprKind::Column(parts) => (key, Expr::string(parts.join("."), value.span)),
@@ -241,6 +244,15 @@ impl Parser {
 }
 
 impl Relation {
+    /// A watermark's column is looked for in the source itself, where the relation's name or alias means nothing.
+    fn unqualify_watermark(&mut self) {
+        let RelationKind::Named(Reference { name, watermark: Some((column, _)), .. }) = &mut *self.kind else { return };
+        let own = self.alias.as_ref().map_or(&name.parts, |alias| &alias.name).last();
+        if column.parts.len() > 1 && own.is_some_and(|own| own.eq_ignore_ascii_case(&column.parts[0])) {
+            column.parts.remove(0);
+        }
+    }
+
     /// Reads this relation as a stream. For a subquery with no stream in it, that means the first table that it reads.
     pub fn stream(&mut self) -> Result<()> {
         struct Marker {

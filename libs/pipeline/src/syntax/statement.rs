@@ -55,6 +55,8 @@ pub struct TableClauses {
     pub comment: Option<String>,
     pub properties: Vec<(Name, Expr)>,
     pub location: Option<Span>,
+    /// Where SCHEDULE or TRIGGER ON UPDATE stands.
+    pub schedule: Option<Span>,
     pub policy: RefreshPolicy,
 }
 

@@ -29,6 +29,7 @@ const NAMES: &[&str] = &[
 
 /// A type, or a list of columns, which is a struct.
 pub fn parse_type(text: &str) -> Result<DataType> {
+    let text = unwrapped(text);
     Parser::fragment("type", text, Parser::data_type).or_else(|as_type| {
         let starts_as_type =
             ["array<", "map<", "struct<"].iter().any(|name| text.trim().to_lowercase().starts_with(name));
@@ -38,11 +39,17 @@ pub fn parse_type(text: &str) -> Result<DataType> {
 
 /// A list of columns, with or without `STRUCT<>` around it.
 pub fn parse_schema(text: &str) -> Result<Vec<Field>> {
+    let text = unwrapped(text);
     let columns = |p: &mut Parser| match p.is("STRUCT <").then(|| p.data_type()).transpose()? {
         Some(DataType::Struct(fields)) => Ok(fields.iter().map(|field| field.as_ref().clone()).collect()),
         _ => p.list(Parser::struct_field),
     };
     Parser::fragment("schema", text, columns).map_err(|error| detach(error, text))
+}
+
+/// Schemas are often written in Python's triple quotes, which leave one pair in the string.
+fn unwrapped(text: &str) -> &str {
+    text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text)
 }
 
 /// The text came out of a string, so the place to show is the string's, which the caller knows.
@@ -138,6 +145,6 @@ impl Parser {
             p.eat(":");
             Ok((path, p.data_type()?))
         };
-        Self::fragment("schema", text, |p| p.list(hint)).map_err(|error| detach(error, text))
+        Self::fragment("schema", unwrapped(text), |p| p.list(hint)).map_err(|error| detach(error, text))
     }
 }

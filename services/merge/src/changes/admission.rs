@@ -29,6 +29,7 @@ pub(super) struct Admission {
     rescued: Option<Rescued>,
     rules: Rules,
     has_rules: bool,
+    has_quarantine: bool,
     /// The source's columns that are stored, and for those that are keys their value with one zero and one NaN.
     selected: Vec<(usize, Option<Compiled>)>,
     selected_schema: SchemaRef,
@@ -70,6 +71,7 @@ impl Admission {
             rescued: Rescued::new(clauses, source),
             rules: Rules::new(job, rules, source, Mode::Append)?,
             has_rules: !rules.is_empty(),
+            has_quarantine: job.dataset().quarantine().is_some(),
             selected: target.selected.iter().map(|index| selection(&scope, target, *index)).collect::<Result<_>>()?,
             completer: Completer::new(job.env, &target.payload, &State::default(), &selected_schema)?,
             selected_schema,
@@ -165,8 +167,8 @@ impl Admission {
             bad = filter_record_batch(&bad, &is_new)?;
             reasons = is_new.values().set_indices().map(|row| reasons[row].clone()).collect();
         }
-        if !reasons.is_empty() {
-            self.warnings.quarantined += reasons.len() as u64;
+        self.warnings.quarantined += reasons.len() as u64;
+        if self.has_quarantine && !reasons.is_empty() {
             self.rules.quarantine.write(&bad, &reasons).await?;
         }
         Ok(filter_record_batch(&rows, &BooleanArray::new(!&is_bad, None))?)

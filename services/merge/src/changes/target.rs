@@ -124,7 +124,12 @@ fn selected(clauses: &ApplyChanges, source: &Schema, version: Option<usize>) -> 
     };
     let selected = match &clauses.columns {
         Some(Columns::Only(names)) => find_all(names)?.into_iter().unique().collect(),
-        Some(Columns::Except(names)) => without(find_all(names)?),
+        Some(Columns::Except(names)) => {
+            // As in `SELECT * EXCEPT`, this column may be left out whether or not it is there.
+            let counts =
+                |name: &&Name| !rows::same_name(&name.to_string(), rows::RESCUED_DATA) || find(name, source).is_ok();
+            without(find_all(&names.iter().filter(counts).cloned().collect_vec())?)
+        }
         None => without(Vec::new()),
     };
     for key in &clauses.keys {

@@ -27,12 +27,15 @@ impl Warnings {
     }
 
     pub fn report(&self, job: &FlowJob) {
-        let name = &job.dataset().name;
+        let table = job.dataset();
         if self.quarantined > 0 {
+            let fate = match table.quarantine() {
+                Some(name) => format!("went to `{name}`"),
+                None => format!("had to be left out, since the pipeline defines `{}` itself", table.name.quarantine()),
+            };
             job.notes.warn(format!(
-                "{} went to `{}`: the record could not be parsed, or its key, sequence or delete condition was rescued",
-                events(self.quarantined),
-                name.quarantine()
+                "{} {fate}: the record could not be parsed, or its key, sequence or delete condition was rescued",
+                events(self.quarantined)
             ));
         }
         if self.null_sequences > 0 {

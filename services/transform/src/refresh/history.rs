@@ -31,9 +31,11 @@ pub(super) struct History {
 
 impl History {
     /// The inner error says why the changes cannot be followed. Lost history is an error of the kind `NotFound`.
-    pub async fn read(job: &FlowJob, sources: &Sources) -> Result<Result<Self, String>> {
+    /// With `unrevised`, the changes of those sources are passed over.
+    pub async fn read(job: &FlowJob, sources: &Sources, unrevised: Option<&[usize]>) -> Result<Result<Self, String>> {
         let mut history = Self::default();
-        for (source, (key, intake)) in job.flow().input.sources.iter().zip(&sources.0) {
+        for (index, (source, (key, intake))) in job.flow().input.sources.iter().zip(&sources.0).enumerate() {
+            let is_followed = unrevised.is_none_or(|lookups| !lookups.contains(&index));
             let (mut diff, mut size, before) = (Diff::default(), 0, job.before.sources.get(key));
             match (&source.origin, before, &intake.position) {
                 (Origin::Table { table, .. }, Some(Position::Read(before)), Position::Read(now)) => {
@@ -45,10 +47,16 @@ impl History {
                     }
                     history.commits += commits.len();
                     history.holds_up_a_purge |= commits.iter().any(|commit| commit.operation() == "REORG");
-                    diff = rows_of(job, &table, &commits, &snapshot).await?;
+                    if is_followed {
+                        diff = rows_of(job, &table, &commits, &snapshot).await?;
+                    }
+                    // What these rows once gave cannot be computed again, so it cannot be taken back.
+                    if unrevised.is_some() && !diff.deleted.is_empty() {
+                        return Ok(Err(format!("rows were deleted from the stream `{}`", table.name)));
+                    }
                     size = snapshot.rows().unwrap_or(snapshot.bytes() / 32);
                 }
-                (_, Some(before), now) if before == now => {}
+                (_, Some(before), now) if before == now || !is_followed => {}
                 _ => return Ok(Err(format!("there is no record of what has changed in the {}", source.key()))),
             }
             history.diffs.push(diff);

@@ -87,7 +87,7 @@ impl<'a> Refresh<'a> {
         if let Some(why) = self.why_anew() {
             return self.full(why.to_owned()).await;
         }
-        let history = match History::read(job, self.sources).await? {
+        let history = match History::read(job, self.sources, self.upkeep.unrevised.as_deref()).await? {
             Ok(history) => history,
             Err(why) => return self.full(self.upkeep.obstacle.clone().unwrap_or(why)).await,
         };
@@ -129,7 +129,8 @@ impl<'a> Refresh<'a> {
     async fn incremental(&self, history: &History) -> Result<Outcome> {
         let (job, view) = (self.job, &self.upkeep.view);
         let host = Host::new(job, view, self.sources, Some(history))?;
-        let changes = view.changes(&host, job.before.clock.unwrap_or(job.env.now), job.env.now).await?;
+        let then = job.before.clock.filter(|_| view.is_timed).unwrap_or(job.env.now);
+        let changes = view.changes(&host, then, job.env.now).await?;
         let edit = async {
             let Some(plan) = &changes.rows else { return Ok(self.commit(Change::new("MERGE", Isolation::Files), "")) };
             let own = self.prepared.bound.schema.fields().iter().map(|field| field.as_ref().clone());
@@ -143,12 +144,31 @@ impl<'a> Refresh<'a> {
 
     async fn full(&self, reason: String) -> Result<Outcome> {
         let (job, view, bound) = (self.job, &self.upkeep.view, &self.prepared.bound);
+        let (declared, mode) = self.declared()?;
+        // New columns come first, in a commit of their own, so that the rows which are there can stay.
+        if mode == Mode::Append {
+            let change = declared.change(job, "ADD COLUMNS", Isolation::Files);
+            if change.metadata.is_some() {
+                return Ok(Outcome { more: true, ..job.outcome(Some(change), v1::Report::default()) });
+            }
+        }
         let host = Host::new(job, view, self.sources, None)?;
         let plan =
             if self.upkeep.obstacle.is_none() { view.build(&host, job.env.now).await? } else { bound.plan.clone() };
-        let declared = Declared::new(job, &self.prepared.visible(), Mode::Replace)?;
         let outcome = self.delivery().replace(declared, host.rows(&plan, bound.schema.clone()).await?).await?;
         Ok(self.finish(outcome, &host, "full", reason))
+    }
+
+    /// A stream that only appends keeps its columns like any other, unless it needs other types.
+    fn declared(&self) -> Result<(Declared, Mode)> {
+        let (job, columns) = (self.job, self.prepared.visible());
+        if job.flow().lookups.is_some()
+            && job.snapshot.is_some()
+            && let Ok(declared @ Declared { widened: false, .. }) = Declared::new(job, &columns, Mode::Append)
+        {
+            return Ok((declared, Mode::Append));
+        }
+        Ok((Declared::new(job, &columns, Mode::Replace)?, Mode::Replace))
     }
 
     fn delivery(&self) -> Delivery<'_> {

@@ -17,11 +17,13 @@ pub(super) struct Upkeep {
     pub obstacle: Option<String>,
     /// The stored rows and state can be carried on only under the digest that they were made with.
     pub digest: u64,
+    /// Set for a stream whose rows rest on the time, or on these sources, as they were when each row was written.
+    pub unrevised: Option<Vec<usize>>,
 }
 
 impl Upkeep {
     pub fn of(flow: &Flow, policy: RefreshPolicy, prepared: &Prepared) -> Result<Self> {
-        let view = View::new(&prepared.bound.plan)?;
+        let mut view = View::new(&prepared.bound.plan)?;
         let unstorable = || view.state().iter().find_map(|table| state::shape(table).err());
         let obstacle = (policy == RefreshPolicy::Full)
             .then(|| "its REFRESH POLICY is FULL".to_owned())
@@ -34,6 +36,10 @@ impl Upkeep {
                 Error::invalid(format!("`{}` cannot be refreshed incrementally, because {obstacle}", flow.name));
             return Err(flow.span.blame(error.with_help("change the query, or take STRICT out of its REFRESH POLICY")));
         }
+        let unrevised = flow.lookups.clone().filter(|lookups| {
+            obstacle.is_none() && (view.is_timed || !lookups.is_empty()) && !view.has_state_of(lookups)
+        });
+        view.is_timed &= unrevised.is_none();
         let columns = prepared
             .bound
             .schema
@@ -43,7 +49,7 @@ impl Upkeep {
             .join(",");
         let digest =
             XxHash3_64::oneshot(format!("{:?} {columns}", obstacle.is_none().then(|| view.digest())).as_bytes());
-        Ok(Self { view, obstacle, digest })
+        Ok(Self { view, obstacle, digest, unrevised })
     }
 
     pub fn describe(&self) -> String {

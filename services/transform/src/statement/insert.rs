@@ -43,6 +43,7 @@ impl Statement {
             properties,
             flows: Vec::new(),
             upstream: Default::default(),
+            quarantine_is_taken: false,
         };
         // Nothing of a replaced table stays but its identity, its history and its column mapping.
         let current = job.snapshot.as_ref().map(|snapshot| {

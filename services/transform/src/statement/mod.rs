@@ -14,7 +14,7 @@ use std::sync::Arc;
 use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Kind, Result, layers, rows, v1};
 use alluvium_lake::Snapshot;
-use alluvium_pipeline::syntax::{Command, Name, Parameters, Verb, parse_schema};
+use alluvium_pipeline::syntax::{Alteration, Command, Name, Parameters, Verb, parse_schema};
 use alluvium_pipeline::{Settings, TableName, TableRef};
 use alluvium_sql::Env;
 use alluvium_worker::merging::{self, Instruction};
@@ -152,6 +152,11 @@ impl Statement {
                 return self.commit(job, outcome, verb).await;
             }
             (Some(snapshot), _) => snapshot,
+            (None, Verb::Alter(Alteration::SkipFile(path))) => {
+                job.add_first_skip(path).await?;
+                self.notes.warn(format!("there is no table `{name}` yet; its first batch will skip the file"));
+                return Ok(Some(Answer::nothing()));
+            }
             (None, _) => return Err(self.worker.lake.no_such_table(&TableRef::Named(name.clone()), []).await),
         };
         let outcome = match verb {
