@@ -72,8 +72,16 @@ impl Value {
         self.expr.exists(is_clock).unwrap_or(true)
     }
 
+    pub(crate) fn is_time_alone(&self) -> bool {
+        self.reads_clock() && !self.varies_by_row()
+    }
+
     /// The value as one row, if it is the same for all rows and at all times.
     pub fn constant(&self) -> Result<Option<ArrayRef>> {
+        if self.varies_by_row() || self.reads_clock() { Ok(None) } else { self.compute_once().map(Some) }
+    }
+
+    fn varies_by_row(&self) -> bool {
         let varies = |expr: &Expr| {
             use Expr::*;
             Ok(expr.is_volatile_node()
@@ -82,7 +90,7 @@ impl Value {
                     Column(_) | OuterReferenceColumn(..) | AggregateFunction(_) | WindowFunction(_) | ScalarSubquery(_)
                 ))
         };
-        if self.expr.exists(varies)? || self.reads_clock() { Ok(None) } else { self.compute_once().map(Some) }
+        self.expr.exists(varies).unwrap_or(true)
     }
 
     /// Computes a value that needs no row.

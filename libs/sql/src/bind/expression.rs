@@ -46,6 +46,11 @@ impl Binder<'_> {
                 (None, name) if BARE_FUNCTIONS.contains(&name.as_str()) => {
                     self.expr(&syntax::Expr::call(&name, Vec::new(), expr.span.clone()), scope)
                 }
+                // Spark keeps the spaces around a header's names, so queries have them. Our readers take them off.
+                (None, _) if parts.iter().any(|part| part.trim() != part) => {
+                    let trimmed = parts.iter().map(|part| part.trim().to_owned()).collect();
+                    self.node(&syntax::Expr::new(ExprKind::Column(trimmed), expr.span.clone()), scope)
+                }
                 (None, _) => Err(scope.unknown(parts)),
             },
             ExprKind::Call(call) => functions::bind(self, call, scope),

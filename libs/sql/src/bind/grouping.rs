@@ -134,6 +134,9 @@ impl Binder<'_> {
                             None
                         })
                     }
+                    Expr::ScalarSubquery(inner) if !inner.outer_ref_columns.is_empty() => {
+                        Some(super::correlation::rekeyed(inner, &keys.values, &key_columns)?)
+                    }
                     Expr::Column(_) if Some(&expr) != generated.as_ref() => {
                         let name =
                             input.iter().find(|column| column.value.expr == expr).map_or("", |column| &column.name);

@@ -3,6 +3,8 @@
 //! Every column of a plan has a name of its own, such as `c7`. The names that users write live in scopes beside the plan,
 //! so DataFusion never resolves one.
 
+mod correlation;
+mod expectations;
 mod expression;
 mod grouping;
 mod joins;
@@ -85,7 +87,7 @@ impl<'a> Binder<'a> {
         let finished = finished.collect::<Result<_>>()?;
         let Rows { plan, columns } = self.project(rows.plan, finished)?;
         Ok(Bound {
-            plan,
+            plan: self.with_equal_correlations(plan)?,
             schema: rows::schema(columns.into_iter().map(|column| rows::field(column.name, column.value.data_type))),
         })
     }

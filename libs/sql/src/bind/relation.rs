@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{self, Alias, Expectation, Relation, RelationKind};
+use alluvium_api::{Error, Result};
+use alluvium_pipeline::syntax::{self, Alias, Relation, RelationKind};
 use arrow::datatypes::DataType;
 use datafusion::common::{NullHandling, UnnestOptions};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, Volatility};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
 
-use super::{Binder, Column, Rows, Scope, filter};
-use crate::row::is_true;
-use crate::{Kernel, Value, functions};
+use super::{Binder, Column, Rows, Scope};
+use crate::{Value, functions};
 
 impl Binder<'_> {
     /// `beside` are the columns to the left of it, which a lateral relation may use.
@@ -45,9 +44,7 @@ impl Binder<'_> {
                 let input = self.relation(input, outer, beside)?;
                 self.lateral_view(input, call, *keeps_rows, Some(alias), outer)
             }
-            RelationKind::Checked { input, view, expectations } => {
-                self.checked(self.relation(input, outer, beside)?, view, expectations)
-            }
+            RelationKind::Checked { input, view, expectations } => self.checked(input, view, expectations),
             RelationKind::Join { left, right, kind, on } => {
                 self.join(self.relation(left, outer, beside)?, right, *kind, on, outer)
             }
@@ -121,30 +118,6 @@ impl Binder<'_> {
             .unnest_column_with_options(name.as_str(), UnnestOptions { null_handling, recursions: Vec::new() })?
             .build()?;
         Ok(())
-    }
-
-    /// A view's expectations, as a filter that counts. It is volatile, so the optimiser neither moves nor repeats it.
-    fn checked(&self, input: Rows, view: &str, rules: &[Expectation]) -> Result<Rows> {
-        let scope = Scope::new(&input.columns, None);
-        let mut args = rules
-            .iter()
-            .map(|rule| self.condition(&rule.condition.expr, &scope).map(Value::boolean))
-            .collect::<Result<Vec<_>>>()?;
-        let shown: Vec<_> =
-            input.shown().filter(|_| rules.iter().any(|rule| rule.action == syntax::Violation::Fail)).collect();
-        args.extend(shown.iter().map(|column| column.value.clone()));
-        let schema = rows::schema(shown.iter().map(|column| rows::field(&column.name, column.value.data_type.clone())));
-        rules.iter().for_each(|rule| self.tally.count(view, &rule.name, 0, 0));
-
-        let (tally, name, rules) = (self.tally.clone(), view.to_owned(), rules.to_vec());
-        let judge = Kernel::new("expectations", view, DataType::Boolean, Volatility::Volatile, move |args| {
-            let mut conditions = args.arrays()?;
-            let row = rows::batch(&schema, conditions.split_off(rules.len()), args.rows)?;
-            Ok(Arc::new(tally.judge(&name, &rules, &conditions.iter().map(is_true).collect::<Vec<_>>(), &row)?))
-        });
-        let mut plan = input.plan;
-        let stays = self.extend(&mut plan, &[judge.call(args)])?.remove(0);
-        Ok(Rows { plan: filter(plan, stays.expr)?, columns: input.columns })
     }
 }
 

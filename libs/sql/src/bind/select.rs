@@ -118,15 +118,27 @@ impl Binder<'_> {
                     .then(|| Column::bare("", Value::new(key.expr.clone(), arrow::datatypes::DataType::Null))),
             );
         }
-        let mut rows = self.project(plan, items)?;
-        if distinct {
-            rows = self.distinct(rows)?;
-        }
+        let mut rows = if distinct { self.project_distinct(plan, items)? } else { self.project(plan, items)? };
         for (key, index) in order_by.iter_mut().zip(key_columns) {
             key.expr = rows.columns[index].value.clone().normalised().expr;
         }
         rows.columns.truncate(width);
         Ok(Rows { plan: sort(rows.plan, order_by), ..rows })
+    }
+
+    /// The time is the same in all rows, so it is filled in afterwards. In a view it then only stamps the rows.
+    fn project_distinct(&self, plan: LogicalPlan, mut items: Vec<Column>) -> Result<Rows> {
+        let mut stamps = Vec::new();
+        for (index, item) in items.iter_mut().enumerate().filter(|(_, item)| item.value.is_time_alone()) {
+            let null = Value::null(&item.value.data_type)?;
+            stamps.push((index, std::mem::replace(&mut item.value, null)));
+        }
+        let mut rows = self.distinct(self.project(plan, items)?)?;
+        if stamps.is_empty() {
+            return Ok(rows);
+        }
+        stamps.into_iter().for_each(|(index, stamp)| rows.columns[index].value = stamp);
+        self.project(rows.plan, rows.columns)
     }
 
     /// Given the plan, it computes random values there, so that every use of their aliases sees the same value.

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Operator, Subquery, lit};
+use datafusion::logical_expr::{Aggregate, Expr, FetchType, LogicalPlan, Operator, SkipType, SortExpr, Subquery, lit};
 
 use super::{Binder, Column, Rows, Scope, expression, filter};
 use crate::{Value, kernel};
@@ -58,6 +58,11 @@ impl Binder<'_> {
         let [column] = &rows.shown().cloned().collect::<Vec<_>>()[..] else {
             return Err(Error::invalid("this subquery must give exactly one column"));
         };
+        if let Some((input, order)) = first_row(&rows.plan).filter(|_| is_correlated(&rows.plan)) {
+            let first = column.value.with(first_value(column.value.expr.clone(), order));
+            let (plan, mut found) = self.summarise(input, &[first])?;
+            return self.as_scalar(plan, found.remove(0));
+        }
         if rows.plan.max_rows().is_none_or(|rows| rows > 1) {
             // Only a subquery that is known to give one row can become a join, as correlated ones and those of views do.
             let first = Value::new(first_value(column.value.expr.clone(), Vec::new()), column.value.data_type.clone());
@@ -146,6 +151,19 @@ impl Binder<'_> {
         let plan = self.project(plan, vec![Column::bare("", value.clone())])?.plan;
         Ok(value.with(Expr::ScalarSubquery(subquery(plan))))
     }
+}
+
+/// For a plan that ends in `LIMIT 1`, the rows that it chooses from and their order. An aggregate can do the same in a join.
+fn first_row(plan: &LogicalPlan) -> Option<(LogicalPlan, Vec<SortExpr>)> {
+    let LogicalPlan::Limit(limit) = plan else { return None };
+    let (Ok(SkipType::Literal(0)), Ok(FetchType::Literal(Some(1)))) = (limit.get_skip_type(), limit.get_fetch_type())
+    else {
+        return None;
+    };
+    Some(match &*limit.input {
+        LogicalPlan::Sort(sort) => (sort.input.as_ref().clone(), sort.expr.clone()),
+        other => (other.clone(), Vec::new()),
+    })
 }
 
 pub(super) fn is_correlated(plan: &LogicalPlan) -> bool {

@@ -115,9 +115,9 @@ impl Caster {
             (_, Utf8) => text::strings(array, zone, self.units),
             (Utf8, Binary) => Ok(arrow::compute::cast(array, to)?),
             (Utf8, Date32) => map_array::<Text, _>(array, |text| time::parse_date(text).map(Date)),
-            (Utf8, Timestamp(_, Some(_))) => {
-                map_array::<Text, _>(array, |text| time::parse_timestamp(text).map(|time| Instant(time.instant(zone))))
-            }
+            (Utf8, Timestamp(_, Some(_))) => map_array::<Text, _>(array, |text| {
+                time::parse_timestamp_or_time(text).map(|time| Instant(time.instant(zone)))
+            }),
             (Utf8, Timestamp(_, None)) => {
                 map_array::<Text, _>(array, |text| time::parse_timestamp(text).map(|time| Wall(time.wall)))
             }

@@ -5,7 +5,7 @@ mod pattern;
 mod zone;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
-pub use parse::{Parsed, parse_date, parse_timestamp};
+pub use parse::{Parsed, parse_date, parse_timestamp, parse_timestamp_or_time};
 pub use pattern::Pattern;
 pub use zone::Zone;
 

@@ -59,7 +59,22 @@ pub fn parse_date(text: &str) -> Option<i32> {
 
 pub fn parse_timestamp(text: &str) -> Option<Parsed> {
     let text = &mut text.trim();
-    let mut wall = i64::from(leading_date(text)?) * DAY;
+    let midnight = i64::from(leading_date(text)?) * DAY;
+    time_of_day(midnight, text)
+}
+
+/// As [`parse_timestamp`], or a time of day alone. Spark puts that on today, and we on the first day of 1970, so that a
+/// row's value does not change overnight.
+pub fn parse_timestamp_or_time(text: &str) -> Option<Parsed> {
+    parse_timestamp(text).or_else(|| {
+        let mut text = text.trim();
+        let has_colon = text.bytes().take(3).any(|byte| byte == b':');
+        let is_time = (eat(&mut text, 'T') && !text.is_empty()) || has_colon;
+        is_time.then(|| time_of_day(0, &mut text)).flatten()
+    })
+}
+
+fn time_of_day(mut wall: i64, text: &mut &str) -> Option<Parsed> {
     let mut has_seconds = false;
     for (unit, limit) in [(3600, 24), (60, 60), (1, 60)] {
         if text.is_empty() || (unit < 3600 && !eat(text, ':')) {
