@@ -48,7 +48,7 @@ impl Group {
     async fn keep_going(mut self) {
         let (run, no_rebuilds) = (self.run.clone(), Rebuilds::default());
         let mut commits = run.catalog.committer.subscribe();
-        
+
         while !self.tables.is_empty() && !run.update.stopping.is_cancelled() {
             self.ring_alarms();
             let inputs = self.inputs();
@@ -58,7 +58,7 @@ impl Group {
             let counted = count(&commits.borrow_and_update());
             let is_due = |flow: FlowId, pins: &Pins| self.stirred.contains(&flow) || self.seen.get(&flow) != Some(pins);
             let ran = Wave::new(&run, &no_rebuilds).run(&self.ready(), is_due).await;
- self.note(ran);
+            self.note(ran);
             self.tables.retain(|index| !run.update.progress.is_out(*index));
             self.watch();
             let upstream: Vec<_> = self.ready().iter().flat_map(|index| run.upstream(*index)).collect();
@@ -79,7 +79,11 @@ impl Group {
             self.stirred.remove(&flow);
             self.stirred.extend(ran.more.then_some(flow));
             // A table that still waits for its first rows is not held back as well.
-            let interval = self.run.table(flow.0).trigger_interval().filter(|_| self.run.update.progress.state_of(flow.0) == State::Done);
+            let interval = self
+                .run
+                .table(flow.0)
+                .trigger_interval()
+                .filter(|_| self.run.update.progress.state_of(flow.0) == State::Done);
             self.not_before.extend(interval.map(|interval| (flow.0, Instant::now() + interval)));
         }
     }

@@ -63,12 +63,16 @@ impl Run {
 
     /// A failure here harms nothing, so it is only a warning.
     pub(super) async fn upkeep(&self, index: usize, rebuild: Option<i64>) {
-        let due = |standing: &Standing| standing.snapshot.as_ref().is_some_and(|snapshot| compaction::is_due(snapshot, &standing.checkpoint));
+        let due = |standing: &Standing| {
+            standing.snapshot.as_ref().is_some_and(|snapshot| compaction::is_due(snapshot, &standing.checkpoint))
+        };
         let standing = self.standing(index, rebuild).await.ok().filter(due);
         // Appends never conflict with compaction, so they need not wait for it. Changes to rows would.
         let only_appends = self.table(index).flows.iter().all(|flow| matches!(flow.action, Action::Append));
         match standing {
-            Some(standing) if !only_appends || !self.is_continuous() || rebuild.is_some() => self.compact(index, standing).await,
+            Some(standing) if !only_appends || !self.is_continuous() || rebuild.is_some() => {
+                self.compact(index, standing).await
+            }
             Some(standing) if self.update.chores.compacting.lock().insert(index) => {
                 let run = self.clone();
                 self.catalog.background.spawn(async move {

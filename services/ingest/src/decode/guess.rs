@@ -20,8 +20,7 @@ pub enum Guess {
     Nothing,
     Boolean,
     Number(Number),
-    Date,
-    Timestamp,
+    Times(Times),
     Text,
     /// Numbers or dates, and also this value, which makes them all text.
     Mixed(String),
@@ -41,6 +40,31 @@ pub struct Number {
     /// Some have group marks and no fraction, and could be addresses or lists. Some have both, which settles it.
     is_doubtful: bool,
     is_grouped: bool,
+}
+
+/// Dates or timestamps.
+#[derive(Debug, Clone)]
+pub struct Times {
+    has_time: bool,
+    /// Some start with the year or follow the user's pattern, so the column is surely of this type.
+    is_sure: bool,
+    /// One whose day and month could be either way round.
+    ambiguous: Option<String>,
+}
+
+impl Times {
+    fn and(self, other: Self) -> Self {
+        Self {
+            has_time: self.has_time || other.has_time,
+            is_sure: self.is_sure || other.is_sure,
+            ambiguous: self.ambiguous.or(other.ambiguous),
+        }
+    }
+
+    /// The value because of which the column stays text, as in Spark, for a query to parse with its own pattern.
+    fn obstacle(&self) -> Option<&String> {
+        self.ambiguous.as_ref().filter(|_| !self.is_sure)
+    }
 }
 
 /// Fields in the order in which they were first seen, by their names in lower case.
@@ -108,7 +132,7 @@ impl Guess {
             return;
         }
         match (&*self, Self::of_text(text.trim(), spelling)) {
-            (Self::Number(_) | Self::Date | Self::Timestamp, Self::Text) if Digits::of(text).is_none() => {
+            (Self::Number(_) | Self::Times(_), Self::Text) if Digits::of(text).is_none() => {
                 *self = Self::Mixed(text.to_owned())
             }
             (_, seen) => self.merge(seen, None),
@@ -137,13 +161,17 @@ impl Guess {
     fn of_time(text: &str, spelling: &Spelling) -> Self {
         let follows =
             |pattern: &Option<alluvium_sql::time::Pattern>| pattern.as_ref().is_some_and(|it| it.parse(text).is_some());
+        let times = |has_time, is_sure| Self::Times(Times { has_time, is_sure, ambiguous: None });
+        let starts_with_year = text.bytes().take_while(u8::is_ascii_digit).count() == 4;
         match read_moment(text) {
-            _ if follows(&spelling.date_format) => Self::Date,
-            _ if follows(&spelling.timestamp_format) => Self::Timestamp,
+            _ if follows(&spelling.date_format) => times(false, true),
+            _ if follows(&spelling.timestamp_format) => times(true, true),
             _ if text.bytes().all(|byte| byte.is_ascii_digit()) => Self::Text,
-            Some(Moment::Ambiguous) if text.contains(':') => Self::Timestamp,
-            Some(Moment::Day(_) | Moment::Ambiguous) => Self::Date,
-            Some(Moment::Time(_, true)) => Self::Timestamp,
+            Some(Moment::Ambiguous) => {
+                Self::Times(Times { has_time: text.contains(':'), is_sure: false, ambiguous: Some(text.to_owned()) })
+            }
+            Some(Moment::Day(_)) => times(false, starts_with_year),
+            Some(Moment::Time(_, true)) => times(true, starts_with_year),
             Some(Moment::Time(_, false)) | None => Self::Text,
         }
     }
@@ -196,8 +224,7 @@ impl Guess {
             (Self::Nothing, only, _) | (only, Self::Nothing, _) => only,
             (Self::Number(a), Self::Number(b), _) => Self::Number(a.and(b)),
             (Self::Boolean, Self::Boolean, _) => Self::Boolean,
-            (Self::Date, Self::Date, _) => Self::Date,
-            (Self::Date | Self::Timestamp, Self::Date | Self::Timestamp, _) => Self::Timestamp,
+            (Self::Times(a), Self::Times(b), _) => Self::Times(a.and(b)),
             (Self::Stated(a), Self::Stated(b), _) => Self::Stated(wider(a, b)),
             (Self::Struct(mut a), Self::Struct(b), _) => {
                 a.merge(b, value_tag);
@@ -247,8 +274,9 @@ impl Guess {
             (Self::Nothing | Self::Text | Self::Mixed(_) | Self::Struct(_), None) => DataType::Utf8,
             (Self::Boolean, None) => DataType::Boolean,
             (Self::Number(number), None) => number.data_type(),
-            (Self::Date, None) => DataType::Date32,
-            (Self::Timestamp, None) => rows::timestamp(),
+            (Self::Times(times), None) if times.obstacle().is_some() => DataType::Utf8,
+            (Self::Times(Times { has_time: false, .. }), None) => DataType::Date32,
+            (Self::Times(_), None) => rows::timestamp(),
             (Self::Stated(data_type), None) => data_type.clone(),
         })
     }
@@ -282,11 +310,13 @@ impl Members {
         self.is_empty() || self.fields.values().any(|(_, guess)| guess.has_gaps())
     }
 
-    /// The columns that would have had a type but for one value, with that value.
-    pub fn mixed(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.fields
-            .values()
-            .filter_map(|(name, guess)| if let Guess::Mixed(text) = guess { Some((name, text)) } else { None })
+    /// The columns that would have had a type but for one value, with that value and the options that would help.
+    pub fn mixed(&self) -> impl Iterator<Item = (&String, &String, &'static str)> {
+        self.fields.values().filter_map(|(name, guess)| match guess {
+            Guess::Mixed(text) => Some((name, text, "`nullValue` or `schemaHints`")),
+            Guess::Times(times) => Some((name, times.obstacle()?, "`dateFormat` or `timestampFormat`")),
+            _ => None,
+        })
     }
 
     /// `None` once there are too many. `expected` is where the name is likely to be.

@@ -31,6 +31,8 @@ pub struct Judge<'a> {
     pub allows_overwrites: bool,
     /// The stream is new, and is not to read the files that are already there.
     pub skips_existing: bool,
+    /// The paths that `SKIP FILE` was given before the table had a checkpoint.
+    pub first_skips: Vec<String>,
 }
 
 impl Judge<'_> {
@@ -65,7 +67,7 @@ impl Judge<'_> {
                 |full: &str| full.strip_suffix(given).is_some_and(|start| start.is_empty() || start.ends_with('/'));
             given.len() >= path.len() && (ends(&self.folder.full_path(path)) || ends(&written))
         };
-        self.job.checkpoint.state.skipped.iter().any(is_meant)
+        self.job.checkpoint.state.skipped.iter().chain(&self.first_skips).any(is_meant)
     }
 }
 
@@ -76,7 +78,7 @@ pub struct Choice {
     /// Files that are ready and wait for the next batch, and files that are not ready.
     pub held_back: usize,
     pub waiting: usize,
-    /// Some of those that are held back, for a first batch that has no columns of its own.
+    /// Some of those that are held back, for a first batch to take columns from.
     pub following: Vec<Listed>,
 }
 

@@ -29,9 +29,9 @@ impl FileScan {
             found = self.guess(Look::Everything).await?;
         }
         let is_new = |name: &str| rows::position(&self.fields, name).is_none() && !self.reading.is_declared(name);
-        for (name, text) in found.mixed().filter(|(name, _)| is_new(name)) {
+        for (name, text, options) in found.mixed().filter(|(name, ..)| is_new(name)) {
             self.notes.warn(format!(
-"the column `{}` in {} is read as strings because of values such as `{}`; set `nullValue` or `schemaHints` to give it a type",
+"the column `{}` in {} is read as strings because of values such as `{}`; set {options} to give it a type",
 excerpt(name), self.folder.files.path, excerpt(text)));
         }
         let rescues = found.has_corrupt && self.reading.rescued_column.is_some();

@@ -8,6 +8,7 @@ use alluvium_api::{Error, Result};
 use alluvium_lake::checkpoint::{FileState, FilesPosition, LedgerEntry, Position};
 use alluvium_pipeline::{Files, Format, Source};
 use alluvium_worker::{FlowJob, Intake, News};
+use arrow::datatypes::Fields;
 use itertools::Itertools;
 use tokio::sync::OwnedMutexGuard;
 
@@ -23,6 +24,9 @@ use crate::service::{Attempt, key_of};
 
 /// An inbox that no task has asked for in this long belongs to a flow that has stopped.
 const INBOX_LIFE: Duration = Duration::from_secs(3600);
+
+/// How much the files may hold that a first batch infers its columns from, if they are not all its own.
+const LOOK_AHEAD_BYTES: u64 = 16 << 20;
 
 type Shared = Arc<tokio::sync::Mutex<Inbox>>;
 
@@ -75,6 +79,7 @@ impl Streams {
             ledger: self.ledgers.open(job, &source.key(), stored.cloned().unwrap_or_default()).await?,
             allows_overwrites: files.options.is_on("allowOverwrites")?,
             skips_existing: stored.is_none() && files.options.flag("includeExistingFiles")? == Some(false),
+            first_skips: if stored.is_none() { job.first_skips().await? } else { Vec::new() },
         };
         let listed = Remembered::load(judge.ledger.position.schema.as_ref())?.and_then(|remembered| remembered.listed);
         inbox.refresh(job, &self.watcher, listed, |file| judge.step(file).is_some()).await?;
@@ -205,6 +210,8 @@ async fn plan_scan(
     };
     if remembered.is_none() && choice.read.is_empty() {
         return Ok(start_without_rows(&mut scan, choice, judge).await?.then_some(scan));
+    } else if let Some(fields) = look_ahead(&scan, choice).await {
+        return Ok(Some(FileScan { fields, ..scan }));
     } else if find_columns(&mut scan, attempt, remembered.is_none()).await? || remembered.is_some() {
         return Ok(Some(scan));
     }
@@ -215,6 +222,22 @@ async fn plan_scan(
     let names = name_some(choice.read.iter().map(|file| judge.folder.full_path(&file.path)));
     job.notes.warn(format!("there is no record to take columns from in {names}, so `{}` waits", job.table.name));
     Ok(None)
+}
+
+/// A rate limit must not decide the types, so a small first batch takes them from the files behind it too.
+/// If one of those cannot be read, that is left for its own batch to say.
+async fn look_ahead(scan: &FileScan, choice: &Choice) -> Option<Fields> {
+    let mut bytes = scan.bytes();
+    let fits = |file: &&Listed| {
+        bytes += file.size;
+        bytes <= LOOK_AHEAD_BYTES
+    };
+    let files = choice.read.iter().chain(choice.following.iter().take_while(fits)).cloned().collect_vec();
+    if files.len() == choice.read.len() || !scan.reading.needs_inference() || scan.reading.format == Format::Dms {
+        return None;
+    }
+    let mut all = FileScan { files: files.into(), ..scan.clone() };
+    all.find_columns(Look::Everything, true).await.ok()?.then_some(all.fields)
 }
 
 /// A first attempt trusts a sample, or the columns that there are. Only if that fails is everything looked at.

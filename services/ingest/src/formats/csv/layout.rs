@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use alluvium_api::rows;
 use alluvium_pipeline::Format;
 use alluvium_sql::columns::{Digits, plain_number, read_moment};
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, FieldRef, Fields};
 
 use super::Settings;
 use super::dialect::{Dialect, Verdict};
@@ -65,7 +65,7 @@ pub fn detect(head: &[u8], settings: &Settings, opening: &Opening) -> Layout {
     let header_row = header.map(|(row, _)| &sample.rows[row]);
     let data = &sample.rows[header.map_or(0, |(row, _)| row + 1)..];
     let names = match header {
-        Some((row, true)) => names_from(&sample.rows[row]),
+        Some((row, true)) => renamed(names_from(&sample.rows[row]), settings, opening),
         _ => names_by_position(data, opening),
     };
     Layout {
@@ -149,17 +149,28 @@ impl Sample {
             known.iter().map(|field| (field.name().to_lowercase(), field.data_type())).collect();
         self.rows.iter().take(MAX_TITLE_ROWS).enumerate().find_map(|(index, row)| {
             let matches: Vec<_> = row.cells.iter().filter_map(|name| places.get(&name.trim().to_lowercase())).collect();
-            let is_most = matches.len() * 2 > row.cells.len().min(known.len());
+            // Where there need be no header, a value such as `D` may also be the name of a column.
+            let is_stray = |cell: &String| is_typed(cell) && !places.contains_key(&cell.trim().to_lowercase());
+            let width = if is_expected { row.cells.len() } else { row.width };
+            let is_most = matches.len() * 2 > width.min(known.len());
             // In a column of numbers or dates, its own name cannot be a value.
-            let is_no_data =
-                index == 0 && (is_expected || matches.iter().any(|data_type| ***data_type != DataType::Utf8));
+            let is_own_name = |(cell, field): (&String, &FieldRef)| {
+                *field.data_type() != DataType::Utf8 && rows::same_name(cell.trim(), field.name())
+            };
+            let has_typed_name = matches.iter().any(|data_type| ***data_type != DataType::Utf8);
+            let is_full_of_names = row.cells.len() == row.width && row.looks_like_names();
+            let is_no_data = index == 0
+                && (is_expected
+                    || row.cells.iter().zip(known.iter()).any(is_own_name)
+                    || (has_typed_name && is_full_of_names && !starts_with_op(row)));
+            let may_be_names = is_expected || is_no_data || !row.cells.iter().any(is_stray);
             let is_below_titles =
                 self.rows[..index].iter().all(|above| is_expected || above.cells.len() < row.cells.len());
             let is_title = self
                 .rows
                 .get(index + 1)
                 .is_some_and(|below| row.cells.len() == 1 && below.cells.len() > 1 && known.len() > 1);
-            (!matches.is_empty() && !is_title && is_below_titles && (is_most || is_no_data))
+            (!matches.is_empty() && !is_title && may_be_names && is_below_titles && (is_most || is_no_data))
                 .then_some((index, matches.len()))
         })
     }
@@ -227,6 +238,29 @@ fn names_from(header: &Row) -> Vec<String> {
         name
     };
     header.cells.iter().enumerate().map(name).collect()
+}
+
+/// With `header => true` Spark takes a schema by position, so pipelines rename columns that way. We follow if nothing
+/// speaks against it: there are as many names, those that the schema has are in its order, and none would be rescued.
+fn renamed(names: Vec<String>, settings: &Settings, opening: &Opening) -> Vec<String> {
+    let reading = &opening.reading;
+    let given = reading.given.iter().flatten().map(|field| field.name()).filter(|name| !reading.is_reserved(name));
+    let given: Vec<_> = given.cloned().collect();
+    let is_in_place = |(name, own): (&String, &String)| {
+        rows::same_name(name, own) || !given.iter().any(|other| rows::same_name(name, other))
+    };
+    let may_rename = settings.header == Some(true) && reading.format == Format::Csv && !reading.spelling.keeps_unknown;
+    if !may_rename || names.len() != given.len() || !names.iter().zip(&given).all(is_in_place) {
+        return names;
+    }
+    if let Some((name, own)) = names.iter().zip(&given).find(|(name, own)| !rows::same_name(name, own)) {
+        opening.notes.warn(format!(
+            "the header of {} has other names than `schema`, so they are matched by position: `{}` is read as `{own}`",
+            opening.location,
+            crate::decode::excerpt(name)
+        ));
+    }
+    given
 }
 
 fn names_by_position(data: &[Row], opening: &Opening) -> Vec<String> {
