@@ -3,11 +3,14 @@
 Polars works out from the landed files which rows the table must have.
 """
 
+from collections.abc import Sequence
 from statistics import median
 
 import merging
 import orders
 from harness import Pipeline, Settings, progress, timed
+from report import seconds
+from results import Figure
 from tables import check_equal, read
 
 
@@ -17,20 +20,20 @@ class Silver:
     def __init__(self, settings: Settings, rows: int) -> None:
         self.changes = settings.changes or merging.CHANGES
         self._source = orders.Orders(rows)
-        self._pipeline = Pipeline(settings, merging.PIPELINE.substitute(scd_type=1))
+        self.pipeline = Pipeline(settings, merging.PIPELINE.substitute(scd_type=1))
         progress(f"loading {rows:,} rows")
-        self._source.land_initial(self._pipeline.landing)
-        self._pipeline.run()
+        self._source.land_initial(self.pipeline.landing, settings.stock)
+        self.pipeline.run()
 
     def change(self) -> float:
         """The seconds that the run took."""
-        self._source.land(self._source.changes(self.changes), self._pipeline.landing)
-        return timed(self._pipeline.run)
+        self._source.land(self._source.changes(self.changes), self.pipeline.landing)
+        return timed(self.pipeline.run)
 
-    def check(self) -> None:
+    def check(self, columns: Sequence[str]) -> None:
         progress("comparing the table with the landed files")
-        check_equal(read(self._pipeline.table("silver")), orders.current(self._pipeline.landing))
+        check_equal(read(self.pipeline.table("silver"), columns), orders.current(self.pipeline.landing, columns))
 
 
-def slowdown(before: list[float], after: list[float]) -> str:
-    return f"{median(after) / median(before):.2f}x the time"
+def slowdown(what: str, before: list[float], after: list[float], target: float) -> Figure:
+    return Figure(what, median(after) / median(before), "x", target, f"{seconds(after)} against {seconds(before)}")

@@ -13,12 +13,14 @@ import polars as pl
 
 import orders
 import peers
-from harness import Pipeline, Result, Settings, package, progress, timed
+from harness import Pipeline, Settings, package, progress, timed
 from report import megabytes
+from results import Race, Result
 from tables import check_equal, read
 
 ROWS = 2_000_000
 FILES = 20
+TARGET = 1
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,9 @@ def measure(settings: Settings, kind: Format) -> Result:
         check_equal(_comparable(read(pipeline.table("bronze"))), _comparable([pl.read_parquet(output)]))
 
     sizes = [file.stat().st_size for file in pipeline.landing.iterdir()]
-    return Result(
-        size=f"{rows:,} rows in {len(sizes)} files, {megabytes(sum(sizes))}",
-        ours=ours,
-        peers={package("duckdb"): duckdb_times, package("polars"): polars_times},
-    )
+    what = f"{rows:,} rows in {len(sizes)} files, {megabytes(sum(sizes))}"
+    theirs = {"duckdb": duckdb_times, "polars": polars_times}
+    return Result([Race(what, ours, package(peer), times, TARGET) for peer, times in theirs.items()])
 
 
 def _comparable(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

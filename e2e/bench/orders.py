@@ -1,6 +1,6 @@
 """Seeded orders with ten columns, and changes to them. The same arguments always give the same rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,9 @@ ROWS_PER_FILE = 1_000_000
 CUSTOMERS = 100_000
 STATUSES = pl.Series(["placed", "paid", "shipped", "delivered", "returned"])
 FIRST_DAY = np.datetime64("2024-01-01")
+COLUMNS = ("id", "seq", "customer_id", "cents", "status", "email", "note", "weight", "day")
+# Enough to tell which event each row came from, where comparing every column would take minutes.
+TELLING_COLUMNS = ("id", "seq", "cents", "status")
 
 
 class Orders:
@@ -24,17 +27,17 @@ class Orders:
         self._uuid_keys = uuid_keys
         self._random = np.random.default_rng(SEED)
         self._next_id = rows
-        self._next_seq = 0
+        self._next_seq = rows
 
     def initial(self, rows_per_file: int = ROWS_PER_FILE) -> Iterator[pl.DataFrame]:
         """The inserts that fill the table, a file's worth at a time."""
         for start in range(0, self._rows, rows_per_file):
-            yield self._inserts(start, min(start + rows_per_file, self._rows))
+            yield self._first_rows(start, min(start + rows_per_file, self._rows))
 
     def appends(self, count: int) -> pl.DataFrame:
         """Inserts of new keys."""
         self._next_id += count
-        return self._inserts(self._next_id - count, self._next_id)
+        return self._next_events(np.arange(self._next_id - count, self._next_id), pl.repeat("I", count, eager=True))
 
     def changes(self, count: int) -> pl.DataFrame:
         """80% updates and 10% deletes of uniformly random keys, and 10% inserts. No key appears twice."""
@@ -49,22 +52,37 @@ class Orders:
         ids = np.concatenate([existing, new])
         operations = np.repeat(["U", "D", "I"], [updates, deletes, inserts])
         order = self._random.permutation(count)
-        return self._events(ids[order], pl.Series(operations[order]))
+        return self._next_events(ids[order], pl.Series(operations[order]))
 
-    def land_initial(self, folder: Path) -> list[Path]:
-        return [write(inserts, folder / f"load-{number:04}.parquet") for number, inserts in enumerate(self.initial())]
+    def land_initial(self, folder: Path, stock: Path) -> list[Path]:
+        """Tables of all sizes begin with the same files, so each is written once, in `stock`, and linked to."""
+        files = []
+        for number, start in enumerate(range(0, self._rows, ROWS_PER_FILE)):
+            end = min(start + ROWS_PER_FILE, self._rows)
+            original = stock / f"{'uuid' if self._uuid_keys else 'integer'}-{start}-{end}.parquet"
+            if not original.exists():
+                write(self._first_rows(start, end), original)
+            files.append(folder / f"load-{number:04}.parquet")
+            files[-1].hardlink_to(original)
+        return files
 
     def land(self, events: pl.DataFrame, folder: Path) -> Path:
-        """Lands the latest changes or appends."""
-        return write(events, folder / f"change-{self._next_seq:012}.parquet")
+        """Lands the latest changes or appends, by renaming a whole file into place."""
+        return write(events, folder / ".draft").rename(folder / f"change-{self._next_seq:012}.parquet")
 
-    def _inserts(self, start: int, end: int) -> pl.DataFrame:
-        return self._events(np.arange(start, end), pl.repeat("I", end - start, eager=True))
+    def _first_rows(self, start: int, end: int) -> pl.DataFrame:
+        random = np.random.default_rng([SEED, start, end])
+        return self._events(np.arange(start, end), pl.repeat("I", end - start, eager=True), start, random)
 
-    def _events(self, ids: NDArray[np.int64], operations: pl.Series) -> pl.DataFrame:
-        count, random = len(ids), self._random
-        sequence = np.arange(self._next_seq, self._next_seq + count)
-        self._next_seq += count
+    def _next_events(self, ids: NDArray[np.int64], operations: pl.Series) -> pl.DataFrame:
+        self._next_seq += len(ids)
+        return self._events(ids, operations, self._next_seq - len(ids), self._random)
+
+    def _events(
+        self, ids: NDArray[np.int64], operations: pl.Series, first_seq: int, random: np.random.Generator
+    ) -> pl.DataFrame:
+        count = len(ids)
+        sequence = np.arange(first_seq, first_seq + count)
         customers = pl.Series(random.integers(CUSTOMERS, size=count))
         return pl.DataFrame(
             {
@@ -87,12 +105,16 @@ def write(events: pl.DataFrame, path: Path) -> Path:
     return path
 
 
-def current(folder: Path) -> Iterator[pl.DataFrame]:
+def current(folder: Path, columns: Sequence[str] = COLUMNS) -> Iterator[pl.DataFrame]:
     """The rows that the landed events leave, a file's worth at a time."""
-    latest = pl.read_parquet(sorted(folder.glob("change-*"))).unique("id", keep="last")
+    needed = list({"id", "op", *columns})
+    changes = pl.read_parquet(sorted(folder.glob("change-*")), columns=needed)
+    latest = changes.unique("id", keep="last")
     for file in sorted(folder.glob("load-*")):
-        yield pl.read_parquet(file).join(latest, on="id", how="anti").drop("op")
-    yield latest.filter(pl.col("op") != "D").drop("op")
+        rows = pl.read_parquet(file, columns=needed)
+        changed = latest.select("id").filter(pl.col("id").is_between(rows["id"].min(), rows["id"].max()))
+        yield rows.join(changed, on="id", how="anti").select(columns)
+    yield latest.filter(pl.col("op") != "D").select(columns)
 
 
 def _hex(data: bytes) -> pl.Series:

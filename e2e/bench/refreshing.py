@@ -10,7 +10,8 @@ from pathlib import Path
 import polars as pl
 
 import peers
-from harness import Pipeline, Result, Settings, package, progress, timed
+from harness import Pipeline, Settings, package, progress, timed
+from results import Race, Result
 from tables import check_equal, read
 
 ROWS = 30_000_000
@@ -19,9 +20,18 @@ TOTALS = "count(*) AS n, CAST(sum(cents) AS BIGINT) AS cents"
 
 
 def measure(
-    settings: Settings, pipeline: Pipeline, query: str, inputs: dict[str, Path], change: Callable[[], object], size: str
+    settings: Settings,
+    pipeline: Pipeline,
+    query: str,
+    inputs: dict[str, Path],
+    change: Callable[[], object],
+    what: str,
+    target: float,
 ) -> Result:
-    """The pipeline's view `gold` is `query`. `inputs` are the peers' folders, by the names that it reads."""
+    """The pipeline's view `gold` is `query`. `inputs` are the peers' folders, by the names that it reads.
+
+    The target is a speed-up over DuckDB.
+    """
     duckdb_output, polars_output = settings.folder / "duckdb.parquet", settings.folder / "polars.parquet"
     files = {name: folder / "*.parquet" for name, folder in inputs.items()}
     ctes = ", ".join(f"{name} AS (FROM read_parquet({peers.literal(glob)}))" for name, glob in files.items())
@@ -41,4 +51,6 @@ def measure(
         for output in (duckdb_output, polars_output):
             check_equal(read(pipeline.table("gold")), [pl.read_parquet(output).cast({"n": pl.Int64})])
 
-    return Result(size, ours, {package("duckdb"): duckdb_times, package("polars"): polars_times})
+    return Result(
+        [Race(what, ours, package("duckdb"), duckdb_times, target), Race(what, ours, package("polars"), polars_times)]
+    )

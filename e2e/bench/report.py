@@ -3,30 +3,78 @@
 import os
 import platform
 import re
+import subprocess
+from datetime import date
 from pathlib import Path
 from statistics import median
 
-from harness import Result
+from results import Figure, Race, Record
 
-COLUMNS = ["workload", "size", "Alluvium", "peer", "peer's time", "speed-up", "notes"]
+RACE_COLUMNS = ["workload", "work", "Alluvium", "peer", "peer's time", "speed-up", "target", "met", "notes"]
+FIGURE_COLUMNS = ["workload", "measure", "result", "target", "met", "notes"]
 
 
-def markdown(results: dict[str, Result], repeats: int) -> str:
-    rows = [COLUMNS, ["---"] * len(COLUMNS)]
-    for name, result in results.items():
-        for peer, times in result.peers.items():
-            ratio = f"{median(times) / median(result.ours):.1f}x"
-            rows.append([name, result.size, _seconds(result.ours), peer, _seconds(times), ratio, result.notes])
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"{table}\n\nTimes are the median of {repeats}, with the range in brackets. Measured on {_hardware()}."
+def tables(records: dict[str, Record]) -> str:
+    """One table for the times beside peers, and one for all other figures."""
+    results = {name: record.result for name, record in records.items() if record.result}
+    races = [[name, *_race(race)] for name, result in results.items() for race in result.races]
+    figures = [[name, *_figure(figure)] for name, result in results.items() for figure in result.figures]
+    parts = [_table(columns, rows) for columns, rows in [(RACE_COLUMNS, races), (FIGURE_COLUMNS, figures)] if rows]
+    if failed := [name for name in records if name not in results]:
+        parts.append(f"These failed, and have no result: {', '.join(failed)}.")
+    return "\n\n".join(parts)
+
+
+def markdown(records: dict[str, Record]) -> str:
+    groups: dict[str, list[str]] = {}
+    for name, record in records.items():
+        groups.setdefault(record.conditions, []).append(name)
+    lines = [tables(records), "", "Times are medians, with the range and the number of runs in brackets."]
+    for conditions, names in groups.items():
+        lines.append(f"Measured with {conditions}{': ' + ', '.join(names) if len(groups) > 1 else ''}.")
+    return "\n".join(lines) + "\n"
+
+
+def conditions(binary: Path) -> str:
+    version = subprocess.run([binary, "--version"], capture_output=True, text=True, check=True).stdout.strip()
+    return f"{version} on {date.today()}, on {_hardware()}"
+
+
+def number(value: float) -> str:
+    """Three digits, or more where they come before the point."""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 9.995 else f"{value:.2f}"
 
 
 def megabytes(size: float) -> str:
-    return f"{size / 1e6:,.2f} MB"
+    return f"{number(size / 1e6)} MB"
 
 
-def _seconds(times: list[float]) -> str:
-    return f"{median(times):.3f} s ({min(times):.3f} to {max(times):.3f})"
+def seconds(times: list[float]) -> str:
+    return f"{median(times):.3f} s ({spread(times)})"
+
+
+def spread(times: list[float]) -> str:
+    return f"{min(times):.3f} to {max(times):.3f}, n={len(times)}"
+
+
+def _race(race: Race) -> list[str]:
+    target = "" if race.target is None else f"at least {race.target:g}x"
+    times = [seconds(race.ours), race.peer, seconds(race.theirs)]
+    return [race.what, *times, f"{number(race.speed_up)}x", target, _met(race), race.notes]
+
+
+def _figure(figure: Figure) -> list[str]:
+    unit = figure.unit if figure.unit in ("x", "%") else f" {figure.unit}"
+    target = "" if figure.target is None else f"at most {figure.target:,g}{unit}"
+    return [figure.what, number(figure.value) + unit, target, _met(figure), figure.notes]
+
+
+def _met(row: Race | Figure) -> str:
+    return "" if row.target is None else "**no**" if row.misses else "yes"
+
+
+def _table(columns: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [columns, ["---"] * len(columns), *rows])
 
 
 def _hardware() -> str:

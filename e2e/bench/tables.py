@@ -1,8 +1,9 @@
 """Delta tables seen from outside: whether two hold the same rows, and how many bytes were written to one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from deltalake import DeltaTable, QueryBuilder
@@ -19,9 +20,13 @@ class Contents:
     checksum: int
 
 
-def read(path: Path) -> Iterator[pl.DataFrame]:
-    """Reads a table with delta-rs, a batch at a time."""
-    return map(pl.DataFrame, QueryBuilder().register("t", DeltaTable(path)).execute("SELECT * FROM t"))
+def scan(path: Path, columns: Sequence[str] = ("*",)) -> Iterable[Any]:
+    """Reads a table with delta-rs, as batches of Arrow."""
+    return QueryBuilder().register("t", DeltaTable(path)).execute(f"SELECT {', '.join(columns)} FROM t")
+
+
+def read(path: Path, columns: Sequence[str] = ("*",)) -> Iterator[pl.DataFrame]:
+    return map(pl.DataFrame, scan(path, columns))
 
 
 def contents(batches: Iterable[pl.DataFrame]) -> Contents:

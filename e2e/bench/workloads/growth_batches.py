@@ -1,13 +1,48 @@
-"""The thousandth batch of changes against the tenth. Each batch is a run of its own, with whatever upkeep is due."""
+"""The thousandth batch of changes against the tenth. Each batch is a run of its own, with whatever upkeep is due.
 
+Then what those batches cost other engines: a full scan of the table, against one of a copy that we write in one go.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
 from statistics import mean
 
+import polars as pl
+
 import merging
+import orders
 from growing import Silver, slowdown
-from harness import BenchmarkError, Result, Settings, progress
+from harness import BenchmarkError, Pipeline, Settings, package, progress, timed
+from results import Figure, Result
+from tables import check_equal, read, scan
 
 EARLY = 10
 BATCHES = 1000
+TARGET = 2
+READERS_TARGET = 1.5
+READERS: dict[str, Callable[[Path], int]] = {
+    "deltalake": lambda table: sum(batch.num_rows for batch in scan(table)),
+    "polars": lambda table: pl.scan_delta(table).collect().height,
+}
+
+
+def _readers(pipeline: Pipeline, batches: int, repeats: int) -> list[Figure]:
+    progress("scanning the table and a fresh copy")
+    pipeline.sql("CREATE TABLE fresh AS SELECT * FROM silver")
+    aged, fresh = pipeline.table("silver"), pipeline.table("fresh")
+    check_equal([pl.scan_delta(aged).collect()], read(fresh))
+
+    figures = []
+    for name, reader in READERS.items():
+        if reader(aged) != reader(fresh):
+            raise BenchmarkError(f"{name} finds another number of rows in the table than in its copy")
+        fresh_times, aged_times = [], []
+        for _ in range(repeats):
+            fresh_times.append(timed(reader, fresh))
+            aged_times.append(timed(reader, aged))
+        what = f"time of a full scan by {package(name)} after {batches:,} batches, against a fresh copy"
+        figures.append(slowdown(what, fresh_times, aged_times, READERS_TARGET))
+    return figures
 
 
 def run(settings: Settings) -> Result:
@@ -19,12 +54,14 @@ def run(settings: Settings) -> Result:
         times.append(silver.change())
         if number % 100 == 0:
             progress(f"batch {number} took {times[-1]:.3f} s")
-    silver.check()
+    silver.check(orders.COLUMNS)
 
     early, late = times[EARLY - 1 :][: settings.repeats], times[batches - 1 :]
+    what = f"time of batch {batches:,} against batch {EARLY}, each of {silver.changes:,} changes into {rows:,} rows"
     return Result(
-        size=f"batch {batches:,}, of {silver.changes:,} into {rows:,} rows",
-        ours=late,
-        peers={f"Alluvium, batch {EARLY}": early},
-        notes=f"{slowdown(early, late)}; a batch took {mean(times):.3f} s on average, {max(times):.3f} s at most",
+        figures=[
+            slowdown(what, early, late, TARGET),
+            Figure("mean time of a batch, with upkeep", mean(times) * 1000, "ms", notes=f"at most {max(times):.3f} s"),
+            *_readers(silver.pipeline, batches, settings.repeats),
+        ]
     )

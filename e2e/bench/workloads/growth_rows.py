@@ -3,16 +3,19 @@
 import math
 from dataclasses import replace
 
+import orders
 from growing import Silver, slowdown
-from harness import Result, Settings
+from harness import Settings
+from results import Result
 
 ROWS = 100_000_000
+TARGET = 3
 
 
 def _times(settings: Settings, rows: int) -> tuple[int, list[float]]:
     silver = Silver(replace(settings, folder=settings.folder / str(rows)), rows)
     times = [silver.change() for _ in range(settings.repeats)]
-    silver.check()
+    silver.check(orders.TELLING_COLUMNS)
     return silver.changes, times
 
 
@@ -21,6 +24,5 @@ def run(settings: Settings) -> Result:
     fewer = math.ceil(rows / 10)
     _, small = _times(settings, fewer)
     changes, large = _times(settings, rows)
-    return Result(
-        f"{changes:,} into {rows:,} rows", large, {f"Alluvium, {fewer:,} rows": small}, slowdown(small, large)
-    )
+    what = f"time of {changes:,} changes into {rows:,} rows, against {fewer:,} rows"
+    return Result(figures=[slowdown(what, small, large, TARGET)])

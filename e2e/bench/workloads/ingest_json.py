@@ -3,7 +3,8 @@
 import polars as pl
 
 import ingesting
-from harness import Result, Settings
+from harness import Settings
+from results import Result
 
 
 def run(settings: Settings) -> Result:

@@ -6,7 +6,8 @@ import polars as pl
 from deltalake import DeltaTable
 
 import merging
-from harness import Result, Settings
+from harness import Settings
+from results import Result
 
 
 def versions(events: pl.DataFrame) -> pl.DataFrame:
@@ -28,4 +29,4 @@ def merge(path: Path, change_file: Path) -> None:
 
 
 def run(settings: Settings) -> Result:
-    return merging.measure(settings, merging.Target(scd_type=2, rows=versions, merge=merge))
+    return merging.measure(settings, merging.Target(scd_type=2, rows=versions, merge=merge), speed_up=10)

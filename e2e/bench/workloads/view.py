@@ -2,8 +2,10 @@
 
 import orders
 import refreshing
-from harness import Pipeline, Result, Settings, progress
+from harness import Pipeline, Settings, progress
+from results import Result
 
+TARGET = 5
 QUERY = f"SELECT day, status, {refreshing.TOTALS} FROM bronze GROUP BY day, status"
 PIPELINE = f"""
 CREATE STREAMING TABLE bronze AS SELECT * FROM STREAM read_files('${{landing}}', format => 'parquet');
@@ -15,10 +17,10 @@ def run(settings: Settings) -> Result:
     rows, changes = settings.rows or refreshing.ROWS, settings.changes or refreshing.CHANGES
     source, pipeline = orders.Orders(rows), Pipeline(settings, PIPELINE)
     progress(f"loading {rows:,} rows")
-    source.land_initial(pipeline.landing)
+    source.land_initial(pipeline.landing, settings.stock)
 
     def change() -> None:
         source.land(source.appends(changes), pipeline.landing)
 
-    size = f"{changes:,} onto {rows:,} rows"
-    return refreshing.measure(settings, pipeline, QUERY, {"bronze": pipeline.landing}, change, size)
+    what = f"{changes:,} onto {rows:,} rows"
+    return refreshing.measure(settings, pipeline, QUERY, {"bronze": pipeline.landing}, change, what, TARGET)

@@ -5,8 +5,10 @@ import polars as pl
 import merging
 import orders
 import refreshing
-from harness import Pipeline, Result, Settings, progress
+from harness import Pipeline, Settings, progress
+from results import Result
 
+TARGET = 2
 COUNTRIES = 20
 QUERY = f"""
 SELECT country, status, {refreshing.TOTALS}
@@ -27,15 +29,16 @@ def run(settings: Settings) -> Result:
         folder.mkdir()
 
     progress(f"loading {rows:,} rows")
-    source.land_initial(pipeline.landing)
+    source.land_initial(pipeline.landing, settings.stock)
     ids = pl.int_range(orders.CUSTOMERS)
     customers = pl.select(customer=ids, country=pl.format("country {}", ids % COUNTRIES))
     orders.write(customers, inputs["customers"] / "all.parquet")
 
     def change() -> None:
         source.land(source.changes(changes), pipeline.landing)
-        for number, part in enumerate(orders.current(pipeline.landing)):
+        # The peers would read no other column, so writing those would only take time.
+        for number, part in enumerate(orders.current(pipeline.landing, ["customer_id", "status", "cents"])):
             orders.write(part, inputs["silver"] / f"{number:04}.parquet")
 
-    size = f"{changes:,} into {rows:,} rows, joined to {orders.CUSTOMERS:,}"
-    return refreshing.measure(settings, pipeline, QUERY, inputs, change, size)
+    what = f"{changes:,} into {rows:,} rows, joined to {orders.CUSTOMERS:,}"
+    return refreshing.measure(settings, pipeline, QUERY, inputs, change, what, TARGET)
