@@ -45,8 +45,9 @@ x-service: &service
     # Sorts and joins spill here, so it is a disk and not a tmpfs.
     - /tmp
 
+# Other services wait for these checks at the start, so they are frequent.
 x-check: &check
-  interval: 3s
+  interval: 5s
   timeout: 10s
   retries: 5
   start_period: 3m
@@ -101,21 +102,21 @@ services:
     <<: *worker
     command: [serve, ingest]
     healthcheck:
-      <<: *check
+      interval: 20s
       test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7411"]
 
   transform:
     <<: *worker
     command: [serve, transform]
     healthcheck:
-      <<: *check
+      interval: 20s
       test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7412"]
 
   merge:
     <<: *worker
     command: [serve, merge]
     healthcheck:
-      <<: *check
+      interval: 20s
       test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7413"]
 
   # Deploys the shop, and keeps orders coming.
@@ -126,10 +127,7 @@ services:
     environment:
       <<: *catalogs
       EXAMPLE_SECONDS: ${EXAMPLE_SECONDS:-5}
-    depends_on:
-      ingest: {condition: service_healthy}
-      transform: {condition: service_healthy}
-      merge: {condition: service_healthy}
+    depends_on: [ingest, transform, merge]
 
   # Only for `docker compose run`.
   cli:
