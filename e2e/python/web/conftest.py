@@ -44,7 +44,7 @@ def browser() -> Iterator[Browser]:
     assert chromium, "these tests need `chromium` on PATH: apt-get install chromium"
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        flags = [f"--host-resolver-rules={RESOLVER_RULES}", "--no-proxy-server"]
+        flags = [f"--host-resolver-rules={RESOLVER_RULES}", "--no-proxy-server", "--disable-gpu"]
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 

@@ -48,8 +48,11 @@ def test_batches_say_why_a_view_was_recomputed(page: Page, shop: Site) -> None:
     assert reason
     page.goto(shop.address("tables", "revenue", "batches"))
     expect(page.locator(".notice", has_text="Last recomputed")).to_contain_text(reason)
-    expect(page.get_by_role("img", name="Rows written by each batch: from 2 to 3")).to_be_visible()
     assert [row[2] for row in cells(page, "Batches")] == ["full", "full"]
+
+    page.goto(shop.address("tables", "orders_raw", "batches"))
+    expect(page.get_by_role("img", name="Rows written by each batch: from 3 to 5")).to_be_visible()
+    expect(page.get_by_text("Last recomputed")).to_have_count(0)
 
 
 def test_growth_follows_every_kind_of_change(page: Page, site: Site) -> None:

@@ -62,6 +62,8 @@ export class CodeArea {
       this.#callout,
     );
     line.classList.add("wrong");
+    const room = line.clientWidth - this.#callout.offsetWidth - 1;
+    this.#callout.style.left = `${Math.max(0, Math.min(room, line.querySelector("mark").offsetLeft))}px`;
     this.#painted[index] = null;
 
     const offset = lines.slice(0, index).reduce((sum, text) => sum + text.length + 1, start);

@@ -8,7 +8,7 @@ const orDash = (format) => (value) => (value == null || value === "" ? "–" : f
 
 export const count = orDash((value) => WHOLE.format(value));
 export const short = orDash((value) =>
-  Math.abs(value) < 10_000 ? WHOLE.format(Math.round(value)) : SHORT.format(value),
+  Math.abs(value) < 100_000 ? WHOLE.format(Math.round(value)) : SHORT.format(value),
 );
 
 export function plural(value, noun, format = count) {

@@ -10,10 +10,12 @@ const ruler = document.createElement("canvas").getContext("2d");
 export function sizeNodes(nodes, isCompact) {
   ruler.font = `600 13px ${getComputedStyle(document.body).fontFamily}`;
   const textWidth = (node) => Math.ceil(ruler.measureText(shortLabel(node)).width);
-  const longest = Math.max(0, ...nodes.filter(({ isOwn }) => isOwn).map(textWidth));
-  const width = isCompact ? Math.min(longest, 240) + 212 : Math.min(Math.max(longest + 76, 196), 320);
-  const size = (node) =>
-    node.isOwn ? { width, height: isCompact ? 30 : 66 } : { width: Math.min(textWidth(node) + 44, 200), height: 28 };
+  const size = (node) => {
+    const text = textWidth(node);
+    if (!node.isOwn) return { width: Math.min(text + 44, 200), height: 28 };
+    if (isCompact) return { width: Math.min(text, 240) + 204, height: 30, fills: true };
+    return { width: Math.min(Math.max(text + 76, 204), 320), height: 66, fills: true };
+  };
   return nodes.map((node) => ({ ...node, ...size(node) }));
 }
 
@@ -23,6 +25,7 @@ function shortLabel({ label, kind }) {
   return kind === "files" && parts.length > 2 ? `…/${parts.slice(-2).join("/")}` : label;
 }
 
+/** `stats` is null if there is no such table, and undefined until that is known. */
 export function nodeContent(node, progress, stats) {
   const name = [
     h("span.kind", { "data-kind": node.kind }, kindIcon(node.kind)),
@@ -36,7 +39,8 @@ export function nodeContent(node, progress, stats) {
     stateIcon(progress?.state),
     h(
       "span.node-facts",
-      h("span.node-rows", stats?.rows == null ? "–" : plural(stats.rows, "row", short)),
+      stats === null && "Not created yet",
+      stats !== null && h("span.node-rows", stats?.rows == null ? "–" : plural(stats.rows, "row", short)),
       stats?.last_change &&
         h(isStale ? "span.node-age.stale" : "span.node-age", isStale && "stale, ", ago(stats.last_change)),
     ),

@@ -55,8 +55,8 @@ export class Graph {
   /** Takes maps by name, of the update's progress and of `system.tables`. */
   showFigures(progress, stats) {
     for (const node of this.#nodes) {
-      const [own, row] = [progress.get(node.id), stats?.get(node.id)];
-      const shown = [own?.state, own?.droppedRows, row?.rows, row?.last_change, row?.status].join();
+      const [own, row] = [progress.get(node.id), stats ? (stats.get(node.id) ?? null) : undefined];
+      const shown = [own?.state, own?.droppedRows, row === null, row?.rows, row?.last_change, row?.status].join();
       if (this.#drawn.get(node.id) === shown) continue;
       this.#drawn.set(node.id, shown);
       fill(this.#buttons.get(node.id), nodeContent(node, own, row));
@@ -102,7 +102,7 @@ export class Graph {
       this.viewport.reveal(this.#boxes.get(node.id));
     };
     return h(node.isOwn ? "button.node" : "button.node.outside", {
-      "data-name": node.label,
+      "data-name": node.id,
       title: `${node.label} (${node.kind})`,
       style: { left: `${box.x}px`, top: `${box.y}px`, width: `${box.width}px`, height: `${box.height}px` },
       onclick,

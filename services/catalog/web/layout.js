@@ -1,15 +1,22 @@
 // Lays out an acyclic graph from left to right: columns, then an order with few crossings, then heights.
 
-const SWEEPS = 12;
+const SWEEPS = 10;
+const MOST_STARTS = 8;
+/** The cells that may be ordered over all starts, so that a huge graph gets only one. */
+const EFFORT = 3000;
 const SETTLING_ROUNDS = 24;
+const MOST_STRAIGHTENING = 30;
 const LANE_HEIGHT = 4;
 
 /**
- * `nodes` are `{id, inputs, width, height}`, sources before their dependants. Gives a box for each id, and for each
- * edge the level stretches `{left, right, y}` that it passes through, from its source's box to its target's.
+ * `nodes` are `{id, inputs, width, height, fills}`, sources before their dependants; one that `fills` becomes as wide as
+ * its column. Gives a box for each id, and for each edge the level stretches `{left, right, y}`
+ * that it passes through, from its source's box to its target's.
  */
 export function layOut(nodes, { columnGap, rowGap }) {
-  const cells = new Map(nodes.map(({ id, width, height }) => [id, { width, height, before: [], after: [] }]));
+  const cells = new Map(
+    nodes.map(({ id, width, height, fills }) => [id, { width, height, fills, before: [], after: [] }]),
+  );
   assignColumns(nodes, cells);
   const paths = nodes.flatMap(({ id, inputs }) =>
     inputs.map((from) => ({ from, to: id, cells: connect(cells.get(from), cells.get(id)) })),
@@ -18,6 +25,7 @@ export function layOut(nodes, { columnGap, rowGap }) {
   const parts = connectedParts(cells.values()).map(orderColumns);
   const widths = [];
   for (const cell of parts.flat(2)) widths[cell.column] = Math.max(widths[cell.column] ?? 0, cell.width);
+  for (const cell of cells.values()) if (cell.fills) cell.width = widths[cell.column];
   const lefts = [0];
   for (const width of widths) lefts.push(lefts.at(-1) + width + columnGap);
   let top = 0;
@@ -69,39 +77,51 @@ function connect(source, target) {
   return [...path, join(path.at(-1), target)];
 }
 
-/** Each part's cells come in depth-first order, which already draws a tree without crossings. */
 function connectedParts(cells) {
   const [parts, seen] = [[], new Set()];
   for (const first of cells) {
-    const [part, stack] = [[], [first]];
-    while (stack.length) {
-      const cell = stack.pop();
-      if (seen.has(cell)) continue;
-      seen.add(cell);
-      part.push(cell);
-      stack.push(...cell.after.toReversed(), ...cell.before.toReversed());
-    }
-    if (part.length) parts.push(part);
+    if (seen.has(first)) continue;
+    parts.push(nearestFirst(first));
+    for (const cell of parts.at(-1)) seen.add(cell);
   }
   return parts;
 }
 
-/** Sorts each column by where its neighbours are, to and fro, and keeps the best order that it meets. */
+/** All that is connected to a cell, breadth first. */
+function nearestFirst(first) {
+  const found = new Set([first]);
+  for (const cell of found) for (const next of [...cell.before, ...cell.after]) found.add(next);
+  return [...found];
+}
+
+/**
+ * The order with the fewest crossings among those that a few starts lead to. Each start is a walk from a far end of
+ * the part, which unrolls a long one instead of folding it.
+ */
 function orderColumns(part) {
-  const columns = Object.values(Object.groupBy(part, ({ column }) => column));
-  columns.forEach(number);
-  let best = { crossings: countCrossings(columns), columns: columns.map((column) => [...column]) };
-  for (let sweep = 0; sweep < SWEEPS && best.crossings > 0; sweep++) {
-    const side = sweep % 2 ? "after" : "before";
-    for (const column of sweep % 2 ? columns.toReversed() : columns) {
-      sortByNeighbours(column, side);
-      number(column);
+  let best = { crossings: Infinity };
+  let walk = part;
+  for (let start = 0; start < Math.min(MOST_STARTS, EFFORT / part.length); start++) {
+    const columns = Object.values(Object.groupBy(walk, ({ column }) => column));
+    columns.forEach(number);
+    for (let round = 0; round <= SWEEPS; round++) {
+      const crossings = countCrossings(columns);
+      if (crossings === 0) return columns;
+      if (crossings < best.crossings) best = { crossings, columns: columns.map((column) => [...column]) };
+      sweep(columns, (start + round) % 2 ? "after" : "before");
     }
-    columns.forEach(swapNeighbours);
-    const crossings = countCrossings(columns);
-    if (crossings < best.crossings) best = { crossings, columns: columns.map((column) => [...column]) };
+    walk = nearestFirst(walk.at(-1 - (start >> 1)));
   }
   return best.columns;
+}
+
+/** Sorts each column by where its neighbours on one side are, and then mends what a swap can. */
+function sweep(columns, side) {
+  for (const column of side === "after" ? columns.toReversed() : columns) {
+    sortByNeighbours(column, side);
+    number(column);
+  }
+  columns.forEach(swapNeighbours);
 }
 
 function number(column) {
@@ -159,9 +179,23 @@ function placeRows(columns, top, gap) {
     };
     for (const column of round % 2 ? columns.toReversed() : columns) pack(column, wish, gap);
   }
+  columns.forEach(straighten);
   const shift = top - Math.min(...columns.map(([first]) => first.y - first.height / 2));
   for (const cell of columns.flat()) cell.y = Math.round(cell.y + shift);
   return Math.max(...columns.map((column) => column.at(-1).y + column.at(-1).height / 2));
+}
+
+/** Moves a whole column a little, if more of the edges into it are then level. */
+function straighten(column) {
+  const slopes = column.flatMap((cell) => cell.before.map(({ y }) => Math.round(y - cell.y)));
+  const groups = Object.values(
+    Object.groupBy(
+      slopes.filter((slope) => Math.abs(slope) <= MOST_STRAIGHTENING),
+      String,
+    ),
+  );
+  const [best] = groups.sort((a, b) => b.length - a.length || Math.abs(a[0]) - Math.abs(b[0]));
+  if (best?.length > 1) for (const cell of column) cell.y += best[0];
 }
 
 /** The heights nearest to the wishes that keep the order and the gaps: cells that would collide move as one block. */

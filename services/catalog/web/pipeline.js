@@ -19,6 +19,11 @@ export function pipelinePage(name, signal) {
   const controls = new Controls(pipeline);
   const [badge, subtitle, actions] = [h("span", { role: "status" }), h("p.subtitle"), h("div.actions")];
   const showHead = () => {
+    if (pipeline.deployed.value && pipeline.deployed.problem?.kind === "PROBLEM_KIND_NOT_FOUND") {
+      fill(subtitle, "This pipeline has been deleted.");
+      for (const part of [badge, actions]) fill(part);
+      return;
+    }
     if (!pipeline.deployed.value || !pipeline.update.value) return;
     fill(badge, stateBadge(pipeline.update.value.state));
     fill(subtitle, summary(pipeline));

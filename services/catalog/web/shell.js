@@ -4,6 +4,7 @@ import { access } from "./access.js";
 import { connection } from "./api.js";
 import { fill, h } from "./dom.js";
 import { pipelines } from "./feeds.js";
+import { sentence } from "./format.js";
 import { icon } from "./icons.js";
 import { iconButton } from "./parts.js";
 import { address, currentParts } from "./routes.js";
@@ -32,7 +33,7 @@ export function shell(signal) {
     links,
     h(
       "footer",
-      h("span.role", { title: "Your role" }, access.role),
+      h("span.role", token() ? sentence(access.role) : "Open access"),
       iconButton("theme", "Switch between light and dark", switchTheme),
       token() && iconButton("leave", "Sign out", signOut),
     ),

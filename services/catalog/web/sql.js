@@ -2,9 +2,10 @@
 
 import { call } from "./api.js";
 
-/** A string literal. `$` is escaped too, so that `${..}` is not taken for a parameter. */
+/** An expression for a string. It is cut inside each `${`, which would otherwise start a parameter. */
 export function literal(text) {
-  return `'${text.replace(/[\\']/g, "\\$&").replaceAll("$", "\\u0024")}'`;
+  const pieces = text.split(/(?<=\$)(?=\{)/).map((piece) => `'${piece.replace(/[\\']/g, "\\$&")}'`);
+  return pieces.length === 1 ? pieces[0] : `concat(${pieces.join(", ")})`;
 }
 
 /** A table's full name. No part of one holds a dot. */
