@@ -19,6 +19,6 @@ pub fn compile_with_push(definition: &Definition, table: &TableName, flow: &str)
     let (name, span) = (flow.to_owned(), table.span.clone());
     let source = Source { origin: Origin::System(name.clone()), stream: true, watermark: None, span: span.clone() };
     let input = staging::read_all(source, false, &settings);
-    table.flows.push(Flow { name, span, once: false, input, action: Action::Append, fingerprint: 0 });
+    table.flows.push(Flow { name, span, once: false, input, action: Action::Append, fingerprint: 0, lookups: None });
     Ok(pipeline)
 }

@@ -11,8 +11,9 @@ use arrow_flight::FlightData;
 use bytes::{Buf, BytesMut};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use http::{HeaderName, HeaderValue, Request, Response};
-use http_body_util::BodyExt;
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
+use http_body::{Body as _, Frame};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
 use prost::Message;
 use rand::seq::IndexedRandom;
 use tonic::Status;
@@ -49,7 +50,14 @@ impl Catalog {
     }
 
     async fn pass_on(&self, address: &str, request: Request<Body>) -> Result<Response<Body>> {
-        Ok(self.network.channel(address)?.oneshot(request).await?)
+        let response = self.network.channel(address)?.oneshot(request).await?;
+        // A stream that is simply cut would reach the client as INTERNAL, which it would not retry.
+        let as_trailers = |status: Status| {
+            let mut trailers = HeaderMap::new();
+            Status::from(Error::from(status)).add_header(&mut trailers).map(|()| Frame::trailers(trailers))
+        };
+        let frames = |body: Body| StreamBody::new(BodyStream::new(body).map(move |frame| frame.or_else(as_trailers)));
+        Ok(response.map(|body| if body.is_end_stream() { body } else { Body::new(frames(body)) }))
     }
 }
 

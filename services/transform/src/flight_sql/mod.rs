@@ -87,7 +87,9 @@ async fn redeem(visit: Visit, ticket: Ticket) -> Result<Messages<FlightData>> {
 }
 
 fn info(schema: &Schema, ticket: Ticket) -> Result<FlightInfo> {
-    Ok(FlightInfo::new().try_with_schema(schema)?.with_endpoint(FlightEndpoint::new().with_ticket(ticket)))
+    // Arrow's C++ client refuses an answer that has no descriptor.
+    let info = FlightInfo::new().with_descriptor(FlightDescriptor::new_cmd(Vec::new()));
+    Ok(info.try_with_schema(schema)?.with_endpoint(FlightEndpoint::new().with_ticket(ticket)))
 }
 
 fn held(schema: &Schema, batches: &[RecordBatch]) -> Result<FlightInfo> {
