@@ -126,9 +126,9 @@ def test_every_argument_of_apply_changes(project):
         def events():
             return {JSON}("in")
 
-        def target(name, **arguments):
-            dlt.create_streaming_table(name)
-            dlt.create_auto_cdc_flow(name, "events", [col("id")], apply_as_deletes="op = 'D'", **arguments)
+        def target(table, **arguments):
+            dlt.create_streaming_table(table)
+            dlt.create_auto_cdc_flow(table, "events", [col("id")], apply_as_deletes="op = 'D'", **arguments)
 
         plain = dict(column_list=["id", "v", "w"], sequence_by="at")
         target("nulls", ignore_null_updates=True, apply_as_truncates=col("op") == "T", name="named", **plain)
@@ -225,7 +225,8 @@ def test_readers(project):
             "strings": spark.read.option("sep", ";").csv("plain.csv"),
             "typed": spark.readStream.schema(StructType().add("a", "int").add("b", LongType()))
                 .options(header="true", delimiter=";").csv("plain.csv"),
-            "lines": spark.read.text(["lines.txt", "lines.txt"]).withColumn("file", input_file_name().endswith("txt")),
+            "lines": spark.read.text("lines.txt").withColumn("file", input_file_name().endswith("txt")),
+            "twice": spark.read.text(["lines.txt", "lines.txt"]),
             "earlier": spark.read.option("versionAsOf", 0).load("outside"),
             "later": spark.readStream.format("delta").option("startingVersion", 1).load("outside"),
             "feed": spark.readStream.option("readChangeFeed", "true").table("later").select("n", "_change_type"),
@@ -234,10 +235,11 @@ def test_readers(project):
             dlt.table(lambda frame=frame: frame, name=name)
     """)
     project.update()
-    assert project.tables("strings", "typed", "lines", "earlier", "later", "feed") == [
+    assert project.tables("strings", "typed", "lines", "twice", "earlier", "later", "feed") == [
         [("1", "2"), ("a", "b")],
         [(1, 2)],
-        [("one", True), ("one", True)],
+        [("one", True)],
+        [("one",), ("one",)],
         [(1,)],
         [(2,)],
         [(2, "insert")],

@@ -94,7 +94,7 @@ MISTAKES = {
     "misspelt_method": (f"return {ROWS}.withColum('a', lit(1))", "the method `withColum`"),
     "python_and": (f"return {ROWS}.where(col('n') > 1 and col('n') < 3)", "a column is neither true nor false"),
     "python_error": ("return {}['absent']", "KeyError: 'absent'"),
-    "unknown_column": (f"return {ROWS}.select('nn').withColumn('a', lit(1))", "there is no column `nn`"),
+    "unknown_column": (f"return {ROWS}.select(upper('nn')).withColumn('a', lit(1))", "there is no column `nn`"),
     "unknown_table": ("return dlt.read('absent').withColumn('a', lit(1))", "there is no table `absent`"),
     "parameter": ("return spark.conf.get('env')", "the parameter `env` has no value"),
     "ambiguous": (f"return {ROWS}.join({ROWS}, 'id').select('n')", "the name `n` is ambiguous"),
@@ -126,6 +126,7 @@ def test_a_mistake_points_at_its_line(project, client, name):
         ("dlt.table(partition_by=['a'])", "`partition_by` is not an argument"),
         ("dlt.table(lambda: None, name='t')", "must return a DataFrame, and it returned NoneType"),
         ("spark.udf.register('f', len); dlt.table(lambda: spark.sql('SELECT f(1)'), name='t')", "the Python UDF `f`"),
+        ("dlt.table(lambda: spark.range(1).union(spark.range(1)).select(input_file_name()), name='t')", "a union"),
         ("dlt.materialized_view(lambda: dlt.read_stream('x'), name='t')", "cannot read a stream"),
     ],
 )

@@ -124,7 +124,13 @@ def numbers():
             F.isnan("x"),
         ),
         *(F.isnull("n"), F.nanvl("x", lit(0.0)), F.try_divide("n", lit(0)), F.shiftleft("n", 2), F.conv("n", 10, 2)),
-        *(F.bitwise_not("n"), F.factorial("n"), F.negative("n"), F.shiftrightunsigned(-col("n"), 1), F.typeof("x")),
+        *(
+            F.bitwise_not(col("n") + 1),
+            F.factorial("n"),
+            F.negative("n"),
+            F.shiftrightunsigned(-col("n"), 1),
+            F.typeof("x"),
+        ),
     )
 
 

@@ -21,7 +21,6 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    sys.dont_write_bytecode = True
 
     def tell(message: dict[str, Any]) -> None:
         print(json.dumps(message), file=questions, flush=True)
@@ -38,6 +37,7 @@ def main() -> None:
 
     from alluvium.pipelines.translation import translate
 
+    sys.dont_write_bytecode = True
     sys.setrecursionlimit(10_000)
     tell(translate(listen(), ask))
 

@@ -145,7 +145,9 @@ class _Amendments:
         values = [literal(value) for value in flatten(cols)]
         if len(cols) == 1 and isinstance(cols[0], set | frozenset):
             values.sort(key=render)
-        return _infix(self, "IN ", exp.Tuple(expressions=values)) if values else lit(False)
+        if not values:
+            return Column(template("CASE WHEN ", literal(self.isNotNull()), " THEN FALSE END"))
+        return _infix(self, "IN ", exp.Tuple(expressions=values))
 
     def alias(self, *alias: str, metadata: object = None) -> Column:
         return Column(aliased(self.expression, *alias))
@@ -167,6 +169,12 @@ class _Amendments:
         node = template(operand(literal(self)), "[", literal(key), "]")
         node.meta["field"] = key if isinstance(key, str) else "?"
         return Column(node)
+
+    def getField(self, name: Any) -> Column:
+        field, owner = self.getItem(name), literal(self)
+        if path := (parts_of(owner) or (owner.meta.get("name"),))[-1]:
+            field.expression.meta["name"] = f"{path}.{name}"
+        return field
 
     def withField(self, fieldName: str, col: Column) -> NoReturn:
         raise Refusal("`withField`", "build the struct again with struct()")

@@ -67,9 +67,7 @@ def unaliased(node: Node) -> Node:
 
 def parse(sql: str) -> Node:
     """An item of a SELECT list, as `expr` takes it."""
-    tokens = text.tokens(sql)
-    tokens = [" " if token.isspace() else token for token in tokens[tokens[0].isspace() :]]
-    tokens, aliases = _split_aliases(tokens)
+    tokens, aliases = _split_aliases(text.tokens(sql))
     if tokens == ["*"] or (tokens[1:] == [".", "*"] and text.is_name(tokens[0])):
         return reference((*(text.split_name(tokens[0]) if tokens[1:] else ()), "*"))
     pieces: list[str | Node] = []

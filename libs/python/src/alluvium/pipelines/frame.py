@@ -240,21 +240,26 @@ class DataFrame:
         return self._edited(changed, [], [f for f in layout.fields if f not in dropped]) if dropped else self
 
     def toDF(self, *cols: str) -> "DataFrame":
-        fields = self._layout().all()
-        if len(fields) != len(cols):
-            raise AnalysisException(f"toDF got {len(cols)} names for {len(fields)} columns")
-        stored = DataFrame(self._step, lambda: Layout.of(field.stored for field in fields))
-        return stored.select(*(Column(reference((f.stored,))).alias(n) for f, n in zip(fields, cols, strict=True)))
+        if self._layout().complete and len(self.columns) != len(cols):
+            raise AnalysisException(f"toDF got {len(cols)} names for {len(self.columns)} columns")
+        fields: list[Field] = []
+        for name in cols:
+            fields.append(Field(name, unused(name, fields)))
+        sql = f"SELECT * FROM {slot(0)} AS _named({', '.join(quote(field.stored) for field in fields)})"
+        result = DataFrame(Step(sql, (self._published(unique=False)._step,)), lambda: Layout(tuple(fields)), self)
+        result._has_twins = any(field.stored != field.name for field in fields)
+        result._was_sorted = self._was_sorted
+        return result
 
     def transform(self, func: Callable[..., "DataFrame"], *args: Any, **kwargs: Any) -> "DataFrame":
         return func(self, *args, **kwargs)
 
     # Rows
 
-    def _beneath(self, nodes: list[Node]) -> "tuple[DataFrame, Callable[[DataFrame], DataFrame]] | None":
+    def _goes_beneath(self, nodes: list[Node]) -> bool:
         """Spark lets a filter or a sort use columns that the step before it left out. It then comes first."""
         if not self._repeat:
-            return None
+            return False
         # Beneath the step, a filter also leaves an earlier sort within reach of a limit.
         source, is_missing = self._repeat[0], self._was_sorted and not self._order
         for name in (name for node in nodes for name in references(node)):
@@ -263,9 +268,9 @@ class DataFrame:
             except MissingColumnError:
                 found = []
             if found and found[0].identity not in {field.identity for field in source._layout().fields}:
-                return None
+                return False
             is_missing |= not found and source._ever_had(name)
-        return self._repeat if is_missing and self._layout().complete else None
+        return is_missing and self._layout().complete
 
     def _ever_had(self, name: Node) -> bool:
         if self._layout().find(name, frozenset())[0]:
@@ -276,8 +281,8 @@ class DataFrame:
         if not isinstance(condition, Column | str):
             raise AnalysisException(f"a condition must be a column or SQL, and this is {type(condition).__name__}")
         node = unaliased(parse(condition) if isinstance(condition, str) else condition.expression)
-        if beneath := self._beneath([node]):
-            return beneath[1](beneath[0].filter(condition))._descending_from(self)
+        if self._goes_beneath([node]):
+            return self._redone(lambda source: source.filter(condition))
         step = sqlframe_step(lambda df: df.where(opaque(self._resolve(node))), self._step)
         result = self._same_columns(step)
         result._order, result._was_sorted = self._order, self._was_sorted
@@ -285,18 +290,20 @@ class DataFrame:
 
     where = filter
 
-    def _descending_from(self, parent: "DataFrame") -> Self:
-        self._ancestors |= parent._ancestors
-        self._was_sorted |= parent._was_sorted
-        self._layout = FRAMES[self._number] = parent._layout
-        return self
+    def _redone(self, first: Callable[["DataFrame"], "DataFrame"]) -> "DataFrame":
+        """The same columns, with `first` done to the input of the last step."""
+        assert self._repeat
+        source, repeat = first(self._repeat[0]), self._repeat[1]
+        result = self._same_columns(repeat(source)._step)
+        result._repeat, result._was_sorted = (source, repeat), source._was_sorted
+        return result
 
     def orderBy(self, *cols: Any, ascending: Any = True) -> "DataFrame":
         keys = [self[key - 1] if isinstance(key, int) else key for key in flatten(cols)]
         directions = ascending if isinstance(ascending, list) else [ascending] * len(keys)
         nodes = [unaliased(item_of(key if up else col(key).desc())) for key, up in zip(keys, directions, strict=True)]
-        if beneath := self._beneath(nodes):
-            return beneath[1](beneath[0].orderBy(*map(Column, nodes)))._descending_from(self)
+        if self._goes_beneath(nodes):
+            return self._redone(lambda source: source.orderBy(*map(Column, nodes)))
         order = [self._resolve(node) for node in nodes]
         result = self._same_columns(Step(f"SELECT * FROM {slot(0)} ORDER BY {render_all(order)}", (self._step,)))
         result._order, result._was_sorted = order, True
@@ -309,7 +316,7 @@ class DataFrame:
 
     def _slice(self, clause: str) -> "DataFrame":
         if not self._order and self._repeat and self._is_sorted():
-            return self._repeat[1](self._repeat[0]._slice(clause))._descending_from(self)
+            return self._redone(lambda source: source._slice(clause))
         if self._was_sorted and not self._order:
             raise Refusal("a limit this far from its sort", "call orderBy() directly before limit()")
         order = f" ORDER BY {render_all(self._order)}" if self._order else ""

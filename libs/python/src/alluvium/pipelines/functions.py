@@ -15,7 +15,7 @@ from sqlglot import exp
 
 from . import text, types
 from .column import Column, col, flatten, lit, node_of
-from .expressions import Node, call, literal, parse, parts_of, template, unaliased
+from .expressions import Node, call, literal, operand, parse, parts_of, template, unaliased
 from .problems import AnalysisException, Refusal
 
 NO_PYTHON = "no Python runs on the rows; use pyspark.sql.functions, expr(), or CREATE FUNCTION in a SQL file"
@@ -29,10 +29,13 @@ _DIRECT = {
     "array_agg": "col",
     "array_position": "col 'value",
     "array_prepend": "col 'value",
+    "array_remove": "col 'element",
     "array_repeat": "col count",
     "array_size": "col",
     "arrays_overlap": "a1 a2",
     "btrim": "str trim?",
+    "ceil": "col scale?",
+    "ceiling": "col scale?",
     "coalesce": "*cols",
     "concat": "*cols",
     "concat_ws": "'sep *cols",
@@ -50,16 +53,21 @@ _DIRECT = {
     "dayofmonth": "col",
     "dayofweek": "col",
     "dayofyear": "col",
+    "decode": "col 'charset",
     "element_at": "col 'extraction",
+    "encode": "col 'charset",
+    "floor": "col scale?",
     "from_unixtime": "timestamp 'format?",
     "get": "col index",
     "get_json_object": "col 'path",
     "greatest": "*cols",
+    "ilike": "str pattern escapeChar?",
     "input_file_name": "",
     "instr": "str 'substr",
     "last_day": "date",
     "least": "*cols",
     "levenshtein": "left right threshold?",
+    "like": "str pattern escapeChar?",
     "localtimestamp": "",
     "log10": "col",
     "log2": "col",
@@ -72,7 +80,7 @@ _DIRECT = {
     "regexp_extract": "str 'pattern idx",
     "regexp_extract_all": "str regexp idx?",
     "regexp_like": "str regexp",
-    "regexp_replace": "string 'pattern 'replacement",
+    "regexp_replace": "string 'pattern 'replacement position?",
     "rlike": "str regexp",
     "rpad": "col len 'pad",
     "session_user": "",
@@ -93,7 +101,6 @@ _DIRECT = {
     "unix_micros": "col",
     "unix_millis": "col",
     "unix_seconds": "col",
-    "unix_timestamp": "timestamp? 'format?",
     "var_samp": "col",
     "weekofyear": "col",
     "year": "col",
@@ -160,7 +167,11 @@ def _borrowed(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def wrapper(*arguments: Any, **named: Any) -> Any:
         result = function(*arguments, **named)
-        return Column(unaliased(result.expression)) if isinstance(result, Column) else result
+        if not isinstance(result, Column):
+            return result
+        if any(str(node.this).startswith("Column<'") for node in result.expression.find_all(exp.Literal)):
+            raise AnalysisException(f"`{function.__name__}` got a column where it takes a constant")
+        return Column(unaliased(result.expression))
 
     return wrapper
 
@@ -191,6 +202,15 @@ def count_distinct(col: Any, *cols: Any) -> Column:
 
 def log(arg1: Any, arg2: Any = None) -> Column:
     return Column(call("ln", node_of(arg1)) if arg2 is None else call("log", node_of(arg1), node_of(arg2)))
+
+
+def unix_timestamp(timestamp: Any = None, format: Any = None) -> Column:
+    given = [] if timestamp is None else [node_of(timestamp), *([] if format is None else [literal(format)])]
+    return Column(call("unix_timestamp", *given))
+
+
+def bitwise_not(col: Any) -> Column:
+    return Column(exp.BitwiseNot(this=operand(node_of(col))))
 
 
 def _offset(name: str) -> Callable[..., Column]:
@@ -297,7 +317,8 @@ def _all() -> dict[str, Any]:
     }
     found |= {name: _direct(name, parameters.split()) for name, parameters in _DIRECT.items()}
     own = (broadcast, call_function, col, count, count_distinct, expr, extract, lit, log, schema_of_json, struct, when)
-    found |= {function.__name__: function for function in own}
+    found |= {function.__name__: function for function in (*own, bitwise_not, unix_timestamp)}
+    found["bitwiseNOT"] = bitwise_not
     found |= {name: _offset(name) for name in ("lag", "lead")}
     found |= {name: _reading(name) for name in ("from_json", "from_csv")}
     found |= {name: _writing(name) for name in ("to_json", "to_csv")}

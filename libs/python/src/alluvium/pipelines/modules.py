@@ -49,6 +49,8 @@ def install() -> None:
     sql = {"SparkSession": SparkSession, "Column": Column, "Row": types.Row, **windows, **frames, **readers}
     # `from pyspark.sql.functions import *` brings these along on Databricks, and pipelines have come to rely on it.
     leaked = {"DataFrame": DataFrame} | {name: data_types[name] for name in ("StringType", "StructType", "ArrayType")}
+    # As in PySpark, `import *` leaves Python's own `chr`, `random` and `uuid` alone.
+    starred = [name for name in functions.FUNCTIONS | leaked if name not in ("chr", "random", "uuid")]
     contents: dict[str, dict[str, Any]] = {
         "dlt": api,
         "pyspark": {"Row": types.Row, "__version__": SPARK.version}
@@ -61,7 +63,7 @@ def install() -> None:
         "pyspark.sql.avro.functions": {"from_avro": functions.from_avro} | _absent("to_avro"),
         "pyspark.sql.column": {"Column": Column},
         "pyspark.sql.dataframe": frames,
-        "pyspark.sql.functions": functions.FUNCTIONS | leaked,
+        "pyspark.sql.functions": functions.FUNCTIONS | leaked | {"__all__": starred},
         "pyspark.sql.readwriter": readers,
         "pyspark.sql.session": {"SparkSession": SparkSession},
         "pyspark.sql.streaming": readers | _absent("StreamingQuery", "StreamingQueryListener"),

@@ -12,7 +12,7 @@ from . import text
 from .context import current
 from .frame import DataFrame
 from .graph import Declaration, preamble
-from .problems import AnalysisException, call_users
+from .problems import AnalysisException, Refusal, call_users
 from .session import SPARK
 from .steps import Piece, Statement, Step
 
@@ -25,6 +25,9 @@ def checked(result: Any, origin: str) -> DataFrame:
     if not isinstance(result, DataFrame):
         raise AnalysisException(f"{origin} must return a DataFrame, and it returned {type(result).__name__}")
     SPARK.udf.check(result._step)
+    for step in (step for step in result._step.closure() if "input_file_name(" in step.sql.lower()):
+        if any("\0 UNION ALL " in earlier.sql for earlier in step.closure()):
+            raise Refusal("input_file_name() after a union or a list of paths", "use a glob, or call it on each side")
     return result._published()
 
 

@@ -19,7 +19,7 @@ from .problems import AnalysisException, NotYetKnown, Refusal, call_users
 from .queries import checked
 
 VERSION = "_snapshot_version"
-PROPERTY = "alluvium.python.snapshot"
+PROPERTY = "pipelines.lastSnapshotVersion"
 _MAX_SNAPSHOTS = 2000
 _TYPES: dict[str, Callable[[str], Any]] = {
     "int": int,

@@ -68,7 +68,7 @@ def option(value: str) -> str:
 
 
 def tokens(sql: str) -> list[str]:
-    """Tokens and blanks, without comments. A dotted name is one token. The text cannot end what it is put into."""
+    """Tokens and single blanks between them. A dotted name is one token. The text cannot end what it is put into."""
     if SECRET.search(sql):
         raise Refusal("a secret in SQL text", "pass it to a source's `.option()`, or write secret('scope', 'key')")
     found, depth = [], 0
@@ -76,7 +76,10 @@ def tokens(sql: str) -> list[str]:
         depth += (token == "(") - (token == ")")
         if token in ("'", '"', "`", "\0") or depth < 0:
             raise AnalysisException(f"this SQL has a stray {token!r}: {sql.strip()[:200]}")
-        found.append(" " + "\n" * token.count("\n") if token.startswith(("--", "/*")) else token)
+        if not token.isspace() and not token.startswith(("--", "/*")):
+            found.append(token)
+        elif found and found[-1] != " ":
+            found.append(" ")
     while found and (found[-1].isspace() or found[-1] == ";"):
         found.pop()
     if not found:
@@ -92,7 +95,7 @@ def is_name(token: str) -> bool:
 
 def fragment(sql: str) -> str:
     """An expression or a list of columns, on one line."""
-    return "".join(" " if token.isspace() else token for token in tokens(sql)).strip()
+    return "".join(tokens(sql))
 
 
 def mentioned(sql: str) -> set[str]:
