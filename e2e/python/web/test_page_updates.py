@@ -1,8 +1,19 @@
 """Starting, stopping and following updates."""
 
+import itertools
+
 from playwright.sync_api import Page, expect
 from screen import button, cells, expect_state, node, open_tab, panel, rows
 from sites import Site
+
+NOTE_TABLE_READS = """{
+    const real = fetch;
+    self.tableReads = [];
+    self.fetch = (url, options) => {
+        if (options.body.includes('system.tables')) tableReads.push(performance.now());
+        return real(url, options);
+    };
+}"""
 
 
 def deploy_counter(site: Site, name: str, rule: str = "") -> None:
@@ -45,6 +56,7 @@ def test_start_refresh_and_full_refresh(page: Page, site: Site) -> None:
 
 def test_a_continuous_update_is_followed_until_it_is_stopped(page: Page, site: Site) -> None:
     deploy_counter(site, "endless")
+    page.add_init_script(NOTE_TABLE_READS)
     page.goto(site.address("pipelines", "endless"))
     button(page, "Run continuously").click()
     expect_state(page, "Running")
@@ -55,6 +67,7 @@ def test_a_continuous_update_is_followed_until_it_is_stopped(page: Page, site: S
     button(page, "Stop").click()
     expect_state(page, "Stopped")
     assert site.pipelines()["endless"]["state"] == "STATE_STOPPED"
+    assert min(later - earlier for earlier, later in itertools.pairwise(page.evaluate("tableReads"))) >= 2990
 
 
 def test_a_failure_of_someone_elses_update_is_shown_in_full(page: Page, site: Site) -> None:

@@ -179,15 +179,16 @@ function placeRows(columns, top, gap) {
     };
     for (const column of round % 2 ? columns.toReversed() : columns) pack(column, wish, gap);
   }
+  for (const cell of columns.flat()) cell.y = Math.round(cell.y);
   columns.forEach(straighten);
   const shift = top - Math.min(...columns.map(([first]) => first.y - first.height / 2));
-  for (const cell of columns.flat()) cell.y = Math.round(cell.y + shift);
+  for (const cell of columns.flat()) cell.y += shift;
   return Math.max(...columns.map((column) => column.at(-1).y + column.at(-1).height / 2));
 }
 
 /** Moves a whole column a little, if more of the edges into it are then level. */
 function straighten(column) {
-  const slopes = column.flatMap((cell) => cell.before.map(({ y }) => Math.round(y - cell.y)));
+  const slopes = column.flatMap((cell) => cell.before.map(({ y }) => y - cell.y));
   const groups = Object.values(
     Object.groupBy(
       slopes.filter((slope) => Math.abs(slope) <= MOST_STRAIGHTENING),

@@ -89,7 +89,7 @@ async function updateDetails(id, signal) {
     ["Table", ({ dataset }) => h("a.name", { href: address("tables", dataset) }, dataset)],
     ["Batches", ({ batches }) => count(batches), "number"],
     ["Written", ({ written }) => count(written), "number"],
-    ["Deleted", ({ deleted }) => count(deleted), "number"],
+    ["Removed", ({ deleted }) => count(deleted), "number"],
     ["Dropped", ({ dropped }) => count(dropped), "number"],
     ["Time", ({ millis }) => duration(millis), "number"],
   ];
