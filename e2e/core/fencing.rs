@@ -32,7 +32,13 @@ impl Puppet {
 
     async fn lease(&mut self) -> v1::Task {
         let request = v1::LeaseTaskRequest { role: Role::Ingest.into(), ..Default::default() };
-        self.scheduler.lease_task(request).await.unwrap().into_inner().task.unwrap()
+        let started = std::time::Instant::now();
+        while started.elapsed() < crate::harness::PATIENCE {
+            if let Some(task) = self.scheduler.lease_task(request.clone()).await.unwrap().into_inner().task {
+                return task;
+            }
+        }
+        panic!("no task was offered")
     }
 
     async fn work(&self, task: &v1::Task) -> v1::FinishTaskRequest {

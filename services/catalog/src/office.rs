@@ -71,7 +71,14 @@ impl Office {
     /// Resolves when the term that holds at this call is over.
     pub fn term_ended(&self) -> impl Future<Output = ()> + use<> {
         let (mut seat, term) = (self.seat.subscribe(), self.seat.borrow().term);
-        async move { drop(seat.wait_for(|seat| seat.term != term || !seat.leads()).await) }
+        async move {
+            // An election may hang, so the lease can run out with no word of it.
+            loop {
+                let now = seat.borrow_and_update().clone();
+                let Some(until) = now.until.filter(|_| now.term == term && now.leads()) else { return };
+                let _ = tokio::time::timeout_at(until, seat.changed()).await;
+            }
+        }
     }
 
     /// One attempt to take or keep the lead.

@@ -104,8 +104,10 @@ fn removal(file: DataFile, data_change: bool, now: i64) -> DataFile {
 
 fn info(change: &Change, author: &Author, now: i64) -> CommitInfo {
     let bytes: u64 = change.added.iter().map(|file| file.size).sum();
-    let metrics = json!({
-        "numOutputRows": change.rows_added().to_string(),
+    let rows = |files: &[DataFile]| files.iter().filter_map(DataFile::live_rows).sum::<u64>();
+    // A RESTORE or a full refresh brings back files that are not new.
+    let brought_back = rows(&change.kept).saturating_sub(rows(&change.removed));
+    let metrics = json!({ "numOutputRows": (change.rows_added() + brought_back).to_string(),
         "numDeletedRows": change.rows_removed().to_string(),
         "numOutputBytes": bytes.to_string(),
         "numAddedFiles": (change.added.len() + change.compacted_into.len()).to_string(),

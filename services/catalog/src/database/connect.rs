@@ -92,11 +92,8 @@ async fn postgres(url: &str) -> Result<Database> {
     if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
         return Err(invalid());
     }
-    let pool = AnyPoolOptions::new()
-        .max_connections(8)
-        .acquire_timeout(PATIENCE / 2)
-        .connect_lazy(url)
-        .map_err(|_| invalid())?;
+    let pool =
+        AnyPoolOptions::new().max_connections(8).acquire_timeout(PATIENCE).connect_lazy(url).map_err(|_| invalid())?;
     let mut attempts = 0;
     let version = loop {
         attempts += 1;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use alluvium_api::{Error, Result};
+use alluvium_api::Result;
 
 use super::Database;
 
@@ -18,15 +18,13 @@ impl Database {
         const CLAIM: &str = "WITH clock AS (SELECT (extract(epoch FROM clock_timestamp()) * 1000)::BIGINT AS now)
             UPDATE leader SET holder = $1, address = $2, expires = now + $3 FROM clock WHERE holder = $1 OR expires <= now";
         let claim = sqlx::query(CLAIM).bind(&self.holder).bind(address).bind(lease.as_millis() as i64);
-        let call = self.call(|pool| async move {
+        let leader = self.call(|pool| async move {
             if claim.execute(&pool).await?.rows_affected() > 0 {
                 return Ok(None);
             }
             sqlx::query_scalar("SELECT address FROM leader").fetch_one(&pool).await.map(Some)
         });
-        let answer = tokio::time::timeout(lease / 2, call).await.inspect_err(|_| self.reconnect());
-        let leader = answer.map_err(|_| Error::unavailable("the catalog's database does not answer"))??;
-        Ok(leader.map_or(Election::Won, Election::Lost))
+        Ok(leader.await?.map_or(Election::Won, Election::Lost))
     }
 
     pub async fn step_down(&self) -> Result<()> {
