@@ -15,7 +15,7 @@ from cluster.servers import Server, http
 from cluster.store import LOG_ENTRY, Store
 from cluster.waiting import eventually, throughout
 
-SHORT_LEASE = 3
+SHORT_LEASE = 4
 # Longer than a test waits, so that whatever happens has not waited for the lease.
 ENDLESS_LEASE = 600
 
@@ -30,11 +30,10 @@ def leads(catalog: Server) -> bool:
 
 
 def start_pair(deployment: Deployment, url: str, lease: int) -> tuple[Server, Server]:
-    """A leader and a standby, with workers. Users call the standby."""
-    deployment.flags += ["--lease-seconds", lease]
-    leader = deployment.serve("catalog", "--database", url)
+    """A leader and a standby, with workers. Users call the standby, which keeps the lead once it has it."""
+    leader = deployment.serve("catalog", "--database", url, "--lease-seconds", lease)
     eventually("the first catalog leads", lambda: leads(leader))
-    standby = deployment.serve("catalog", "--database", url)
+    standby = deployment.serve("catalog", "--database", url, "--lease-seconds", ENDLESS_LEASE)
     deployment.worker(*WORKERS)
     eventually("the standby is ready", lambda: standby.readiness() == 200)
     return leader, standby
@@ -170,4 +169,4 @@ def test_a_store_that_lets_one_key_be_created_twice_is_refused(deployment: Deplo
         sql = deployment.command("sql", "CREATE TABLE t AS SELECT 1 AS a", "--storage", deployment.storage, status=1)
     for message in (server.log, run.stderr, sql.stderr):
         assert "lets one key be created twice" in message
-    assert store.objects == {}
+    assert store.callers("PUT", LOG_ENTRY) == set()

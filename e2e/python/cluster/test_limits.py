@@ -59,7 +59,7 @@ def test_calls_at_once_spare_the_workers_and_the_probes(limited: Deployment) -> 
 
 
 def test_the_size_of_a_statement(limited: Deployment) -> None:
-    assert limited.column(f"SELECT length('{'x' * (MEGABYTE - 1000 * 60)}')") == [MEGABYTE - 1000 * 60]
+    assert limited.column(f"SELECT length('{'x' * 1_000_000}')") == [1_000_000]
     with pytest.raises(grpc.RpcError, match=r"(?s)INVALID_ARGUMENT.*1 MB"):
         limited.api.call("Query", sql=f"SELECT '{'x' * MEGABYTE}'")
 
@@ -85,3 +85,11 @@ def test_the_time_of_a_statement(deployment: Deployment) -> None:
     deployment.serve("--query-seconds", 2, "--max-queries", 1)
     assert "--query-seconds" in deployment.client("sql", f"SELECT sum(id % 7) FROM {ENDLESS}", status=1).stderr
     recovers(deployment)
+
+
+def test_a_client_that_stops_reading_loses_its_place(deployment: Deployment) -> None:
+    deployment.serve("--query-seconds", 4, "--max-queries", 1)
+    with deployment.connect() as connection, connection.cursor() as cursor:
+        cursor.execute(f"SELECT id FROM {ENDLESS}")
+        assert cursor.fetchone() == (0,)
+        recovers(deployment)

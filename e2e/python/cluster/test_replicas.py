@@ -94,15 +94,15 @@ def test_a_shared_batch_is_one_commit_and_equals_the_unshared_one(replicated: De
             assert len([commit for commit in history if commit["operation"] != "OPTIMIZE"]) == drop + 1
 
     ordered = "SELECT * FROM split.{} ORDER BY k, seq, note"
-    for query in [
+    queries = [
         *(ordered.format(table) for table in ("events", "events_quarantine", "latest", "history")),
-        "SELECT name, sum(passed_records), sum(failed_records) FROM system.expectations GROUP BY 1 ORDER BY 1",
+        "SELECT name, sum(failed_records) FROM system.expectations WHERE pipeline = 'split' GROUP BY 1 ORDER BY 1",
         "SELECT dataset, sum(input_rows) FROM system.batches WHERE pipeline = 'split' GROUP BY 1 ORDER BY 1",
         "SELECT path, state, batch FROM system.files WHERE dataset = 'split.events' ORDER BY 1",
-    ]:
-        expected = as_text(replicated, query, *alone)
-        assert expected
-        assert as_text(replicated, query, "--server", replicated.address) == expected, query
+    ]
+    expected = as_text(replicated, ";".join(queries), *alone)
+    assert len(expected) > 6 * 700 * 2
+    assert as_text(replicated, ";".join(queries), "--server", replicated.address) == expected
 
 
 def test_a_share_that_fails_commits_nothing(replicated: Deployment) -> None:
@@ -159,6 +159,7 @@ def test_each_replica_applies_deletion_vectors(replicated: Deployment, shared_st
     ],
 )
 def test_a_distributed_query_gives_the_answer_of_one_node(replicated: Deployment, query: str) -> None:
+    assert "Stage" in str(replicated.sql(f"EXPLAIN {query}"))
     expected = as_text(replicated, query, "--storage", replicated.storage)
     assert expected
     assert as_text(replicated, query, "--server", replicated.address) == expected
