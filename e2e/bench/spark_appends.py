@@ -7,6 +7,7 @@ from pyspark.sql import SparkSession
 
 def main() -> None:
     session = SparkSession.builder.getOrCreate()
+    session.sparkContext.setLogLevel("WARN")
     source = Path("landing").resolve()
     schema = session.read.parquet(str(source)).schema
     for name in ("bronze", "silver", "gold"):
