@@ -62,7 +62,7 @@ def running() -> Iterator[Postgres]:
         Path(folder, "password").write_text(PASSWORD)
         os.chown(folder, user or -1, -1)
         place = {"cwd": folder, "env": {}, "user": user, "stdout": subprocess.DEVNULL}
-        access = ["--username=tester", "--pwfile=password", "--auth=password"]
+        access = ["--username=tester", "--pwfile=password", "--auth=scram-sha-256"]
         subprocess.run([programs / "initdb", "--no-sync", "-E", "UTF8", *access, "data"], check=True, **place)
         settings = ["-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
         with subprocess.Popen([programs / "postgres", "-D", "data", *settings], **place) as process:
