@@ -64,15 +64,15 @@ class Lake:
         return [json.loads(line) for line in printed.splitlines()]
 
     @contextmanager
-    def serve(self) -> Iterator[str]:
-        """Runs all four services on free loopback ports, and gives the address of Flight SQL."""
+    def serve(self, service: str = "transform") -> Iterator[str]:
+        """Runs all four services on free loopback ports, and gives the Flight address of one."""
         command = [self.binary, "serve", "--port", "0"]
         with subprocess.Popen(command, cwd=self.folder, env=self.environment, stdout=subprocess.PIPE) as server:
             try:
                 addresses = dict(server.stdout.readline().decode().split() for _ in range(4))
-                yield addresses["transform"].replace("http://", "grpc://")
+                yield addresses[service].replace("http://", "grpc://")
             finally:
-                server.kill()
+                server.terminate()
 
 
 def connect(address: str) -> dbapi.Connection:
