@@ -19,7 +19,7 @@ from containers.steady_input import PIPELINE, ROWS, SteadyInput
 
 FAULTS = int(os.environ.get("CHAOS_FAULTS", "7"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
-LEASE_SECONDS = int(os.environ.get("CHAOS_LEASE_SECONDS", "3"))
+LEASE_SECONDS = int(os.environ.get("CHAOS_LEASE_SECONDS", "5"))
 
 
 class Gold:
