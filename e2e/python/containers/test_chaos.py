@@ -19,7 +19,9 @@ from containers.steady_input import PIPELINE, ROWS, SteadyInput
 
 FAULTS = int(os.environ.get("CHAOS_FAULTS", "7"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
-LEASE_SECONDS = int(os.environ.get("CHAOS_LEASE_SECONDS", "5"))
+LEASE_SECONDS = int(os.environ.get("CHAOS_LEASE_SECONDS", "8"))
+# After so long, no further fault begins.
+SECONDS = float(os.environ.get("CHAOS_SECONDS", "inf"))
 
 
 class Gold:
@@ -53,6 +55,13 @@ class Gold:
     def longest_wait(self, since: float) -> float:
         """The longest that a file has waited for gold, counting only the time after `since`."""
         return max(arrived - max(landed, since) for landed, arrived in zip(self.source.landed, self.arrived))  # noqa: B905
+
+
+def start(cluster: Composition) -> bool:
+    (pipeline,) = cluster.call("ListPipelines")["pipelines"]
+    if pipeline["state"] == "STATE_UNSPECIFIED":
+        cluster.call("StartUpdate", {"pipeline": "chaos", "trigger": "TRIGGER_CONTINUOUS"}, role="writer")
+    return pipeline["state"] != "STATE_UNSPECIFIED"
 
 
 def survive(cluster: Composition, gold: Gold, fault: Fault) -> float:
@@ -97,8 +106,8 @@ def test_no_fault_loses_or_repeats_a_row(standins: dict[str, str], tmp_path: Pat
         cluster.up("standby", *WORKERS, replicas=2)
         eventually("all workers have reported", lambda: len(cluster.call("DescribeCluster")["workers"]) == 6)
         definition = {"name": "chaos", "files": [{"path": "chaos.sql", "text": PIPELINE}]}
-        cluster.call("Deploy", {"definition": definition}, role="admin")
-        cluster.call("StartUpdate", {"pipeline": "chaos", "trigger": "TRIGGER_CONTINUOUS"}, role="writer")
+        eventually("it is deployed", lambda: cluster.call("Deploy", {"definition": definition}, role="admin"))
+        eventually("it runs", lambda: start(cluster))
 
         source = SteadyInput(landing, [cluster.ports["catalog"], cluster.ports["standby"]], SEED)
         gold, recoveries = Gold(cluster, source), defaultdict(list)
@@ -110,6 +119,8 @@ def test_no_fault_loses_or_repeats_a_row(standins: dict[str, str], tmp_path: Pat
             for number, fault in enumerate(islice(faults(SEED), FAULTS), 1):
                 recoveries[fault.target, fault.kind].append(seconds := survive(cluster, gold, fault))
                 print(f"{number}. {fault}: {seconds:.1f} s", flush=True)
+                if time.monotonic() > calm + SECONDS:
+                    break
         gold.wait_for_file("gold has the last file", source.landed[-1])
         print(f"{report(recoveries)}\n{len(source.events)} rows landed, and {source.pushes * ROWS} were pushed.")
 
@@ -122,4 +133,5 @@ def test_no_fault_loses_or_repeats_a_row(standins: dict[str, str], tmp_path: Pat
         assert read(cluster.table("accounts"), "SELECT * FROM t ORDER BY account") == source.accounts()
         assert read(cluster.table("gold"), "SELECT * FROM t ORDER BY region") == source.gold()
         recompute = "SELECT region, count(*), sum(cents), max(id) FROM accounts GROUP BY region ORDER BY region"
-        assert cluster.query(recompute) == [[str(value) for value in row.values()] for row in source.gold()]
+        recomputed = eventually("the cluster answers", lambda: cluster.query(recompute))
+        assert recomputed == [[str(value) for value in row.values()] for row in source.gold()]

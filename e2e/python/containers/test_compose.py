@@ -17,14 +17,15 @@ from containers.images import REPOSITORY, build
 
 @pytest.fixture(scope="module")
 def shop(standins: dict[str, str], tmp_path_factory: pytest.TempPathFactory) -> Iterator[Composition]:
-    with Composition(tmp_path_factory.mktemp("compose"), standins | {"EXAMPLE_SECONDS": "1"}).cleaned_up() as shop:
+    with Composition(tmp_path_factory.mktemp("compose"), standins | {"EXAMPLE_SECONDS": "2"}).cleaned_up() as shop:
         shop.up()
-        eventually("made-up orders reach gold", lambda: shipped(shop) > 3)
+        eventually("made-up orders reach gold", lambda: shipped(shop) > 3, pause=2)
         yield shop
 
 
 def shipped(shop: Composition) -> int:
-    return sum(int(orders) for (orders,) in shop.query("SELECT orders FROM orders_by_status WHERE status = 'shipped'"))
+    sql = "SELECT orders FROM orders_by_status WHERE status = 'shipped'"
+    return int(eventually("gold has shipped orders", lambda: shop.query(sql))[0][0])
 
 
 def revenue_by_country(landing: Path) -> list[list[str]]:
@@ -125,7 +126,7 @@ def test_work_spreads_over_scaled_replicas(shop: Composition) -> None:
     leaving = [name for worker in WORKERS for name in shop.containers(worker)[:2]]
     output("docker", "stop", *leaving)
     assert [inspect(name)["State"]["ExitCode"] for name in leaving] == [0] * 6
-    eventually("the last replicas carry on", lambda: shipped(shop) > before + 18)
+    eventually("the last replicas carry on", lambda: shipped(shop) > before + 18, pause=2)
     for worker in WORKERS:
         last = shop.containers(worker)[2]
         assert HTTP.open(f"http://{address(last)}:{PORTS[worker]}/readyz").status == 200
@@ -135,13 +136,13 @@ def test_gold_follows_from_the_landed_files(shop: Composition, tmp_path: Path) -
     # A restart deploys again, and must carry on with the next round of orders.
     example, before = shop.container("example"), shipped(shop)
     output("docker", "restart", example)
-    eventually("orders come again", lambda: shipped(shop) > before + 27)
+    eventually("orders come again", lambda: shipped(shop) > before + 27, pause=2)
     output("docker", "stop", example)
     output("docker", "cp", f"{example}:/var/lib/alluvium/landing", tmp_path)
 
     expected = revenue_by_country(tmp_path / "landing")
     assert [country for country, *_ in expected] == ["DE", "FR", "NL"]
     view = "SELECT country, orders, cents FROM revenue_by_country ORDER BY country"
-    eventually(f"gold is {expected}", lambda: shop.query(view) == expected)
+    eventually(f"gold is {expected}", lambda: shop.query(view) == expected, pause=2)
     stored = read(shop.table("revenue_by_country"), view.replace("revenue_by_country", "t"))
     assert [[str(value) for value in row.values()] for row in stored] == expected
