@@ -72,7 +72,8 @@ fn a_shard_is_read_to_its_end_before_its_children() {
     let merge = json!({ "StreamName": "events", "ShardToMerge": "shardId-000000000000", "AdjacentShardToMerge": "shardId-000000000001" });
     moto.kinesis("MergeShards", merge);
     project.run(&[]);
-    let table = project.table("t");
+    // Only our own reader gives the rows in their order of arrival.
+    let table = project.sql("SELECT id, shardId FROM t");
     assert!(table.column("shardId").iter().map(|shard| shard.ends_with('2')).eq([[false; 20], [true; 20]].concat()));
     assert_eq!(table.numbers("id"), (0..40).map(|index| index / 2).collect::<Vec<_>>());
 }

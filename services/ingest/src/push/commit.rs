@@ -17,11 +17,13 @@ use super::{Push, Receipt};
 
 const CONFLICTS: u32 = 100;
 
+/// The id of a definition, and its pipeline with the flow of pushes into one table.
+type Compiled = (String, Arc<Pipeline>);
+
 #[derive(Clone)]
 pub(super) struct Committer {
     worker: Worker,
-    /// For each table, its pipeline with the flow of pushes, and the id of the definition that this was made from.
-    pipelines: Arc<Mutex<HashMap<TableName, (String, Arc<Pipeline>)>>>,
+    pipelines: Arc<Mutex<HashMap<TableName, Compiled>>>,
 }
 
 impl Committer {
