@@ -28,13 +28,13 @@ pub(crate) fn collect(
 ) -> Result<String> {
     let (mut least, mut greatest, mut nulls) = (Map::new(), Map::new(), Map::new());
     let simple = schema.fields().iter().enumerate().take(visible).filter(|(_, field)| !field.data_type().is_nested());
-    for (index, field) in simple.take(INDEXED_COLUMNS) {
+    for (_, field) in simple.take(INDEXED_COLUMNS).filter(|(index, _)| !with_nan.contains(index)) {
         let converter = StatisticsConverter::try_new(field.name(), schema, file.file_metadata().schema_descr())?;
         let counts = converter.row_group_null_counts(file.row_groups())?;
         nulls.insert(field.name().clone(), counts.iter().flatten().sum::<u64>().into());
         let low = extreme(&converter.row_group_mins(file.row_groups())?, false)?;
         let high = extreme(&converter.row_group_maxes(file.row_groups())?, true)?;
-        if let (Some(low), Some(high), false) = (low, high, with_nan.contains(&index)) {
+        if let (Some(low), Some(high)) = (low, high) {
             least.insert(field.name().clone(), low);
             greatest.insert(field.name().clone(), high);
         }

@@ -296,11 +296,6 @@ impl OpenFile {
                 !own.values().is_sorted() || span.zip(self.ordinals).is_some_and(|(new, old)| new.0 < old.1);
         }
         self.ordinals = self.ordinals.into_iter().chain(span).reduce(|old, new| (old.0.min(new.0), old.1.max(new.1)));
-        let has_nan = |column: &ArrayRef| match column.data_type() {
-            DataType::Float32 => column.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
-            DataType::Float64 => column.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
-            _ => false,
-        };
         self.with_nan.extend((0..batch.num_columns()).filter(|index| has_nan(batch.column(*index))));
         Ok(())
     }
@@ -337,7 +332,14 @@ impl OpenFile {
                     .collect::<Result<Vec<_>, _>>()?;
                 for (leaf, mut writer) in (0..leaves[0].len()).zip(writers.by_ref()) {
                     leaves.iter().try_for_each(|leaves| writer.write(&leaves[leaf]))?;
-                    chunks.push(writer.close()?);
+                    let mut chunk = writer.close()?;
+                    // Parquet leaves NaN out of its bounds, so a reader that trusts them would skip the row.
+                    if batches.iter().any(|batch| has_nan(batch.column(index))) {
+                        let closed = chunk.close_mut();
+                        closed.metadata = closed.metadata.clone().into_builder().clear_statistics().build()?;
+                        closed.column_index = None;
+                    }
+                    chunks.push(chunk);
                 }
             }
             Ok(chunks)
@@ -354,6 +356,14 @@ impl OpenFile {
             group.close()?;
         }
         Ok(())
+    }
+}
+
+fn has_nan(column: &ArrayRef) -> bool {
+    match column.data_type() {
+        DataType::Float32 => column.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
+        DataType::Float64 => column.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
+        _ => false,
     }
 }
 
