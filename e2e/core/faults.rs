@@ -151,3 +151,22 @@ fn formats_from_a_newer_release_are_refused() {
     std::fs::write(&database, bytes).unwrap();
     project.start(&[]).wait().exited(1).says("schema 99, from a newer Alluvium");
 }
+
+#[test]
+fn a_file_that_is_stored_in_parts_appears_whole_or_not_at_all() {
+    let query = |last: &str| {
+        format!("CREATE MATERIALIZED VIEW t AS SELECT id, sha2(string(id), 512) AS s, {last} AS n FROM range(100000)")
+    };
+    let project = Project::new(&query("IF(id < 99999, 1, raise_error('too far'))"));
+    let stored = |suffix: &str| {
+        let files = std::fs::read_dir(project.table_folder("t")).unwrap().map(|file| file.unwrap().path());
+        Vec::from_iter(files.filter(|path| path.to_string_lossy().ends_with(suffix)))
+    };
+    project.start(&["--memory", "256MB"]).wait().failed("too far");
+    assert!(stored(".parquet").is_empty());
+
+    project.edit(&query("1"));
+    project.run(&["--memory", "256MB"]);
+    assert!(stored(".parquet").iter().any(|file| file.metadata().unwrap().len() > 6 << 20));
+    assert_eq!(project.table("t").numbers("id"), Vec::from_iter(0..100_000));
+}

@@ -1,11 +1,11 @@
 //! The local disk as an object store whose writes are durable: sync the file, publish its name, sync the directory.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::{fmt, path};
+use std::sync::Arc;
+use std::{fmt, io, path};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -47,25 +47,53 @@ pub(crate) fn create_folder(folder: &path::Path) -> io::Result<()> {
     }
 }
 
-fn publish(target: &path::Path, payload: &PutPayload, replace: bool) -> io::Result<()> {
-    let folder = target.parent().ok_or(io::ErrorKind::InvalidFilename)?;
-    create_folder(folder)?;
-    let staged = folder.join(format!(".{:016x}.tmp", crate::unique_id()));
-    let write = || {
-        let mut file = File::create_new(&staged)?;
-        payload.iter().try_for_each(|bytes| file.write_all(bytes))?;
-        file.sync_data()?;
-        if replace { fs::rename(&staged, target) } else { fs::hard_link(&staged, target) }
-    };
-    let written = write();
-    if written.is_err() || !replace {
-        let _ = fs::remove_file(&staged);
+/// A file under a hidden name beside its target. It is removed unless it is published.
+#[derive(Debug)]
+struct Staged {
+    file: File,
+    path: PathBuf,
+}
+
+impl Staged {
+    fn beside(target: &path::Path) -> io::Result<Self> {
+        let folder = target.parent().ok_or(io::ErrorKind::InvalidFilename)?;
+        create_folder(folder)?;
+        let path = folder.join(format!(".{:016x}.tmp", crate::unique_id()));
+        Ok(Self { file: File::create_new(&path)?, path })
     }
-    written.and_then(|()| File::open(folder)?.sync_all())
+
+    fn write(&self, payload: &PutPayload, mut offset: u64) -> io::Result<()> {
+        for bytes in payload {
+            self.file.write_all_at(bytes, offset)?;
+            offset += bytes.len() as u64;
+        }
+        self.file.sync_data()
+    }
+
+    fn publish(&self, target: &path::Path, replace: bool) -> io::Result<()> {
+        if replace {
+            fs::rename(&self.path, target)?;
+        } else {
+            fs::hard_link(&self.path, target)?;
+            let _ = fs::remove_file(&self.path);
+        }
+        File::open(target.parent().ok_or(io::ErrorKind::InvalidFilename)?)?.sync_all()
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
 }
 
 async fn put(location: &Path, payload: PutPayload, replace: bool) -> Result<PutResult> {
-    blocking(location, move |file| publish(&file, &payload, replace)).await?;
+    let write = move |target: PathBuf| {
+        let staged = Staged::beside(&target)?;
+        staged.write(&payload, 0)?;
+        staged.publish(&target, replace)
+    };
+    blocking(location, write).await?;
     Ok(PutResult { e_tag: None, version: None })
 }
 
@@ -96,7 +124,8 @@ impl ObjectStore for Disk {
     }
 
     async fn put_multipart_opts(&self, location: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        Ok(Box::new(Upload { location: location.clone(), parts: Vec::new() }))
+        let staged = Arc::new(blocking(location, |target| Staged::beside(&target)).await?);
+        Ok(Box::new(Parts { location: location.clone(), staged, length: 0 }))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
@@ -130,22 +159,26 @@ impl ObjectStore for Disk {
     }
 }
 
-/// Only log checkpoints are written in parts, and they fit in memory.
+/// Each part is synced as it is written.
 #[derive(Debug)]
-struct Upload {
+struct Parts {
     location: Path,
-    parts: Vec<Bytes>,
+    staged: Arc<Staged>,
+    length: u64,
 }
 
 #[async_trait]
-impl MultipartUpload for Upload {
+impl MultipartUpload for Parts {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        self.parts.extend(data);
-        Box::pin(async { Ok(()) })
+        let (location, staged, offset) = (self.location.clone(), self.staged.clone(), self.length);
+        self.length += data.content_length() as u64;
+        Box::pin(async move { blocking(&location, move |_| staged.write(&data, offset)).await })
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        put(&self.location, self.parts.drain(..).collect(), true).await
+        let staged = self.staged.clone();
+        blocking(&self.location, move |target| staged.publish(&target, true)).await?;
+        Ok(PutResult { e_tag: None, version: None })
     }
 
     async fn abort(&mut self) -> Result<()> {

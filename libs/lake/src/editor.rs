@@ -6,10 +6,12 @@ use std::sync::Arc;
 use alluvium_api::{Error, Result, rows};
 use arrow::array::{RecordBatch, StringArray};
 use arrow::datatypes::DataType;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use roaring::RoaringTreemap;
 
 use crate::{CHANGE_TYPE, Change, DataFile, Layout, Part, Reader, Writer, vectors};
+
+const VECTORS_AT_ONCE: usize = 16;
 
 pub struct Editor {
     reader: Reader,
@@ -60,9 +62,10 @@ impl Editor {
             return Err(Error::failed("rows cannot be changed or deleted, because the table has delta.appendOnly set"));
         }
         let uses_vectors = is_state || properties.flag("delta.enableDeletionVectors") != Some(false);
-        let mut partly = Vec::new();
-        for (file, positions) in deletes.into_values().filter(|(_, positions)| !positions.is_empty()) {
-            let deleted = file.deleted(&reader.root, &reader.meter).await? | positions;
+        let touched = deletes.into_values().filter(|(_, positions)| !positions.is_empty());
+        let joined: Vec<_> = touched.map(|(file, positions)| with_earlier(&reader, file, positions)).collect();
+        let (mut joined, mut partly) = (futures::stream::iter(joined).buffered(VECTORS_AT_ONCE), Vec::new());
+        while let Some((file, deleted)) = joined.try_next().await? {
             let total = reader.physical_rows(&file).await?;
             change.removed.push(DataFile::clone(&file));
             if deleted.len() < total && uses_vectors {
@@ -86,6 +89,16 @@ impl Editor {
         change.feed.extend(feed);
         Ok(())
     }
+}
+
+/// Adds the positions that were deleted from the file before.
+async fn with_earlier(
+    reader: &Reader,
+    file: Arc<DataFile>,
+    positions: RoaringTreemap,
+) -> Result<(Arc<DataFile>, RoaringTreemap)> {
+    let deleted = file.deleted(&reader.root, &reader.meter).await? | positions;
+    Ok((file, deleted))
 }
 
 async fn copy(reader: &Reader, layout: &Layout, part: Part) -> Result<Vec<DataFile>> {

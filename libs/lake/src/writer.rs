@@ -1,121 +1,18 @@
 //! Writing rows to Parquet files, in order, with row groups encoded on all cores and memory bounded.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use alluvium_api::rows::{self, Pairing};
 use alluvium_api::{Error, Result};
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array};
-use arrow::datatypes::{DataType, Field, Float32Type, Float64Type, Int64Type, SchemaRef};
+use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, UInt32Array};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::runtime::SpawnedTask;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnPath;
 
-use crate::checkpoint::State;
-use crate::{DataFile, Location, Meter, ORDINAL, Ordinals, Shape, exec, stats};
-
-const MAX_FILE_BYTES: usize = 128 << 20;
-const ROW_GROUP_ROWS: usize = 256 << 10;
-
-/// A lookup decodes one page for each key, so tables with keys have small pages.
-const KEYED_PAGE_ROWS: usize = 1024;
-
-/// How a writer lays its files out.
-#[derive(Debug, Clone)]
-pub struct Layout {
-    pub root: Location,
-    pub shape: Arc<Shape>,
-    /// Below the table's folder. Empty, or without a slash at its end.
-    pub folder: &'static str,
-    pub partitioned: bool,
-    /// Columns that the files have beyond the table's. If [`ORDINAL`] is one, the rows bring their ordinals with them.
-    pub hidden: Vec<Field>,
-    /// The columns that rows are looked up by. Their pages get bounds.
-    pub keys: Vec<String>,
-    /// The memory that the writer may hold.
-    pub memory: usize,
-    /// Counts the bytes written.
-    pub meter: Meter,
-}
-
-impl Layout {
-    pub fn new(root: &Location, shape: &Arc<Shape>, state: &State, memory: usize, meter: &Meter) -> Result<Self> {
-        let hidden = state.hidden.iter().map(|column| column.field()).collect::<Result<_>>()?;
-        Ok(Self {
-            root: root.clone(),
-            shape: shape.clone(),
-            folder: "",
-            partitioned: true,
-            hidden,
-            keys: state.keys.clone(),
-            memory,
-            meter: meter.clone(),
-        })
-    }
-
-    /// For rows that are remembered but not shown.
-    pub fn of_state(self) -> Self {
-        Self { folder: "_alluvium/state", partitioned: false, ..self }
-    }
-
-    /// For rows that are moved, and must keep their place in the order of arrival.
-    pub fn keeping_ordinals(mut self) -> Self {
-        self.hidden.push(rows::field(ORDINAL, DataType::Int64));
-        self
-    }
-
-    /// The columns that the writer takes.
-    pub fn schema(&self) -> SchemaRef {
-        rows::schema(
-            self.shape.schema.fields().iter().map(|field| field.as_ref().clone()).chain(self.hidden.iter().cloned()),
-        )
-    }
-
-    /// The size at which a file is closed.
-    pub fn file_bytes(&self) -> usize {
-        (self.memory / 4).clamp(1 << 20, MAX_FILE_BYTES)
-    }
-
-    fn partition_columns(&self) -> &[usize] {
-        if self.partitioned { &self.shape.partition_columns } else { &[] }
-    }
-
-    fn properties(&self, stored: &SchemaRef) -> WriterProperties {
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_dictionary_page_size_limit(128 << 10);
-        if !self.keys.is_empty() {
-            properties = properties.set_data_page_row_count_limit(KEYED_PAGE_ROWS);
-        }
-        let physical = |name: &String| {
-            rows::position(self.shape.schema.fields(), name)
-                .map_or(name.clone(), |index| self.shape.physical.field(index).name().clone())
-        };
-        let (keys, clustering): (Vec<_>, Vec<_>) =
-            (self.keys.iter().map(physical).collect(), self.shape.clustering().iter().map(physical).collect());
-        for field in stored.fields() {
-            let path = ColumnPath::new(vec![field.name().clone()]);
-            if keys.contains(field.name()) || clustering.contains(field.name()) {
-                properties = properties.set_column_statistics_enabled(path.clone(), EnabledStatistics::Page);
-            }
-            // A dictionary would have to be read with every page that a lookup touches.
-            if keys.contains(field.name()) || field.name().starts_with(rows::HIDDEN_PREFIX) {
-                properties = properties.set_column_dictionary_enabled(path.clone(), false);
-                if field.data_type().is_integer() || field.data_type().is_temporal() {
-                    properties = properties.set_column_encoding(path, Encoding::DELTA_BINARY_PACKED);
-                }
-            }
-        }
-        properties.build()
-    }
-}
+use crate::open_file::OpenFile;
+use crate::{DataFile, Layout, ORDINAL, Ordinals, exec, stats};
 
 pub struct Writer {
     layout: Layout,
@@ -130,19 +27,6 @@ pub struct Writer {
     uploads: VecDeque<SpawnedTask<Result<()>>>,
     closed: Vec<DataFile>,
     rows: i64,
-}
-
-struct OpenFile {
-    parquet: SerializedFileWriter<Vec<u8>>,
-    factory: ArrowRowGroupWriterFactory,
-    /// Rows for the next row group, with their count and their size.
-    waiting: (Vec<RecordBatch>, usize, usize),
-    encoding: VecDeque<SpawnedTask<Result<Vec<ArrowColumnChunk>>>>,
-    groups: usize,
-    /// The lowest and highest ordinal.
-    ordinals: Option<(i64, i64)>,
-    shuffled: bool,
-    with_nan: HashSet<usize>,
 }
 
 impl Writer {
@@ -200,10 +84,10 @@ impl Writer {
         let partition_values: Vec<_> =
             self.layout.partition_columns().iter().map(|index| columns[*index].clone()).collect();
         for (partition, batch) in split(stored, &partition_values)? {
-            let mut file = self.open.remove(&partition).map_or_else(|| self.open_file(), Ok)?;
+            let mut file = self.open.remove(&partition).map_or_else(|| self.open_file(&partition), Ok)?;
             file.observe(&batch, self.stores_ordinals, &ordinals)?;
             file.push(batch, self.layout.memory / (4 * (exec::cores() + 1))).await?;
-            if file.parquet.bytes_written() >= self.layout.file_bytes() {
+            if file.size() >= self.layout.file_bytes() {
                 self.close(partition, file).await?;
             } else {
                 self.open.insert(partition, file);
@@ -231,26 +115,12 @@ impl Writer {
         Ok(self.closed)
     }
 
-    fn open_file(&self) -> Result<OpenFile> {
-        let options = ArrowWriterOptions::new()
-            .with_properties(self.layout.properties(&self.stored))
-            .with_skip_arrow_metadata(true);
-        let (parquet, factory) =
-            ArrowWriter::try_new_with_options(Vec::new(), self.stored.clone(), options)?.into_serialized_writer()?;
-        let (waiting, encoding, with_nan) = Default::default();
-        Ok(OpenFile { parquet, factory, waiting, encoding, groups: 0, ordinals: None, shuffled: false, with_nan })
+    fn partition_names(&self) -> impl Iterator<Item = &String> {
+        self.layout.partition_columns().iter().map(|index| self.layout.shape.physical.field(*index).name())
     }
 
-    async fn close(&mut self, partition: Vec<Option<String>>, mut open: OpenFile) -> Result<()> {
-        open.encode()?;
-        open.drain(0).await?;
-        let footer = open.parquet.finish()?;
-        let bytes = std::mem::take(open.parquet.inner_mut());
-
-        let names =
-            self.layout.partition_columns().iter().map(|index| self.layout.shape.physical.field(*index).name().clone());
-        let partition: Vec<_> = names.zip(partition).collect();
-        let folders = partition.iter().map(|(name, value)| {
+    fn open_file(&self, partition: &[Option<String>]) -> Result<OpenFile> {
+        let folders = self.partition_names().zip(partition).map(|(name, value)| {
             format!("{}={}", in_path(name), value.as_deref().map_or("__HIVE_DEFAULT_PARTITION__".to_owned(), in_path))
         });
         let name = format!("part-{}.zstd.parquet", uuid::Uuid::now_v7());
@@ -259,8 +129,13 @@ impl Writer {
             .filter(|folder| !folder.is_empty())
             .chain(folders)
             .chain([name]);
-        let mut file = DataFile::ours(path.collect::<Vec<_>>().join("/"), bytes.len() as u64);
-        file.partition_values = BTreeMap::from_iter(partition);
+        OpenFile::new(&self.layout, &self.stored, path.collect::<Vec<_>>().join("/"))
+    }
+
+    async fn close(&mut self, partition: Vec<Option<String>>, mut open: OpenFile) -> Result<()> {
+        let footer = open.finish().await?;
+        let mut file = DataFile::ours(open.path.clone(), open.size() as u64);
+        file.partition_values = BTreeMap::from_iter(self.partition_names().cloned().zip(partition));
         let visible = self.layout.shape.columns.len() - self.layout.partition_columns().len();
         file.stats = Some(stats::collect(&self.stored, visible, &footer, &open.with_nan)?);
         if let Some((first, last)) = open.ordinals {
@@ -270,100 +145,17 @@ impl Writer {
             file.tag(DataFile::SHUFFLED);
         }
 
-        if bytes.len() >= self.layout.file_bytes() {
+        if open.size() >= self.layout.file_bytes() {
             file.tag(DataFile::FULL);
         }
-        let in_flight = if bytes.len() < 1 << 20 { 16 } else { 1 };
+        let in_flight = if open.size() < 1 << 20 { 16 } else { 1 };
         while let Some(upload) = (self.uploads.len() >= in_flight).then(|| self.uploads.pop_front()).flatten() {
             upload.await??;
         }
         self.layout.meter.add(file.size);
-        let target = file.location(&self.layout.root)?;
-        self.uploads.push_back(SpawnedTask::spawn(async move { target.write(bytes).await }));
+        self.uploads.push_back(SpawnedTask::spawn(open.publish()));
         self.closed.push(file);
         Ok(())
-    }
-}
-
-impl OpenFile {
-    /// Notes what the statistics and tags need to know. `positions` are the ordinals if the batch has none of its own.
-    fn observe(&mut self, batch: &RecordBatch, has_ordinals: bool, positions: &std::ops::Range<i64>) -> Result<()> {
-        let mut span = Some((positions.start, positions.end - 1));
-        if has_ordinals {
-            let own = rows::column(batch, ORDINAL)?.as_primitive::<Int64Type>();
-            span = arrow::compute::min(own).zip(arrow::compute::max(own));
-            self.shuffled |=
-                !own.values().is_sorted() || span.zip(self.ordinals).is_some_and(|(new, old)| new.0 < old.1);
-        }
-        self.ordinals = self.ordinals.into_iter().chain(span).reduce(|old, new| (old.0.min(new.0), old.1.max(new.1)));
-        self.with_nan.extend((0..batch.num_columns()).filter(|index| has_nan(batch.column(*index))));
-        Ok(())
-    }
-
-    async fn push(&mut self, batch: RecordBatch, group_bytes: usize) -> Result<()> {
-        let (batches, count, bytes) = &mut self.waiting;
-        *count += batch.num_rows();
-        *bytes += rows::size_of(&batch);
-        batches.push(batch);
-        if *count >= ROW_GROUP_ROWS || *bytes >= group_bytes {
-            self.encode()?;
-            self.drain(exec::cores()).await?;
-        }
-        Ok(())
-    }
-
-    fn memory(&self) -> usize {
-        self.waiting.2 + self.parquet.bytes_written()
-    }
-
-    fn encode(&mut self) -> Result<()> {
-        let (batches, ..) = std::mem::take(&mut self.waiting);
-        if batches.is_empty() {
-            return Ok(());
-        }
-        let mut writers = self.factory.create_column_writers(self.groups)?.into_iter();
-        self.groups += 1;
-        self.encoding.push_back(SpawnedTask::spawn_blocking(move || {
-            let mut chunks = Vec::new();
-            for (index, field) in batches[0].schema_ref().fields().iter().enumerate() {
-                let leaves = batches
-                    .iter()
-                    .map(|batch| compute_leaves(field, batch.column(index)))
-                    .collect::<Result<Vec<_>, _>>()?;
-                for (leaf, mut writer) in (0..leaves[0].len()).zip(writers.by_ref()) {
-                    leaves.iter().try_for_each(|leaves| writer.write(&leaves[leaf]))?;
-                    let mut chunk = writer.close()?;
-                    // Parquet leaves NaN out of its bounds, so a reader that trusts them would skip the row.
-                    if batches.iter().any(|batch| has_nan(batch.column(index))) {
-                        let closed = chunk.close_mut();
-                        closed.metadata = closed.metadata.clone().into_builder().clear_statistics().build()?;
-                        closed.column_index = None;
-                    }
-                    chunks.push(chunk);
-                }
-            }
-            Ok(chunks)
-        }));
-        Ok(())
-    }
-
-    /// Appends finished row groups until no more than `leave` are being encoded.
-    async fn drain(&mut self, leave: usize) -> Result<()> {
-        while let Some(task) = (self.encoding.len() > leave).then(|| self.encoding.pop_front()).flatten() {
-            let chunks = task.await??;
-            let mut group = self.parquet.next_row_group()?;
-            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-            group.close()?;
-        }
-        Ok(())
-    }
-}
-
-fn has_nan(column: &ArrayRef) -> bool {
-    match column.data_type() {
-        DataType::Float32 => column.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
-        DataType::Float64 => column.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
-        _ => false,
     }
 }
 

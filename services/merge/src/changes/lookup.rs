@@ -6,15 +6,13 @@ use std::sync::Arc;
 use alluvium_api::flight::Batches;
 use alluvium_api::{Result, rows};
 use alluvium_cdc::{END_AT, Keys, Truncate};
-use alluvium_lake::{Bound, DataFile, POSITION, Part, Reader, exec};
+use alluvium_lake::{Bound, DataFile, FILE, POSITION, Part, Reader, exec};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch, is_null};
 use arrow::datatypes::{DataType, Field, Int64Type, SchemaRef, UInt32Type};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
-/// A column that says which of the index's files a row is from.
-const FILE: &str = "__alluvium_file";
 /// What is found in one file is small, so its search may run far ahead of those before it.
 const DEPTH: usize = 128;
 

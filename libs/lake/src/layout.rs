@@ -1,0 +1,121 @@
+//! The folder, columns, size, pages and encodings of the files that a writer makes.
+
+use std::sync::Arc;
+
+use alluvium_api::{Result, rows};
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+
+use crate::checkpoint::State;
+use crate::{Location, Meter, ORDINAL, Shape};
+
+const MAX_FILE_BYTES: usize = 128 << 20;
+
+/// A lookup decodes one page for each key, so tables with keys have small pages.
+const KEYED_PAGE_ROWS: usize = 1024;
+
+/// Marks a type 2 table. Ending a version copies its whole row, so there a lookup decodes a page of every column.
+const END_AT: &str = "__END_AT";
+/// In such a table a page ends at the first multiple of these rows at which it has these bytes.
+const HISTORY_PAGE_ROWS: usize = 256;
+const HISTORY_PAGE_BYTES: usize = 4 << 10;
+
+/// How a writer lays its files out.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    pub root: Location,
+    pub shape: Arc<Shape>,
+    /// Below the table's folder. Empty, or without a slash at its end.
+    pub folder: &'static str,
+    pub partitioned: bool,
+    /// Columns that the files have beyond the table's. If [`ORDINAL`] is one, the rows bring their ordinals with them.
+    pub hidden: Vec<Field>,
+    /// The columns that rows are looked up by. Their pages get bounds.
+    pub keys: Vec<String>,
+    /// The memory that the writer may hold.
+    pub memory: usize,
+    /// Counts the bytes written.
+    pub meter: Meter,
+}
+
+impl Layout {
+    pub fn new(root: &Location, shape: &Arc<Shape>, state: &State, memory: usize, meter: &Meter) -> Result<Self> {
+        let hidden = state.hidden.iter().map(|column| column.field()).collect::<Result<_>>()?;
+        Ok(Self {
+            root: root.clone(),
+            shape: shape.clone(),
+            folder: "",
+            partitioned: true,
+            hidden,
+            keys: state.keys.clone(),
+            memory,
+            meter: meter.clone(),
+        })
+    }
+
+    /// For rows that are remembered but not shown.
+    pub fn of_state(self) -> Self {
+        Self { folder: "_alluvium/state", partitioned: false, ..self }
+    }
+
+    /// For rows that are moved, and must keep their place in the order of arrival.
+    pub fn keeping_ordinals(mut self) -> Self {
+        self.hidden.push(rows::field(ORDINAL, DataType::Int64));
+        self
+    }
+
+    /// The columns that the writer takes.
+    pub fn schema(&self) -> SchemaRef {
+        rows::schema(
+            self.shape.schema.fields().iter().map(|field| field.as_ref().clone()).chain(self.hidden.iter().cloned()),
+        )
+    }
+
+    /// The size at which a file is closed.
+    pub fn file_bytes(&self) -> usize {
+        (self.memory / 4).clamp(1 << 20, MAX_FILE_BYTES)
+    }
+
+    pub(crate) fn partition_columns(&self) -> &[usize] {
+        if self.partitioned { &self.shape.partition_columns } else { &[] }
+    }
+
+    pub(crate) fn properties(&self, stored: &SchemaRef) -> WriterProperties {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_dictionary_page_size_limit(128 << 10);
+        if !self.keys.is_empty() {
+            properties = properties.set_data_page_row_count_limit(KEYED_PAGE_ROWS);
+        }
+        let has_history = !self.keys.is_empty() && rows::position(self.shape.schema.fields(), END_AT).is_some();
+        if has_history {
+            properties = properties.set_write_batch_size(HISTORY_PAGE_ROWS);
+        }
+        let physical = |name: &String| {
+            rows::position(self.shape.schema.fields(), name)
+                .map_or(name.clone(), |index| self.shape.physical.field(index).name().clone())
+        };
+        let (keys, clustering): (Vec<_>, Vec<_>) =
+            (self.keys.iter().map(physical).collect(), self.shape.clustering().iter().map(physical).collect());
+        for field in stored.fields() {
+            let path = ColumnPath::new(vec![field.name().clone()]);
+            if keys.contains(field.name()) || clustering.contains(field.name()) {
+                properties = properties.set_column_statistics_enabled(path.clone(), EnabledStatistics::Page);
+            }
+            // A dictionary would have to be read with every page that a lookup touches.
+            if keys.contains(field.name()) || field.name().starts_with(rows::HIDDEN_PREFIX) {
+                properties = properties.set_column_dictionary_enabled(path.clone(), false);
+            } else if has_history {
+                properties = properties.set_column_data_page_size_limit(path.clone(), HISTORY_PAGE_BYTES);
+            }
+            // For values that are too many for a dictionary. It leaves zstd little to do.
+            if field.data_type().is_integer() || field.data_type().is_temporal() {
+                properties = properties.set_column_encoding(path, Encoding::DELTA_BINARY_PACKED);
+            }
+        }
+        properties.build()
+    }
+}
