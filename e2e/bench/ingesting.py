@@ -1,7 +1,7 @@
 """The ingest workloads' method: a folder of text files, with types inferred, becomes compressed Parquet.
 
 Our time is a whole process, from an empty lake to a Delta table that is synced to disk. A peer's is one query that
-writes one file, in a process that is already warm. We infer from every record, and the peers from a sample.
+writes one file, in a process that is already warm. All infer from a sample, and we check ours against every record.
 """
 
 import math

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use parquet::data_type::{Int96, Int96Type};
 use parquet::file::writer::SerializedFileWriter;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 
 use crate::harness::Project;
 
@@ -129,4 +131,29 @@ fn avro_files_evolve_and_their_misfits_are_rescued() {
     project.run(&[]).says(r"warning:[^\n]*2\.avro, row 2");
     let rows = project.sql("SELECT id, u.member1 AS text, day, get_json_object(_rescued_data, '$.id') AS kept FROM t");
     rows.is("id | text | day | kept\n1 | a | NULL | NULL\n2 | NULL | NULL | NULL\n3 | NULL | 1970-01-02 | NULL\nNULL | NULL | 1970-01-03 | x");
+}
+
+#[test]
+fn fields_of_any_length_are_split_alike_with_and_without_quotes() {
+    let mut dice = StdRng::seed_from_u64(10);
+    let mut field = || {
+        let length = dice.random_range(0..70);
+        let value = String::from_iter((0..length).map(|_| ['a', 'é', '7', '-'][dice.random_range(0..4)]));
+        match dice.random_range(0..8) {
+            0 => (format!("\"{value},\""), format!("{value},")),
+            1 => (format!("x\"{value}"), format!("x\"{value}")),
+            _ => (value.clone(), value),
+        }
+    };
+    let (mut text, mut expected) = ("id,a,b,c\n".to_owned(), Vec::new());
+    for id in 0..2000 {
+        let [a, b, c] = [field(), field(), field()];
+        write!(text, "{id},{},{},{}{}", a.0, b.0, c.0, ["\n", "\r\n"][id % 2]).unwrap();
+        expected.push(format!("{}/{}/{}", a.1, b.1, c.1));
+    }
+    let project = project("format => 'csv', schema => 'id INT, a STRING, b STRING, c STRING'");
+    project.land("1.csv", text.trim_end());
+    project.run(&[]);
+    let rows = project.sql("SELECT nvl(a, '') || '/' || nvl(b, '') || '/' || nvl(c, '') AS s FROM t ORDER BY id");
+    assert_eq!(rows.column("s"), expected);
 }

@@ -1,8 +1,12 @@
 //! Splits CSV text into records and fields, by RFC 4180. A stray quote costs at most the line that it is on.
 
 use std::borrow::Cow;
+use std::ops::ControlFlow;
 
 use crate::formats::blocks::whole_lines;
+
+/// The bytes that are searched at once for the ends of fields.
+const WINDOW: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct Dialect {
@@ -99,7 +103,10 @@ impl Dialect {
         if self.comment.is_some() && bytes.get(start) == self.comment.as_ref() {
             return (Verdict::Whole, self.next_line(bytes, start));
         }
-        let mut at = start;
+        let mut at = match self.unquoted(bytes, start, cells) {
+            ControlFlow::Break(end) => return (Verdict::Whole, self.next_line(bytes, end)),
+            ControlFlow::Continue(at) => at,
+        };
         loop {
             let opening =
                 at + bytes[at..].iter().take_while(|byte| **byte == b' ' && !self.stops[usize::from(b' ')]).count();
@@ -116,6 +123,31 @@ impl Dialect {
             }
             at = end + self.separator.len();
         }
+    }
+
+    /// Splits off the fields before the record's first quote. Breaks with the end of its line, or goes on with the next field.
+    #[inline]
+    fn unquoted(&self, bytes: &[u8], start: usize, cells: &mut Vec<Cell>) -> ControlFlow<usize, usize> {
+        let [separator] = self.separator[..] else { return ControlFlow::Continue(start) };
+        let [one, other] = self.terminator.map_or([b'\n', b'\r'], |terminator| [terminator; 2]);
+        let sought = [separator, self.quote.unwrap_or(separator), one, other];
+        let (mut at, mut base) = (start, start);
+        while let Some(window) = bytes[base..].first_chunk() {
+            let mut found = places(window, sought);
+            while found != 0 {
+                let end = base + found.trailing_zeros() as usize;
+                if Some(bytes[end]) == self.quote {
+                    return ControlFlow::Continue(at);
+                }
+                cells.push(Cell { start: at, end, quoted: false, escaped: false });
+                if bytes[end] != separator {
+                    return ControlFlow::Break(end);
+                }
+                (at, found) = (end + 1, found & (found - 1));
+            }
+            base += WINDOW;
+        }
+        ControlFlow::Continue(at)
     }
 
     /// A field that starts at `start`, and ends at the first separator from `at` on.
@@ -166,4 +198,16 @@ impl Dialect {
         }
         value.into()
     }
+}
+
+/// A bit for each byte that is one of those sought. It has no branches, so that it compiles to vector instructions.
+#[inline]
+fn places(window: &[u8; WINDOW], [a, b, c, d]: [u8; 4]) -> u32 {
+    let mut hits = [0; WINDOW];
+    for (hit, byte) in hits.iter_mut().zip(*window) {
+        *hit = u8::from((byte == a) | (byte == b) | (byte == c) | (byte == d));
+    }
+    // The product has the lowest bit of each of the eight bytes in its highest byte.
+    let gather = |word: &[u8; 8]| (u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32;
+    hits.as_chunks().0.iter().rev().fold(0, |bits, word| bits << 8 | gather(word))
 }
