@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use alluvium::host::{Host, Part, Setup};
+use alluvium::host::{Host, Listen, Part, Setup};
 use alluvium_api::v1::{self, WatchUpdateResponse};
 use alluvium_api::{Catalog, STACK_BYTES};
 use alluvium_lake::{Lake, Stores};
@@ -69,6 +69,14 @@ impl Cluster {
         let cluster = Self { host: Host::start(setup).await.unwrap(), lake, ahead, definition };
         cluster.catalog().deploy(v1::DeployRequest { definition: Some(cluster.definition.clone()) }).await.unwrap();
         cluster
+    }
+
+    /// One more ingest replica, which shares every batch that has over `split_bytes`.
+    pub async fn add_ingest(&self, split_bytes: u64) -> Host {
+        let (parts, network, server) = (vec![Part::Ingest], self.host.network.clone(), self.host.server.clone());
+        let listen = Listen::Tcp { ip: [127, 0, 0, 1].into(), port: 0, advertise: None };
+        let alone = Setup::private(self.lake.clone(), 16 << 20, Default::default());
+        Host::start(Setup { parts, listen, split_bytes, network, server, ..alone }).await.unwrap()
     }
 
     pub fn catalog(&self) -> Catalog {

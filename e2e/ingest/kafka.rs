@@ -4,12 +4,16 @@ use std::io::{BufRead, BufReader, Write};
 use std::ops::Range;
 use std::time::Duration;
 
+use alluvium::host::Part;
+use alluvium_api::v1::Role;
+use alluvium_lake::Stores;
 use rdkafka::ClientConfig;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 
 use super::{assert_ids, feed_and_kill, wait_for};
+use crate::harness::cluster::{Cluster, block_on};
 use crate::harness::{PATIENCE, Project, reader};
 
 const IDS: &str = "CAST(CAST(value AS STRING) AS BIGINT) AS id";
@@ -63,6 +67,42 @@ fn kills_lose_and_repeat_no_message() {
     project.sql("SELECT max(output_rows) AS n FROM system.batches").is("n\n7");
     project.run(&["--full-refresh", "t"]);
     assert_ids(&project, 0..fed);
+}
+
+#[test]
+fn replicas_share_a_large_batch_and_a_table_that_numbers_its_rows_takes_it_alone() {
+    let kafka = Kafka::start(3);
+    let shared = kafka.sql(&format!("{IDS}, partition"), FROM_THE_START);
+    let alone =
+        shared.replace("TABLE t", "TABLE numbered (n BIGINT GENERATED ALWAYS AS IDENTITY, id BIGINT, partition INT)");
+    let project = Project::new(&format!("{shared}; {alone}"));
+    kafka.send_ids("events", 0..9001);
+    let project = block_on(async move {
+        let others = [Part::Catalog, Part::Transform, Part::Merge];
+        let cluster = Cluster::with(&project, Stores::default(), &others, Duration::from_secs(60)).await;
+        let _replicas = [cluster.add_ingest(8 << 10).await, cluster.add_ingest(8 << 10).await];
+        let count = async || cluster.host.network.replicas(&cluster.host.server, Role::Ingest).await.unwrap().len();
+        let both = async {
+            while count().await < 2 {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        tokio::time::timeout(PATIENCE, both).await.unwrap();
+        cluster.run().await;
+        cluster.host.close().await;
+        project
+    });
+    // Three batches, since each replica takes 2 MB at the 1 KB that a message is guessed to have. Each has two writers.
+    let folder = project.table_folder("t");
+    let names = std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+    assert_eq!((reader::version(&folder), names.filter(|name| name.ends_with(".parquet")).count()), (Some(2), 6));
+
+    kafka.send_ids("events", 9001..9010);
+    project.run(&[]);
+    assert_ids(&project, 0..9010);
+    project
+        .sql("SELECT count(*) AS n, count(DISTINCT id) AS ids, max(n) AS last FROM numbered")
+        .is("n | ids | last\n9010 | 9010 | 9010");
 }
 
 #[test]

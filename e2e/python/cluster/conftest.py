@@ -23,6 +23,12 @@ def store(deployment: Deployment) -> Iterator[Store]:
         yield store
 
 
+@pytest.fixture(scope="module")
+def shared_store() -> Iterator[Store]:
+    with Store() as store:
+        yield store
+
+
 @pytest.fixture(scope="session")
 def postgres() -> Iterator[postgresql.Postgres]:
     with postgresql.running() as server:

@@ -20,12 +20,6 @@ TABLE = "CREATE STREAMING TABLE t (id BIGINT);"
 
 
 @pytest.fixture(scope="module")
-def shared_store() -> Iterator[Store]:
-    with Store() as store:
-        yield store
-
-
-@pytest.fixture(scope="module")
 def served(tmp_path_factory: pytest.TempPathFactory, shared_store: Store) -> Iterator[Deployment]:
     """With a second replica of ingest."""
     with Deployment(tmp_path_factory.mktemp("push")) as deployment:

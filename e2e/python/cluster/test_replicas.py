@@ -26,12 +26,6 @@ EVENTS = """
 
 
 @pytest.fixture(scope="module")
-def shared_store() -> Iterator[Store]:
-    with Store() as store:
-        yield store
-
-
-@pytest.fixture(scope="module")
 def replicated(tmp_path_factory: pytest.TempPathFactory, shared_store: Store) -> Iterator[Deployment]:
     with Deployment(tmp_path_factory.mktemp("replicas")) as deployment:
         deployment.use(shared_store)

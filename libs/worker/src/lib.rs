@@ -12,6 +12,7 @@ mod first_skips;
 pub mod inputs;
 mod job;
 pub mod merging;
+mod provider;
 mod quarantine;
 mod query;
 pub mod remote_files;
@@ -27,6 +28,7 @@ pub use batch::{Intake, News, Outside, TablesOnly, check_edit, run_batch, run_sh
 pub use complete::Completer;
 pub use declaration::Declared;
 pub use job::{FlowJob, Job, Notes, Outcome};
+pub use provider::Scannable;
 pub use quarantine::Quarantine;
 pub use query::{Prepared, named_by_list};
 pub use rewrite::rewrite;

@@ -7,26 +7,20 @@ use alluvium_api::v1::{self, Role};
 use alluvium_api::{Error, Result, rows};
 use alluvium_lake::Meter;
 use alluvium_lake::checkpoint::Position;
-use alluvium_lake::exec::RowsExec;
 use alluvium_pipeline::{Files, Origin};
 use arrow::datatypes::SchemaRef;
 use arrow_flight::{FlightDescriptor, FlightInfo, Ticket};
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryFutureExt};
 use prost::Message;
 
 use crate::inputs::Inputs;
-use crate::{Intake, News, Notes, Worker};
+use crate::{Intake, News, Notes, Scannable, Worker};
 
 #[derive(Clone)]
 struct RemoteFiles {
     worker: Worker,
     schema: SchemaRef,
     ticket: Vec<u8>,
-    bytes: u64,
     read: Meter,
     notes: Notes,
 }
@@ -52,8 +46,8 @@ pub(crate) async fn open(inputs: &Inputs<'_>, files: &Files) -> Result<Option<In
     let bytes = info.total_bytes.max(0) as u64;
     let Some(schema) = schema_of(info)? else { return Ok(None) };
     let (worker, read, notes) = (inputs.worker.clone(), inputs.read.clone(), inputs.notes.clone());
-    let provider = Arc::new(RemoteFiles { worker, schema, ticket, bytes, read, notes });
-    Ok(Some(Intake::new(provider, News::Rows, Position::Listing(summary.fingerprint), bytes)))
+    let source = RemoteFiles { worker, schema, ticket, read, notes };
+    Ok(Some(Intake::of(source, News::Rows, Position::Listing(summary.fingerprint), bytes)))
 }
 
 pub(crate) async fn is_unchanged(inputs: &Inputs<'_>, files: &Files, known: &str) -> Result<bool> {
@@ -88,35 +82,13 @@ impl RemoteFiles {
     }
 }
 
-impl std::fmt::Debug for RemoteFiles {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("RemoteFiles")
-    }
-}
-
-#[async_trait]
-impl TableProvider for RemoteFiles {
-    fn schema(&self) -> SchemaRef {
+impl Scannable for RemoteFiles {
+    fn columns(&self) -> SchemaRef {
         self.schema.clone()
     }
 
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
-        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let (files, wanted) = (self.clone(), Arc::new(self.schema.project(&columns)?));
-        Ok(RowsExec::plan(wanted.clone(), Some((self.bytes / 64, self.bytes)), move |_| {
-            let fetched = files.clone().fetch(columns.iter().map(|column| *column as u32).collect());
-            let wanted = wanted.clone();
-            Ok(fetched.try_flatten_stream().map(move |batch| rows::conform_batch(&batch?, &wanted)).boxed())
-        }))
+    fn rows(&self, schema: SchemaRef, projection: Vec<usize>) -> Result<Batches> {
+        let fetched = self.clone().fetch(projection.iter().map(|column| *column as u32).collect());
+        Ok(fetched.try_flatten_stream().map(move |batch| rows::conform_batch(&batch?, &schema)).boxed())
     }
 }

@@ -8,7 +8,6 @@ mod brokers;
 mod decode;
 mod files;
 mod formats;
-mod provider;
 mod push;
 mod queue;
 mod secrets;

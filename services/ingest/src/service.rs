@@ -192,12 +192,23 @@ impl Handler for Ingest {
 
     async fn get(&self, ticket: Ticket) -> Result<Messages<FlightData>, Status> {
         if let Some(share) = flight::from_ticket(&ticket) {
-            let outcome = self.worker.compute(crate::files::shares::append(self.worker.clone(), share)).await?;
+            let outcome = self.worker.compute(append_share(self.worker.clone(), share)).await?;
             return Ok(flight::answer(&outcome.into_message()?));
         }
         let (request, worker) = (v1::FetchRows::decode(ticket.ticket).map_err(Error::from)?, self.worker.clone());
         Ok(self
             .worker
             .compute_stream(async move { Wholes::fetch(&worker, request).await }.try_flatten_stream().boxed()))
+    }
+}
+
+/// Writes a part of another replica's batch.
+async fn append_share(worker: Worker, request: v1::AppendShare) -> Result<Outcome> {
+    let mut job = Job::open(worker, request.task.unwrap_or_default()).await?.into_flow().await?;
+    job.env.now = request.now;
+    match job.flow().input.sources.iter().find(|source| source.stream).map(|source| &source.origin) {
+        Some(Origin::Files(files)) => crate::files::shares::append(&job, files, &request.share).await,
+        Some(Origin::Broker(_, options)) => brokers::append_share(&job, options, &request.share).await,
+        _ => Err(Error::internal("the flow streams nothing that can be shared")),
     }
 }

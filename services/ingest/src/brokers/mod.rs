@@ -17,6 +17,7 @@ use alluvium_pipeline::{Broker, Source};
 use alluvium_worker::{FlowJob, Intake, News, Worker};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+pub use kafka::append_share;
 use spool::Spool;
 
 use crate::secrets::Revealed;
@@ -28,6 +29,11 @@ const CONNECTION_LIFE: Duration = Duration::from_secs(600);
 /// One flow's link to one broker. `before` is `None` for a stream that has not started.
 #[async_trait]
 trait Connection: Send {
+    /// The next batch, unread, if it is large enough for several replicas to read a part each.
+    async fn share(&mut self, _: &FlowJob, _before: Option<&BrokerPosition>) -> Result<Option<Intake>> {
+        Ok(None)
+    }
+
     /// Takes the messages of one batch.
     async fn fetch(&mut self, job: &FlowJob, before: Option<&BrokerPosition>, spool: Spool) -> Result<Fetched>;
 
@@ -129,7 +135,15 @@ impl Brokers {
         let (reading, before) = (unwrap::reading(options, job.env.zone)?, stored(job, source));
         let (link, spool) =
             (self.link(job, source, broker, options)?, Spool::new(message_columns(broker, options)?, job));
-        let fetched = link.connection.lock().await.fetch(job, before, spool).await;
+        let mut connection = link.connection.lock().await;
+        // The columns of unwrapped changes depend on all the messages of the batch.
+        if reading.is_none()
+            && let Some(intake) = connection.share(job, before).await.map_err(|error| link.revealed.redact(error))?
+        {
+            return Ok(Some(intake));
+        }
+        let fetched = connection.fetch(job, before, spool).await;
+        drop(connection);
         let Fetched { spool, position, more, backlog } = fetched.map_err(|error| link.revealed.redact(error))?;
         let bytes = spool.bytes();
         job.read.add(bytes);
@@ -140,7 +154,7 @@ impl Brokers {
         };
         let intake = match reading {
             Some(reading) => unwrap::intake(attempt, job, reading, spool, news, position).await?,
-            None => Some(crate::provider::intake(spool, news, Position::Broker(position), bytes)),
+            None => Some(Intake::of(spool, news, Position::Broker(position), bytes)),
         };
         Ok(intake.map(|intake| Intake { more, backlog, ..intake }))
     }

@@ -6,14 +6,12 @@ use std::sync::Arc;
 
 use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Result, rows};
-use alluvium_worker::FlowJob;
+use alluvium_worker::{FlowJob, Scannable};
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use futures::{StreamExt, stream};
-
-use crate::provider::Scannable;
 
 #[derive(Clone)]
 pub struct Spool {
@@ -36,6 +34,11 @@ impl Spool {
     pub fn new(schema: SchemaRef, job: &FlowJob) -> Self {
         let memory = job.worker.resources.buffer_bytes as u64;
         Self { schema, parts: Vec::new(), bytes: 0, memory, is_unlimited: job.task.unlimited, file: None }
+    }
+
+    /// For a part of a batch, which is passed on as soon as it is full. A few such spools share the memory.
+    pub fn at_most(self, bytes: u64) -> Self {
+        Self { memory: bytes.min(self.memory / 4), is_unlimited: false, ..self }
     }
 
     pub fn schema(&self) -> &SchemaRef {

@@ -9,7 +9,7 @@ use alluvium_lake::exec;
 use alluvium_pipeline::Format;
 use alluvium_pipeline::options::Options;
 use alluvium_sql::time::Zone;
-use alluvium_worker::{FlowJob, Intake, News, Notes};
+use alluvium_worker::{FlowJob, Intake, News, Notes, Scannable};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Fields, Int32Type, Int64Type, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,7 +17,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::Spool;
 use crate::decode::{Certainty, Evolution, Members, Piece, Place, Reading, Remembered, Target};
 use crate::formats::{self, Separate};
-use crate::provider::Scannable;
 use crate::service::Attempt;
 
 struct Unwrapped {
@@ -88,7 +87,7 @@ pub async fn intake(
     let (fields, bytes) = (reading.apply_hints(fields)?, spool.bytes());
     position.schema = Remembered::new(&fields, &reading)?.store()?;
     let source = Unwrapped { spool, reading: Arc::new(reading), fields, certainty, notes: job.notes.clone() };
-    Ok(Some(crate::provider::intake(source, news, Position::Broker(position), bytes)))
+    Ok(Some(Intake::of(source, news, Position::Broker(position), bytes)))
 }
 
 impl Scannable for Unwrapped {

@@ -30,9 +30,11 @@ impl FileScan {
         }
         let is_new = |name: &str| rows::position(&self.fields, name).is_none() && !self.reading.is_declared(name);
         for (name, text, options) in found.mixed().filter(|(name, ..)| is_new(name)) {
+            let (name, path, text) = (excerpt(name), &self.folder.files.path, excerpt(text));
             self.notes.warn(format!(
-"the column `{}` in {} is read as strings because of values such as `{}`; set {options} to give it a type",
-excerpt(name), self.folder.files.path, excerpt(text)));
+                "the column `{name}` in {path} is read as strings because of values such as `{text}`; \
+                 set {options} to give it a type"
+            ));
         }
         let rescues = found.has_corrupt && self.reading.rescued_column.is_some();
         self.fields = self.reading.evolve(&self.fields, found)?;

@@ -7,7 +7,7 @@ use alluvium_api::{Error, Kind, Result, rows};
 use alluvium_lake::{Meter, exec};
 use alluvium_pipeline::Format;
 use alluvium_sql::columns::{Column, Fit, Spelling};
-use alluvium_worker::Notes;
+use alluvium_worker::{Notes, Scannable};
 use arrow::array::*;
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
@@ -18,7 +18,6 @@ use super::columns::folder_values;
 use super::folder::Folder;
 use crate::decode::{Certainty, Decoded, Piece, Place, Reading, Target, excerpt};
 use crate::formats::{self, Opening};
-use crate::provider::Scannable;
 
 /// What one open file, or one piece that is being decoded, may take of the memory.
 const SHARE_BYTES: usize = 8 << 20;
@@ -135,7 +134,10 @@ impl FileScan {
             let mut column = Column::new(self.fields[index].data_type(), &spelling, 1)?;
             if !column.push_text(&value) {
                 let wanted = rows::type_name(column.data_type());
-                self.notes.warn(format!("the folder `{name}={}` does not fit {wanted}, and gives NULL; choose another type with `schemaHints`", excerpt(&value)));
+                self.notes.warn(format!(
+                    "the folder `{name}={}` does not fit {wanted}, and gives NULL; choose another type with `schemaHints`",
+                    excerpt(&value)
+                ));
                 decoded.rescue_all(&name, &value);
             }
             let own = &decoded.columns[index];

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use alluvium_api::v1::{self, Role};
-use alluvium_api::{Error, Kind, Result};
+use alluvium_api::v1::Role;
+use alluvium_api::{Kind, Result};
 use alluvium_lake::checkpoint::Position;
 use alluvium_lake::schema::Column;
-use alluvium_pipeline::{Action, Files, Format, Origin};
-use alluvium_worker::{FlowJob, Job, News, Outcome, Worker, run_share};
+use alluvium_pipeline::{Action, Files, Format};
+use alluvium_worker::{FlowJob, Intake, News, Outcome, run_share};
 use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
@@ -50,15 +50,8 @@ pub(super) async fn of(job: &FlowJob, scan: &FileScan) -> Result<Vec<(String, St
     if runs.len() < 2 { Ok(Vec::new()) } else { replicas.into_iter().zip(runs).map(share).collect() }
 }
 
-pub async fn append(worker: Worker, request: v1::AppendShare) -> Result<Outcome> {
-    let mut job = Job::open(worker, request.task.unwrap_or_default()).await?.into_flow().await?;
-    job.env.now = request.now;
-    let share: Share = serde_json::from_str(&request.share)?;
-    let Some(Origin::Files(source)) =
-        job.flow().input.sources.iter().find(|source| source.stream).map(|source| &source.origin)
-    else {
-        return Err(Error::internal("the flow streams no files"));
-    };
+pub async fn append(job: &FlowJob, source: &Files, share: &str) -> Result<Outcome> {
+    let share: Share = serde_json::from_str(share)?;
     let source = Files { format: Some(share.format), ..source.clone() };
     let folder = Folder::open(&source, &crate::aws::stores(&job.worker, &source)?, job.env.zone).await?;
     let refuted = Arc::new(AtomicBool::new(false));
@@ -78,8 +71,8 @@ pub async fn append(worker: Worker, request: v1::AppendShare) -> Result<Outcome>
         notes: job.notes.clone(),
     };
     let bytes = scan.bytes();
-    let intake = crate::provider::intake(scan, News::Rows, Position::Listing(String::new()), bytes);
+    let intake = Intake::of(scan, News::Rows, Position::Listing(String::new()), bytes);
     // This kind of error makes the replica that has the batch try again without a guess.
-    let outcome = run_share(&job, intake, job.next_state()).await;
+    let outcome = run_share(job, intake, job.next_state()).await;
     outcome.map_err(|error| if refuted.load(Ordering::Relaxed) { error.with_kind(Kind::Invalid) } else { error })
 }

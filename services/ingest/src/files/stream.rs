@@ -125,7 +125,7 @@ impl Streams {
         let (bytes, loses_ties) =
             (scan.bytes(), scan.reading.format == Format::Dms && choice.read.iter().any(Listed::is_full_load));
         let shares = super::shares::of(job, &scan).await?;
-        let intake = crate::provider::intake(scan, news, Position::Files(position), bytes);
+        let intake = Intake::of(scan, news, Position::Files(position), bytes);
         Ok(Some(Intake {
             more: choice.held_back > 0 || has_to_acknowledge,
             backlog: (choice.held_back + choice.waiting) as u64,

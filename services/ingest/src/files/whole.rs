@@ -10,7 +10,7 @@ use alluvium_api::{Error, Result, v1};
 use alluvium_lake::schema::Column;
 use alluvium_pipeline::{Files, Format};
 use alluvium_sql::time::Zone;
-use alluvium_worker::Worker;
+use alluvium_worker::{Scannable, Worker};
 use arrow::datatypes::Fields;
 use arrow_flight::{FlightData, FlightEndpoint, FlightInfo, Ticket};
 use futures::{StreamExt, stream};
@@ -23,7 +23,6 @@ use super::folder::Folder;
 use super::scan::FileScan;
 use super::{Listed, Watcher};
 use crate::decode::Certainty;
-use crate::provider::Scannable;
 
 const REMEMBERED_SCHEMAS: usize = 256;
 

@@ -15,6 +15,7 @@ use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{Message, Offset, Timestamp, TopicPartitionList};
 use tokio_util::sync::CancellationToken;
 
+use super::ByTopic;
 use super::client::Client;
 use crate::brokers::Spool;
 
@@ -101,9 +102,18 @@ impl Run {
     }
 }
 
-/// Reads from one topic's partitions until their ranges are empty or the spool is full. Each range's start moves along.
-/// It takes one topic at a time because librdkafka's notice of a partition's end reaches us without the topic.
-pub fn read(
+/// Reads until the ranges are empty or the spool is full. Each range's start moves along.
+pub fn read(client: &Client, batch: &mut ByTopic, spool: &mut Spool, stop: &CancellationToken) -> Result<()> {
+    for (topic, ranges) in batch {
+        let outcome = read_topic(client, topic, ranges, spool, stop);
+        client.consumer.unassign()?;
+        outcome?;
+    }
+    Ok(())
+}
+
+/// One topic at a time, because librdkafka's notice of a partition's end reaches us without the topic.
+fn read_topic(
     client: &Client,
     topic: &str,
     ranges: &mut BTreeMap<i32, Range<i64>>,

@@ -2,24 +2,28 @@
 
 mod client;
 mod messages;
+mod shares;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use alluvium_api::v1::Role;
 use alluvium_api::{Error, Result};
-use alluvium_lake::checkpoint::BrokerPosition;
+use alluvium_lake::checkpoint::{BrokerPosition, Position};
+use alluvium_pipeline::Action;
 use alluvium_pipeline::options::Options;
-use alluvium_worker::FlowJob;
+use alluvium_worker::{FlowJob, Intake, News};
 use async_trait::async_trait;
 use client::{Client, Partition};
 use itertools::Itertools;
 pub use messages::columns;
 use parking_lot::Mutex;
 use rdkafka::Offset;
-use rdkafka::consumer::Consumer;
 use regex::Regex;
+use shares::Stretch;
+pub use shares::append_share;
 use tokio_util::sync::CancellationToken;
 
 use super::{Connection, Fetched, Spool};
@@ -28,8 +32,11 @@ use crate::secrets::Revealed;
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// How soon a continuous stream learns of new topics and partitions.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
+/// What an offset is taken to hold until a batch has shown it.
+const GUESSED_MESSAGE_BYTES: u64 = 1024;
 
 type Ranges = BTreeMap<Partition, Range<i64>>;
+type ByTopic = BTreeMap<String, BTreeMap<i32, Range<i64>>>;
 
 enum Subscription {
     Topics(Vec<String>),
@@ -67,13 +74,29 @@ pub fn starts_in_the_past(options: &Options) -> bool {
     Start::new(options).is_ok_and(|start| start != Start::Latest)
 }
 
-pub struct Kafka(Arc<Mutex<Reader>>);
+pub struct Kafka {
+    reader: Arc<Mutex<Reader>>,
+    options: Options,
+    most_offsets: Option<u64>,
+    /// The mean of the last batch that was read here.
+    message_bytes: u64,
+    /// Made for a batch that turned out too small to share, and kept for its fetch.
+    plan: Option<Plan>,
+}
+
+/// Where the partitions stand at the start of a batch.
+struct Plan {
+    before: BrokerPosition,
+    read: Ranges,
+    /// What the update has still to read, and what the broker has.
+    wanted: Ranges,
+    held: Ranges,
+}
 
 struct Reader {
     client: Client,
     subscription: Subscription,
     start: Start,
-    most_offsets: Option<u64>,
     fails_on_loss: bool,
     partitions: Option<(Instant, Vec<Partition>)>,
     /// Where the partitions ended when a triggered update first looked, with that update's id.
@@ -97,6 +120,11 @@ fn parse(position: &BrokerPosition) -> Result<Ranges> {
         .ok_or_else(|| Error::failed("the checkpoint's Kafka offsets are damaged"))
 }
 
+fn connect(options: &Options, revealed: &Revealed) -> Result<Client> {
+    let millis = options.number("kafkaConsumer.pollTimeoutMs", 1)?;
+    Client::new(revealed, millis.map(|millis| Duration::from_millis(millis.min(3_600_000))))
+}
+
 impl Kafka {
     pub fn new(options: &Options, revealed: &Revealed) -> Result<Self> {
         let subscription = match ["subscribe", "subscribePattern", "assign"].map(|name| options.text(name)) {
@@ -116,35 +144,80 @@ impl Kafka {
                 ));
             }
         };
-        let timeout = options
-            .number("kafkaConsumer.pollTimeoutMs", 1)?
-            .map(|millis| Duration::from_millis(millis.min(3_600_000)));
-        Ok(Self(Arc::new(Mutex::new(Reader {
+        let reader = Reader {
             subscription,
             start: Start::new(options)?,
-            most_offsets: options.number("maxOffsetsPerTrigger", 1)?,
             fails_on_loss: options.flag("failOnDataLoss")?.unwrap_or(true),
-            client: Client::new(revealed, timeout)?,
+            client: connect(options, revealed)?,
             partitions: None,
             ends: Default::default(),
-        }))))
+        };
+        Ok(Self {
+            reader: Arc::new(Mutex::new(reader)),
+            options: options.clone(),
+            most_offsets: options.number("maxOffsetsPerTrigger", 1)?,
+            message_bytes: GUESSED_MESSAGE_BYTES,
+            plan: None,
+        })
+    }
+
+    async fn plan(&self, job: &FlowJob, before: Option<&BrokerPosition>) -> Result<Plan> {
+        let (job, before) = (job.clone(), before.cloned());
+        self.blocking(move |reader| reader.plan(&job, before)).await
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Reader) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let reader = self.0.clone();
+        let reader = self.reader.clone();
         tokio::task::spawn_blocking(move || work(&mut reader.lock())).await?
     }
 }
 
 #[async_trait]
 impl Connection for Kafka {
-    async fn fetch(&mut self, job: &FlowJob, before: Option<&BrokerPosition>, spool: Spool) -> Result<Fetched> {
-        let (job, before, stop) = (job.clone(), before.cloned(), CancellationToken::new());
+    async fn share(&mut self, job: &FlowJob, before: Option<&BrokerPosition>) -> Result<Option<Intake>> {
+        self.plan = None;
+        if !matches!(job.flow().action, Action::Append) {
+            return Ok(None);
+        }
+        let (plan, most) = (self.plan(job, before).await?, self.most_offsets.filter(|_| !job.task.unlimited));
+        let bytes = count(&limit(&plan.wanted, most)).saturating_mul(self.message_bytes);
+        let replicas = job.worker.helpers(Role::Ingest, bytes).await?;
+        if replicas.is_empty() {
+            self.plan = Some(plan);
+            return Ok(None);
+        }
+        // Each replica takes about as much as it would alone.
+        let resources = &job.worker.resources;
+        let each = (resources.buffer_bytes as u64).max(resources.split_bytes).div_ceil(self.message_bytes);
+        let room = (!job.task.unlimited).then_some(each.saturating_mul(replicas.len() as u64));
+        let batch = limit(&plan.wanted, most.into_iter().chain(room).min());
+        let (position, more, backlog) = plan.after(&batch, |range| range.end);
+        let (shares, bytes) = (shares::cut(&batch, replicas)?, count(&batch).saturating_mul(self.message_bytes));
+        let intake =
+            Intake::of(Stretch::new(job, &self.options, batch)?, News::Rows, Position::Broker(position), bytes);
+        Ok(Some(Intake { more, backlog, shares, ..intake }))
+    }
+
+    async fn fetch(&mut self, job: &FlowJob, before: Option<&BrokerPosition>, mut spool: Spool) -> Result<Fetched> {
+        let plan = match self.plan.take() {
+            Some(plan) => plan,
+            None => self.plan(job, before).await?,
+        };
+        let mut batch = limit(&plan.wanted, self.most_offsets.filter(|_| !job.task.unlimited));
+        let (offsets, stop) = (count(&batch), CancellationToken::new());
         let _stops_when_dropped = stop.clone().drop_guard();
-        self.blocking(move |reader| reader.fetch(&job, before, spool, &stop)).await
+        let read = move |reader: &mut Reader| {
+            messages::read(&reader.client, &mut batch, &mut spool, &stop).map(|()| (batch, spool))
+        };
+        let (unread, spool) = self.blocking(read).await?;
+        if let Some(mean) = spool.bytes().checked_div(offsets - count(&unread)) {
+            self.message_bytes = mean.max(1);
+        }
+        let (position, more, backlog) = plan.after(&unread, |range| range.start);
+        Ok(Fetched { spool, position, more, backlog })
     }
 
     async fn wait(&mut self, _: &FlowJob, before: Option<&BrokerPosition>) -> Result<()> {
@@ -264,13 +337,7 @@ impl Reader {
         Ok(held.start)
     }
 
-    fn fetch(
-        &mut self,
-        job: &FlowJob,
-        before: Option<BrokerPosition>,
-        mut spool: Spool,
-        stop: &CancellationToken,
-    ) -> Result<Fetched> {
+    fn plan(&mut self, job: &FlowJob, before: Option<BrokerPosition>) -> Result<Plan> {
         let is_new_update = self.ends.0 != job.task.update_id;
         let held = self.held(if is_new_update { Duration::ZERO } else { DISCOVERY_INTERVAL })?;
         if is_new_update || job.task.continuous {
@@ -297,28 +364,35 @@ impl Reader {
                 range.end..self.ends.1.get(partition).map_or(0, |end| held.end.min(*end)).max(range.end),
             );
         }
-        let mut batch = limit(&wanted, self.most_offsets.filter(|_| !job.task.unlimited));
-        for (topic, ranges) in &mut batch {
-            let outcome = messages::read(&self.client, topic, ranges, &mut spool, stop);
-            self.client.consumer.unassign()?;
-            outcome?;
-            for (id, range) in ranges {
-                read.entry((topic.clone(), *id)).and_modify(|read| read.end = range.start);
-            }
-        }
-        let behind = |ends: &Ranges| {
-            ends.iter().map(|(partition, range)| (range.end - read[partition].end).max(0) as u64).sum::<u64>()
-        };
-        let offsets = read.iter().map(|(partition, range)| (name(partition), format!("{range:?}"))).collect();
-        let position = BrokerPosition { offsets, ..before.unwrap_or_default() };
-        Ok(Fetched { spool, position, more: behind(&wanted) > 0, backlog: behind(&held) })
+        Ok(Plan { before: before.unwrap_or_default(), read, wanted, held })
     }
 }
 
+impl Plan {
+    /// The position once each range is read up to `reached`, whether the update has more to read, and the backlog.
+    fn after(mut self, batch: &ByTopic, reached: fn(&Range<i64>) -> i64) -> (BrokerPosition, bool, u64) {
+        for (topic, ranges) in batch {
+            for (id, range) in ranges {
+                self.read.entry((topic.clone(), *id)).and_modify(|read| read.end = reached(range));
+            }
+        }
+        let behind = |ends: &Ranges| {
+            ends.iter().map(|(partition, range)| (range.end - self.read[partition].end).max(0) as u64).sum::<u64>()
+        };
+        let offsets = self.read.iter().map(|(partition, range)| (name(partition), format!("{range:?}"))).collect();
+        let (more, backlog) = (behind(&self.wanted) > 0, behind(&self.held));
+        (BrokerPosition { offsets, ..self.before }, more, backlog)
+    }
+}
+
+fn count(batch: &ByTopic) -> u64 {
+    batch.values().flat_map(BTreeMap::values).map(|range| (range.end - range.start) as u64).sum()
+}
+
 /// Shares out `most` offsets in proportion to each partition's lag, and groups the ranges by topic.
-fn limit(wanted: &Ranges, most: Option<u64>) -> BTreeMap<String, BTreeMap<i32, Range<i64>>> {
+fn limit(wanted: &Ranges, most: Option<u64>) -> ByTopic {
     let mut lag: u128 = wanted.values().map(|range| (range.end - range.start) as u128).sum();
-    let (mut left, mut topics) = (most.map_or(lag, |most| lag.min(most.into())), BTreeMap::<_, BTreeMap<_, _>>::new());
+    let (mut left, mut topics) = (most.map_or(lag, |most| lag.min(most.into())), ByTopic::new());
     for ((topic, id), range) in wanted.iter().filter(|(_, range)| !range.is_empty()) {
         let own = (range.end - range.start) as u128;
         let share = (own * left).div_ceil(lag);

@@ -6,12 +6,13 @@ use alluvium_api::Result;
 use alluvium_api::flight::Batches;
 use alluvium_lake::checkpoint::Position;
 use alluvium_lake::exec::RowsExec;
-use alluvium_worker::{Intake, News};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+
+use crate::{Intake, News};
 
 /// Rows that can be read any number of times.
 pub trait Scannable: Send + Sync + 'static {
@@ -27,8 +28,15 @@ struct Provider {
     bytes: u64,
 }
 
-pub fn intake(source: impl Scannable, news: News, position: Position, bytes: u64) -> Intake {
-    Intake::new(Arc::new(Provider { schema: source.columns(), source: Arc::new(source), bytes }), news, position, bytes)
+impl Intake {
+    pub fn of(source: impl Scannable, news: News, position: Position, bytes: u64) -> Self {
+        Self::new(
+            Arc::new(Provider { schema: source.columns(), source: Arc::new(source), bytes }),
+            news,
+            position,
+            bytes,
+        )
+    }
 }
 
 impl std::fmt::Debug for Provider {
