@@ -8,7 +8,8 @@ const LARGE: i32 = 200_000;
 
 /// Ids in order, with values that do not compress.
 fn rows(ids: std::ops::Range<i32>) -> Vec<Row> {
-    let scrambled = |id: i32| id.wrapping_mul(1_327_217_885) >> 8;
+    let stir = |bits: i32| (bits ^ (bits >> 15)).wrapping_mul(1_327_217_885);
+    let scrambled = |id: i32| stir(stir(id)) >> 8;
     ids.map(|id| Row {
         d: Some(f64::from(scrambled(id)).sqrt().max(0.0)),
         ..row(id, ["a", "b", "c"][id as usize % 3], scrambled(id))

@@ -1,9 +1,12 @@
 //! The folder, columns, size, pages and encodings of the files that a writer makes.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use alluvium_api::{Result, rows};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::row::{RowConverter, SortField};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
@@ -82,7 +85,8 @@ impl Layout {
         if self.partitioned { &self.shape.partition_columns } else { &[] }
     }
 
-    pub(crate) fn properties(&self, stored: &SchemaRef) -> WriterProperties {
+    /// For a file that starts with these rows.
+    pub(crate) fn properties(&self, first: &RecordBatch) -> WriterProperties {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -100,15 +104,17 @@ impl Layout {
         };
         let (keys, clustering): (Vec<_>, Vec<_>) =
             (self.keys.iter().map(physical).collect(), self.shape.clustering().iter().map(physical).collect());
-        for field in stored.fields() {
+        for (field, values) in first.schema_ref().fields().iter().zip(first.columns()) {
             let path = ColumnPath::new(vec![field.name().clone()]);
             if keys.contains(field.name()) || clustering.contains(field.name()) {
                 properties = properties.set_column_statistics_enabled(path.clone(), EnabledStatistics::Page);
             }
             // A dictionary would have to be read with every page that a lookup touches.
-            if keys.contains(field.name()) || field.name().starts_with(rows::HIDDEN_PREFIX) {
+            let is_looked_up = keys.contains(field.name()) || field.name().starts_with(rows::HIDDEN_PREFIX);
+            if is_looked_up || hardly_repeats(values) {
                 properties = properties.set_column_dictionary_enabled(path.clone(), false);
-            } else if has_history {
+            }
+            if has_history && !is_looked_up {
                 properties = properties.set_column_data_page_size_limit(path.clone(), HISTORY_PAGE_BYTES);
             }
             // For values that are too many for a dictionary. It leaves zstd little to do.
@@ -118,4 +124,15 @@ impl Layout {
         }
         properties.build()
     }
+}
+
+/// Whether a sample shows more distinct values than a dictionary could hold: 3% of it repeats if there are about 33,000.
+fn hardly_repeats(values: &ArrayRef) -> bool {
+    const SAMPLE: usize = 2048;
+    if values.len() < SAMPLE || values.data_type().is_nested() {
+        return false;
+    }
+    let sample = RowConverter::new(vec![SortField::new(values.data_type().clone())])
+        .and_then(|converter| converter.convert_columns(&[values.slice(0, SAMPLE)]));
+    sample.is_ok_and(|sample| sample.iter().collect::<HashSet<_>>().len() > SAMPLE * 97 / 100)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use alluvium_api::{Result, rows};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type, SchemaRef};
+use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
 use datafusion::common::runtime::SpawnedTask;
 use parking_lot::Mutex;
 use parquet::arrow::ArrowWriter;
@@ -44,11 +44,11 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
-    pub fn new(layout: &Layout, stored: &SchemaRef, path: String) -> Result<Self> {
+    pub fn new(layout: &Layout, first: &RecordBatch, path: String) -> Result<Self> {
         let options =
-            ArrowWriterOptions::new().with_properties(layout.properties(stored)).with_skip_arrow_metadata(true);
+            ArrowWriterOptions::new().with_properties(layout.properties(first)).with_skip_arrow_metadata(true);
         let (parquet, factory) =
-            ArrowWriter::try_new_with_options(Vec::new(), stored.clone(), options)?.into_serialized_writer()?;
+            ArrowWriter::try_new_with_options(Vec::new(), first.schema(), options)?.into_serialized_writer()?;
         let upload = Upload::new(DataFile::ours(path.clone(), 0).location(&layout.root)?);
         let (waiting, encoding, with_nan) = Default::default();
         Ok(Self {

@@ -84,7 +84,7 @@ impl Writer {
         let partition_values: Vec<_> =
             self.layout.partition_columns().iter().map(|index| columns[*index].clone()).collect();
         for (partition, batch) in split(stored, &partition_values)? {
-            let mut file = self.open.remove(&partition).map_or_else(|| self.open_file(&partition), Ok)?;
+            let mut file = self.open.remove(&partition).map_or_else(|| self.open_file(&partition, &batch), Ok)?;
             file.observe(&batch, self.stores_ordinals, &ordinals)?;
             file.push(batch, self.layout.memory / (4 * (exec::cores() + 1))).await?;
             if file.size() >= self.layout.file_bytes() {
@@ -119,7 +119,7 @@ impl Writer {
         self.layout.partition_columns().iter().map(|index| self.layout.shape.physical.field(*index).name())
     }
 
-    fn open_file(&self, partition: &[Option<String>]) -> Result<OpenFile> {
+    fn open_file(&self, partition: &[Option<String>], first: &RecordBatch) -> Result<OpenFile> {
         let folders = self.partition_names().zip(partition).map(|(name, value)| {
             format!("{}={}", in_path(name), value.as_deref().map_or("__HIVE_DEFAULT_PARTITION__".to_owned(), in_path))
         });
@@ -129,7 +129,7 @@ impl Writer {
             .filter(|folder| !folder.is_empty())
             .chain(folders)
             .chain([name]);
-        OpenFile::new(&self.layout, &self.stored, path.collect::<Vec<_>>().join("/"))
+        OpenFile::new(&self.layout, first, path.collect::<Vec<_>>().join("/"))
     }
 
     async fn close(&mut self, partition: Vec<Option<String>>, mut open: OpenFile) -> Result<()> {
