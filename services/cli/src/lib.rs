@@ -1,5 +1,6 @@
 //! The `alluvium` command: arguments, wiring and display. Everything else happens in the services.
 
+mod allocator;
 mod arguments;
 mod commands;
 mod display;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 
 use alluvium_api::{Error, Kind, Result, STACK_BYTES};
 use alluvium_telemetry::Settings;
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::arguments::{Arguments, Command};
@@ -26,7 +27,11 @@ pub(crate) enum Exit {
 }
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let matches = Arguments::command().get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Some(memory) = matches.subcommand().and_then(|(_, flags)| flags.try_get_one("memory").ok().flatten()) {
+        allocator::fit_to(*memory);
+    }
     // Wide pipelines and spills open many files. Where this is not allowed, the old limit stays.
     let files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files });
