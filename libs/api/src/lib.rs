@@ -1,6 +1,7 @@
 //! What Alluvium's services have in common on the wire: contracts, clients, errors, and the Arrow types of rows.
 
 pub mod access;
+mod dialer;
 mod error;
 pub mod flight;
 mod gate;

@@ -22,7 +22,7 @@ use tower::util::BoxCloneSyncService;
 use crate::v1::catalog_service_client::CatalogServiceClient;
 use crate::v1::scheduler_service_client::SchedulerServiceClient;
 use crate::v1::{self, Role};
-use crate::{Error, Listener, Result, Tls, layers};
+use crate::{Error, Listener, Result, Tls, dialer, layers};
 
 pub type Channel = BoxCloneSyncService<Request<Body>, Response<Body>, tonic::Status>;
 pub type Connection = BoxCloneSyncService<Request<Body>, Response<Body>, transport::Error>;
@@ -156,10 +156,9 @@ impl Network {
             endpoint = endpoint.tls_config(self.tls.for_client().timeout(Duration::from_secs(5))).map_err(unusable)?;
         }
         let channel = tuned(endpoint)
-            .connect_timeout(Duration::from_secs(3))
             .http2_keep_alive_interval(Duration::from_secs(3))
             .keep_alive_timeout(Duration::from_secs(7))
-            .connect_lazy();
+            .connect_with_connector_lazy(dialer::tcp());
         if connections.len() >= MAX_CONNECTIONS {
             connections.retain(|address, _| address.starts_with("memory://"));
         }
