@@ -84,3 +84,14 @@ fn a_change_larger_than_memory_is_applied_in_parts() {
         assert_same(&project, view, query);
     }
 }
+
+#[test]
+fn a_first_build_with_far_more_groups_than_memory_holds_spills() {
+    let project =
+        Project::new("CREATE MATERIALIZED VIEW v AS SELECT k, count(*) AS n, sum(id) AS total FROM t GROUP BY k");
+    project.call(&["sql", "CREATE TABLE t AS SELECT xxhash64(id % 700000) AS k, id FROM range(800000)"]).succeeded();
+    project.run(&["--memory", "32MB"]);
+    project
+        .sql("SELECT count(*) AS n, sum(n) AS all, sum(total) AS total FROM v")
+        .is("n | all | total\n700000 | 800000 | 319999600000");
+}

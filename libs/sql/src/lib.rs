@@ -16,6 +16,7 @@ pub mod json;
 mod kernel;
 mod lift;
 mod lists;
+mod pool;
 mod row;
 mod rules;
 mod session;

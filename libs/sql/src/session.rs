@@ -8,13 +8,14 @@ use alluvium_api::{Error, Result};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::DataFusionError;
-use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt};
+
+use crate::pool::Pool;
 
 #[derive(Clone)]
 pub struct Engine {
@@ -25,7 +26,7 @@ pub struct Engine {
 impl Engine {
     pub fn new(memory: usize) -> Result<Self> {
         Ok(Self {
-            runtime: RuntimeEnvBuilder::new().with_memory_pool(Arc::new(GreedyMemoryPool::new(memory))).build_arc()?,
+            runtime: RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(memory))).build_arc()?,
             memory,
         })
     }
@@ -91,8 +92,8 @@ impl Session {
 
 fn explain(error: DataFusionError) -> Error {
     match error.find_root() {
-        DataFusionError::ResourcesExhausted(_) => {
-            Error::failed("the query needs more memory than it may have").with_help("raise --memory")
+        DataFusionError::ResourcesExhausted(why) => {
+            Error::failed(format!("the query needs more memory than it may have: {why}")).with_help("raise --memory")
         }
         DataFusionError::NotImplemented(what)
             if what.contains("ubquery") || what.contains("OuterReference") || what.contains("Exists") =>

@@ -1,0 +1,66 @@
+//! The memory of all the queries in a process.
+//!
+//! An operator that spills still needs room for a few batches, and fails if another has taken the whole pool. So each
+//! reservation may have a small amount even then, as an overdraft of at most half the pool.
+
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
+
+/// Of a plan's partition, about this many reservations are open at once.
+const RESERVATIONS: usize = 4;
+
+#[derive(Debug)]
+pub(crate) struct Pool {
+    limit: usize,
+    /// What a reservation may have beyond the limit.
+    least: usize,
+    used: AtomicUsize,
+}
+
+impl Pool {
+    pub fn new(limit: usize) -> Self {
+        let partitions = std::thread::available_parallelism().map_or(1, usize::from).max(2);
+        Self { limit, least: limit / 2 / RESERVATIONS / partitions, used: AtomicUsize::new(0) }
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} bytes are in use", self.reserved(), self.limit)
+    }
+}
+
+impl MemoryPool for Pool {
+    fn name(&self) -> &str {
+        "alluvium"
+    }
+
+    fn grow(&self, _: &MemoryReservation, additional: usize) {
+        self.used.fetch_add(additional, Ordering::Relaxed);
+    }
+
+    fn shrink(&self, _: &MemoryReservation, amount: usize) {
+        self.used.fetch_sub(amount, Ordering::Relaxed);
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        let is_small = reservation.size().saturating_add(additional) <= self.least;
+        let most = if is_small { self.limit.saturating_add(self.limit / 2) } else { self.limit };
+        let grow = |used: usize| used.checked_add(additional).filter(|used| *used <= most || additional == 0);
+        self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).map(drop).map_err(|_| {
+            let name = reservation.consumer().name();
+            DataFusionError::ResourcesExhausted(format!("{name} needs {additional} more bytes, and {self}"))
+        })
+    }
+
+    fn reserved(&self) -> usize {
+        self.used.load(Ordering::Relaxed)
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        MemoryLimit::Finite(self.limit)
+    }
+}
