@@ -10,6 +10,7 @@ mod spelling;
 mod tests;
 mod unions;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, rows};
@@ -18,6 +19,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, FieldRef};
 use base64::prelude::{BASE64_STANDARD, Engine};
 pub use dates::{Moment, read_moment};
+pub(crate) use numbers::count_digits;
 pub use numbers::{Digits, plain_number};
 pub use record::{Leftover, Misfit, Record};
 pub use spelling::{Fit, Spelling};
@@ -136,6 +138,25 @@ impl Column {
         }
         self.push_null();
         text.trim().is_empty()
+    }
+
+    /// As [`Self::push_text`] for many values, of which `None` is NULL. `misfit` is told the place of each that did not fit.
+    #[inline]
+    pub fn push_texts<'a>(&mut self, texts: impl Iterator<Item = Option<Cow<'a, str>>>, mut misfit: impl FnMut(usize)) {
+        let spelling = &*self.spelling;
+        match &mut self.values {
+            Values::Text(values) => texts.for_each(|text| values.append_option(text)),
+            Values::Double(values) => fill(values, texts, misfit, |text| spelling.double(text)),
+            Values::Date(values) => fill(values, texts, misfit, |text| spelling.date(text)),
+            Values::Integer(values, most) => fill(values, texts, misfit, |text| {
+                spelling.integer(text).filter(|value| (-*most - 1..=*most).contains(value))
+            }),
+            _ => texts.enumerate().for_each(|(place, text)| match text {
+                Some(text) if self.push_text(&text) => {}
+                Some(_) => misfit(place),
+                None => self.push_null(),
+            }),
+        }
     }
 
     /// Adds nothing unless the text fits.
@@ -274,5 +295,23 @@ impl Column {
             }
             Values::Struct(record) => Arc::new(record.finish()?),
         })
+    }
+}
+
+#[inline]
+fn fill<'a, T: ArrowPrimitiveType>(
+    values: &mut PrimitiveBuilder<T>,
+    texts: impl Iterator<Item = Option<Cow<'a, str>>>,
+    mut misfit: impl FnMut(usize),
+    read: impl Fn(&str) -> Option<T::Native>,
+) {
+    for (place, text) in texts.enumerate() {
+        match text.as_deref().and_then(&read) {
+            Some(value) => values.append_value(value),
+            None => {
+                values.append_null();
+                text.filter(|text| !text.trim().is_empty()).inspect(|_| misfit(place));
+            }
+        }
     }
 }

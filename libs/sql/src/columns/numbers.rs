@@ -13,15 +13,14 @@ pub struct Digits {
 
 impl Digits {
     pub fn of(number: &str) -> Option<Self> {
-        let count = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let bytes = number.strip_prefix(['-', '+']).unwrap_or(number).as_bytes();
-        let whole = count(bytes);
+        let whole = count_digits(bytes);
         let rest = bytes[whole..].strip_prefix(b".").unwrap_or(&bytes[whole..]);
-        let fraction = count(rest);
+        let fraction = count_digits(rest);
         let has_exponent = match &rest[fraction..] {
             [] => false,
             [b'e' | b'E', b'+' | b'-', power @ ..] | [b'e' | b'E', power @ ..]
-                if !power.is_empty() && count(power) == power.len() =>
+                if !power.is_empty() && count_digits(power) == power.len() =>
             {
                 true
             }
@@ -69,6 +68,22 @@ impl Digits {
             _ => false,
         }
     }
+}
+
+/// The digits that `bytes` start with, counted eight at a time.
+#[inline(always)]
+pub(crate) fn count_digits(bytes: &[u8]) -> usize {
+    const EACH: u64 = u64::MAX / 255;
+    let (words, rest) = bytes.as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        // A digit is now under 10. Adding 118 takes any other byte to 128, and a carry can only come from such a byte.
+        let values = u64::from_le_bytes(*word) ^ (EACH * u64::from(b'0'));
+        let others = (values | values.wrapping_add(EACH * 118)) & (EACH << 7);
+        if others != 0 {
+            return index * 8 + others.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + rest.iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
 /// A number without its group marks and with a decimal point, if it can be read in only one way.

@@ -87,11 +87,12 @@ impl Record {
         self.valid.len()
     }
 
-    /// For filling a row by hand: push once to each, then call [`Self::end_row`].
+    /// For filling rows by hand: push as often to each, and call [`Self::end_row`] for each row.
     pub fn columns(&mut self) -> &mut [Column] {
         &mut self.columns
     }
 
+    #[inline]
     pub fn end_row(&mut self) {
         self.valid.append_non_null();
     }

@@ -48,7 +48,7 @@ impl<'a> Json<'a> {
     }
 
     /// A string's content, a number's spelling, or an array or object without its white space.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Cow<'a, str> {
         let token = self.tokens[0];
         match token.kind {

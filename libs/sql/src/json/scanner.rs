@@ -1,6 +1,7 @@
 //! Checks JSON in one pass and lists its values, so that nothing is built from a text that turns out to be broken.
 
 use super::{Json, Kind};
+use crate::columns::count_digits;
 
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 200;
@@ -167,7 +168,7 @@ fn escape(bytes: &[u8], at: usize) -> Scanned {
 #[inline(always)]
 fn number(bytes: &[u8], start: usize) -> Option<usize> {
     let digits = |from: usize| {
-        let count = bytes.get(from..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let count = count_digits(bytes.get(from..)?);
         (count > 0).then_some(from + count)
     };
     let first = start + usize::from(bytes[start] == b'-');

@@ -2,67 +2,24 @@
 
 mod dialect;
 mod layout;
+mod settings;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::Format;
+use alluvium_api::{Result, rows};
 use alluvium_sql::columns::{Misfit, Spelling};
-use dialect::{Cell, Dialect, Verdict};
+use dialect::{Cell, Verdict};
 use layout::Layout;
+pub use settings::Settings;
 
 use super::blocks::{Block, Blocks};
 use super::{Cutter, Opening};
 use crate::decode::{Decoded, Fault, Guess, Members, Piece, Place, Reading, Sink, Target};
 
-pub struct Settings {
-    dialect: Dialect,
-    separator: Option<String>,
-    header: Option<bool>,
-    skip_rows: usize,
-    decimal_comma: Option<bool>,
-    null_value: Option<String>,
-    /// What `""` is read as. Like Spark, we take it for NULL unless something else stands for NULL.
-    empty_value: Option<String>,
-    trims_start: bool,
-    trims_end: bool,
-}
-
-impl Settings {
-    pub fn new(reading: &Reading) -> Result<Self> {
-        let options = &reading.options;
-        let byte = |name: &str, default: Option<u8>| match options.text(name).map(str::as_bytes) {
-            None => Ok(default),
-            Some([] | [0]) => Ok(None),
-            Some([b'\n'] | [b'\r'] | [b'\r', b'\n']) if name == "lineSep" => Ok(None),
-            Some([byte]) => Ok(Some(*byte)),
-            Some(_) => Err(Error::invalid(format!("`{name}` must be one ASCII character"))),
-        };
-        let separator = options.text("sep").map(|separator| separator.replace("\\t", "\t"));
-        if separator.as_ref().is_some_and(|separator| separator.is_empty() || separator.contains(['\n', '\r'])) {
-            return Err(Error::invalid("`sep` cannot be empty or hold a line end"));
-        }
-        let null_value = options.text("nullValue").or((reading.format == Format::Dms).then_some("NULL"));
-        let null_value = null_value.filter(|text| !text.is_empty());
-        Ok(Self {
-            dialect: Dialect::new(
-                byte("quote", Some(b'"'))?,
-                byte("escape", None)?,
-                byte("comment", None)?,
-                byte("lineSep", None)?,
-            ),
-            separator,
-            header: options.flag("header")?,
-            skip_rows: options.number("skipRows", 0)?.unwrap_or(0) as usize,
-            decimal_comma: options.choice("decimalSeparator", &[(".", false), (",", true)])?,
-            null_value: null_value.map(str::to_owned),
-            empty_value: options.text("emptyValue").or(null_value.map(|_| "")).map(str::to_owned),
-            trims_start: options.is_on("ignoreLeadingWhiteSpace")?,
-            trims_end: options.is_on("ignoreTrailingWhiteSpace")?,
-        })
-    }
-}
+/// So few that a run and its text stay in the nearest caches.
+const RUN_CELLS: usize = 1024;
 
 struct Rows {
     block: Option<Block>,
@@ -133,7 +90,40 @@ impl Rows {
         (settings.null_value.as_deref() != Some(content)).then(|| layout.dialect.value(cell, content))
     }
 
-    /// Deals with a row that does not simply fill its columns. `misfits` are the places of the cells that did not fit.
+    /// Adds the rows of a run, and empties it. It goes column by column, so that a type is looked at once for many values.
+    fn fill(&self, sink: &mut Sink, plan: &Plan, text: &str, run: &mut Run) -> Result<()> {
+        let (settings, layout) = &*self.shared;
+        let is_literal =
+            !(settings.trims_start || settings.trims_end || layout.padded || settings.null_value.is_some());
+        let value = |cell: &Cell| match &text[cell.range()] {
+            content if is_literal && !cell.quoted => (!content.is_empty()).then_some(Cow::Borrowed(content)),
+            _ => self.value(text, cell),
+        };
+        let (builders, mut misfits) = (sink.record.columns(), Vec::new());
+        for (place, column) in plan.columns.iter().enumerate() {
+            let Some(column) = column else { continue };
+            let values = run.records.iter().map(|(cells, _)| run.cells[cells.clone()].get(place).and_then(value));
+            builders[*column].push_texts(values, |row| misfits.push((row, place)));
+        }
+        for column in &plan.absent {
+            run.records.iter().for_each(|_| builders[*column].push_null());
+        }
+        misfits.sort_unstable();
+        let mut misfits = &misfits[..];
+        for (row, (cells, span)) in run.records.drain(..).enumerate() {
+            sink.record.end_row();
+            let own;
+            (own, misfits) = misfits.split_at(misfits.iter().take_while(|misfit| misfit.0 == row).count());
+            if !own.is_empty() || cells.len() != plan.columns.len() || plan.has_unknown {
+                let (at, record, cells) = (span.start, &text[span], &run.cells[cells]);
+                self.rescue(sink, plan, Unusual { text, record, cells, misfits: own, at })?;
+            }
+        }
+        run.cells.clear();
+        Ok(())
+    }
+
+    /// Deals with a row that does not simply fill its columns.
     #[cold]
     fn rescue(&self, sink: &mut Sink, plan: &Plan, row: Unusual) -> Result<()> {
         let (names, index) = (&self.shared.1.names, sink.record.rows() - 1);
@@ -141,7 +131,7 @@ impl Rows {
         for (place, cell) in row.cells.iter().enumerate() {
             let Some(value) = self.value(row.text, cell) else { continue };
             let (name, fault) = match plan.columns.get(place) {
-                Some(Some(column)) if row.misfits.contains(&place) => {
+                Some(Some(column)) if row.misfits.iter().any(|misfit| misfit.1 == place) => {
                     let field = &plan.target.fields[*column];
                     let misfit = Misfit {
                         path: field.name().clone(),
@@ -168,15 +158,33 @@ impl Rows {
 struct Plan<'a> {
     target: &'a Target,
     columns: Vec<Option<usize>>,
+    /// The target's columns that the file lacks.
+    absent: Vec<usize>,
     /// Some fields have no column, and are to be rescued.
     has_unknown: bool,
+}
+
+/// Records that are split, and not yet in the columns.
+#[derive(Default)]
+struct Run {
+    cells: Vec<Cell>,
+    /// Where each one's cells and text are.
+    records: Vec<(Range<usize>, Range<usize>)>,
+}
+
+impl Run {
+    fn push(&mut self, cells: &[Cell], span: Range<usize>) {
+        self.records.push((self.cells.len()..self.cells.len() + cells.len(), span));
+        self.cells.extend_from_slice(cells);
+    }
 }
 
 struct Unusual<'a> {
     text: &'a str,
     record: &'a str,
     cells: &'a [Cell],
-    misfits: &'a [usize],
+    /// The cells that did not fit: the row's place in its run, and the cell's in the row.
+    misfits: &'a [(usize, usize)],
     at: usize,
 }
 
@@ -204,8 +212,8 @@ impl Piece for Rows {
         let unknown =
             || layout.names.iter().zip(&columns).filter(|(_, column)| column.is_none() && target.heeds_unknown());
         unknown().try_for_each(|(name, _)| target.meet_unknown(name))?;
-        let absent: Vec<_> = (0..target.fields.len()).filter(|index| !columns.contains(&Some(*index))).collect();
-        let plan = Plan { target, has_unknown: unknown().next().is_some(), columns };
+        let absent = (0..target.fields.len()).filter(|index| !columns.contains(&Some(*index))).collect();
+        let plan = Plan { target, has_unknown: unknown().next().is_some(), columns, absent };
         let text = self.block.as_ref().map(Block::text).unwrap_or_default();
         let locate = |at| self.block.as_ref().map_or(("line", 1), |block| block.locate(&text, at));
         let mut sink = Sink::new(
@@ -215,29 +223,23 @@ impl Piece for Rows {
             layout.decimal_comma,
             self.block.as_ref().map_or(0, |block| block.lines),
         )?;
-        let mut misfits = Vec::new();
+        let mut run = Run::default();
         self.each(&text, |verdict, cells, record, at| {
-            match verdict {
-                Verdict::Whole => misfits.clear(),
-                Verdict::Unclosed => return sink.push_corrupt(record.trim_end(), "a quote is not closed", at),
-                Verdict::Broken(why) => return sink.push_corrupt(record.trim_end(), why, at),
+            let why = match verdict {
+                Verdict::Whole => None,
+                Verdict::Unclosed => Some("a quote is not closed"),
+                Verdict::Broken(why) => Some(why),
+            };
+            if why.is_some() || run.cells.len() >= RUN_CELLS {
+                self.fill(&mut sink, &plan, &text, &mut run)?;
             }
-            let builders = sink.record.columns();
-            for (place, column) in plan.columns.iter().enumerate() {
-                let Some(builder) = column.map(|column| &mut builders[column]) else { continue };
-                match cells.get(place).and_then(|cell| self.value(&text, cell)) {
-                    Some(value) if builder.push_text(&value) => {}
-                    Some(_) => misfits.push(place),
-                    None => builder.push_null(),
-                }
+            match why {
+                Some(why) => sink.push_corrupt(record.trim_end(), why, at)?,
+                None => run.push(cells, at..at + record.len()),
             }
-            absent.iter().for_each(|column| builders[*column].push_null());
-            sink.record.end_row();
-            if misfits.is_empty() && cells.len() == plan.columns.len() && !plan.has_unknown {
-                return Ok(());
-            }
-            self.rescue(&mut sink, &plan, Unusual { text: &text, record, cells, misfits: &misfits, at })
+            Ok(())
         })?;
+        self.fill(&mut sink, &plan, &text, &mut run)?;
         sink.finish()
     }
 }
