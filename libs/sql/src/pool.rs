@@ -1,7 +1,8 @@
 //! The memory of all the queries in a process.
 //!
 //! An operator that spills still needs room for a few batches, and fails if another has taken the whole pool. So each
-//! reservation may have a small amount even then, as an overdraft of at most half the pool.
+//! reservation may have a small amount even then, as an overdraft of at most half the pool. One that cannot spill, such
+//! as the merge with which a sort writes its rows out, may overdraw by a quarter.
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,6 +12,7 @@ use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservat
 
 /// Of a plan's partition, about this many reservations are open at once.
 const RESERVATIONS: usize = 4;
+const A_FEW_BATCHES: usize = 2 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Pool {
@@ -23,7 +25,7 @@ pub(crate) struct Pool {
 impl Pool {
     pub fn new(limit: usize) -> Self {
         let partitions = std::thread::available_parallelism().map_or(1, usize::from).max(2);
-        Self { limit, least: limit / 2 / RESERVATIONS / partitions, used: AtomicUsize::new(0) }
+        Self { limit, least: (limit / 2 / RESERVATIONS / partitions).max(A_FEW_BATCHES), used: AtomicUsize::new(0) }
     }
 }
 
@@ -48,7 +50,12 @@ impl MemoryPool for Pool {
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let is_small = reservation.size().saturating_add(additional) <= self.least;
-        let most = if is_small { self.limit.saturating_add(self.limit / 2) } else { self.limit };
+        let overdraft = match (is_small, reservation.consumer().can_spill()) {
+            (true, _) => self.limit / 2,
+            (false, false) => self.limit / 4,
+            (false, true) => 0,
+        };
+        let most = self.limit.saturating_add(overdraft);
         let grow = |used: usize| used.checked_add(additional).filter(|used| *used <= most || additional == 0);
         self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).map(drop).map_err(|_| {
             let name = reservation.consumer().name();
