@@ -65,7 +65,7 @@ def test_a_continuous_pipeline_is_deployed_again_with_no_row_lost_or_repeated(se
     pipeline, updates = Pipeline(served, "edited"), set()
     with pipeline.steady_input():
         for edition in range(3):
-            pipeline.define(MEDALLION.replace("SELECT *", f"SELECT *, {edition} AS edition"))
+            pipeline.define(MEDALLION.replace("SELECT *", f"SELECT *, {edition} AS edition, now() AS read_at"))
             pipeline.deploy(*["--continuous"] * (edition == 0))
             progress = pipeline.progress()
             assert (progress["state"], progress["trigger"]) == ("STATE_RUNNING", "TRIGGER_CONTINUOUS")
@@ -76,7 +76,8 @@ def test_a_continuous_pipeline_is_deployed_again_with_no_row_lost_or_repeated(se
     pipeline.check()
     served.client("stop", "edited")
 
-    editions = served.column("SELECT edition FROM edited.bronze ORDER BY id")
+    # A file that was new when a watch began has to settle, so later ones may be read before it.
+    editions = served.column("SELECT edition FROM edited.bronze ORDER BY read_at")
     assert editions == sorted(editions)
     assert (set(editions), len(updates)) == ({0, 1, 2}, 3)
 
