@@ -86,7 +86,10 @@ impl Progress {
     }
 
     pub(super) fn set(&self, table: usize, state: State) {
-        self.change(table, |progress| progress.set_state(state));
+        // Every change wakes every group of a continuous update.
+        if self.state_of(table) != state {
+            self.change(table, |progress| progress.set_state(state));
+        }
     }
 
     pub fn add_batch(&self, table: usize, report: &v1::Report, duration_ms: u64) {

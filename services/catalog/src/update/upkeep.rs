@@ -13,10 +13,13 @@ use super::flows::Standing;
 use crate::commit::Author;
 use crate::history::Level;
 
-const HOUR: i64 = 3_600_000;
+const MINUTE: i64 = 60_000;
+const HOUR: i64 = 60 * MINUTE;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Chore {
+    /// Finding out whether a table that took no batch needs any of the others.
+    Look,
     Expire,
     Vacuum,
 }
@@ -35,6 +38,10 @@ impl Run {
         let is_due = done.get(&(index, chore)).is_none_or(|last| now - last >= interval);
         done.extend(is_due.then_some(((index, chore), now)));
         is_due
+    }
+
+    pub(super) fn is_time_to_look(&self, index: usize) -> bool {
+        self.is_time_for(index, Chore::Look, MINUTE)
     }
 
     /// Deletes the rows that have outlived the table's retention rule: once in an update, and then daily.
@@ -67,6 +74,10 @@ impl Run {
             standing.snapshot.as_ref().is_some_and(|snapshot| compaction::is_due(snapshot, &standing.checkpoint))
         };
         let standing = self.standing(index, rebuild).await.ok().filter(due);
+        if standing.is_some() {
+            // One round may lead to another.
+            self.update.chores.done.lock().remove(&(index, Chore::Look));
+        }
         // Appends never conflict with compaction, so they need not wait for it. Changes to rows would.
         let only_appends = self.table(index).flows.iter().all(|flow| matches!(flow.action, Action::Append));
         match standing {

@@ -73,7 +73,8 @@ impl<'a> Wave<'a> {
         match self.table(index, is_due).await {
             Err(_) if self.run.update.stopping.is_cancelled() => {}
             Err(error) => self.run.fail(index, error),
-            Ok(state) => {
+            Ok(None) => {}
+            Ok(Some(state)) => {
                 progress.set(index, state);
                 // Dependants need not wait for upkeep.
                 drop(finished);
@@ -82,7 +83,8 @@ impl<'a> Wave<'a> {
         }
     }
 
-    async fn table(&self, index: usize, is_due: &(impl Fn(FlowId, &Pins) -> bool + Sync)) -> Result<State> {
+    /// `None` if the table is at rest: no flow was due, and it has been looked after lately.
+    async fn table(&self, index: usize, is_due: &(impl Fn(FlowId, &Pins) -> bool + Sync)) -> Result<Option<State>> {
         let (declared, rebuild) = (self.run.table(index), self.rebuilds.generation(index));
         for (number, flow) in declared.flows.iter().enumerate() {
             let Some(pins) = self.run.retrying(index, || self.pins(flow)).await? else { continue };
@@ -92,12 +94,16 @@ impl<'a> Wave<'a> {
                 self.ran.lock().insert((index, number), Ran { pins, more });
             }
         }
+        if !self.run.is_time_to_look(index) && self.run.update.progress.state_of(index) == State::Done {
+            return Ok(None);
+        }
         if rebuild.is_some() {
             self.run.retrying(index, || self.rebuilds.finish(self.run, index)).await?;
         }
         self.run.expire(index).await?;
         let table = self.run.catalog.lake.table(&declared.name)?;
-        Ok(if self.run.retrying(index, || table.latest()).await?.is_some() { State::Done } else { State::Waiting })
+        let exists = self.run.retrying(index, || table.latest()).await?.is_some();
+        Ok(Some(if exists { State::Done } else { State::Waiting }))
     }
 
     /// `None` while one of the pipeline's own tables that the flow reads has had no batch.
