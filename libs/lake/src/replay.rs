@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use alluvium_api::{Error, Kind, Result};
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::{filter_record_batch, is_not_null, or};
 use arrow::json::LineDelimitedWriter;
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
@@ -135,8 +137,15 @@ async fn read_actions(file: Location, size: u64) -> Result<Vec<Action>> {
     let mut actions = Vec::new();
     while let Some(batch) = batches.try_next().await? {
         let mut json = LineDelimitedWriter::new(Vec::new());
-        json.write(&batch)?;
+        json.write(&without_empty_rows(&batch)?)?;
         actions.extend(parse(&json.into_inner(), &file)?);
     }
     Ok(actions)
+}
+
+/// Most of a busy table's checkpoint is about removed files, whose columns are not read.
+fn without_empty_rows(actions: &RecordBatch) -> Result<RecordBatch> {
+    let none = BooleanArray::from(vec![false; actions.num_rows()]);
+    let filled = actions.columns().iter().try_fold(none, |filled, column| or(&filled, &is_not_null(column)?))?;
+    Ok(filter_record_batch(actions, &filled)?)
 }

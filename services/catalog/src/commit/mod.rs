@@ -1,6 +1,7 @@
 //! Turning proposals into Delta commits. A batch's rows and its checkpoint are one put-if-absent.
 
 mod actions;
+mod log_checkpoints;
 mod verdict;
 
 use std::collections::{BTreeMap, HashMap};
@@ -16,12 +17,12 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
 use tokio_util::task::TaskTracker;
 
+use self::log_checkpoints::LogCheckpoints;
 use self::verdict::{Head, Verdict};
 use crate::office::Office;
 
 /// How often another writer may take the version that we wanted before the proposal is given back.
 const RACES: usize = 20;
-const DEFAULT_CHECKPOINT_INTERVAL: u64 = 50;
 /// In a quarantine table's log, the id of the last staged change that was published.
 const PUBLISHED: &str = "alluvium.staged";
 
@@ -49,7 +50,7 @@ pub(crate) struct Committer {
     traces: Mutex<HashMap<String, (Instant, String)>>,
     office: Office,
     store_is_sound: OnceCell<()>,
-    background: TaskTracker,
+    log_checkpoints: LogCheckpoints,
 }
 
 impl Committer {
@@ -61,7 +62,7 @@ impl Committer {
             traces: Mutex::default(),
             office,
             store_is_sound: OnceCell::new(),
-            background,
+            log_checkpoints: LogCheckpoints::new(background),
         }
     }
 
@@ -169,14 +170,8 @@ impl Committer {
             self.traces.lock().insert(table.name.clone(), (Instant::now(), trace));
         }
         self.counts.send_modify(|counts| *counts.entry(table.name.clone()).or_default() += 1);
-        let interval = head.and_then(|head| head.shape.properties().count("delta.checkpointInterval"));
-        if version > 0 && (version as u64).is_multiple_of(interval.unwrap_or(DEFAULT_CHECKPOINT_INTERVAL).max(1)) {
-            let table = table.clone();
-            self.background.spawn(async move {
-                if let Err(error) = table.write_log_checkpoint(version).await {
-                    tracing::warn!("cannot write a log checkpoint of `{}`: {error}", table.name);
-                }
-            });
+        if let Some(head) = head {
+            self.log_checkpoints.write_if_due(table, head, version);
         }
         Ok(Some(version))
     }
