@@ -1,5 +1,6 @@
 //! Reading chosen rows and columns of a table's files, with deletion vectors, partition values and schema changes applied.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -30,6 +31,8 @@ pub const FILE: &str = "__alluvium_file";
 pub enum Rows {
     /// All that the file's deletion vector leaves.
     Live,
+    /// The deleted ones too.
+    All,
     Only(Arc<RoaringTreemap>),
 }
 
@@ -47,6 +50,10 @@ impl Part {
         Self { file, rows: Rows::Live, constants: Vec::new() }
     }
 
+    pub fn all(file: Arc<DataFile>) -> Self {
+        Self { file, rows: Rows::All, constants: Vec::new() }
+    }
+
     pub fn only(file: Arc<DataFile>, positions: RoaringTreemap) -> Self {
         Self { file, rows: Rows::Only(Arc::new(positions)), constants: Vec::new() }
     }
@@ -60,6 +67,7 @@ impl Part {
     pub fn row_count(&self) -> u64 {
         match &self.rows {
             Rows::Live => self.file.live_rows().unwrap_or(self.file.size / 32),
+            Rows::All => self.file.physical_rows().unwrap_or(self.file.size / 32),
             Rows::Only(positions) => positions.len(),
         }
     }
@@ -124,7 +132,7 @@ impl Reader {
                 .await?;
         let deleted = match part.rows {
             Rows::Live => part.file.deleted(&self.root, &self.meter).await?,
-            Rows::Only(_) => RoaringTreemap::new(),
+            Rows::All | Rows::Only(_) => RoaringTreemap::new(),
         };
         let supplies = wanted.fields().iter().map(|field| self.supply(&part, field)).collect::<Result<Vec<_>>>()?;
         let stored = supplies.iter().filter_map(|supply| match supply {
@@ -154,7 +162,7 @@ impl Reader {
                     .with_row_selection(selection)
                     .with_row_selection_policy(RowSelectionPolicy::Selectors)
                     .build()?;
-                let mut positions = ranges.into_iter().flat_map(move |range| first + range.start..first + range.end);
+                let mut positions = Positions { first, ranges: ranges.into() };
                 let (decoder, path) = (decoder.clone(), part.file.path.clone());
                 let decode = move |batch: Result<RecordBatch, _>| {
                     batch
@@ -214,6 +222,26 @@ pub(crate) fn partition_value(text: Option<&str>, column: &Field) -> Result<Scal
     }
 }
 
+/// The positions of the rows that a row group has yet to give.
+struct Positions {
+    /// Of the row group's first row, which the ranges count from.
+    first: u64,
+    ranges: VecDeque<Range<u64>>,
+}
+
+impl Positions {
+    fn take(&mut self, count: usize) -> Int64Array {
+        let mut taken = Vec::with_capacity(count);
+        while let Some(range) = self.ranges.front_mut().filter(|_| taken.len() < count) {
+            let end = range.end.min(range.start + (count - taken.len()) as u64);
+            taken.extend((self.first + range.start) as i64..(self.first + end) as i64);
+            range.start = end;
+            self.ranges.pop_front_if(|range| range.is_empty());
+        }
+        taken.into()
+    }
+}
+
 struct Decoder {
     wanted: SchemaRef,
     supplies: Vec<Supply>,
@@ -221,13 +249,11 @@ struct Decoder {
 }
 
 impl Decoder {
-    fn decode(&self, stored: &RecordBatch, positions: &mut impl Iterator<Item = u64>) -> Result<RecordBatch> {
+    fn decode(&self, stored: &RecordBatch, positions: &mut Positions) -> Result<RecordBatch> {
         let count = stored.num_rows();
         let by_position = |supply: &Supply| matches!(supply, Supply::Position | Supply::Ordinal { .. });
         let needed = if !self.deleted.is_empty() || self.supplies.iter().any(by_position) { count } else { 0 };
-        let mut numbers = Vec::with_capacity(needed);
-        positions.take(needed).for_each(|position| numbers.push(position as i64));
-        let positions = Int64Array::from(numbers);
+        let positions = positions.take(needed);
 
         let column = |(supply, field): (&Supply, &Arc<Field>)| -> Result<ArrayRef> {
             Ok(match supply {

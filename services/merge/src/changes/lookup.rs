@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use alluvium_api::flight::Batches;
-use alluvium_api::{Result, rows};
+use alluvium_api::{Error, Result, rows};
 use alluvium_cdc::{END_AT, Keys, Truncate};
 use alluvium_lake::{Bound, DataFile, FILE, POSITION, Part, Reader, exec};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch, is_null};
 use arrow::datatypes::{DataType, Field, Int64Type, SchemaRef, UInt32Type};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use itertools::Itertools;
 
 /// What is found in one file is small, so its search may run far ahead of those before it.
@@ -52,15 +52,22 @@ impl Index {
             if !self.reader.may_pass(file, &bounds)? {
                 continue;
             }
-            let (keys, is_sorted) = (keys.clone(), file.has(DataFile::SORTED));
-            let search = move |batch: RecordBatch| {
-                let (columns, positions) = batch.columns().split_at(keys.0.len());
-                let positions = positions[0].as_primitive::<Int64Type>();
-                let place = |(row, key)| (Place { file: index as u32, position: positions.value(row) as u64 }, key);
-                Ok(keys.find(columns, is_sorted)?.into_iter().map(place).collect_vec())
+            let (keys, reader, file) = (keys.clone(), self.reader.clone(), file.clone());
+            // Far fewer rows match than are read, so only those are checked against the deletion vector.
+            let batches = reader.read(vec![Part::all(file.clone())], wanted.clone(), bounds.clone());
+            let search = async move {
+                let (deleted, is_sorted) =
+                    (file.deleted(&reader.root, &reader.meter).await?, file.has(DataFile::SORTED));
+                Ok::<_, Error>(batches.map(move |batch| {
+                    let batch = batch?;
+                    let (columns, positions) = batch.columns().split_at(keys.0.len());
+                    let positions = positions[0].as_primitive::<Int64Type>();
+                    let place = |(row, key)| (Place { file: index as u32, position: positions.value(row) as u64 }, key);
+                    let found = keys.find(columns, is_sorted)?.into_iter().map(place);
+                    Ok(found.filter(|(place, _)| !deleted.contains(place.position)).collect_vec())
+                }))
             };
-            let batches = self.reader.read(vec![Part::live(file.clone())], wanted.clone(), bounds.clone());
-            searches.push(Ok(batches.map(move |batch| search(batch?)).boxed()));
+            searches.push(Ok(search.try_flatten_stream().boxed()));
         }
         let (mut searches, mut found) = (exec::concat_ahead(futures::stream::iter(searches), DEPTH), Vec::new());
         while let Some(mut more) = searches.try_next().await? {
