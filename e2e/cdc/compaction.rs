@@ -63,7 +63,7 @@ fn the_order_of_arrival_survives_compaction() {
 }
 
 #[test]
-fn a_change_reads_and_writes_little_and_a_mostly_deleted_file_is_purged() {
+fn a_change_reads_and_writes_little_and_a_file_is_purged_once_a_fifth_is_deleted() {
     let project = Project::new(&format!(
         "{EVENTS} CREATE STREAMING TABLE t;
          CREATE FLOW load AS AUTO CDC ONCE INTO t FROM (SELECT CAST(id AS INT) AS k, md5(CAST(id AS STRING)) AS v, 0 AS seq FROM range(60000))
@@ -84,9 +84,11 @@ fn a_change_reads_and_writes_little_and_a_mostly_deleted_file_is_purged() {
         "{cost:?} of {loaded}"
     );
 
-    project.land("2.csv", String::from_iter((20_000..60_000).map(|k| format!("D,{k},,3\n"))));
-    project.run(&[]);
-    assert!(bytes() < loaded / 2);
+    for (keys, most_percent) in [(49_000..60_000, None), (47_000..49_000, Some(85)), (20_000..47_000, Some(50))] {
+        project.land(&format!("{}.csv", keys.start), String::from_iter(keys.map(|k| format!("D,{k},,3\n"))));
+        project.run(&[]);
+        assert!(most_percent.map_or(bytes() >= loaded, |most| bytes() < loaded * most / 100));
+    }
     project.land("3.csv", "U,19999,c,4\nU,20000,late,2\nU,5,late,-1\n");
     project.run(&[]);
     project.sql("SELECT count(*) AS n, count_if(length(v) < 32) AS changed FROM t").is("n | changed\n20000 | 3");

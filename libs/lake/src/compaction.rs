@@ -1,7 +1,7 @@
 //! Which files are worth rewriting. This only looks at the log; the merge service does the work.
 //!
 //! Small files are joined once enough of a similar size have gathered, so a row is copied a logarithmic number of times
-//! and a table keeps a logarithmic number of small files. A file is also rewritten once half of its rows are deleted.
+//! and a table keeps a logarithmic number of small files. A file is also rewritten once a fifth of its rows are deleted.
 //! Every rewrite leaves fewer small files or fewer deleted rows, so compaction comes to an end.
 
 use std::collections::BTreeMap;
@@ -19,6 +19,8 @@ const SMALL_BYTES: u64 = 32 << 20;
 const TINY_BYTES: u64 = 32 << 10;
 /// Deleted rows in a smaller file wait until it is joined to others.
 const PURGE_BYTES: u64 = 256 << 10;
+/// Readers decode deleted rows too. At the most, this many live rows are copied to be rid of one.
+const LIVE_FOR_A_DELETED: u64 = 4;
 /// A table takes no batch while it is compacted, so one round reads about this much at the most.
 const ROUND_BYTES: u64 = 512 << 20;
 
@@ -71,8 +73,7 @@ fn choose(files: Vec<Arc<DataFile>>, neighbours: bool) -> Vec<Group> {
             join(run, &mut joined);
         }
         let is_joined = |file: &Arc<DataFile>| joined.iter().flatten().any(|other| Arc::ptr_eq(file, other));
-        groups
-            .extend(all.into_iter().filter(|file| is_mostly_deleted(file) && !is_joined(file)).map(|file| vec![file]));
+        groups.extend(all.into_iter().filter(|file| is_worth_purging(file) && !is_joined(file)).map(|file| vec![file]));
         groups.append(&mut joined);
     }
     let sizes = groups.iter().map(|group| group.iter().map(|file| file.size).sum());
@@ -112,6 +113,7 @@ fn is_small(file: &DataFile) -> bool {
     !file.has(DataFile::FULL) && weight(file) < SMALL_BYTES
 }
 
-fn is_mostly_deleted(file: &DataFile) -> bool {
-    file.size >= PURGE_BYTES && file.live_rows().is_some_and(|live| file.deleted_rows() >= live.max(1))
+fn is_worth_purging(file: &DataFile) -> bool {
+    file.size >= PURGE_BYTES
+        && file.live_rows().is_some_and(|live| file.deleted_rows() * LIVE_FOR_A_DELETED >= live.max(1))
 }
