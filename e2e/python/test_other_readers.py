@@ -103,6 +103,8 @@ STATEMENTS = [
     """CREATE TABLE nested AS SELECT id, named_struct('n', id, 'tags', array('a', NULL)) AS who,
         if(id = 1, NULL, array(named_struct('x', id / 2))) AS points, map('k', array(id)) AS extra FROM range(5)""",
     "UPDATE nested SET who.n = -1 WHERE id = 2",
+    """CREATE TABLE encoded AS SELECT xxhash64(id) AS id, binary(string(id)) AS bytes,
+        CASE id WHEN 7 THEN NULL WHEN 8 THEN '' ELSE concat(repeat('é', int(id % 5)), id) END AS s FROM range(2500)""",
     "CREATE TABLE wall_clock (id INT, at TIMESTAMP_NTZ)",
     "INSERT INTO wall_clock VALUES (1, '2024-03-31 02:30:00.000001'), (2, NULL)",
     "INSERT INTO wall_clock VALUES (3, '1969-12-31 23:59:59.999999')",
@@ -143,6 +145,7 @@ TABLES = {
     "odd_partitions": 3,
     "simple_types": 5,
     "nested": 5,
+    "encoded": 2500,
     "wall_clock": 3,
     "odd_names": 3,
     "extremes": 10,
@@ -231,6 +234,10 @@ def test_the_tables_are_of_the_kinds_that_their_names_say(written: Lake, connect
 
     refreshes = query(connection, "SELECT strategy FROM system.batches WHERE dataset = 'totals' ORDER BY batch")
     assert refreshes["strategy"].to_pylist() == ["full", "incremental"]
+
+    group = pq.read_metadata(next(written.table("encoded").glob("*.parquet"))).row_group(0)
+    encodings = [encoding for n in range(3) for encoding in group.column(n).encodings if encoding != "RLE"]
+    assert encodings == ["DELTA_BINARY_PACKED", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"]
 
     assert len(DeltaTable(written.table("compacted")).file_uris()) == 1
     assert list(written.table("checkpointed").glob("_delta_log/*3.checkpoint.parquet"))

@@ -113,6 +113,10 @@ impl Layout {
             let is_looked_up = keys.contains(field.name()) || field.name().starts_with(rows::HIDDEN_PREFIX);
             if is_looked_up || hardly_repeats(values) {
                 properties = properties.set_column_dictionary_enabled(path.clone(), false);
+                // With no lengths between the values, zstd is up to three times as fast.
+                if matches!(field.data_type(), DataType::Utf8 | DataType::Binary) {
+                    properties = properties.set_column_encoding(path.clone(), Encoding::DELTA_LENGTH_BYTE_ARRAY);
+                }
             }
             if has_history && !is_looked_up {
                 properties = properties.set_column_data_page_size_limit(path.clone(), HISTORY_PAGE_BYTES);
