@@ -95,3 +95,14 @@ fn a_first_build_with_far_more_groups_than_memory_holds_spills() {
         .sql("SELECT count(*) AS n, sum(n) AS all, sum(total) AS total FROM v")
         .is("n | all | total\n700000 | 800000 | 319999600000");
 }
+
+#[test]
+fn a_first_build_can_sort_while_its_aggregate_holds_the_memory() {
+    let project = Project::new(
+        "CREATE MATERIALIZED VIEW v AS SELECT c, d, count(*) AS n, CAST(sum(id) AS BIGINT) AS total FROM t GROUP BY c, d",
+    );
+    let rows = "SELECT abs(hash(id)) % 100000L AS c, date_add(DATE'2024-01-01', int(abs(hash(id, 1)) % 365)) AS d, id";
+    project.call(&["sql", &format!("CREATE TABLE t AS {rows} FROM range(1500000)")]).succeeded();
+    project.run(&["--memory", "48MB"]);
+    project.sql("SELECT sum(n) AS n, sum(total) AS total FROM v").is("n | total\n1500000 | 1124999250000");
+}
