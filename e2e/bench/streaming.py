@@ -21,8 +21,8 @@ QUERY = f"SELECT status, {refreshing.TOTALS}, max(seq) AS newest FROM silver GRO
 PIPELINE = f"{merging.PIPELINE.substitute(scd_type=1)}\nCREATE MATERIALIZED VIEW gold AS {QUERY};"
 
 
-def loaded(settings: Settings, rows: int) -> tuple[orders.Orders, Pipeline]:
-    source, pipeline = orders.Orders(rows), Pipeline(settings, PIPELINE)
+def loaded(settings: Settings, rows: int, sql: str = PIPELINE) -> tuple[orders.Orders, Pipeline]:
+    source, pipeline = orders.Orders(rows), Pipeline(settings, sql)
     progress(f"loading {rows:,} rows")
     source.land_initial(pipeline.landing, settings.stock)
     pipeline.run()

@@ -2,8 +2,12 @@
 
 Files land on a fixed schedule, whether or not the pipeline keeps up. Each figure is the median over the run's last
 quarter against that over its second. One that grew steadily from nothing would come to 2.3.
+
+A log checkpoint lists the files that were removed within the retention period. That is cut from 7 days to a tenth of
+the run, so that the run outlasts it.
 """
 
+import re
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -68,12 +72,18 @@ def _trend(what: str, values: list[float], unit: str, target: float | None = TAR
     return Figure(f"{what}, last quarter against second", quarters[3] / quarters[1], "x", target, notes)
 
 
+def _retaining(seconds: int) -> str:
+    properties = f"TBLPROPERTIES (delta.deletedFileRetentionDuration = 'interval {seconds} seconds')"
+    return re.sub(r"CREATE (STREAMING TABLE|MATERIALIZED VIEW) \w+", rf"\g<0> {properties}", streaming.PIPELINE)
+
+
 def run(settings: Settings) -> Result:
     rows, changes, seconds = settings.rows or streaming.ROWS, settings.changes or CHANGES, settings.seconds or SECONDS
     files = seconds * FILES_PER_SECOND
     if files < 4:
         raise BenchmarkError("--seconds must be at least 2")
-    source, pipeline = streaming.loaded(settings, rows)
+    retention = max(1, seconds // 10)
+    source, pipeline = streaming.loaded(settings, rows, _retaining(retention))
     logs = [Log(pipeline.table(name)) for name in streaming.TABLES]
     arrivals, samples = Arrivals(logs[-1]), []
 
@@ -92,6 +102,7 @@ def run(settings: Settings) -> Result:
         engine.wait_until(arrivals.all_arrived)
     streaming.check(pipeline)
 
+    to_open = [sample.bytes_to_open / 1e3 for sample in samples]
     load = f"{seconds:,} s of {changes:,} changes to {rows:,} rows, {FILES_PER_SECOND} times a second"
     return Result(
         figures=[
@@ -99,7 +110,7 @@ def run(settings: Settings) -> Result:
             _trend("latency", arrivals.latencies, "ms"),
             _trend("resident memory", [sample.resident_bytes / 1e6 for sample in samples], "MB"),
             _trend("live files", [sample.live_files for sample in samples], "in three tables"),
-            _trend("log that a reader loads", [sample.bytes_to_open / 1e3 for sample in samples], "kB"),
+            _trend(f"log that a reader loads ({retention} s of retention)", to_open, "kB"),
             # It cannot level off within a run: commits are kept for the log's retention period.
             _trend("log on disk (kept for 30 days)", [sample.stored_bytes / 1e6 for sample in samples], "MB", None),
         ]
