@@ -177,3 +177,16 @@ def test_syntax_is_checked_without_data_or_parameters(project):
     """)
     assert "was not checked further" in project.command("validate", "pipeline.py", "--syntax-only").stderr
     assert not project.storage.exists()
+
+
+def test_a_file_that_may_define_tables_through_a_helper_is_not_skipped_silently(project):
+    project.write("p/helper.py", "import dlt\ndef declare(name):\n    dlt.table(name=name)(lambda: spark.range(1))\n")
+    project.write("p/names.py", "import helper\nNAME = 'made'\n")
+    project.write("p/main.py", "import dlt, helper, names\nhelper.declare(names.NAME)\n")
+    project.write("p/more.py", "from helper import declare\ndeclare('other')\n")
+    project.write("p/script.py", "import sys\nsys.exit(1)\n")
+    project.write("p/test_helper.py", "import helper\n")
+    warnings = [line for line in project.command("run", "p").stderr.splitlines() if "skipped" in line]
+    assert len(warnings) == 1
+    assert "more.py: skipped: add `import dlt`" in warnings[0]
+    assert project.rows("SELECT id FROM made") == [(0,)]

@@ -53,10 +53,8 @@ pub fn read(path: &Path) -> Result<Sources> {
     for file in files.iter().filter(|file| is(file, "ipynb")) {
         display::warning(&format!("{}: skipped: export the notebook as a source file to run it", file.display()));
     }
-    let mut python = Vec::new();
-    for file in files.iter().filter(|file| is(file, "py")) {
-        python.extend((file == path || defines_tables(&text(file)?)).then(|| file.display().to_string()));
-    }
+    let modules = files.iter().filter(|file| is(file, "py")).map(|file| Ok((file.as_path(), text(file)?)));
+    let python = python_to_run(&modules.collect::<Result<Vec<_>>>()?, path);
     files.retain(|file| is(file, "sql") || (file == path && !is(file, "py") && !is(file, "ipynb")));
     if files.is_empty() && python.is_empty() {
         return Err(Error::invalid(format!("{} has no SQL files, and no Python that imports dlt", path.display()))
@@ -78,12 +76,32 @@ pub fn read(path: &Path) -> Result<Sources> {
     Ok(Sources { definition, python })
 }
 
-/// Other Python files are modules for these to import, or scripts that a pipeline must not run.
-fn defines_tables(python: &str) -> bool {
-    let imports = python.lines().map(str::trim).filter(|line| line.starts_with("import ") || line.starts_with("from "));
-    imports
-        .map(|line| line.split([' ', ',', '.', ';']).collect::<Vec<_>>())
-        .any(|words| words.contains(&"dlt") || (words.contains(&"pyspark") && words.contains(&"pipelines")))
+/// The file that was named, and those that import `dlt`. Others are modules for these, or scripts that a pipeline must not run.
+fn python_to_run(modules: &[(&Path, String)], named: &Path) -> Vec<String> {
+    let defines_tables = |code| {
+        imports(code)
+            .any(|words| words.contains(&"dlt") || (words.contains(&"pyspark") && words.contains(&"pipelines")))
+    };
+    let (run, others): (Vec<_>, Vec<_>) =
+        modules.iter().partition(|(file, code)| *file == named || defines_tables(code));
+    let uses =
+        |code, file: &Path| imports(code).flatten().any(|word| file.file_stem().is_some_and(|stem| stem == word));
+    for (file, code) in others {
+        let is_test = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test_"));
+        if !is_test
+            && run.iter().any(|(helper, _)| uses(code, helper))
+            && !modules.iter().any(|(_, other)| uses(other, file))
+        {
+            display::warning(&format!("{}: skipped: add `import dlt` if it defines tables", file.display()));
+        }
+    }
+    run.iter().map(|(file, _)| file.display().to_string()).collect()
+}
+
+/// The words of each import statement.
+fn imports(python: &str) -> impl Iterator<Item = Vec<&str>> {
+    let lines = python.lines().map(str::trim).filter(|line| line.starts_with("import ") || line.starts_with("from "));
+    lines.map(|line| line.split([' ', ',', '.', ';']).collect())
 }
 
 pub(crate) fn with_context(mut definition: Definition, context: &Context) -> Result<Definition> {
