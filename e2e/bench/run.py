@@ -39,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--changes", type=positive, help="rows in each change (default: the workload's)")
     parser.add_argument("--batches", type=positive, help="in growth-batches (default: 1000) and freshness (200)")
     parser.add_argument("--tables", type=positive, help="tables in many (default: 200)")
-    parser.add_argument("--seconds", type=positive, help="of input in soak (default: 1200), and idle in many (15)")
+    parser.add_argument("--seconds", type=positive, help="of input in soak (default: 1200), and idle in many (65)")
     parser.add_argument("--repeats", type=positive, default=3, help="timed runs to take the median of (default: 3)")
     parser.add_argument("--sail", type=Path, help="a Python with requirements-sail.txt, which adds Sail to merge")
     parser.add_argument("--dir", type=Path, help="a folder on the disk to measure (default: the temporary folder)")

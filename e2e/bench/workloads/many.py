@@ -18,7 +18,8 @@ from tables import check_equal, read
 FILES = 100_000
 TABLES = 200
 FEW_TABLES = 3
-IDLE_SECONDS = 15
+# Long enough to take in every periodic check but the hourly ones.
+IDLE_SECONDS = 65
 IDLE_TARGET = 2
 ROOT = "CREATE STREAMING TABLE t1 AS SELECT id FROM STREAM read_files('${landing}', format => 'json');"
 

@@ -16,6 +16,8 @@ use super::wave::{FlowId, Pins, Ran, Wave};
 /// How often to look for commits that did not go through this catalog: to other engines' tables, and to our own.
 const POLL_OTHERS: Duration = Duration::from_secs(1);
 const POLL_OWN: Duration = Duration::from_secs(5);
+/// A large pipeline looks at its own tables less often, so that at rest it costs no more than a small one.
+const POLL_OWN_FOR_A_TABLE: Duration = Duration::from_millis(100);
 
 /// `first` is what the update's first wave did.
 pub(super) async fn run(run: &Run, mut first: BTreeMap<FlowId, Ran>) {
@@ -118,7 +120,8 @@ impl Group {
         }
         let is_own =
             |name: &TableRef| matches!(name, TableRef::Named(name) if self.run.update.deployed.pipeline.writes(name));
-        let poll = now + if inputs.iter().all(is_own) { POLL_OWN } else { POLL_OTHERS };
+        let own = POLL_OWN.max(POLL_OWN_FOR_A_TABLE * self.run.update.selection.tables.len() as u32);
+        let poll = now + if inputs.iter().all(is_own) { own } else { POLL_OTHERS };
         let alarms = self.run.update.alarms.lock();
         let poll =
             self.tables.iter().filter_map(|index| alarms.get(index)).fold(poll, |earliest, time| earliest.min(*time));
