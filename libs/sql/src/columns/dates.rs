@@ -17,9 +17,14 @@ pub enum Moment {
 /// `2024-03-01`, with or without a time.
 #[inline]
 pub(super) fn read_iso(text: &str) -> Option<Moment> {
+    with_time(iso_day(text)?, &text[10..])
+}
+
+/// The `2024-03-01` that the text starts with.
+#[inline(always)]
+pub(super) fn iso_day(text: &str) -> Option<i32> {
     let [a, b, c, d, b'-', e, f, b'-', g, h] = *text.as_bytes().first_chunk()? else { return None };
-    let day = day(two(a, b)? * 100 + two(c, d)?, two(e, f)?, two(g, h)?)?;
-    with_time(day, &text[10..])
+    day(two(a, b)? * 100 + two(c, d)?, two(e, f)?, two(g, h)?)
 }
 
 /// ISO 8601, `20240301`, `2024/03/01`, `25.03.2024`, `03/25/2024`, `1 Mar 2024` or `Friday, March 1, 2024`.

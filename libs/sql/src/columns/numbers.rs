@@ -12,6 +12,7 @@ pub struct Digits {
 }
 
 impl Digits {
+    #[inline]
     pub fn of(number: &str) -> Option<Self> {
         let bytes = number.strip_prefix(['-', '+']).unwrap_or(number).as_bytes();
         let whole = count_digits(bytes);
@@ -68,6 +69,16 @@ impl Digits {
             _ => false,
         }
     }
+}
+
+/// Digits alone, with no zero in front and too few to overflow. Every spelling reads those alike.
+#[inline(always)]
+pub(super) fn usual_integer(text: &str) -> Option<i64> {
+    let bytes = text.as_bytes();
+    if !matches!(bytes, [b'1'..=b'9', ..] | [b'0']) || bytes.len() > 18 {
+        return None;
+    }
+    bytes.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
 }
 
 /// The digits that `bytes` start with, counted eight at a time.

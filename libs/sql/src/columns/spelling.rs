@@ -4,7 +4,7 @@ use alluvium_api::Result;
 use arrow::datatypes::i256;
 
 use super::dates::{self, Moment, read_moment};
-use super::numbers::{Digits, plain_number};
+use super::numbers::{Digits, plain_number, usual_integer};
 use crate::cast::{parse_boolean, parse_float};
 use crate::decimal::{self, Rounding};
 use crate::time::{self, DAY, Parsed, Pattern, SECOND, Zone};
@@ -58,6 +58,11 @@ impl Spelling {
 
     #[inline]
     pub fn integer(&self, text: &str) -> Option<i64> {
+        usual_integer(text).or_else(|| self.unusual_integer(text))
+    }
+
+    #[inline(never)]
+    fn unusual_integer(&self, text: &str) -> Option<i64> {
         match text.parse() {
             Ok(value) => (!self.loses_its_start(text)).then_some(value),
             Err(_) if self.fit == Fit::Spark => None,
@@ -123,6 +128,12 @@ impl Spelling {
 
     #[inline]
     pub fn date(&self, text: &str) -> Option<i32> {
+        let usual = (text.len() == 10 && self.date_format.is_none()).then(|| dates::iso_day(text)).flatten();
+        usual.or_else(|| self.unusual_date(text))
+    }
+
+    #[inline(never)]
+    fn unusual_date(&self, text: &str) -> Option<i32> {
         let by_pattern = self.date_format.as_ref().map(|pattern| pattern.parse(text.trim()));
         let wall = match by_pattern {
             Some(Some(parsed)) => parsed.wall,
