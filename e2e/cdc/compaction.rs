@@ -1,5 +1,7 @@
 //! Tables stay quick to read and to merge into, and compaction changes nothing that anyone can see.
 
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
+
 use super::{EVENTS, commits, head};
 use crate::harness::{Project, reader};
 
@@ -63,7 +65,7 @@ fn the_order_of_arrival_survives_compaction() {
 }
 
 #[test]
-fn a_change_reads_and_writes_little_and_a_file_is_purged_once_a_fifth_is_deleted() {
+fn a_change_reads_and_writes_little_and_a_file_is_purged_once_an_eighth_is_deleted() {
     let project = Project::new(&format!(
         "{EVENTS} CREATE STREAMING TABLE t;
          CREATE FLOW load AS AUTO CDC ONCE INTO t FROM (SELECT CAST(id AS INT) AS k, md5(CAST(id AS STRING)) AS v, 0 AS seq FROM range(60000))
@@ -84,7 +86,7 @@ fn a_change_reads_and_writes_little_and_a_file_is_purged_once_a_fifth_is_deleted
         "{cost:?} of {loaded}"
     );
 
-    for (keys, most_percent) in [(49_000..60_000, None), (47_000..49_000, Some(85)), (20_000..47_000, Some(50))] {
+    for (keys, most_percent) in [(53_000..60_000, None), (52_000..53_000, Some(92)), (20_000..52_000, Some(50))] {
         project.land(&format!("{}.csv", keys.start), String::from_iter(keys.map(|k| format!("D,{k},,3\n"))));
         project.run(&[]);
         assert!(most_percent.map_or(bytes() >= loaded, |most| bytes() < loaded * most / 100));
@@ -92,4 +94,19 @@ fn a_change_reads_and_writes_little_and_a_file_is_purged_once_a_fifth_is_deleted
     project.land("3.csv", "U,19999,c,4\nU,20000,late,2\nU,5,late,-1\n");
     project.run(&[]);
     project.sql("SELECT count(*) AS n, count_if(length(v) < 32) AS changed FROM t").is("n | changed\n20000 | 3");
+}
+
+#[test]
+fn a_type_1_file_has_short_pages_for_its_keys_alone() {
+    let project = Project::new(
+        "CREATE STREAMING TABLE t;
+         CREATE FLOW load AS AUTO CDC ONCE INTO t FROM (SELECT id AS k, md5(string(id)) AS v, 0 AS seq FROM range(40960))
+         KEYS (k) SEQUENCE BY seq COLUMNS k, v;",
+    );
+    project.run(&[]);
+    let file = std::fs::File::open(project.path("lake/tables/t").join(&head(&project, "t").0.files()[0].path)).unwrap();
+    let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
+    let footer = reader.parse_and_finish(&file).unwrap();
+    let pages = |column: usize| footer.offset_index().unwrap()[0][column].page_locations().len();
+    assert_eq!((pages(0), pages(1)), (40, 10));
 }

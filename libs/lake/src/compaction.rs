@@ -1,7 +1,7 @@
 //! Which files are worth rewriting. This only looks at the log; the merge service does the work.
 //!
 //! Small files are joined once enough of a similar size have gathered, so a row is copied a logarithmic number of times
-//! and a table keeps a logarithmic number of small files. A file is also rewritten once a fifth of its rows are deleted.
+//! and a table keeps a logarithmic number of small files. A file is also rewritten once an eighth of its rows are deleted.
 //! Every rewrite leaves fewer small files or fewer deleted rows, so compaction comes to an end.
 
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ const TINY_BYTES: u64 = 32 << 10;
 /// Deleted rows in a smaller file wait until it is joined to others.
 const PURGE_BYTES: u64 = 256 << 10;
 /// Readers decode deleted rows too. At the most, this many live rows are copied to be rid of one.
-const LIVE_FOR_A_DELETED: u64 = 4;
+const LIVE_FOR_A_DELETED: u64 = 7;
 /// A table takes no batch while it is compacted, so one round reads about this much at the most.
 const ROUND_BYTES: u64 = 512 << 20;
 

@@ -18,6 +18,8 @@ const MAX_FILE_BYTES: usize = 128 << 20;
 
 /// A lookup decodes one page for each key, so tables with keys have small pages.
 const KEYED_PAGE_ROWS: usize = 1024;
+/// Small pages slow a scan by a fifth. A type 1 merge seldom reads the other columns, so those have longer ones.
+const PAYLOAD_PAGE_ROWS: usize = 4096;
 
 /// Marks a type 2 table. Ending a version copies its whole row, so there a lookup decodes a page of every column.
 const END_AT: &str = "__END_AT";
@@ -92,25 +94,21 @@ impl Layout {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_dictionary_page_size_limit(128 << 10);
         if !self.keys.is_empty() {
-            properties = properties.set_data_page_row_count_limit(KEYED_PAGE_ROWS);
+            let rows = if self.is_type_1() { PAYLOAD_PAGE_ROWS } else { KEYED_PAGE_ROWS };
+            properties = properties.set_data_page_row_count_limit(rows);
         }
-        let has_history = !self.keys.is_empty() && rows::position(self.shape.schema.fields(), END_AT).is_some();
+        let has_history = self.has_history();
         if has_history {
             properties = properties.set_write_batch_size(HISTORY_PAGE_ROWS);
         }
-        let physical = |name: &String| {
-            rows::position(self.shape.schema.fields(), name)
-                .map_or(name.clone(), |index| self.shape.physical.field(index).name().clone())
-        };
-        let (keys, clustering): (Vec<_>, Vec<_>) =
-            (self.keys.iter().map(physical).collect(), self.shape.clustering().iter().map(physical).collect());
+        let clustering = self.shape.clustering();
         for (field, values) in first.schema_ref().fields().iter().zip(first.columns()) {
             let path = ColumnPath::new(vec![field.name().clone()]);
-            if keys.contains(field.name()) || clustering.contains(field.name()) {
+            if self.is_among(field, &self.keys) || self.is_among(field, &clustering) {
                 properties = properties.set_column_statistics_enabled(path.clone(), EnabledStatistics::Page);
             }
             // A dictionary would have to be read with every page that a lookup touches.
-            let is_looked_up = keys.contains(field.name()) || field.name().starts_with(rows::HIDDEN_PREFIX);
+            let is_looked_up = self.is_looked_up(field);
             if is_looked_up || hardly_repeats(values) {
                 properties = properties.set_column_dictionary_enabled(path.clone(), false);
                 // With no lengths between the values, zstd is up to three times as fast.
@@ -127,6 +125,38 @@ impl Layout {
             }
         }
         properties.build()
+    }
+
+    /// Parquet's limit on a page's rows is one for all columns, so those that need a lower one get properties of their own.
+    pub(crate) fn short_pages(
+        &self,
+        first: &RecordBatch,
+        others: &WriterProperties,
+    ) -> Option<(WriterProperties, Vec<usize>)> {
+        self.is_type_1().then(|| {
+            let places = (0..first.num_columns()).filter(|place| self.is_looked_up(first.schema_ref().field(*place)));
+            (others.clone().into_builder().set_data_page_row_count_limit(KEYED_PAGE_ROWS).build(), places.collect())
+        })
+    }
+
+    fn has_history(&self) -> bool {
+        !self.keys.is_empty() && rows::position(self.shape.schema.fields(), END_AT).is_some()
+    }
+
+    /// A view has keys too, but no hidden columns of its own.
+    fn is_type_1(&self) -> bool {
+        !self.keys.is_empty() && !self.has_history() && self.hidden.iter().any(|field| field.name() != ORDINAL)
+    }
+
+    fn is_looked_up(&self, stored: &Field) -> bool {
+        self.is_among(stored, &self.keys) || stored.name().starts_with(rows::HIDDEN_PREFIX)
+    }
+
+    fn is_among(&self, stored: &Field, columns: &[String]) -> bool {
+        columns.iter().any(|name| {
+            let place = rows::position(self.shape.schema.fields(), name);
+            place.map_or(name, |place| self.shape.physical.field(place).name()) == stored.name()
+        })
     }
 }
 

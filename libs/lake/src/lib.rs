@@ -25,6 +25,7 @@ mod prune;
 mod reader;
 mod readers;
 mod replay;
+mod row_group;
 mod scan;
 pub mod schema;
 mod snapshot;

@@ -2,29 +2,24 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
-use std::sync::Arc;
 
 use alluvium_api::{Result, rows};
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
-use datafusion::common::runtime::SpawnedTask;
-use parking_lot::Mutex;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
-};
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::writer::SerializedFileWriter;
 
+use crate::row_group::{RowGroup, has_nan};
 use crate::upload::Upload;
 use crate::{DataFile, Layout, ORDINAL, exec};
 
 const ROW_GROUP_ROWS: usize = 256 << 10;
 /// The least work that is worth a thread of its own.
 const BYTES_FOR_A_THREAD: usize = 512 << 10;
-
-/// Some columns of a row group, each with its place and the chunks of its leaves.
-type Encoded = Vec<(usize, Vec<ArrowColumnChunk>)>;
+/// More would mostly wait for the one with the widest column. Further cores go to the next row groups.
+const MOST_LANES: usize = 4;
 
 pub(crate) struct OpenFile {
     /// Below the table's folder.
@@ -35,22 +30,41 @@ pub(crate) struct OpenFile {
     pub with_nan: HashSet<usize>,
     parquet: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
-    /// Rows for the next row group, with their count and their size.
-    waiting: (Vec<RecordBatch>, usize, usize),
-    /// The tasks of each row group that is not yet appended.
-    encoding: VecDeque<Vec<SpawnedTask<Result<Encoded>>>>,
+    /// For some columns whose pages are shorter than the file's, with their places.
+    short_pages: Option<(ArrowRowGroupWriterFactory, Vec<usize>)>,
+    /// Encoders take memory of their own, too much to have them at work for every partition.
+    encodes_early: bool,
+    open: OpenGroup,
+    /// Those that have all their rows, and are not yet appended.
+    encoding: VecDeque<RowGroup>,
     groups: usize,
     upload: Upload,
 }
 
+/// The row group that takes the next rows.
+#[derive(Default)]
+struct OpenGroup {
+    encoder: Option<RowGroup>,
+    /// Rows that the encoder has yet to get, and their size.
+    waiting: (Vec<RecordBatch>, usize),
+    rows: usize,
+    bytes: usize,
+}
+
 impl OpenFile {
     pub fn new(layout: &Layout, first: &RecordBatch, path: String) -> Result<Self> {
-        let options =
-            ArrowWriterOptions::new().with_properties(layout.properties(first)).with_skip_arrow_metadata(true);
-        let (parquet, factory) =
-            ArrowWriter::try_new_with_options(Vec::new(), first.schema(), options)?.into_serialized_writer()?;
+        let writer = |properties| {
+            let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+            ArrowWriter::try_new_with_options(Vec::new(), first.schema(), options)?.into_serialized_writer()
+        };
+        let properties = layout.properties(first);
+        let short_pages = match layout.short_pages(first, &properties) {
+            Some((properties, places)) => Some((writer(properties)?.1, places)),
+            None => None,
+        };
+        let (parquet, factory) = writer(properties)?;
         let upload = Upload::new(DataFile::ours(path.clone(), 0).location(&layout.root)?);
-        let (waiting, encoding, with_nan) = Default::default();
+        let (open, encoding, with_nan) = Default::default();
         Ok(Self {
             path,
             ordinals: None,
@@ -58,7 +72,9 @@ impl OpenFile {
             with_nan,
             parquet,
             factory,
-            waiting,
+            short_pages,
+            encodes_early: layout.partition_columns().is_empty(),
+            open,
             encoding,
             groups: 0,
             upload,
@@ -80,14 +96,18 @@ impl OpenFile {
     }
 
     pub async fn push(&mut self, batch: RecordBatch, group_bytes: usize) -> Result<()> {
-        let (batches, count, bytes) = &mut self.waiting;
-        *count += batch.num_rows();
-        *bytes += rows::size_of(&batch);
-        batches.push(batch);
-        if *count >= ROW_GROUP_ROWS || *bytes >= group_bytes {
-            self.encode(1)?;
+        let (open, bytes, lanes) = (&mut self.open, rows::size_of(&batch), exec::cores().min(MOST_LANES));
+        open.rows += batch.num_rows();
+        open.bytes += bytes;
+        open.waiting.1 += bytes;
+        open.waiting.0.push(batch);
+        if open.rows >= ROW_GROUP_ROWS || open.bytes >= group_bytes {
+            self.encode(1, true)?;
+        } else if self.encodes_early && open.waiting.1 >= lanes * BYTES_FOR_A_THREAD {
+            self.encode(lanes, false)?;
         }
-        self.drain(exec::cores()).await
+        // The open row group takes a core too, once it is being encoded.
+        self.drain(exec::cores() - usize::from(self.open.encoder.is_some())).await
     }
 
     /// The bytes of the row groups that are appended, and of the footer once there is one.
@@ -96,12 +116,12 @@ impl OpenFile {
     }
 
     pub fn memory(&self) -> usize {
-        self.waiting.2 + self.parquet.inner().len()
+        self.open.bytes + self.parquet.inner().len()
     }
 
     pub async fn finish(&mut self) -> Result<ParquetMetaData> {
         // No more row groups come to keep the other cores busy.
-        self.encode((self.waiting.2 / BYTES_FOR_A_THREAD).clamp(1, exec::cores()))?;
+        self.encode((self.open.bytes / BYTES_FOR_A_THREAD).clamp(1, exec::cores()), true)?;
         self.drain(0).await?;
         Ok(self.parquet.finish()?)
     }
@@ -111,72 +131,50 @@ impl OpenFile {
         self.upload.finish(std::mem::take(self.parquet.inner_mut())).await
     }
 
-    /// Starts on a row group of the waiting rows. Each thread takes the next column whenever it is free.
-    fn encode(&mut self, threads: usize) -> Result<()> {
-        let batches = Arc::new(std::mem::take(&mut self.waiting).0);
-        let Some(first) = batches.first() else { return Ok(()) };
-        let mut columns: Vec<_> = (0..first.num_columns()).map(|index| (index, Vec::new())).collect();
-        for (leaf, writer) in self.factory.create_column_writers(self.groups)?.into_iter().enumerate() {
-            columns[self.parquet.schema_descr().get_column_root_idx(leaf)].1.push(writer);
-        }
-        self.groups += 1;
-        let columns = Arc::new(Mutex::new(columns.into_iter()));
-        let start = |_| {
-            let (batches, columns) = (batches.clone(), columns.clone());
-            SpawnedTask::spawn_blocking(move || {
-                std::iter::from_fn(|| columns.lock().next())
-                    .map(|(index, writers)| Ok((index, encode_column(&batches, index, writers)?)))
-                    .collect()
-            })
+    /// Hands the waiting rows to the open row group. `lanes` matters only if they are its first.
+    fn encode(&mut self, lanes: usize, are_last: bool) -> Result<()> {
+        let (batches, _) = std::mem::take(&mut self.open.waiting);
+        let mut encoder = match (self.open.encoder.take(), batches.first()) {
+            (Some(encoder), _) => encoder,
+            (None, Some(first)) => RowGroup::new(self.writers(first.num_columns())?, first, lanes)?,
+            (None, None) => return Ok(()),
         };
-        self.encoding.push_back((0..threads).map(start).collect());
+        encoder.push(&batches, are_last);
+        if are_last {
+            self.encoding.push_back(encoder);
+            (self.open, self.groups) = (OpenGroup::default(), self.groups + 1);
+        } else {
+            self.open.encoder = Some(encoder);
+        }
         Ok(())
+    }
+
+    /// For each column, those of its leaves.
+    fn writers(&self, count: usize) -> Result<Vec<Vec<ArrowColumnWriter>>> {
+        let from = |factory: &ArrowRowGroupWriterFactory| -> Result<_> {
+            let mut columns: Vec<_> = (0..count).map(|_| Vec::new()).collect();
+            for (leaf, writer) in factory.create_column_writers(self.groups)?.into_iter().enumerate() {
+                columns[self.parquet.schema_descr().get_column_root_idx(leaf)].push(writer);
+            }
+            Ok(columns)
+        };
+        let mut columns = from(&self.factory)?;
+        if let Some((factory, places)) = &self.short_pages {
+            let mut short = from(factory)?;
+            places.iter().for_each(|place| columns[*place] = std::mem::take(&mut short[*place]));
+        }
+        Ok(columns)
     }
 
     /// Appends finished row groups until no more than `leave` are being encoded.
     async fn drain(&mut self, leave: usize) -> Result<()> {
-        while let Some(tasks) = (self.encoding.len() > leave).then(|| self.encoding.pop_front()).flatten() {
-            let mut columns = Vec::new();
-            for task in tasks {
-                columns.append(&mut task.await??);
-            }
-            columns.sort_by_key(|(index, _)| *index);
+        while let Some(encoder) = (self.encoding.len() > leave).then(|| self.encoding.pop_front()).flatten() {
+            let mut chunks = encoder.chunks().await?;
             let mut group = self.parquet.next_row_group()?;
-            let mut chunks = columns.into_iter().flat_map(|(_, chunks)| chunks);
             chunks.try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
             group.close()?;
             self.upload.offer(self.parquet.inner_mut()).await?;
         }
         Ok(())
-    }
-}
-
-fn encode_column(
-    batches: &[RecordBatch],
-    index: usize,
-    writers: Vec<ArrowColumnWriter>,
-) -> Result<Vec<ArrowColumnChunk>> {
-    let field = batches[0].schema_ref().field(index);
-    let leaves =
-        batches.iter().map(|batch| compute_leaves(field, batch.column(index))).collect::<Result<Vec<_>, _>>()?;
-    let encode = |(leaf, mut writer): (usize, ArrowColumnWriter)| {
-        leaves.iter().try_for_each(|leaves| writer.write(&leaves[leaf]))?;
-        let mut chunk = writer.close()?;
-        // Parquet leaves NaN out of its bounds, so a reader that trusts them would skip the row.
-        if batches.iter().any(|batch| has_nan(batch.column(index))) {
-            let closed = chunk.close_mut();
-            closed.metadata = closed.metadata.clone().into_builder().clear_statistics().build()?;
-            closed.column_index = None;
-        }
-        Ok(chunk)
-    };
-    writers.into_iter().enumerate().map(encode).collect()
-}
-
-fn has_nan(column: &ArrayRef) -> bool {
-    match column.data_type() {
-        DataType::Float32 => column.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
-        DataType::Float64 => column.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
-        _ => false,
     }
 }
