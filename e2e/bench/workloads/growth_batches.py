@@ -19,6 +19,8 @@ from results import Figure, Result
 from tables import check_equal, read, scan
 
 EARLY = 10
+# Each time is the median of the batches up to that one, since some of them bring a round of upkeep.
+WINDOW = 7
 BATCHES = 1000
 TARGET = 2
 READERS_TARGET = 1.5
@@ -60,7 +62,7 @@ def run(settings: Settings) -> Result:
         raise BenchmarkError(f"--batches must be more than {EARLY}")
     scanned = sorted({round(batches * (1 - back * SHARE_BETWEEN_SCANS)) for back in range(SCANS)})
     silver, times, scans = Silver(settings, rows), [], []
-    for number in range(1, batches + settings.repeats):
+    for number in range(1, batches + 1):
         times.append(silver.change())
         if number in scanned:
             scans.append(_readers(silver.pipeline, number, settings.repeats))
@@ -68,7 +70,7 @@ def run(settings: Settings) -> Result:
             progress(f"batch {number} took {times[-1]:.3f} s")
     silver.check(orders.COLUMNS)
 
-    early, late = times[EARLY - 1 :][: settings.repeats], times[batches - 1 :]
+    early, late = times[EARLY - WINDOW : EARLY], times[-WINDOW:]
     what = f"time of batch {batches:,} against batch {EARLY}, each of {silver.changes:,} changes into {rows:,} rows"
     return Result(
         figures=[
