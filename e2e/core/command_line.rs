@@ -44,6 +44,16 @@ fn a_mistake_is_shown_with_its_place_its_text_and_a_suggestion() {
 }
 
 #[test]
+fn a_server_that_is_not_there_is_named() {
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    Project::new(MEDALLION)
+        .call(&["status", "--server", &format!("http://{address}")])
+        .exited(1)
+        .says(&format!("cannot connect to {address}: Connection refused"))
+        .says("alluvium serve");
+}
+
+#[test]
 fn bad_usage_exits_with_2() {
     let project = Project::new(MEDALLION);
     project.call(&["run", "nowhere.sql"]).exited(2).says("cannot read nowhere.sql");

@@ -28,7 +28,13 @@ pub(crate) fn tcp()
     connector.enforce_http(false);
     connector.set_nodelay(true);
     connector.set_connect_timeout(Some(TIMEOUT));
-    remembering(move |uri| connector.clone().oneshot(uri).err_into())
+    remembering(move |uri: Uri| {
+        let port = uri.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let place = format!("{}{port}", uri.host().unwrap_or_default());
+        connector.clone().oneshot(uri).map_err(move |error| {
+            format!("cannot connect to {place}: {}", std::error::Error::source(&error).unwrap_or(&error)).into()
+        })
+    })
 }
 
 fn remembering<T, F: Future<Output = Result<T, BoxError>> + Send + 'static>(
@@ -41,8 +47,7 @@ fn remembering<T, F: Future<Output = Result<T, BoxError>> + Send + 'static>(
         Box::pin(async move {
             let outcome = attempt.map_err(|(_, why)| io::Error::other(why))?.await;
             if let Some(error) = outcome.as_ref().err().filter(|_| started.elapsed() > MOMENT) {
-                let cause = error.source().unwrap_or(error.as_ref());
-                *failure.lock() = Some((Instant::now(), cause.to_string()));
+                *failure.lock() = Some((Instant::now(), error.to_string()));
             }
             outcome
         })

@@ -55,6 +55,7 @@ pub(crate) fn to_error(status: &Status) -> Error {
                 let cause = causes.last().map(ToString::to_string).filter(|cause| !status.message().contains(cause));
                 let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
                 Error::unavailable(format!("a service did not answer: {}{cause}", status.message()))
+                    .with_help("check that `alluvium serve` is running, and can be reached at that address")
             }
         };
     };
