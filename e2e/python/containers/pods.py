@@ -45,6 +45,7 @@ class Node:
             f"--label=com.docker.compose.service=pod-{container['name']}",
             f"--network={self.composition.network}",
             "--dns=127.0.0.1",
+            f"--stop-timeout={spec['terminationGracePeriodSeconds']}",
             f"--user={user['runAsUser']}:{user['runAsGroup']}",
             f"--memory={mebibytes(container['resources']['limits']['memory'])}m",
             f"--read-only={container['securityContext']['readOnlyRootFilesystem']}",
