@@ -40,6 +40,8 @@ def _readers(pipeline: Pipeline, batches: int, repeats: int) -> list[Figure]:
 
     figures = []
     for name, reader in READERS.items():
+        if reader(aged) != reader(fresh):
+            raise BenchmarkError(f"{name} finds another number of rows in the table than in its copy")
         fresh_times, aged_times = [], []
         for _ in range(repeats):
             fresh_times.append(timed(reader, fresh))
