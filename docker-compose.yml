@@ -2,29 +2,41 @@
 #
 #   docker compose up
 #   docker compose run --rm cli status shop
+#   docker compose exec catalog cat /secrets/tokens/admin
 #
-# The page is at http://127.0.0.1:7410/#token=local-only-admin-token, and the traces are at http://127.0.0.1:16686.
-# Whatever starts with "local-only" is a LOCAL DEFAULT that everyone knows, which is why every port is on loopback.
+# The page is at http://127.0.0.1:7410 and asks for that token. The traces are at http://127.0.0.1:16686.
+# The first start makes the tokens and passwords. There is no TLS, which is why every port is on loopback.
 
-x-store-keys: &store-keys
+# Each container is given only the secrets that it uses.
+x-mounts:
+  - &scripts ./deploy/compose:/scripts:ro
+  - &tokens tokens:/secrets/tokens:ro
+  - &database-password database-password:/secrets/database:ro
+  - &store-password store-password:/secrets/store:ro
+  - &landing ${LANDING:-landing}:/var/lib/alluvium/landing:ro
+  # Sorts and joins spill here, so it is a disk and not a tmpfs.
+  - &spills /tmp
+
+x-after-secrets: &after-secrets
+  secrets: {condition: service_completed_successfully}
+
+x-store-user: &store-user
   AWS_ACCESS_KEY_ID: alluvium
-  AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:-local-only-store-password}
 
 x-alluvium: &alluvium
   image: ${ALLUVIUM_IMAGE:-alluvium:local}
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  secrets: [tokens]
 
 x-settings: &settings
-  <<: *store-keys
+  <<: *store-user
   AWS_ENDPOINT_URL: http://store:8333
   AWS_ALLOW_HTTP: "true"
   AWS_REGION: us-east-1
   ALLUVIUM_STORAGE: s3://lake
   ALLUVIUM_LISTEN: 0.0.0.0
-  ALLUVIUM_TOKENS: /run/secrets/tokens
+  ALLUVIUM_TOKENS: /secrets/tokens/all
   ALLUVIUM_ALLOW_PATH: /var/lib/alluvium/landing,s3://landing
   ALLUVIUM_MEMORY: ${MEMORY:-1GB}
   ALLUVIUM_LEASE_SECONDS: ${LEASE_SECONDS:-15}
@@ -40,10 +52,7 @@ x-service: &service
   restart: unless-stopped
   # Longer than --drain-seconds.
   stop_grace_period: 30s
-  volumes:
-    - ${LANDING:-landing}:/var/lib/alluvium/landing:ro
-    # Sorts and joins spill here, so it is a disk and not a tmpfs.
-    - /tmp
+  entrypoint: [/scripts/with-secrets, alluvium]
 
 # Other services wait for these checks at the start, so they are frequent.
 x-check: &check
@@ -55,9 +64,9 @@ x-check: &check
 x-catalog: &catalog
   <<: *service
   command: [serve, catalog]
+  volumes: [*scripts, *tokens, *store-password, *database-password, *landing, *spills]
   environment:
     <<: *settings
-    ALLUVIUM_DATABASE: postgres://alluvium:${POSTGRES_PASSWORD:-local-only-postgres-password}@postgres/alluvium
     ALLUVIUM_HOST_NAME: catalog,standby
   healthcheck:
     <<: *check
@@ -66,20 +75,44 @@ x-catalog: &catalog
 # A worker publishes no port and is known by its container's host name, so --scale works.
 x-worker: &worker
   <<: *service
+  volumes: [*scripts, *tokens, *store-password, *landing, *spills]
   environment:
     <<: [*settings, *catalogs]
   depends_on:
     catalog: {condition: service_healthy}
 
+x-as-admin: &as-admin
+  <<: *catalogs
+  ALLUVIUM_TOKEN_FILE: /secrets/tokens/admin
+
 x-client: &client
   <<: *alluvium
   init: true
   volumes:
+    - *scripts
+    - *tokens
     - ${LANDING:-landing}:/var/lib/alluvium/landing
-    - ./deploy/compose:/scripts:ro
     - ./examples/shop:/shop:ro
 
 services:
+  # Runs before the others, and ends.
+  secrets:
+    <<: *alluvium
+    # A new volume belongs to root, and TOKENS_FILE may be private to its owner.
+    user: "0:0"
+    cap_add: [DAC_OVERRIDE]
+    network_mode: none
+    entrypoint: [/scripts/make-secrets]
+    environment:
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+      STORE_PASSWORD: ${STORE_PASSWORD:-}
+    secrets: [own-tokens]
+    volumes:
+      - *scripts
+      - tokens:/secrets/tokens
+      - database-password:/secrets/database
+      - store-password:/secrets/store
+
   catalog:
     <<: *catalog
     build:
@@ -87,6 +120,7 @@ services:
       dockerfile: deploy/Dockerfile
     ports: ["127.0.0.1:${CATALOG_PORT:-7410}:7410"]
     depends_on:
+      <<: *after-secrets
       postgres: {condition: service_healthy}
       store: {condition: service_healthy}
       tracing: {condition: service_started}
@@ -125,7 +159,7 @@ services:
     entrypoint: [/scripts/keep-shop]
     restart: unless-stopped
     environment:
-      <<: *catalogs
+      <<: *as-admin
       EXAMPLE_SECONDS: ${EXAMPLE_SECONDS:-5}
     depends_on: [ingest, transform, merge]
 
@@ -133,17 +167,20 @@ services:
   cli:
     <<: *client
     profiles: [cli]
-    entrypoint: [/scripts/as-admin]
-    environment: *catalogs
+    environment: *as-admin
 
   postgres:
     image: ${POSTGRES_IMAGE:-postgres:15-bookworm}
     restart: unless-stopped
+    user: postgres
+    entrypoint: [/scripts/start-postgres]
+    command: [postgres]
     environment:
       POSTGRES_USER: alluvium
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-local-only-postgres-password}
+      POSTGRES_PASSWORD_FILE: /secrets/database/password
       POSTGRES_DB: alluvium
-    volumes: ["database:/var/lib/postgresql/data"]
+    volumes: [*scripts, *database-password, "database:/var/lib/postgresql/data"]
+    depends_on: *after-secrets
     healthcheck:
       <<: *check
       # Over TCP, which is closed while the image is still creating the database.
@@ -153,7 +190,7 @@ services:
   store:
     image: ${STORE_IMAGE:-chrislusf/seaweedfs:4.18}
     restart: unless-stopped
-    entrypoint: [/usr/bin/weed]
+    entrypoint: [/scripts/with-secrets, /usr/bin/weed]
     command:
       - server
       - -dir=/data
@@ -166,8 +203,9 @@ services:
       - -s3
       - -s3.ip.bind=0.0.0.0
       - -s3.port.iceberg=0
-    environment: *store-keys
-    volumes: ["objects:/data"]
+    environment: *store-user
+    volumes: [*scripts, *store-password, "objects:/data"]
+    depends_on: *after-secrets
     ports: ["127.0.0.1:${STORE_PORT:-8333}:8333"]
     healthcheck:
       <<: *check
@@ -180,9 +218,12 @@ services:
 
 volumes:
   database:
+  database-password:
   landing:
   objects:
+  store-password:
+  tokens:
 
 secrets:
-  tokens:
-    file: ${TOKENS_FILE:-./deploy/compose/tokens}
+  own-tokens:
+    file: ${TOKENS_FILE:-/dev/null}

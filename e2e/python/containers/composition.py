@@ -12,7 +12,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import boto3
 import pyarrow as pa
+from botocore.client import BaseClient
 from deltalake import DeltaTable, QueryBuilder
 
 from containers.images import REPOSITORY, program
@@ -21,7 +23,7 @@ from containers.images import REPOSITORY, program
 PATIENCE_SECONDS = 300
 WORKERS = ("ingest", "transform", "merge")
 PORTS = {"catalog": 7410, "standby": 7410, "ingest": 7411, "transform": 7412, "merge": 7413}
-STORE_KEYS = {"AWS_ACCESS_KEY_ID": "alluvium", "AWS_SECRET_ACCESS_KEY": "local-only-store-password"}
+ROLES = ("reader", "writer", "admin", "worker")
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 T = TypeVar("T")
@@ -64,10 +66,6 @@ def address(container: str) -> str:
     return network["IPAddress"]
 
 
-def token(role: str) -> str:
-    return f"local-only-{role}-token"
-
-
 def read(table: DeltaTable, sql: str = "SELECT * FROM t") -> list[Json]:
     return pa.table(QueryBuilder().register("t", table).execute(sql).read_all()).to_pylist()
 
@@ -81,6 +79,7 @@ class Composition:
         published = {f"{name.upper()}_PORT": str(port) for name, port in self.ports.items()}
         inherited = {name: value for name, value in os.environ.items() if name.startswith(("PATH", "HOME", "DOCKER_"))}
         self.environment = inherited | published | variables
+        self._secrets: dict[str, str] = {}
 
         # Docker would ask the host's name server about a container that is down.
         services = [*PORTS, "example", "cli", "postgres", "store", "tracing"]
@@ -94,6 +93,29 @@ class Composition:
     def up(self, *services: str, replicas: int = 1) -> None:
         scales = [f"--scale={worker}={replicas}" for worker in WORKERS] if replicas > 1 else []
         self.compose("up", "--detach", "--no-build", *scales, *services)
+        self._secrets.clear()
+
+    def secret(self, path: str) -> str:
+        """A file of /secrets, read as the manual says. It is remembered, since the container may be down later."""
+        if path not in self._secrets:
+            service = {"tokens": "catalog", "database": "postgres", "store": "store"}[path.split("/")[0]]
+            self._secrets[path] = self.compose("exec", "-T", service, "cat", f"/secrets/{path}").strip()
+        return self._secrets[path]
+
+    def secrets(self) -> dict[str, str]:
+        paths = [*(f"tokens/{role}" for role in ROLES), "database/password", "store/password"]
+        return {path: self.secret(path) for path in paths}
+
+    def token(self, role: str) -> str:
+        return self.secret(f"tokens/{role}")
+
+    def store_keys(self) -> dict[str, str]:
+        return {"AWS_ACCESS_KEY_ID": "alluvium", "AWS_SECRET_ACCESS_KEY": self.secret("store/password")}
+
+    def store(self, password: str | None = None) -> BaseClient:
+        keys = self.store_keys() | ({"AWS_SECRET_ACCESS_KEY": password} if password else {})
+        place = {"endpoint_url": f"http://127.0.0.1:{self.ports['store']}", "region_name": "us-east-1"}
+        return boto3.client("s3", **place, **{name.lower(): value for name, value in keys.items()})
 
     @contextmanager
     def cleaned_up(self) -> Iterator["Composition"]:
@@ -119,7 +141,10 @@ class Composition:
         return only
 
     def call(self, method: str, body: Json | None = None, role: str | None = "reader", to: str = "catalog") -> Json:
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token(role)}"} if role else {})
+        return self.call_with(self.token(role) if role else None, method, body, to)
+
+    def call_with(self, token: str | None, method: str, body: Json | None = None, to: str = "catalog") -> Json:
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         url = f"http://127.0.0.1:{self.ports[to]}/api/v1/{method}"
         with HTTP.open(urllib.request.Request(url, json.dumps(body or {}).encode(), headers), timeout=60) as answer:
             return json.load(answer)
@@ -132,4 +157,4 @@ class Composition:
         """A table as delta-rs finds it in the store, with no help from Alluvium."""
         store = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.ports['store']}", "AWS_REGION": "us-east-1"}
         client = {"AWS_ALLOW_HTTP": "true", "max_retries": "0"}
-        return DeltaTable(f"s3://{lake}/tables/{name}", storage_options=STORE_KEYS | store | client)
+        return DeltaTable(f"s3://{lake}/tables/{name}", storage_options=self.store_keys() | store | client)

@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import flight
 
-from containers.composition import PATIENCE_SECONDS, Json, token
+from containers.composition import PATIENCE_SECONDS, Json
 
 # Every service is on the way to gold, and transform appends too, where no key could hide a repeat.
 PIPELINE = """
@@ -37,9 +37,10 @@ PUSH_SECONDS = 5
 
 
 class SteadyInput:
-    def __init__(self, landing: Path, catalog_ports: list[int], seed: int) -> None:
+    def __init__(self, landing: Path, catalog_ports: list[int], token: str, seed: int) -> None:
         self.landing = landing
         self.catalog_ports = catalog_ports
+        self.token = token
         self.chance = random.Random(seed)
         self.events: list[Json] = []
         # When each file landed. File n has the ids from n * ROWS on.
@@ -85,9 +86,7 @@ class SteadyInput:
     def push(self) -> None:
         """Sends one batch, to each catalog in turn until it is acknowledged, as a producer should."""
         batch = pa.record_batch({"id": range(self.pushes * ROWS, (self.pushes + 1) * ROWS)})
-        options = flight.FlightCallOptions(
-            PUSH_SECONDS, headers=[(b"authorization", f"Bearer {token('writer')}".encode())]
-        )
+        options = flight.FlightCallOptions(PUSH_SECONDS, headers=[(b"authorization", f"Bearer {self.token}".encode())])
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:

@@ -104,12 +104,16 @@ def test_no_fault_loses_or_repeats_a_row(standins: dict[str, str], tmp_path: Pat
     variables = standins | {"LANDING": str(landing), "LEASE_SECONDS": str(LEASE_SECONDS)}
     with Composition(tmp_path, variables).cleaned_up() as cluster:
         cluster.up("standby", *WORKERS, replicas=2)
+        # They cannot be read from a container that is down.
+        cluster.secrets()
         eventually("all workers have reported", lambda: len(cluster.call("DescribeCluster")["workers"]) == 6)
         definition = {"name": "chaos", "files": [{"path": "chaos.sql", "text": PIPELINE}]}
         eventually("it is deployed", lambda: cluster.call("Deploy", {"definition": definition}, role="admin"))
         eventually("it runs", lambda: start(cluster))
 
-        source = SteadyInput(landing, [cluster.ports["catalog"], cluster.ports["standby"]], SEED)
+        source = SteadyInput(
+            landing, [cluster.ports["catalog"], cluster.ports["standby"]], cluster.token("writer"), SEED
+        )
         gold, recoveries = Gold(cluster, source), defaultdict(list)
         with source.flowing():
             gold.wait_for_file("gold has rows", time.monotonic())

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import boto3
 import pytest
 from deltalake.exceptions import TableNotFoundError
 
-from containers.composition import STORE_KEYS, WORKERS, Composition, Json, eventually, inspect, output, read
+from containers.composition import WORKERS, Composition, Json, eventually, inspect, output, read
 from containers.control_plane import CHART, Namespace, certificate, control_plane
 from containers.images import program
 from containers.pods import Node, mebibytes, passes
@@ -41,7 +40,7 @@ def namespace(kubernetes: Path, request: pytest.FixtureRequest) -> Namespace:
 def servers(standins: dict[str, str], tmp_path_factory: pytest.TempPathFactory) -> Iterator[Composition]:
     with Composition(tmp_path_factory.mktemp("pods"), standins).cleaned_up() as servers:
         servers.up("postgres", "store")
-        for container in servers.containers():
+        for container in map(servers.container, ("postgres", "store")):
             eventually(
                 f"{container} is up", lambda name=container: inspect(name)["State"]["Health"]["Status"] == "healthy"
             )
@@ -49,16 +48,12 @@ def servers(standins: dict[str, str], tmp_path_factory: pytest.TempPathFactory) 
 
 
 def land(servers: Composition, key: str, cents: int) -> None:
-    keys = {name.lower(): value for name, value in STORE_KEYS.items()}
-    store = boto3.client(
-        "s3", endpoint_url=f"http://127.0.0.1:{servers.ports['store']}", region_name="us-east-1", **keys
-    )
-    store.put_object(Bucket="landing", Key=key, Body=json.dumps({"cents": cents}) + "\n")
+    servers.store().put_object(Bucket="landing", Key=key, Body=json.dumps({"cents": cents}) + "\n")
 
 
-def runnable(namespace: Namespace, standins: dict[str, str], lake: str, pipeline: Json) -> Json:
+def runnable(namespace: Namespace, servers: Composition, standins: dict[str, str], lake: str, pipeline: Json) -> Json:
     """Values under which the pods find the image and the servers of this test."""
-    namespace.secret("store", STORE_KEYS)
+    namespace.secret("store", servers.store_keys())
     repository, tag = standins["ALLUVIUM_IMAGE"].split(":")
     parameters = {"landing": f"s3://landing/{lake}", "bonus": 1_000_000, "note": NOTE}
     return {
@@ -139,6 +134,14 @@ def test_kubernetes_accepts_a_cluster(namespace: Namespace) -> None:
     assert len(namespace.all("replicasets")) == len(SERVICES)
 
 
+def test_each_installation_has_tokens_of_its_own() -> None:
+    def tokens() -> set[str]:
+        command = [program("helm"), "template", CHART, "--show-only=templates/tokens.yaml", "--values", "-"]
+        return set(re.findall(r'(?:reader|writer|admin|worker): "(.+)"', output(*command, stdin=json.dumps(LEAST))))
+
+    assert len(tokens() | tokens()) == 8
+
+
 def test_a_cluster_with_tls_runs_its_pipelines(
     namespace: Namespace, servers: Composition, standins: dict[str, str], tmp_path: Path
 ) -> None:
@@ -146,8 +149,10 @@ def test_a_cluster_with_tls_runs_its_pipelines(
     usage = ["basicConstraints=CA:FALSE", "extendedKeyUsage=serverAuth,clientAuth", "subjectAltName=DNS:alluvium"]
     certificate(tmp_path, "tls", *usage, signer="ca")
     namespace.secret("tls", {name: (tmp_path / name).read_text() for name in ("ca.crt", "tls.crt", "tls.key")})
-    namespace.secret("database", {"url": "postgres://alluvium:local-only-postgres-password@postgres/alluvium"})
-    values = runnable(namespace, standins, "cluster", {"sql": SQL})
+    namespace.secret(
+        "database", {"url": f"postgres://alluvium:{servers.secret('database/password')}@postgres/alluvium"}
+    )
+    values = runnable(namespace, servers, standins, "cluster", {"sql": SQL})
     values["pipelines"]["yearly"] = HOURLY | {
         "sql": "CREATE MATERIALIZED VIEW one AS SELECT 1 AS n",
         "schedule": "0 0 1 1 *",
@@ -187,7 +192,10 @@ def test_a_cronjob_carries_on_from_the_lake(
     namespace: Namespace, servers: Composition, standins: dict[str, str]
 ) -> None:
     namespace.helm(
-        "install", "alluvium", CHART, values=runnable(namespace, standins, "cron", HOURLY) | {"mode": "cronjob"}
+        "install",
+        "alluvium",
+        CHART,
+        values=runnable(namespace, servers, standins, "cron", HOURLY) | {"mode": "cronjob"},
     )
     assert namespace.all("deployments,services,pods,jobs") == {}
     spec = namespace.all("cronjobs")["alluvium-my-shop"]["spec"]
