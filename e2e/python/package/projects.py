@@ -44,7 +44,7 @@ class Project(Lake):
 
     @contextmanager
     def server(self, *flags: object) -> Iterator[str]:
-        """Runs all four services on loopback, and gives the catalog's address."""
+        """Runs all four services on loopback, and gives the catalog's address. A client finds its token by itself."""
         command = [self.binary, "serve", "--port", "0", *map(str, flags)]
         with subprocess.Popen(command, cwd=self.folder, env=self.environment, stdout=subprocess.PIPE) as server:
             try:

@@ -60,6 +60,19 @@ def test_a_pipeline_from_deployment_to_deletion(project, client):
     assert failure(client.status, "life").kind == "not_found"
 
 
+def test_another_projects_pipeline_is_replaced_only_on_request(project, client):
+    first, second = (
+        project.write(f"{team}/contested.sql", f"CREATE MATERIALIZED VIEW {team} AS SELECT 1 AS n")
+        for team in ("sales", "payroll")
+    )
+    client.deploy(first)
+    assert "replace" in failure(client.deploy, second).help
+    client.deploy(second, replace=True)
+    assert list(client.run("contested").tables) == ["payroll"]
+    client.deploy_sql("contested", "CREATE MATERIALIZED VIEW stock AS SELECT 1 AS n", replace=True)
+    assert list(client.run("contested").tables) == ["stock"]
+
+
 def test_a_project_file_chooses_the_files(project, client):
     project.write(
         "spark-pipeline.yml", "name: chosen\nschema: s\nlibraries:\n  - glob: {include: 'sql/**/{a,b}*.sql'}\n"

@@ -28,6 +28,7 @@ class Client:
 
     `server` is an address such as "http://127.0.0.1:7410", or several, which are tried in turn. Arguments that are left
     out come from ALLUVIUM_SERVER, ALLUVIUM_TOKEN or ALLUVIUM_TOKEN_FILE, ALLUVIUM_TLS_CA and ALLUVIUM_TLS_NAME.
+    With no token, it uses the one that this user's own `alluvium serve` on loopback has made.
     A server that is away or busy is tried again for `retry_seconds`. Every failure is an `AlluviumError`.
     """
 
@@ -68,9 +69,13 @@ class Client:
         name: str | None = None,
         configuration: Settings | None = None,
         mounts: Mapping[str, str | os.PathLike[str]] | None = None,
+        replace: bool = False,
     ) -> Deployment:
-        """Stores a pipeline: a .sql or .py file, a folder of them, or a project file. Its Python runs here."""
-        return self._deploy(*self._load(path, name, configuration, mounts))
+        """Stores a pipeline: a .sql or .py file, a folder of them, or a project file. Its Python runs here.
+
+        It takes the place of another project's pipeline of the same name only with `replace`.
+        """
+        return self._deploy(*self._load(path, name, configuration, mounts), replace)
 
     def deploy_sql(
         self,
@@ -79,10 +84,11 @@ class Client:
         *,
         configuration: Settings | None = None,
         mounts: Mapping[str, str | os.PathLike[str]] | None = None,
+        replace: bool = False,
     ) -> Deployment:
         """Stores a pipeline that is given as text. Its relative paths start at the working directory."""
         definition = Definition(name=name, files=[SourceFile(path=f"{name}.sql", text=sql)], base_path=str(Path.cwd()))
-        return self._deploy(_configured(definition, configuration, mounts), [])
+        return self._deploy(_configured(definition, configuration, mounts), [], replace)
 
     def plan(
         self,
@@ -109,8 +115,8 @@ class Client:
         _configured(definition, configuration, mounts)
         return definition, translate(self._connection, definition, python) if python else []
 
-    def _deploy(self, definition: Definition, warnings: list[str]) -> Deployment:
-        request = wire.DeployRequest(definition=definition)
+    def _deploy(self, definition: Definition, warnings: list[str], replace: bool) -> Deployment:
+        request = wire.DeployRequest(definition=definition, replace=replace)
         answer = self._connection.retrying(lambda at: at.catalog.Deploy(request, metadata=at.metadata))
         return Deployment(definition.name, [*warnings, *answer.warnings], answer.update_id or None)
 
@@ -260,6 +266,7 @@ class Client:
         `data` is an Arrow table or batch, a pandas or Polars DataFrame, a dict of columns or a list of dicts. However
         often the call has to be sent, the rows are written once. For that to hold across restarts of your program too,
         name a `producer` and number its pushes: the rows are then one commit, and a known number is skipped.
+        A known number with other rows is an error.
         """
         if (producer is None) != (sequence is None):
             raise AlluviumError("invalid", "give both `producer` and `sequence`, or neither")

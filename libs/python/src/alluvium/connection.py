@@ -13,7 +13,7 @@ import grpc
 import pyarrow as pa
 import pyarrow.flight as flight
 
-from . import errors
+from . import errors, owner
 from .errors import AlluviumError
 from .v1.catalog_pb2_grpc import CatalogServiceStub
 
@@ -53,9 +53,11 @@ class Endpoint:
             raise AlluviumError("invalid", f"{address!r} is not a server's address", "write http://HOST:PORT")
         is_secure = found[1] in ("https", "grpc+tls") or (found[1] is None and authority is not None)
         target, self.address = f"{found[2]}:{found[3]}", address
-        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
-        self.options = flight.FlightCallOptions(headers=[(k.encode(), v.encode()) for k, v in self.metadata])
+        self._given_token, self._host, self._port = token, found[2], int(found[3])
         settings: list[tuple[str, Any]] = [("grpc.max_reconnect_backoff_ms", 1000), ("grpc.keepalive_time_ms", 30_000)]
+        if not token and owner.is_loopback(self._host):
+            # The owner's token must not leave the machine.
+            settings.append(("grpc.enable_http_proxy", 0))
         own = [*settings, ("grpc.max_receive_message_length", -1)]
         if is_secure:
             own += [("grpc.ssl_target_name_override", tls_name)] if tls_name else []
@@ -72,14 +74,29 @@ class Endpoint:
             generic_options=settings,
         )
 
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        # The owner's token is looked up for each call, since servers come and go while a client lives.
+        token = self._given_token or owner.token(self._host, self._port)
+        return (("authorization", f"Bearer {token}"),) if token else ()
+
+    @property
+    def options(self) -> flight.FlightCallOptions:
+        return flight.FlightCallOptions(headers=[(name.encode(), value.encode()) for name, value in self.metadata])
+
     @contextmanager
     def errors(self) -> Iterator[None]:
+        sent = self.metadata
         try:
             yield
+            return
         except grpc.RpcError as error:
-            raise errors.from_grpc(error, self.address) from None
+            failure = errors.from_grpc(error, self.address)
         except (pa.ArrowException, flight.FlightError, OSError) as error:
-            raise errors.from_flight(error, self.address, self._trailers.details()) from None
+            failure = errors.from_flight(error, self.address, self._trailers.details())
+        if failure.kind == "unauthenticated" and self.metadata != sent:
+            failure = AlluviumError("unavailable", f"{self.address} was still starting")
+        raise failure from None
 
     def close(self) -> None:
         self._channel.close()

@@ -39,10 +39,12 @@ STATE_SKIPPED: State
 STATE_STOPPED: State
 
 class DeployRequest(_message.Message):
-    __slots__ = ("definition",)
+    __slots__ = ("definition", "replace")
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    REPLACE_FIELD_NUMBER: _ClassVar[int]
     definition: _pipeline_pb2.Definition
-    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ...) -> None: ...
+    replace: bool
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., replace: _Optional[bool] = ...) -> None: ...
 
 class DeployResponse(_message.Message):
     __slots__ = ("warnings", "update_id")

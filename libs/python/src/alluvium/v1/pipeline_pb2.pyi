@@ -71,16 +71,18 @@ class SourceFile(_message.Message):
     def __init__(self, path: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Problem(_message.Message):
-    __slots__ = ("kind", "message", "help", "location")
+    __slots__ = ("kind", "message", "help", "location", "without_values")
     KIND_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     HELP_FIELD_NUMBER: _ClassVar[int]
     LOCATION_FIELD_NUMBER: _ClassVar[int]
+    WITHOUT_VALUES_FIELD_NUMBER: _ClassVar[int]
     kind: ProblemKind
     message: str
     help: str
     location: Location
-    def __init__(self, kind: _Optional[_Union[ProblemKind, str]] = ..., message: _Optional[str] = ..., help: _Optional[str] = ..., location: _Optional[_Union[Location, _Mapping]] = ...) -> None: ...
+    without_values: str
+    def __init__(self, kind: _Optional[_Union[ProblemKind, str]] = ..., message: _Optional[str] = ..., help: _Optional[str] = ..., location: _Optional[_Union[Location, _Mapping]] = ..., without_values: _Optional[str] = ...) -> None: ...
 
 class Location(_message.Message):
     __slots__ = ("file", "line", "column", "text", "start", "length")
