@@ -65,8 +65,8 @@ class Lake:
 
     @contextmanager
     def serve(self, service: str = "transform") -> Iterator[str]:
-        """Runs all four services on free loopback ports, and gives the Flight address of one."""
-        command = [self.binary, "serve", "--port", "0"]
+        """Runs all four services on free loopback ports with no tokens, and gives the Flight address of one."""
+        command = [self.binary, "serve", "--port", "0", "--allow-unauthenticated"]
         with subprocess.Popen(command, cwd=self.folder, env=self.environment, stdout=subprocess.PIPE) as server:
             try:
                 addresses = dict(server.stdout.readline().decode().split() for _ in range(4))

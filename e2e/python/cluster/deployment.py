@@ -30,6 +30,8 @@ class Deployment:
         # For every server, and for every user.
         self.flags: list[object] = []
         self.token: str | None = None
+        # Whether a server that is given no --tokens lets everyone in.
+        self.is_open = True
         self.authority: Path | None = None
         self.servers: list[Server] = []
         self._commands: list[subprocess.Popen[bytes]] = []
@@ -53,6 +55,8 @@ class Deployment:
         """Starts a server. Its name is also its access key, so that a store can tell who asks."""
         name = f"server-{len(self.servers)}"
         command = [self.binary, "serve", *arguments, "--port", port, "--storage", self.storage, *self.flags]
+        if self.is_open and "--tokens" not in command:
+            command.append("--allow-unauthenticated")
         environment = self.environment | {"AWS_ACCESS_KEY_ID": name} | environment
         server = Server(name, [str(word) for word in command], self.folder, environment)
         self.servers.append(server)

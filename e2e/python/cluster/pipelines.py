@@ -53,11 +53,11 @@ class Pipeline:
     def events(self, kind: str | None = None) -> list[Json]:
         return self.deployment.api.events(self.name, kind)
 
-    def land(self, rows: Iterable[Row]) -> None:
+    def land(self, rows: Iterable[Row], folder: str = "landing") -> None:
         """Writes JSON lines. The file appears whole."""
         partial = self.folder / ".partial"
         partial.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        partial.rename(self.folder / "landing" / f"{self._files:06}.json")
+        partial.rename(self.folder / folder / f"{self._files:06}.json")
         self._files += 1
 
     def feed(self, count: int = 10) -> None:

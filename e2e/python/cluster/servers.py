@@ -32,12 +32,16 @@ class Server:
         return self._log.read_text()
 
     @property
+    def output(self) -> str:
+        return self._output.read_text()
+
+    @property
     def addresses(self) -> dict[str, str]:
         """By service. It waits until they are printed."""
 
         def printed() -> dict[str, str] | None:
             ended = self.process.poll() is not None
-            lines = dict(line.split() for line in self._output.read_text().split("\n")[:-1])
+            lines = dict(line.split() for line in self.output.split("\n")[:-1])
             if set(self.services) <= set(lines):
                 return {service: lines[service] for service in self.services}
             assert not ended, f"{self.name} did not start: {self.log}"

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -67,6 +68,49 @@ def test_a_retry_writes_nothing_and_a_gap_is_refused(served: Deployment) -> None
     push.writer.close()
     Push(client, table, "b").once(ids([0]), 0)
     assert stored(served, table) == [0, 41, 42, 43, 44]
+
+
+def test_a_number_that_comes_again_with_other_rows_is_an_error(served: Deployment) -> None:
+    table = target(served, "reused")
+    one, other = (served.flight(server.addresses["ingest"]) for server in served.servers[:2])
+    for sequence in (1, 2):
+        Push(one, table, "a").once(ids([sequence]), sequence)
+    for client in (one, other):
+        for sequence, rows in [(2, [7]), (2, [2, 2]), (2, []), (1, [7])]:
+            with pytest.raises(pa.ArrowException, match=r"precondition failed|invalid argument"):
+                Push(client, table, "a").once(ids(rows), sequence)
+        assert Push(client, table, "a").once(ids([2]), 2)["duplicate"]
+
+    # Here the first use of the number may not be committed yet.
+    push = Push(one, table, "a")
+    push.send(ids([3]), 3)
+    push.send(ids([8]), 3)
+    assert not push.acknowledgement()["duplicate"]
+    with pytest.raises(pa.ArrowException, match=r"precondition failed|invalid argument"):
+        push.acknowledgement()
+    assert stored(served, table) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "fits", "does_not"),
+    [
+        ("fraction", "INT", 2.0, 1.5),
+        ("large", "INT", 2, 2**31),
+        ("decimal", "INT", Decimal("2.0"), Decimal("1.5")),
+        ("scale", "DECIMAL(5, 1)", Decimal("1.50"), Decimal("1.55")),
+    ],
+)
+def test_a_value_is_never_cut_to_fit(served: Deployment, name: str, kind: str, fits: object, does_not: object) -> None:
+    table = target(served, f"cut_{name}", f"CREATE STREAMING TABLE t (id {kind})")
+
+    def push(*values: object) -> None:
+        batch = pa.record_batch({"id": list(values)})
+        Push(served.flight(), table, schema=batch.schema).once(batch)
+
+    with pytest.raises(pa.ArrowException, match="`id`"):
+        push(fits, does_not)
+    push(fits, None)
+    assert stored(served, table) == [None, fits]
 
 
 def test_an_empty_batch_uses_up_its_sequence(served: Deployment) -> None:

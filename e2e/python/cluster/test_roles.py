@@ -222,6 +222,7 @@ def test_a_bad_file_of_tokens_is_refused_without_showing_them(deployment: Deploy
 
 
 def test_listening_beyond_loopback_needs_tokens_or_consent(deployment: Deployment) -> None:
+    deployment.is_open = False
     # The port is taken, so a server that gets past the rule fails to bind, and nothing ever listens beyond loopback.
     with socket.create_server(("127.0.0.1", 0)) as taken:
 

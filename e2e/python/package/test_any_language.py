@@ -1,7 +1,9 @@
 """The API with standard tools alone: no generated code, and no .proto file on the client's side."""
 
 import json
+import os
 import subprocess
+from pathlib import Path
 
 from package import REPOSITORY
 
@@ -12,8 +14,10 @@ CREATE MATERIALIZED VIEW revenue AS SELECT sum(cents) AS cents FROM orders;
 
 
 def grpcurl(address, *arguments, flags=()):
-    command = ["grpcurl", "-plaintext", *flags, address.removeprefix("http://"), *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=600)
+    token = Path(f"/tmp/alluvium-{os.geteuid()}", address.rsplit(":", 1)[1]).read_text().strip()
+    header = ["-expand-headers", "-H", "authorization: Bearer ${TOKEN}"]
+    command = ["grpcurl", "-plaintext", *header, *flags, address.removeprefix("http://"), *arguments]
+    return subprocess.run(command, env=os.environ | {"TOKEN": token}, capture_output=True, text=True, timeout=600)
 
 
 def call(address, method, **request):

@@ -64,7 +64,7 @@ def page(browser: Browser) -> Iterator[Page]:
 @pytest.fixture(scope="session")
 def site(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Site]:
     """A server without tokens. Tests share it, and each uses names of its own."""
-    with launch(Lake(tmp_path_factory.mktemp("site")), "serve", "--port", "0") as site:
+    with launch(Lake(tmp_path_factory.mktemp("site")), "serve", "--port", "0", "--allow-unauthenticated") as site:
         yield site
 
 

@@ -42,13 +42,13 @@ def test_ui_shows_a_finished_run(page: Page, lake: Lake) -> None:
 
 def test_the_page_outlives_a_restart_of_the_server(page: Page, lake: Lake) -> None:
     lake.land("clicks/0.json", [{"id": 1}])
-    with launch(lake, "serve", "--port", "0") as site:
+    with launch(lake, "serve", "--port", "0", "--allow-unauthenticated") as site:
         site.deploy("clicks", PIPELINE)
         page.goto(site.printed_address)
         expect_state(page, "Idle")
     expect(page.get_by_text("The server does not answer. Trying")).to_be_visible()
 
-    services = ["serve", "catalog", "--port", str(urlsplit(site.origin).port)]
+    services = ["serve", "catalog", "--port", str(urlsplit(site.origin).port), "--allow-unauthenticated"]
     with launch(lake, *services) as site:
         site.deploy("clicks", f"{PIPELINE}; CREATE MATERIALIZED VIEW total AS SELECT count(*) AS n FROM clicks")
         expect(node(page, "total")).to_be_visible()
