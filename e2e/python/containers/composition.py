@@ -95,6 +95,11 @@ class Composition:
         self.compose("up", "--detach", "--no-build", *scales, *services)
         self._secrets.clear()
 
+    def down(self) -> None:
+        """Keeps the named volumes. Compose's own `down` would leave the unnamed ones behind too."""
+        self.compose("rm", "--stop", "--force", "--volumes")
+        self.compose("down")
+
     def secret(self, path: str) -> str:
         """A file of /secrets, read as the manual says. It is remembered, since the container may be down later."""
         if path not in self._secrets:

@@ -84,7 +84,7 @@ def test_the_next_start_has_the_same_secrets(fresh: Composition) -> None:
     before = fresh.secrets()
     # It leaves its lock file behind, and a log to replay.
     output("docker", "kill", fresh.container("postgres"))
-    fresh.compose("down")
+    fresh.down()
     start(fresh)
     assert fresh.secrets() == before
     assert accepted(fresh, before) == set(before)
@@ -107,7 +107,7 @@ def test_data_from_under_other_secrets_carries_on(fresh: Composition, standins: 
         cluster.call("Query", {"sql": "CREATE TABLE notes AS SELECT 7 AS n"}, role="writer")
 
         # This leaves what release 0.1 did: a database and a store, and no volume of secrets.
-        cluster.compose("down")
+        cluster.down()
         for volume in ("tokens", "database-password", "store-password"):
             output("docker", "volume", "rm", f"{cluster.project}_{volume}")
         for variable in own:
