@@ -1,0 +1,69 @@
+"""From a seed to a verdict."""
+
+import os
+import shutil
+import tempfile
+import traceback
+from pathlib import Path
+from random import Random
+
+from life import steps
+from life.lives import Life
+from life.outcomes import MismatchError
+from life.pipelines import draw_pipeline
+
+MEMORY_DISK = Path("/dev/shm")
+
+
+def seeds(ranges: str | None = None) -> list[int]:
+    """From text such as `7,100:200`."""
+    found: list[int] = []
+    for part in (ranges or os.environ.get("LIFE_SEEDS", "0:6")).split(","):
+        first, _, end = part.partition(":")
+        found += range(int(first), int(end) if end else int(first) + 1)
+    return found
+
+
+def failure(seed: int, *, keep: bool = False) -> str | None:
+    """Lives the seed's life, and tells its story if it goes wrong."""
+    path = Path(tempfile.mkdtemp(prefix=f"life-{seed}-", dir=MEMORY_DISK if MEMORY_DISK.is_dir() else None))
+    random = Random(seed)
+    life, verdict = Life(path, draw_pipeline(random)), None
+    try:
+        _live(life, random)
+    except MismatchError as error:
+        verdict = str(error)
+    except Exception:
+        verdict = traceback.format_exc()
+    finally:
+        if not (keep and verdict):
+            shutil.rmtree(path)
+    heading = f"=== seed {seed}" + (f", in {path}" if keep else "")
+    return verdict and "\n".join([heading, *life.log, f"FAILED: {verdict}", ""])
+
+
+def _live(life: Life, random: Random) -> None:
+    steps.set_up(life, random)
+    for number in range(random.randint(10, 14)):
+        usual = steps.STEPS if number else steps.FIRST_STEPS
+        # A generator for each step, so that the outcome of a kill changes few of the later draws.
+        _step(life, Random(random.random()), steps.AFTER_A_KILLED_REFRESH if life.interrupted else usual)
+    life.run()
+
+
+def _step(life: Life, random: Random, weights: dict[steps.Step, int]) -> None:
+    allowed = _allowed_steps()
+    left = {step: weight for step, weight in weights.items() if step in allowed}
+    while left:
+        [step] = random.choices(list(left), list(left.values()))
+        if step(life, random):
+            return
+        del left[step]
+
+
+def _allowed_steps() -> set[steps.Step]:
+    known = {step.__name__: step for step in steps.STEPS}
+    names = os.environ.get("LIFE_STEPS", ",".join(known)).split(",")
+    if not set(names) <= known.keys():
+        raise SystemExit(f"LIFE_STEPS takes some of {','.join(known)}")
+    return {known[name] for name in names}
