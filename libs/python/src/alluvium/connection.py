@@ -52,8 +52,10 @@ class Endpoint:
         if not found:
             raise AlluviumError("invalid", f"{address!r} is not a server's address", "write http://HOST:PORT")
         is_secure = found[1] in ("https", "grpc+tls") or (found[1] is None and authority is not None)
-        target, self.address = f"{found[2]}:{found[3]}", address
-        self._given_token, self._host, self._port = token, found[2], int(found[3])
+        # With TLS, the name is what the certificate is checked against.
+        host = found[2] if token or is_secure else owner.exact(found[2])
+        target, self.address = f"{host}:{found[3]}", address
+        self._given_token, self._host, self._port = token, host, int(found[3])
         settings: list[tuple[str, Any]] = [("grpc.max_reconnect_backoff_ms", 1000), ("grpc.keepalive_time_ms", 30_000)]
         if not token and owner.is_loopback(self._host):
             # The owner's token must not leave the machine.
