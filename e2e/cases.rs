@@ -136,3 +136,8 @@ fn views() {
 fn tables() {
     run_folder("tables");
 }
+
+#[test]
+fn life() {
+    run_folder("life");
+}

@@ -129,6 +129,6 @@ fn a_file_from_another_writer_stops_the_flow() {
     fs::write(log.join(format!("{:020}.json", 2)), add.to_string()).unwrap();
 
     project.start(&[]).wait().failed("another writer.*full-refresh");
-    project.run(&["--full-refresh", "t"]);
+    project.run(&["--full-refresh", "t", "--allow-data-loss"]);
     project.table("t").is("k | v\n2 | a\n3 | a");
 }

@@ -89,6 +89,8 @@ impl Target {
 /// Each with whether WHERE lets it through. They come roughly in order, so that the early batches do not decide everything.
 fn events(random: &mut StdRng) -> Vec<(Event, bool)> {
     let mut events: Vec<_> = (0..260).map(|_| (model::random_event(random, 24, 16), random.random_bool(0.9))).collect();
+    // A delete without a sequence takes its place from its arrival, which the model of sequences does not know.
+    events.retain(|(event, _)| event.op != Op::Delete || event.sequence.is_some());
     for sequence in [2, 5, 5, 8] {
         events.push((Event { op: Op::Truncate, sequence: Some(sequence), ..events[0].0 }, true));
     }

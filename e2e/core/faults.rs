@@ -139,7 +139,7 @@ fn formats_from_a_newer_release_are_refused() {
     project.run(&[]);
     for file in std::fs::read_dir(project.table_folder("copy").join("_alluvium/checkpoints")).unwrap() {
         let path = file.unwrap().path();
-        std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replacen("\"format\":1", "\"format\":99", 1))
+        std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replacen("\"format\":2", "\"format\":99", 1))
             .unwrap();
     }
     project.start(&[]).wait().exited(1).says("`copy` was written by a newer Alluvium.*upgrade");

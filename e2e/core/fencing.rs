@@ -31,7 +31,8 @@ impl Puppet {
     }
 
     async fn lease(&mut self) -> v1::Task {
-        let request = v1::LeaseTaskRequest { role: Role::Ingest.into(), ..Default::default() };
+        let (lake_id, release) = (self.cluster.lake.id_or_new().await.unwrap(), alluvium_lake::release());
+        let request = v1::LeaseTaskRequest { role: Role::Ingest.into(), lake_id, release, ..Default::default() };
         let started = std::time::Instant::now();
         while started.elapsed() < crate::harness::PATIENCE {
             if let Some(task) = self.scheduler.lease_task(request.clone()).await.unwrap().into_inner().task {

@@ -18,7 +18,8 @@ use crate::harness::{Project, repository, wait_until};
 
 /// Returns the process and its address.
 fn serve(project: &Project, arguments: &[&str]) -> (Running, String) {
-    let mut service = Running::start(project.command(&[&["serve", "--port", "0"], arguments].concat()));
+    let mut service =
+        Running::start(project.command(&[&["serve", "--port", "0", "--allow-unauthenticated"], arguments].concat()));
     wait_until("the service listens", || service.stdout().ends_with('\n') || service.has_ended());
     let address =
         service.stdout().split_whitespace().nth(1).unwrap_or_else(|| panic!("{}", service.stderr())).to_owned();

@@ -67,7 +67,11 @@ impl Cluster {
         let mut definition = alluvium::project::read(&project.path("pipeline.sql")).unwrap().definition;
         definition.configuration.insert("landing".to_owned(), project.path("landing").display().to_string());
         let cluster = Self { host: Host::start(setup).await.unwrap(), lake, ahead, definition };
-        cluster.catalog().deploy(v1::DeployRequest { definition: Some(cluster.definition.clone()) }).await.unwrap();
+        cluster
+            .catalog()
+            .deploy(v1::DeployRequest { replace: false, definition: Some(cluster.definition.clone()) })
+            .await
+            .unwrap();
         cluster
     }
 

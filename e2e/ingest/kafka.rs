@@ -139,20 +139,18 @@ fn a_stored_offset_of_zero_is_not_taken_for_none() {
 }
 
 #[test]
-fn an_added_partition_is_read_from_its_beginning() {
-    let narrow = Kafka::start(1);
-    let project = Project::new(&narrow.sql(IDS, "subscribe => 'events'"));
+fn another_cluster_is_refused() {
+    let kafka = Kafka::start(1);
+    let project = Project::new(&kafka.sql(IDS, "subscribePattern => '.*'"));
     project.run(&[]);
-    narrow.send_values(&[b"0", b"2"]);
+    kafka.send_values(&[b"0", b"2"]);
     project.run(&[]);
-    // The mock cannot add a partition, so another cluster holds the same messages and more.
-    let wide = Kafka::start(2);
-    wide.send_ids("events", 0..6);
-    project.edit(&wide.sql(IDS, "subscribe => 'events'"));
-    project.run(&[]);
-    assert_ids(&project, 0..6);
-    project.edit(&narrow.sql(IDS, "subscribe => 'events'"));
-    project.start(&[]).wait().failed("events/0 is to be read from offset 3, but ends at 2");
+    let other = Kafka::start(2);
+    other.send_ids("events", 0..6);
+    project.edit(&other.sql(IDS, "subscribePattern => '.*'"));
+    project.start(&[]).wait().failed("another Kafka cluster");
+    project.start(&["--full-refresh", "t"]).wait().failed("--allow-data-loss");
+    project.table("t").is("id\n0\n2");
 }
 
 #[test]
@@ -306,7 +304,7 @@ fn bad_options_are_refused_by_name() {
         ("subscribe => 'events', assign => '{}'", "exactly one of"),
         ("assign => '{\"events\":[4]}'", "no partition events/4"),
         ("subscribe => 'events', startingOffsets => 'soon'", "startingOffsets"),
-        ("subscribe => 'events', `kafka.isolation.level` => 'read_uncommitted'", "isolation.level"),
+        ("subscribe => 'events', `kafka.enable.auto.commit` => 'true'", "enable.auto.commit"),
         ("subscribe => 'events', `kafka.ssl.truststore.location` => 'a.jks'", "ssl.truststore.location"),
         ("subscribe => 'events', schema => 'id INT'", "from_json"),
     ];

@@ -109,6 +109,8 @@ fn a_triggered_run_leaves_a_file_that_is_still_growing() {
     run.wait().succeeded();
     project.table("t").is("id | n | ...\n1 | 1");
     file.write_all(b"\n").unwrap();
+    project.run(&[]).says("slow.csv will be read by a later run: a program has it open");
+    drop(file);
     project.run(&[]);
     assert!(
         project.table("t").column("_rescued_data").iter().any(|rescued| rescued.contains(&format!("\"{digits}\"")))

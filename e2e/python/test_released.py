@@ -4,7 +4,7 @@ import pytest
 
 from released import NEW_YEAR, RELEASED, event, serve, unpack
 
-RELEASES = ["0.1"]
+RELEASES = ["0.1", "0.2"]
 
 
 @pytest.mark.parametrize("release", RELEASES)

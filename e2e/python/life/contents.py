@@ -58,6 +58,9 @@ class Contents:
     def add_amount(self, table: Table, matches: Predicate, amount: int) -> None:
         self.rows = _added(self.rows, matches, amount)
 
+    def purge(self) -> None:
+        """A purge changes no row."""
+
     def expire(self) -> None:
         self.rows = [row for row in self.rows if row.day != EXPIRED]
 
@@ -133,6 +136,12 @@ class Changes(Contents):
         for person in self._edit(matches):
             self.events[person] = _added(self.events[person], matches, amount)
         self.settle(table)
+
+    def purge(self) -> None:
+        """Of a key that has no row, only the sequence of its last delete is kept. An event that ties with it wins."""
+        for person in self.events.keys() - {row.id for row in self.rows}:
+            last = max(event.seq for event in self.events.pop(person))
+            self.ignored_up_to[person] = max(self.ignored_up_to.get(person, -1), last - 1)
 
     def _edit(self, matches: Predicate) -> set[int]:
         people = {row.id for row in self.rows if matches(row)}

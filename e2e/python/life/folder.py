@@ -90,12 +90,6 @@ class Folder(Lake):
             self._read[name] = version, Counter(tuple(row.values()) for row in rows)
         return self._read[name][1]
 
-    def let_days_pass(self) -> None:
-        """For a day, a vacuum spares the files that no commit names, as those of a batch that was killed or lost."""
-        for file in (self.storage / "tables").rglob("*"):
-            if file.is_file() and "_delta_log" not in file.parts:
-                os.utime(file, (LONG_AGO, LONG_AGO))
-
     def files_holding(self, text: str) -> list[str]:
         files = (file for file in self.storage.rglob("*") if file.is_file())
         return sorted(str(file.relative_to(self.storage)) for file in files if text.encode() in _decoded(file))

@@ -36,7 +36,7 @@ class Life:
         self.log = [spell(pipeline)]
         self.interrupted: list[str] = []  # The tables of a full refresh that was killed, until the next run.
         self.vacuumed: set[str] = set()
-        self.may_have_stray_files = False
+        self.is_vacuum_held = False
         self.folder.define(spell(pipeline))
 
     def existing(self, *kinds: Kind) -> list[Table]:
@@ -68,6 +68,8 @@ class Life:
 
     def redefine(self, what: str) -> None:
         self.log.append(f"edit: {what}")
+        for stored in (stored for model in self.models for stored in model.tables.values()):
+            stored.was_redefined = True
         self.folder.define(spell(self.pipeline))
 
     def forget_versions(self, *names: str) -> None:
@@ -83,7 +85,6 @@ class Life:
             if done.status != 0:
                 said = "killed" if done.is_killed else f"exit {done.status}: {done.errors.strip()}"
                 self.log.append("    " + said.replace("\n", "\n    "))
-        self.may_have_stray_files |= len(commands) > 1 or exits[0].is_killed
         return exits
 
     def run(self, only: list[str] | None = None, kill_at: float | None = None) -> None:
@@ -94,13 +95,14 @@ class Life:
         names = only or [table.name for table in self.pipeline.defined()]
         self.expect(lambda model, choose: model.run(names, choose, is_killed=done.is_killed))
 
-    def sql(self, statements: list[str], effect: Callable[[Model], None], *, may_be_refused: bool = False) -> None:
+    def sql(self, statements: list[str], effect: Callable[[Model], None], *, may_be_refused: bool = False) -> Exit:
         [done] = self.execute(sql_command(*statements))
         if done.status == 1 and may_be_refused:
             self.expect(nothing)
         else:
             require_success(done)
             self.expect(lambda model, _: effect(model))
+        return done
 
     def expect(self, event: Event) -> None:
         tables = {table.name: self.folder.rows(table.name, table.columns) for table in self.pipeline}

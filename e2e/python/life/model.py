@@ -52,6 +52,14 @@ class Stored:
     judged: set[str] = field(default_factory=set)
     is_quarantine_edited: bool = False
     may_quarantine_lag: bool = False
+    was_restored: bool = False
+    was_redefined: bool = False
+
+    @property
+    def is_quarantine_in_doubt(self) -> bool:
+        """Input that is read again under an edited pipeline is judged again, which the model does not follow."""
+        return self.was_restored and self.was_redefined
+
     was_ever_edited: bool = False
     has_ever_expired: bool = False
 
@@ -87,11 +95,12 @@ class Model:
                 unfinished.add(table.name)
             elif is_killed and choose(2):
                 unfinished.add(table.name)
-                self._update_partly(table, choose)
+                has_swapped = self.tables[table.name].rebuilt and table.kind != Kind.VIEW and choose(2)
+                (self._swap_and_stop if has_swapped else self._update_partly)(table, choose)
             else:
                 self._update(table)
             self.tables[table.name].may_quarantine_lag = is_killed and table.quarantines
-        if not unfinished:
+        if is_killed or not unfinished:
             self._apply_retention(names, choose, is_killed=is_killed)
 
     def begin_refresh(self, names: list[str]) -> None:
@@ -116,7 +125,10 @@ class Model:
 
     def restore(self, table: Table, version: int) -> None:
         stored = self.tables[table.name]
-        stored.now, stored.was_ever_edited = pickle.loads(stored.earlier[version]), True
+        stored.now, stored.was_ever_edited, stored.was_restored = pickle.loads(stored.earlier[version]), True, True
+
+    def purge(self, table: Table) -> None:
+        self.tables[table.name].now.contents.purge()
 
     def is_behind(self, table: Table, flow: Flow) -> bool:
         progress = self.tables[table.name].now.flows.get(flow.key)
@@ -128,7 +140,13 @@ class Model:
         stored.now.is_edited |= any(map(matches, stored.rows))
         return stored.now.contents
 
-    def _update(self, table: Table) -> None:
+    def _swap_and_stop(self, table: Table, choose: Choose) -> None:
+        """Above a protected table, a refresh ends with the files that were read before. The new ones follow it."""
+        had = {parcel for progress in self.tables[table.name].now.flows.values() for parcel in progress.parcels}
+        self._update(table, lambda flow, batch: not flow.reads_files or batch.parcels <= had)
+        self._update_partly(table, choose)
+
+    def _update(self, table: Table, takes: Callable[[Flow, Batch], bool] = lambda *_: True) -> None:
         old = self.tables[table.name]
         stored = old.rebuilt or old
         if table.kind == Kind.VIEW:
@@ -137,7 +155,8 @@ class Model:
         else:
             for flow in table.flows:
                 for batch in self._waiting(flow, stored.now.flows.get(flow.key)):
-                    self._take(table, flow, stored, batch)
+                    if takes(flow, batch):
+                        self._take(table, flow, stored, batch)
             self._settle(table, stored)
         if old.rebuilt:
             stored.appended = old.appended + stored.appended

@@ -64,7 +64,7 @@ def _differences(model: Model, tables: Tables) -> Iterator[str]:
     for table in model.pipeline:
         stored = model.tables[table.name]
         expected = [(table.name, table.columns, stored.rows)]
-        if table.quarantines and not stored.may_quarantine_lag:
+        if table.quarantines and not (stored.may_quarantine_lag or stored.is_quarantine_in_doubt):
             expected.append((f"{table.name}_quarantine", QUARANTINED_COLUMNS, stored.quarantine))
         for name, columns, rows in expected:
             wanted = Counter(row.values(columns) for row in rows)

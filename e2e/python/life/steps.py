@@ -314,7 +314,13 @@ def _upkeep(life: Life, tables: list[Table], *, purges: bool, vacuums: bool) -> 
         life.vacuumed.update(table.name for table in tables)
         # Once restored, a reader would need history that is gone.
         life.forget_versions(*(reader.name for table in tables for reader, _ in life.pipeline.streams_of(table.name)))
-    life.sql(statements, lambda _: None, may_be_refused=any(table.name in life.interrupted for table in tables))
+
+    def purge(model: Model) -> None:
+        for table in tables if purges else []:
+            model.purge(table)
+
+    done = life.sql(statements, purge, may_be_refused=any(table.name in life.interrupted for table in tables))
+    life.is_vacuum_held = "VACUUM again" in done.errors
     return True
 
 
@@ -326,10 +332,10 @@ def erase(life: Life, random: Random) -> bool:
     deletions = [_deletion(life, table, person) for table in _editable(life, *DELETABLE)]
     life.sql([each.sql for each in deletions], lambda model: _apply(model, deletions))
     life.run()
-    if life.may_have_stray_files:
-        life.log.append("days pass")
-        life.folder.let_days_pass()
     _upkeep(life, life.existing(), purges=True, vacuums=True)
+    if life.is_vacuum_held:
+        life.run()
+        _upkeep(life, life.existing(), purges=False, vacuums=True)
     files = life.folder.files_holding(address(person))
     require(not files, "\n  ".join([f"{address(person)} is still in", *files]))
     return True

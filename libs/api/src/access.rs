@@ -100,9 +100,13 @@ impl Tokens {
         Ok(Self { roles: Arc::new(roles), own })
     }
 
+    pub fn random() -> String {
+        format!("{:032x}", rand::random::<u128>())
+    }
+
     /// A new admin token, and tokens that accept only that one.
     pub fn one_off() -> (String, Self) {
-        let token = format!("{:032x}", rand::random::<u128>());
+        let token = Self::random();
         let roles = Arc::new([(digest(&token), Caller::Admin)].into());
         (token, Self { roles, own: None })
     }

@@ -3,10 +3,12 @@
 use std::error::Error as StdError;
 use std::{fmt, io};
 
+use arrow::error::ArrowError;
 use arrow_flight::error::FlightError;
 
 use crate::v1::Location;
 pub use crate::v1::ProblemKind as Kind;
+use crate::{private, secrets};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -16,6 +18,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Failure {
     pub kind: Kind,
     pub message: String,
+    /// The message without the values of rows, if it shows any. See [`private`].
+    pub without_values: Option<String>,
     pub help: Option<String>,
     pub location: Option<Location>,
 }
@@ -26,7 +30,28 @@ pub struct Error(Box<Failure>);
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self(Box::new(Failure { kind, message: message.into(), help: None, location: None }))
+        let marked = message.into();
+        let without_values = private::has_values(&marked).then(|| private::stored(&marked));
+        Self(Box::new(Failure { kind, message: private::shown(&marked), without_values, help: None, location: None }))
+    }
+
+    /// Gives the message that is stored in place of this one, unless the error has one.
+    pub fn or_stored_as(mut self, message: Option<String>) -> Self {
+        self.0.without_values = self.0.without_values.or(message);
+        self
+    }
+
+    /// The error as events, logs and the catalog's database get it.
+    pub fn stored(mut self) -> Self {
+        self.0.message = self.0.without_values.take().unwrap_or(self.0.message);
+        self
+    }
+
+    /// For an error that a library or a server worded, and that may repeat what it was given.
+    pub fn without_secrets(mut self) -> Self {
+        self.0.message = secrets::blank_out(self.0.message);
+        self.0.without_values = self.0.without_values.map(secrets::blank_out);
+        self
     }
 
     /// The SQL or the request is wrong.
@@ -90,6 +115,7 @@ impl Error {
     /// Says what was being done, in front of the message.
     pub fn context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
+        self.0.without_values = self.0.without_values.map(|message| format!("{context}: {message}"));
         self
     }
 
@@ -124,7 +150,7 @@ impl fmt::Display for Error {
 
 impl<E: StdError + 'static> From<E> for Error {
     fn from(error: E) -> Self {
-        let mut classified = Error::failed(error.to_string());
+        let mut classified = Error::failed(error.to_string()).without_secrets();
         let mut cause: Option<&(dyn StdError + 'static)> = Some(&error);
         while let Some(current) = cause {
             if let Some(ours) = recognise(current) {
@@ -134,6 +160,14 @@ impl<E: StdError + 'static> From<E> for Error {
             if let Some(store) = current.downcast_ref::<object_store::Error>() {
                 let passing = matches!(store, object_store::Error::Generic { .. });
                 classified.0.kind = if passing { Kind::Unavailable } else { Kind::Failed };
+            } else if let Some(
+                ArrowError::CastError(_)
+                | ArrowError::ParseError(_)
+                | ArrowError::ArithmeticOverflow(_)
+                | ArrowError::InvalidArgumentError(_),
+            ) = current.downcast_ref()
+            {
+                classified.0.without_values = Some("a value could not be converted or computed".to_owned());
             } else if let Some(io) = current.downcast_ref::<io::Error>() {
                 classified = classify_io(classified, io.kind());
                 cause = io.get_ref().map(|inner| inner as _);
@@ -161,7 +195,7 @@ fn classify_io(error: Error, kind: io::ErrorKind) -> Error {
     use io::ErrorKind::*;
     match kind {
         StorageFull | QuotaExceeded => error
-            .with_kind(Kind::Failed)
+            .with_kind(Kind::Busy)
             .with_help("the disk is full; the tables are intact, so free some space and run again"),
         PermissionDenied | ReadOnlyFilesystem | NotADirectory | InvalidFilename => error.with_kind(Kind::Failed),
         TimedOut | Interrupted | ConnectionReset | ConnectionRefused | ConnectionAborted | BrokenPipe => {

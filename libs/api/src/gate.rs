@@ -90,9 +90,9 @@ impl Guard {
     fn check_site(&self, request: &Request, is_grpc: bool) -> Result<()> {
         let text = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
         let path = request.uri().path();
-        if (is_grpc && text("origin").is_none())
-            || matches!(path, "/healthz" | "/readyz" | "/metrics") && text("sec-fetch-site").is_none()
-        {
+        // A browser sends no `Sec-Fetch-Site` to a name without TLS, so only a token can tell a scraper from a page.
+        let is_probe = matches!(path, "/healthz" | "/readyz") || (path == "/metrics" && self.gate.tokens.is_some());
+        if (is_grpc && text("origin").is_none()) || (is_probe && text("sec-fetch-site").is_none()) {
             return Ok(());
         }
         let host = text("host").or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();

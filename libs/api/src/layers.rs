@@ -158,7 +158,13 @@ mod tests {
 
     #[tokio::test]
     async fn a_control_call_is_replayed_whole_and_stays_in_its_trace() {
-        let _telemetry = alluvium_telemetry::init(alluvium_telemetry::Settings { filter: "off", ..Default::default() });
+        let _telemetry = alluvium_telemetry::init(alluvium_telemetry::Settings {
+            filter: "off",
+            json: false,
+            otlp: None,
+            service: String::new(),
+            blank_out: |line| line,
+        });
         let seen = Arc::new(Mutex::new(Vec::new()));
         let log = seen.clone();
         let server = ContinueTrace(tower::service_fn(move |request: Request<Body>| {

@@ -2,6 +2,9 @@
 //!
 //! Like the environment that holds the credentials, it belongs to the whole process. Until it is set, all is allowed.
 
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -72,6 +75,22 @@ fn check(allows: impl FnOnce(&Reach) -> bool, what: impl FnOnce() -> String, fla
 /// `path` is absolute, or a URL. Symbolic links are followed.
 pub fn check_path(path: &str) -> Result<()> {
     check(|reach| reach.has_path(path), || format!("the path {path}"), "--allow-path")
+}
+
+/// Opens a local file that SQL has named. It is judged once it is open, so a link that changes meanwhile gains nothing.
+pub fn open(path: &Path) -> io::Result<File> {
+    let file = File::open(path)?;
+    check_open(&file, path).map(|()| file)
+}
+
+/// Fails unless the file that was opened as `path` lies in an allowed place.
+pub fn check_open(file: &File, path: &Path) -> io::Result<()> {
+    let allows = |reach: &Reach| {
+        let real = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        reach.has_path(&real.as_deref().unwrap_or(path).to_string_lossy())
+    };
+    check(allows, || format!("the path {}", path.display()), "--allow-path")
+        .map_err(|error| io::Error::other(error.boxed()))
 }
 
 /// `address` is a URL, or `host[:port]`.

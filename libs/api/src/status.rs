@@ -27,6 +27,7 @@ impl From<Error> for Status {
             Kind::Internal | Kind::Unspecified => Code::Internal,
         };
         let mut fields = vec![("help", error.help.as_deref().map(shorten).unwrap_or_default())];
+        fields.extend(error.without_values.as_deref().map(|message| ("without_values", shorten(message))));
         if let Some(at) = &error.location {
             fields.extend([("file", at.file.clone()), ("text", at.text.clone())]);
             let numbers = [("line", at.line), ("column", at.column), ("start", at.start), ("length", at.length)];
@@ -70,7 +71,14 @@ pub(crate) fn to_error(status: &Status) -> Error {
         length: number("length"),
     });
     let kind = Kind::from_str_name(&info.reason).unwrap_or(Kind::Internal);
-    Problem { kind: kind.into(), message: status.message().to_owned(), help: text("help"), location }.into_error()
+    Problem {
+        kind: kind.into(),
+        message: status.message().to_owned(),
+        help: text("help"),
+        location,
+        without_values: text("without_values"),
+    }
+    .into_error()
 }
 
 impl From<Error> for Problem {
@@ -80,6 +88,7 @@ impl From<Error> for Problem {
             message: error.message.clone(),
             help: error.help.clone().unwrap_or_default(),
             location: error.location.clone(),
+            without_values: error.without_values.clone().unwrap_or_default(),
         }
     }
 }
@@ -99,6 +108,7 @@ impl Error {
 impl Problem {
     pub fn into_error(self) -> Error {
         let error = Error::new(self.kind(), self.message).or_help(Some(self.help).filter(|help| !help.is_empty()));
+        let error = error.or_stored_as(Some(self.without_values).filter(|message| !message.is_empty()));
         match self.location {
             Some(location) => error.at(|| location),
             None => error,
@@ -113,18 +123,20 @@ mod tests {
     #[test]
     fn an_error_survives_the_wire() {
         let at = Location { file: "a.sql".into(), line: 3, column: 9, text: "é x".into(), start: 3, length: 1 };
-        let sent = Error::invalid("no such table").with_help("did you mean `t`?").at(|| at);
+        let sent = Error::invalid(format!("no such key {}", crate::private::value(7)))
+            .with_help("did you mean `t`?")
+            .at(|| at);
         let status = Status::from(sent.clone());
         assert_eq!(status.code(), Code::InvalidArgument);
         assert_eq!(Problem::from(Error::from(status)), Problem::from(sent));
     }
 
     #[test]
-    fn a_broken_connection_is_worth_a_retry_and_a_full_disk_is_not() {
+    fn a_broken_connection_is_worth_a_retry_and_a_full_disk_is_a_limit() {
         assert!(Error::from(Status::unknown("transport error")).is_passing());
         let source = Box::new(std::io::Error::from(std::io::ErrorKind::StorageFull));
         let full = Error::from(object_store::Error::Generic { store: "local", source });
-        assert!(!full.is_passing());
+        assert_eq!(full.kind, Kind::Busy);
         assert!(full.to_string().contains("free some space"));
     }
 }

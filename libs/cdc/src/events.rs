@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use alluvium_api::{Result, rows};
 use arrow::array::{ArrayRef, Int8Array, RecordBatch, UInt32Array};
+use arrow::array::{AsArray, Int64Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::take_arrays;
 
@@ -18,6 +19,8 @@ pub struct Events {
     starts: Vec<u32>,
     /// The rows that hold Debezium's placeholder.
     unavailable: Option<BooleanBuffer>,
+    /// Set if one of the events [floats](Kind::FLOATS).
+    pub(crate) arrivals: Option<Int64Array>,
 }
 
 impl Events {
@@ -31,9 +34,13 @@ impl Events {
             let found = sheet::leaves(column)?.into_iter().filter_map(|leaf| sheet::placeholders(&leaf));
             unavailable = found.chain(unavailable).reduce(|a, b| &a | &b);
         }
+        let kinds = Kind::column(&rows)?;
+        let has_floats = kinds.values().iter().any(|kind| Kind(*kind).is(Kind::FLOATS));
+        let arrivals = has_floats.then(|| rows::column(&rows, crate::ARRIVAL)).transpose()?;
         Ok(Self {
             starts: starts.chain([count]).map(|row| row as u32).collect(),
-            kinds: Kind::column(&rows)?,
+            arrivals: arrivals.map(|arrivals| arrivals.as_primitive().clone()),
+            kinds,
             sequences: rows::column(&rows, SEQUENCE)?.clone(),
             unavailable,
             rows,
@@ -46,6 +53,18 @@ impl Events {
         Ok(Keys(take_arrays(&model.key_columns(&self.rows), &firsts, None)?))
     }
 
+    /// If so, [`crate::apply`] needs every stored row of their keys.
+    pub fn has_floats(&self) -> bool {
+        self.arrivals.is_some()
+    }
+
+    /// The events that `is_ignored` picks only touch their key from now on. It is given a key's place, and a row.
+    pub fn ignore(&mut self, mut is_ignored: impl FnMut(usize, usize, Kind) -> bool) {
+        let rows = (0..self.key_count()).flat_map(|key| self.rows_of(key).map(move |row| (key, row)));
+        let kind = |(key, row)| if is_ignored(key, row, self.kind(row)) { Kind::TOUCH.0 } else { self.kind(row).0 };
+        self.kinds = Int8Array::from_iter_values(rows.map(kind).collect::<Vec<_>>());
+    }
+
     pub fn sequences(&self) -> &ArrayRef {
         &self.sequences
     }
@@ -53,7 +72,7 @@ impl Events {
     /// For the events of one key: the rows, without the first ones if those can no longer matter.
     pub fn trimmed(&self, model: &Model) -> RecordBatch {
         let count = self.rows.num_rows();
-        let keeps_all = model.history || model.snapshots.is_some();
+        let keeps_all = model.history || model.snapshots.is_some() || self.has_floats();
         let first = (0..count).rfind(|row| !keeps_all && self.stands_alone(*row)).unwrap_or(0);
         self.rows.slice(first, count - first)
     }
@@ -64,11 +83,11 @@ impl Events {
         (middle > 0).then(|| [self.rows.slice(0, middle), self.rows.slice(middle, self.rows.num_rows() - middle)])
     }
 
-    pub(crate) fn key_count(&self) -> usize {
+    pub fn key_count(&self) -> usize {
         self.starts.len() - 1
     }
 
-    pub(crate) fn rows_of(&self, key: usize) -> Range<usize> {
+    pub fn rows_of(&self, key: usize) -> Range<usize> {
         self.starts[key] as usize..self.starts[key + 1] as usize
     }
 

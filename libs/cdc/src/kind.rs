@@ -23,8 +23,10 @@ impl Kind {
     /// Never stored, and not an event: it only asks for its key to be looked at again.
     /// At a snapshot's version, it also says that the key is not missing there.
     pub const TOUCH: Self = Self(32);
+    /// It has no position of its own: it follows the events that arrived before it, and precedes those that arrive later.
+    pub const FLOATS: Self = Self(64);
 
-    pub(crate) fn is(self, other: Self) -> bool {
+    pub fn is(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
 
@@ -33,7 +35,7 @@ impl Kind {
         if condition { self } else { Self::UPSERT }
     }
 
-    pub(crate) fn column(rows: &RecordBatch) -> Result<Int8Array> {
+    pub fn column(rows: &RecordBatch) -> Result<Int8Array> {
         Ok(rows::column(rows, crate::KIND)?.as_primitive::<Int8Type>().clone())
     }
 }

@@ -5,6 +5,7 @@
 //! [`needs`] says which stored rows a batch of [`Events`] has to see, and [`apply`] gives the rows to remove and to add.
 
 mod events;
+mod floats;
 mod keys;
 mod kind;
 mod needs;
@@ -59,6 +60,8 @@ pub struct Snapshots {
     pub versions: ArrayRef,
     /// Another flow writes the table too, so an event can still come late, and nothing may be forgotten.
     pub shared: bool,
+    /// If not, no key is deleted for being missing.
+    pub are_whole: bool,
 }
 
 #[cfg(test)]

@@ -145,7 +145,7 @@ impl Work<'_> {
 
     /// In type 2, the latest visible row that is older than every new event. Nothing before it can change.
     fn anchor(&self, mut new: Range<usize>, stored: &[usize]) -> Option<usize> {
-        if !self.model.history || stored.is_empty() {
+        if !self.model.history || stored.is_empty() || self.events.has_floats() {
             return None;
         }
         let first_event = || new.find(|row| !self.events.kind(*row).is(Kind::TOUCH)).map(Moment);
@@ -202,7 +202,17 @@ impl Work<'_> {
     /// Adds the batch's events, and a delete for each snapshot that the key has gone from.
     fn take_in(&mut self, new: Range<usize>) {
         let events = new.clone().map(|row| Event::new(Moment(row), self.events.kind(row), Image::of(row)));
-        self.timeline.events.extend(events.filter(|event| !event.kind.is(Kind::TOUCH)));
+        let events = events.filter(|event| !event.kind.is(Kind::TOUCH));
+        let (sheet, history) = (&self.sheet, self.model.history);
+        if let Some(arrivals) = &self.events.arrivals {
+            let mut events: Vec<_> = events.collect();
+            events.sort_by_key(|event| arrivals.value(event.at.0));
+            self.timeline.take_in_turn(sheet, history, events.into_iter());
+        } else if history && self.timeline.events.iter().any(|event| event.kind.is(Kind::FLOATS)) {
+            self.timeline.take_in_turn(sheet, history, events);
+        } else {
+            self.timeline.events.extend(events);
+        }
 
         let (mut row, mut was_there) = (new.start, true);
         for version in self.sheet.versions() {
@@ -212,7 +222,7 @@ impl Work<'_> {
                 self.output.duplicate.get_or_insert(second);
             }
             let is_there = rows.count() > 0;
-            if was_there && !is_there {
+            if was_there && !is_there && self.model.snapshots.as_ref().is_some_and(|snapshots| snapshots.are_whole) {
                 self.timeline.events.push(Event::new(version, Kind::DELETE, self.sheet.blank()));
             }
             was_there = is_there;

@@ -55,11 +55,14 @@ pub(crate) struct Sheet {
     open: Vec<Open>,
     patches: Vec<u32>,
     /// Those of the rows, then the versions of the snapshots, then the stored rows' starts, and then their ends.
+    /// Where events float in type 2, the successor of each of these follows.
     sequences: ArrayRef,
     order: DynComparator,
     events: usize,
     stored: usize,
     versions: usize,
+    /// How many of the sequences are not successors.
+    given: usize,
 }
 
 impl Sheet {
@@ -86,10 +89,14 @@ impl Sheet {
         if model.history {
             parts.extend([rows::column(stored, START_AT)?.as_ref(), rows::column(stored, END_AT)?.as_ref()]);
         }
-        let sequences = concat(&parts)?;
+        let mut sequences = concat(&parts)?;
+        let given = sequences.len();
+        if model.history && events.has_floats() {
+            sequences = concat(&[&sequences, &crate::floats::successors(&sequences)?])?;
+        }
         let (events, stored, versions) = (events.rows.num_rows(), stored.num_rows(), versions.len());
         let order = comparator(&sequences, &sequences)?;
-        Ok(Self { cells, open, patches: Vec::new(), sequences, order, events, stored, versions })
+        Ok(Self { cells, open, patches: Vec::new(), sequences, order, events, stored, versions, given })
     }
 
     /// The row of the stored row with this number.
@@ -117,6 +124,10 @@ impl Sheet {
 
     pub fn end_of(&self, stored: usize) -> Moment {
         Moment(self.start_of(stored).0 + self.stored)
+    }
+
+    pub fn just_after(&self, moment: Moment) -> Moment {
+        if moment.0 < self.given { Moment(moment.0 + self.given) } else { moment }
     }
 
     pub fn is_null(&self, moment: Moment) -> bool {

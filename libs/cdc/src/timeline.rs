@@ -66,7 +66,8 @@ impl Timeline {
         self.events.dedup_by(|later, earlier| {
             let is_tie = sheet.order(earlier.at, later.at).is_eq();
             if is_tie {
-                *conflicts += u64::from(!earlier.is_same(later, sheet));
+                let floats = (earlier.kind | later.kind).is(Kind::FLOATS);
+                *conflicts += u64::from(!floats && !earlier.is_same(later, sheet));
                 let mut folded = fold(sheet, earlier, later);
                 let holds_it = |member: &&Event| member.kind == folded.kind && member.is_same(&folded, sheet);
                 folded.home = [&*earlier, &*later].into_iter().filter(holds_it).find_map(|member| member.home);
@@ -149,6 +150,6 @@ fn fold(sheet: &mut Sheet, earlier: &Event, later: &Event) -> Event {
         (both(Kind::IGNORES_NULLS), raw, earlier.kind.is(Kind::FRESH))
     };
     let may_inherit = kind.is(Kind::IGNORES_NULLS) || sheet.slots().any(|slot| sheet.is_gap(raw, kind, slot));
-    kind = kind | both(Kind::LOSES_TIES) | Kind::FRESH.when(is_fresh && may_inherit);
+    kind = kind | both(Kind::LOSES_TIES) | both(Kind::FLOATS) | Kind::FRESH.when(is_fresh && may_inherit);
     Event::new(later.at, kind, raw)
 }

@@ -46,7 +46,8 @@ impl Truncate {
         let is_spared = |row| {
             let kind = Kind(kinds.value(row));
             let wins_tie = self.arrival.map_or(!kind.is(Kind::LOSES_TIES), |own| arrivals.value(row) > own);
-            kind.is(Kind::TOUCH) || order(row, 0).is_gt() || (order(row, 0).is_eq() && wins_tie)
+            let is_tie = kind.is(Kind::FLOATS) || order(row, 0).is_eq();
+            kind.is(Kind::TOUCH) || if is_tie { wins_tie } else { order(row, 0).is_gt() }
         };
         Ok(BooleanArray::new(BooleanBuffer::collect_bool(events.num_rows(), is_spared), None))
     }

@@ -154,12 +154,22 @@ impl DataFile {
     pub const SURVIVORS: &str = "alluvium.survivors";
     /// The file's rows lose ties in APPLY CHANGES, as the rows of a DMS full load do.
     pub const LOSES_TIES: &str = "alluvium.losesTies";
+    /// The file's rows are from a DMS full load that was done again. They follow what arrived before, whatever their sequence.
+    pub const RELOADED: &str = "alluvium.reloaded";
+    /// The file's rows, or those that they were made of, lost their order when another engine compacted them.
+    pub const UNORDERED: &str = "alluvium.unordered";
+    /// The table had these rows before, and has read them anew. The value is the version of the RESTORE that took them away.
+    pub const REPLAY: &str = "alluvium.replay";
     /// The file's rows are not in the order of their ordinals.
     pub const SHUFFLED: &str = "alluvium.shuffled";
     /// The file's rows are in the order of the table's keys.
     pub const SORTED: &str = "alluvium.sorted";
     /// On a view's state file: the number of the operator that it belongs to.
     pub const OPERATOR: &str = "alluvium.operator";
+    /// On the new rows of a stream that only appends, in a commit that also takes out rows which its source has lost.
+    pub const ARRIVED: &str = "alluvium.arrived";
+    /// On a copy of rows that a retention rule has deleted: the source's version that did.
+    pub const EXPIRED_IN: &str = "alluvium.expiredIn";
     /// The file is as large as its writer's memory allowed, so compaction would not make a larger one.
     pub const FULL: &str = "alluvium.full";
 
@@ -180,9 +190,19 @@ impl DataFile {
         self.tags.insert(tag.to_owned(), Some("true".to_owned()));
     }
 
+    /// The value of a tag that holds a version.
+    pub fn version_in(&self, tag: &str) -> Option<crate::Version> {
+        self.tags.get(tag)?.as_ref()?.parse().ok()
+    }
+
+    pub fn tag_version(&mut self, tag: &str, version: crate::Version) {
+        self.tags.insert(tag.to_owned(), Some(version.to_string()));
+    }
+
     /// The tags that say what kind of rows the file holds. Copies keep them, and only files that agree are joined.
     pub fn class(&self) -> Vec<&str> {
-        let of_layout = [OURS, ORDINALS, Self::SURVIVORS, Self::SHUFFLED, Self::SORTED, Self::FULL];
+        let of_layout =
+            [OURS, ORDINALS, Self::SURVIVORS, Self::SHUFFLED, Self::SORTED, Self::FULL, Self::REPLAY, Self::ARRIVED];
         self.tags.keys().map(String::as_str).filter(|tag| tag.starts_with(OURS) && !of_layout.contains(tag)).collect()
     }
 

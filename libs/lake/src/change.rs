@@ -12,7 +12,9 @@ pub enum Isolation {
     /// Anything that leaves the metadata, and the files that it removes, alone. For appends and compaction.
     #[default]
     Files,
-    /// Appends and compaction. For statements.
+    /// Compaction, and appends that did not read the table. For a statement that keeps losing to those.
+    BlindAppends,
+    /// Anything that leaves the rows as they are. For statements that read the table.
     Rows,
     /// Nothing. For changes that rest on all of the table's rows or state.
     Table,
@@ -41,6 +43,8 @@ pub struct Change {
     /// A flow's name and where it now stands.
     pub flow: Option<(String, FlowState)>,
     pub state: Option<State>,
+    /// For RESTORE: the version that is restored.
+    pub restores: Option<crate::Version>,
     /// For RESTORE: the checkpoint to go back to.
     pub rewind: Option<i64>,
     pub quarantine: Option<Box<Change>>,
@@ -56,6 +60,14 @@ impl Change {
 
     pub fn changes_rows(&self) -> bool {
         !(self.added.is_empty() && self.kept.is_empty() && self.removed.is_empty())
+    }
+
+    /// It only adds rows, and they do not rest on those that the table has.
+    pub fn is_blind_append(&self) -> bool {
+        self.isolation == Isolation::Files
+            && self.kept.is_empty()
+            && self.removed.is_empty()
+            && self.compacted.is_empty()
     }
 
     pub fn does_something(&self) -> bool {

@@ -4,20 +4,27 @@
 //! rows and checkpoint appear together or not at all. Anything that grows with history is in further files that it names.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, v1};
 use serde::{Deserialize, Serialize};
 
+use crate::Provenance;
 use crate::schema::Column;
 use crate::{Change, DataFile, Location, Snapshot, Table, Txn, Version};
 
 /// The version of the checkpoint and of every file that it names. Raise it when an older release would misread them.
-pub const FORMAT: u32 = 1;
+///
+/// Format 1 lacks some fields, and is read with their defaults.
+pub const FORMAT: u32 = 2;
 
 /// The flow that rows pushed over Flight belong to. No flow of a pipeline can have this name.
 pub const PUSH_FLOW: &str = "Flight push";
 pub(crate) const APP_ID: &str = "alluvium";
+
+/// The `txn` of a quarantine table, which has the id of the last staged change that was published.
+pub const STAGED: &str = "alluvium.staged";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -36,6 +43,14 @@ pub struct Checkpoint {
     pub staged: Option<Box<Change>>,
     /// The figures of the batch that this commit holds, should the catalog be killed before it has recorded them.
     pub batch: Option<BatchRecord>,
+    pub provenance: Provenance,
+    /// How many batches the table has had. It never goes back. Format 1 ran every batch as the first.
+    #[serde(default = "one")]
+    pub batches: i64,
+}
+
+fn one() -> i64 {
+    1
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -75,6 +90,44 @@ pub struct FlowState {
     /// For the flow of pushed rows: each producer's last sequence number.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub producers: BTreeMap<String, u64>,
+    /// What the flow was called when it last ran. Empty in format 1, where that is its key.
+    pub name: String,
+    /// The pipeline no longer had the flow at the table's last batch.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_left: bool,
+    /// The version of each table when the flow first read it. One that is missing was read from version 0 on.
+    pub first_inputs: BTreeMap<String, Version>,
+    /// Files that the flow has read were replaced or went away, and its sources' positions no longer tell of them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_lost_input: bool,
+    /// How far the flow had come before each RESTORE that it has yet to catch up with. The nearest is last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replays: Vec<Replay>,
+    /// The [signature](alluvium_pipeline::sequence::signature) of its SEQUENCE BY.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<String>,
+    /// The columns of files that are read whole, by the key of their source, for when there are none left.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub columns: BTreeMap<String, Vec<Column>>,
+    /// The files of applied snapshots that have a record which cannot be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flawed: Vec<String>,
+}
+
+impl FlowState {
+    pub fn name_or<'a>(&'a self, key: &'a str) -> &'a str {
+        if self.name.is_empty() { key } else { &self.name }
+    }
+}
+
+/// Input up to these positions has been in the table before, so the streams that read the table have had its rows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    /// Of the commit that took the rows away.
+    pub version: Version,
+    /// Of the flow that read them.
+    pub fingerprint: u64,
+    pub sources: BTreeMap<String, Position>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -99,6 +152,11 @@ pub struct TablePosition {
     pub files: Option<usize>,
     /// The version is being read as a snapshot, and not as one commit.
     pub initial: bool,
+    /// For a stream: it has had every row that the table held at this version or later.
+    pub began: Version,
+    /// The stream began after that version, and was not to have its rows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub began_empty: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -110,6 +168,12 @@ pub struct FilesPosition {
     pub segments: Vec<(String, usize)>,
     /// The ledger's newest entries.
     pub recent: Vec<LedgerEntry>,
+    /// The last few files that were renamed to something which the source's pattern leaves out. They may still grow.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rotated: Vec<String>,
+    /// When the latest DMS full load that was not the first began, in microseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reloaded: Option<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -121,6 +185,17 @@ pub struct LedgerEntry {
     pub modified: i64,
     pub batch: u64,
     pub state: FileState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Content>,
+}
+
+/// What was read of a file, by which it is known again after it was touched, has grown or was renamed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content {
+    /// Of a local file, whatever its name. 0 for an object in a store.
+    pub identity: u64,
+    pub length: u64,
+    pub digest: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,6 +205,8 @@ pub enum FileState {
     /// It was read, and has changed since.
     Changed,
     Skipped,
+    /// It was read and then renamed, so a file of this name is a new one.
+    Moved,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -141,6 +218,9 @@ pub struct BrokerPosition {
     pub schema: Option<serde_json::Value>,
     /// The ids of queue messages that were read, kept like a ledger of files.
     pub seen: FilesPosition,
+    /// The id of the cluster under the empty name, and that of each topic under its own, where the broker gives them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ids: BTreeMap<String, String>,
 }
 
 /// What belongs to the table and not to one flow.
@@ -164,6 +244,60 @@ pub struct State {
     pub declared: Vec<String>,
     /// Files that `SKIP FILE` keeps out.
     pub skipped: Vec<String>,
+    pub memory: Memory,
+}
+
+/// State that holds whatever the table's query is, and so is kept when a view is computed anew.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// What the digests are keyed with. Empty until there is one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub salt: String,
+    /// Digests of the keys or rows that must not come back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub erased: Vec<DataFile>,
+    /// The columns that those are digests of, unless they are the keys of APPLY CHANGES.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub erased_by: Vec<String>,
+    /// Digests of the applied events that had no position of their own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub applied: Vec<DataFile>,
+    /// For a stream that is kept like a view: what retention rules took from its sources, by the key of each.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub expired: BTreeMap<String, Expired>,
+    /// For a hidden copy of a stream: the columns that a purge has blanked, since the dataset's query did not read them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub blanked: BTreeSet<String>,
+    /// Rows were deleted by hand, so the view's state has to be computed again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_stale: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Expired {
+    /// They have the source's columns.
+    pub files: Vec<DataFile>,
+    /// Columns that the query did not read, and that are NULL in some of the files.
+    pub omitted: BTreeSet<String>,
+    /// The ordinals of rows that the source may still have, and whose totals were deleted by hand. In order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub forgotten: Vec<std::ops::Range<i64>>,
+}
+
+impl Expired {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.forgotten.is_empty()
+    }
+}
+
+impl State {
+    /// Every file that it names.
+    pub fn all_files(&self) -> impl Iterator<Item = &DataFile> {
+        let Memory { erased, applied, expired, .. } = &self.memory;
+        self.files.iter().chain(erased).chain(applied).chain(expired.values().flat_map(|expired| &expired.files))
+    }
 }
 
 #[derive(Serialize)]
@@ -239,11 +373,12 @@ impl Table {
 impl Checkpoint {
     /// The files of the ledgers, relative to the table.
     pub fn segments(&self) -> impl Iterator<Item = &str> {
-        let ledgers =
-            self.flows.values().flat_map(|flow| flow.sources.values()).filter_map(|position| match position {
-                Position::Files(ledger) | Position::Broker(BrokerPosition { seen: ledger, .. }) => Some(ledger),
-                _ => None,
-            });
+        let replays = self.flows.values().flat_map(|flow| &flow.replays).map(|replay| &replay.sources);
+        let sources = self.flows.values().map(|flow| &flow.sources).chain(replays);
+        let ledgers = sources.flat_map(BTreeMap::values).filter_map(|position| match position {
+            Position::Files(ledger) | Position::Broker(BrokerPosition { seen: ledger, .. }) => Some(ledger),
+            _ => None,
+        });
         ledgers.flat_map(|ledger| &ledger.segments).map(|(name, _)| name.as_str())
     }
 }

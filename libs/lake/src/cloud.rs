@@ -25,10 +25,13 @@ impl CloudSettings {
     pub fn new(variables: impl IntoIterator<Item = (String, String)>, instance_credentials: bool) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.to_lowercase(), value));
         let is_cloud = |name: &str| ["aws_", "azure_", "google_"].iter().any(|prefix| name.starts_with(prefix));
-        Self {
-            variables: Arc::new(variables.filter(|(name, value)| is_cloud(name) && !value.is_empty()).collect()),
-            instance_credentials,
-        }
+        let variables: BTreeMap<_, _> = variables.filter(|(name, value)| is_cloud(name) && !value.is_empty()).collect();
+        let is_secret = |name: &str| ["_key", "_token", "_secret"].iter().any(|end| name.ends_with(end));
+        variables
+            .iter()
+            .filter(|(name, _)| is_secret(name))
+            .for_each(|(_, value)| alluvium_api::secrets::remember(value));
+        Self { variables: Arc::new(variables), instance_credentials }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result};
+use futures::{StreamExt, TryStreamExt};
 
 use crate::{CommitInfo, DataFile, Metadata, Meter, Part, Table, Version};
 
@@ -55,6 +56,11 @@ impl Table {
         Ok(commit)
     }
 
+    /// The commits of these versions, in order.
+    pub async fn read_commits(&self, versions: std::ops::RangeInclusive<Version>) -> Result<Vec<Commit>> {
+        futures::stream::iter(versions).map(|version| self.read_commit(version)).buffered(16).try_collect().await
+    }
+
     /// When a commit was made, in milliseconds.
     pub async fn commit_time(&self, commit: &Commit) -> Result<i64> {
         if let Some(stated) =
@@ -102,8 +108,33 @@ impl Commit {
     /// The same for `REORG .. APPLY (PURGE)`.
     pub const PURGE: &str = "REORG";
 
+    pub const RESTORE: &str = "RESTORE";
+    pub const FULL_REFRESH: &str = "FULL REFRESH";
+    /// A table that holds a dataset's input loses the rows behind those that were deleted from the dataset.
+    pub const FOLLOW_DELETE: &str = "FOLLOW DELETE";
+
+    /// Fields of `commitInfo`: the id of the change in all our commits, and the flow in those of a flow.
+    pub const CHANGE_ID: &str = "alluviumChange";
+    pub const FLOW: &str = "alluviumFlow";
+
     pub fn operation(&self) -> &str {
         self.info.text("operation")
+    }
+
+    /// For a RESTORE that says which version it went back to.
+    pub fn restored_version(&self) -> Option<Version> {
+        let version = self.info.0.get("operationParameters")?.get("version")?;
+        version.as_i64().or_else(|| version.as_str()?.parse().ok())
+    }
+
+    pub fn is_blind_append(&self) -> bool {
+        self.info.0.get("isBlindAppend").and_then(serde_json::Value::as_bool) == Some(true)
+    }
+
+    /// The rows that the table gained, or with a minus lost, if the log says.
+    pub fn growth(&self) -> Option<i64> {
+        let rows = |files| Self::changed(files).map(|file| file.live_rows()).sum::<Option<u64>>();
+        Some(rows(&self.added)? as i64 - rows(&self.removed)? as i64)
     }
 
     fn changed(files: &[Arc<DataFile>]) -> impl Iterator<Item = &Arc<DataFile>> {
@@ -123,7 +154,7 @@ impl Commit {
         match (Self::changed(&self.removed).next().is_some(), !self.new_files().is_empty()) {
             (false, false) => Effect::Nothing,
             (false, true) => Effect::Appends,
-            _ if self.operation() == "RESTORE" => Effect::Updates,
+            _ if self.operation() == Self::RESTORE => Effect::Updates,
             // Another writer's DELETE may copy the rows that stay into new files.
             (true, true) if self.operation() != "DELETE" => Effect::Updates,
             (true, _) => Effect::Deletes,

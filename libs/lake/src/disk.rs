@@ -7,9 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io, path};
 
+use alluvium_api::reach;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
+use object_store::GetResultPayload;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::*;
@@ -18,7 +20,17 @@ use object_store::*;
 const COALESCE_BYTES: u64 = 4096;
 
 #[derive(Debug, Default)]
-pub(crate) struct Disk(LocalFileSystem);
+pub(crate) struct Disk {
+    files: LocalFileSystem,
+    /// Each file that is read must lie in an [allowed](reach) place.
+    is_judged: bool,
+}
+
+impl Disk {
+    pub fn judged() -> Self {
+        Self { is_judged: true, ..Self::default() }
+    }
+}
 
 impl fmt::Display for Disk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -72,7 +84,10 @@ impl Staged {
 
     fn publish(&self, target: &path::Path, replace: bool) -> io::Result<()> {
         if replace {
-            fs::rename(&self.path, target)?;
+            // A vacuum after a purge deletes the files of batches that can no longer be committed. The batch is done again.
+            fs::rename(&self.path, target).map_err(|error| {
+                if error.kind() == io::ErrorKind::NotFound { io::ErrorKind::Interrupted.into() } else { error }
+            })?;
         } else {
             fs::hard_link(&self.path, target)?;
             let _ = fs::remove_file(&self.path);
@@ -118,7 +133,7 @@ fn read_ranges(file: &File, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
 impl ObjectStore for Disk {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
         match options.mode {
-            PutMode::Update(_) => self.0.put_opts(location, payload, options).await,
+            PutMode::Update(_) => self.files.put_opts(location, payload, options).await,
             mode => put(location, payload, mode == PutMode::Overwrite).await,
         }
     }
@@ -129,28 +144,35 @@ impl ObjectStore for Disk {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        self.0.get_opts(location, options).await
+        let object = self.files.get_opts(location, options).await?;
+        if let (GetResultPayload::File(file, path), true) = (&object.payload, self.is_judged) {
+            reach::check_open(file, path).map_err(|error| Error::Generic { store: "disk", source: error.into() })?;
+        }
+        Ok(object)
     }
 
     async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let ranges = ranges.to_vec();
-        blocking(location, move |file| read_ranges(&File::open(file)?, &ranges)).await
+        let (ranges, is_judged) = (ranges.to_vec(), self.is_judged);
+        blocking(location, move |file| {
+            read_ranges(&if is_judged { reach::open(&file) } else { File::open(file) }?, &ranges)
+        })
+        .await
     }
 
     fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        self.0.delete_stream(locations)
+        self.files.delete_stream(locations)
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.0.list(prefix)
+        self.files.list(prefix)
     }
 
     fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.0.list_with_offset(prefix, offset)
+        self.files.list_with_offset(prefix, offset)
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.0.list_with_delimiter(prefix).await
+        self.files.list_with_delimiter(prefix).await
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {

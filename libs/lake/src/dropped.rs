@@ -23,10 +23,10 @@ impl Lake {
         .await
     }
 
-    /// Brings back the table that last had the name.
+    /// Brings back the table that last had the name, and those that were dropped with it because they were made for it.
     pub async fn undrop_table(&self, name: &TableName, now: i64) -> Result<()> {
         let kept = self.dropped(name.as_str()).await?.into_iter().filter(|(.., until)| *until > now);
-        let Some((folder, ..)) = kept.max_by_key(|(_, when, _)| *when) else {
+        let Some((folder, when, _)) = kept.max_by_key(|(_, when, _)| *when) else {
             return Err(Error::new(
                 Kind::NotFound,
                 format!("no table `{name}` was dropped within its retention period"),
@@ -36,6 +36,15 @@ impl Lake {
             return Err(Error::failed(format!("there is another table `{name}` now")).with_help("drop that one first"));
         }
         self.check_room_for(name).await?;
+        for other in folders(&self.root.child("_dropped")?).await? {
+            let other = TableName::parse(&other)?;
+            let together = self.dropped(other.as_str()).await?.into_iter().find(|(_, at, _)| *at == when);
+            if let Some((folder, ..)) = together.filter(|_| other == name.quarantine() || other.is_input_of(name))
+                && !self.has_table(&other).await?
+            {
+                relocate(&folder, &self.folder(&other)?).await?;
+            }
+        }
         relocate(&folder, &self.folder(name)?).await
     }
 

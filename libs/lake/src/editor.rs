@@ -41,6 +41,11 @@ impl Editor {
         }
     }
 
+    /// The rows that have been deleted so far.
+    pub fn deleted(&self) -> Vec<Part> {
+        self.deletes.values().map(|(file, positions)| Part::only(file.clone(), positions.clone())).collect()
+    }
+
     /// If so, every change must also be passed to [`Self::publish`].
     pub fn has_feed(&self) -> bool {
         self.feed.is_some()
@@ -102,7 +107,7 @@ async fn with_earlier(
 }
 
 async fn copy(reader: &Reader, layout: &Layout, part: Part) -> Result<Vec<DataFile>> {
-    let (layout, loses_ties) = (layout.clone().keeping_ordinals(), part.file.has(DataFile::LOSES_TIES));
+    let (layout, original) = (layout.clone().keeping_ordinals(), part.file.clone());
     let mut batches = reader.read(vec![part], layout.schema(), Vec::new());
     let mut writer = Writer::new(layout);
     while let Some(batch) = batches.try_next().await? {
@@ -111,9 +116,7 @@ async fn copy(reader: &Reader, layout: &Layout, part: Part) -> Result<Vec<DataFi
     let mut files = writer.finish().await?;
     for file in &mut files {
         file.tag(DataFile::SURVIVORS);
-        if loses_ties {
-            file.tag(DataFile::LOSES_TIES);
-        }
+        original.class().into_iter().for_each(|tag| file.tag(tag));
     }
     Ok(files)
 }

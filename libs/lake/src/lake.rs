@@ -1,6 +1,7 @@
 //! The storage: table `a.b.c` is the Delta table at `tables/a/b/c`.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, did_you_mean, v1};
@@ -8,6 +9,8 @@ use alluvium_pipeline::{TableName, TableRef};
 use parking_lot::Mutex;
 
 use crate::{Location, Snapshot, Stores, Table};
+
+const ID: &str = "_lake_id";
 
 /// Clones share their open tables.
 #[derive(Clone)]
@@ -41,8 +44,7 @@ impl Lake {
         match table {
             TableRef::Named(name) => self.table(name),
             TableRef::Path(_, path) => {
-                let root = self.stores.locate(path)?;
-                alluvium_api::reach::check_path(&root.to_string())?;
+                let root = self.stores.locate_for_sql(path)?;
                 self.remembered(table.to_string(), root.clone(), root)
             }
         }
@@ -60,13 +62,29 @@ impl Lake {
     }
 
     fn remembered(&self, name: String, root: Location, home: Location) -> Result<Arc<Table>> {
-        let mut open = self.open.lock();
-        if let Some(table) = open.get(&home.to_string()) {
-            return Ok(table.clone());
+        let known = match self.open.lock().entry(home.to_string()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(unknown) => unknown.insert(Arc::new(Table::new(name.clone(), root.clone(), &home)?)).clone(),
+        };
+        // Commits go by a table's name, so it must be the caller's, and not that of whoever opened the table first.
+        Ok(if known.name == name { known } else { Arc::new(known.alias(name, root)) })
+    }
+
+    /// What tells this storage from any other, however its path is spelt. `None` until a server has run on it.
+    pub async fn id(&self) -> Result<Option<String>> {
+        Ok(self.root.child(ID)?.read().await?.map(|id| String::from_utf8_lossy(&id).into_owned()))
+    }
+
+    pub async fn id_or_new(&self) -> Result<String> {
+        if let Some(id) = self.id().await? {
+            return Ok(id);
         }
-        let table = Arc::new(Table::new(name, root, &home)?);
-        open.insert(home.to_string(), table.clone());
-        Ok(table)
+        let created = self.root.child(ID)?.create(uuid::Uuid::new_v4().to_string().into()).await;
+        // Another catalog may have been quicker.
+        match self.id().await? {
+            Some(id) => Ok(id),
+            None => Err(created.map_or_else(Error::from, |()| Error::unavailable("the storage has lost its id"))),
+        }
     }
 
     /// Whether there is a log, even one that cannot be read.

@@ -18,12 +18,15 @@ mod lake;
 mod layout;
 mod location;
 mod open_file;
+mod originals;
 mod ownership;
 pub mod parquet_file;
 mod protocol;
+mod provenance;
 mod prune;
 mod reader;
 mod readers;
+mod renames;
 mod replay;
 mod row_group;
 mod scan;
@@ -31,6 +34,7 @@ pub mod schema;
 mod snapshot;
 mod stats;
 mod table;
+mod traces;
 mod upload;
 mod vacuum;
 mod vectors;
@@ -45,6 +49,8 @@ pub use editor::Editor;
 pub use lake::Lake;
 pub use layout::Layout;
 pub use location::{Location, Meter, Stores};
+pub use originals::Originals;
+pub use provenance::{Deed, Mark, Provenance};
 pub use prune::Bound;
 pub use reader::{FILE, ORDINAL, POSITION, Part, Reader, Rows};
 pub use readers::{Reading, RebuildMarker};
@@ -65,4 +71,9 @@ pub fn unique_id() -> i64 {
 
 pub fn now_millis() -> i64 {
     chrono::Utc::now().timestamp_millis()
+}
+
+/// Services work together only if they agree in this.
+pub fn release() -> String {
+    format!("{} (format {})", env!("CARGO_PKG_VERSION"), checkpoint::FORMAT)
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use alluvium_api::reach;
 use alluvium_api::{Error, Result};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -65,15 +66,29 @@ impl Stores {
                 );
             }
         };
-        let base = Url::parse(&base).map_err(|error| unusable(&error))?;
-        if base.password().is_some() {
+        if text
+            .split_once("://")
+            .and_then(|(_, rest)| rest.split('/').next()?.split_once('@'))
+            .is_some_and(|(login, _)| login.contains(':'))
+        {
             return Err(Error::invalid("a path holds a password").with_help("give credentials in the environment"));
         }
+        let base = Url::parse(&base).map_err(|error| unusable(&error))?;
         Ok(Location {
             store: self.store(&base)?,
             base: Arc::new(base),
             path: Path::parse(key).map_err(|error| unusable(&error))?,
         })
+    }
+
+    /// For a path that SQL names. It must be [allowed](reach), and so must each local file that is opened below it.
+    pub fn locate_for_sql(&self, text: &str) -> Result<Location> {
+        let mut location = self.locate(text)?;
+        reach::check_path(&location.to_string())?;
+        if location.on_disk().is_some() {
+            location.store = self.wrapper.iter().fold(Arc::new(Disk::judged()) as _, |store, wrap| wrap(store));
+        }
+        Ok(location)
     }
 
     fn store(&self, base: &Url) -> Result<Arc<dyn ObjectStore>> {
@@ -132,6 +147,14 @@ impl Location {
         (self.base.scheme() == "file").then(|| PathBuf::from(format!("/{}", self.path)))
     }
 
+    /// The path from `folder` on, if this is that place or lies below it. On a disk, links are followed.
+    pub fn below(&self, folder: &Self) -> Option<PathBuf> {
+        let real = |place: &Self| {
+            place.on_disk().and_then(|path| path.canonicalize().ok()).unwrap_or_else(|| place.to_string().into())
+        };
+        real(self).strip_prefix(real(folder)).ok().map(PathBuf::from)
+    }
+
     /// The URL of this place as a folder.
     pub(crate) fn folder_url(&self) -> Url {
         let mut url = Url::clone(&self.base);
@@ -152,6 +175,23 @@ impl Location {
     pub async fn read_ranges(&self, ranges: &[Range<u64>], meter: &Meter) -> Result<Vec<Bytes>> {
         meter.add(ranges.iter().map(|range| range.end.saturating_sub(range.start)).sum());
         found(self.store.get_ranges(&self.path, ranges).await)?.ok_or_else(|| self.gone())
+    }
+
+    /// Reads from an object as long as it has this ETag, which is given without quotes. Otherwise it is gone.
+    pub async fn read_tagged(&self, range: Range<u64>, tag: &str, meter: &Meter) -> Result<Bytes> {
+        let options = object_store::GetOptions { range: Some(range.clone().into()), ..Default::default() };
+        let is_meant = |object: &ObjectMeta| {
+            object.e_tag.as_ref().is_none_or(|own| tag.is_empty() || own.trim_matches('"') == tag)
+        };
+        match found(self.store.get_opts(&self.path, options).await) {
+            Ok(Some(object)) if is_meant(&object.meta) => {
+                meter.add(range.end - range.start);
+                Ok(object.bytes().await?)
+            }
+            // A shorter object refuses the range.
+            Err(error) if self.head().await?.as_ref().is_some_and(is_meant) => Err(error),
+            _ => Err(self.gone()),
+        }
     }
 
     pub(crate) fn gone(&self) -> Error {

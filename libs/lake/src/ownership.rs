@@ -4,7 +4,7 @@ use alluvium_api::reach;
 use alluvium_api::{Error, Result};
 use alluvium_pipeline::options::Piece;
 use alluvium_pipeline::{Files, Origin};
-use alluvium_pipeline::{Pipeline, Source, TableRef};
+use alluvium_pipeline::{Pipeline, Source, TableName, TableRef};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::Lake;
@@ -42,14 +42,32 @@ impl Lake {
     async fn check_source(&self, pipeline: &Pipeline, source: &Source) -> Result<()> {
         self.check_reach(source)?;
         let Some(name) = source.table() else { return Ok(()) };
-        if matches!(name, TableRef::Named(name) if pipeline.writes(name))
-            || self.resolve(name)?.latest().await?.is_some()
-        {
+        if matches!(name, TableRef::Named(name) if pipeline.writes(name)) {
             return Ok(());
+        } else if self.resolve(name)?.latest().await?.is_some() {
+            return if let TableRef::Named(name) = name {
+                self.check_has_not_left(pipeline, name).await
+            } else {
+                Ok(())
+            };
         }
         let defined =
             pipeline.tables.iter().map(|table| &table.name).chain(pipeline.views.iter().map(|(name, _)| name));
         Err(self.no_such_table(name, defined.cloned().collect::<Vec<_>>()).await)
+    }
+
+    /// Nothing updates a table that its pipeline no longer defines, so whatever reads it would stand still.
+    async fn check_has_not_left(&self, pipeline: &Pipeline, name: &TableName) -> Result<()> {
+        if self.checkpoint_of(name).await?.owner.as_ref() != Some(&pipeline.name) {
+            return Ok(());
+        }
+        let error = Error::invalid(format!(
+            "`{name}` was a table of this pipeline, which no longer defines it, so it is never updated"
+        ));
+        Err(error.with_help(format!(
+            "read the table that took its place; or, for its rows as they are, write delta.`{}`",
+            self.folder(name)?
+        )))
     }
 
     /// Refuses early what a worker would refuse when it came to read the source.

@@ -36,7 +36,15 @@ impl ParquetFile {
     /// A `size` of 0 is looked up. With `pages`, the page index is read too.
     pub async fn open(location: Location, size: u64, pages: bool, meter: Meter) -> Result<Self> {
         let size = if size > 0 { size } else { location.head().await?.ok_or_else(|| location.gone())?.size };
-        let mut fetcher = Fetcher { location, meter };
+        Self::load(Fetcher { location, meter, tag: None }, size, pages).await
+    }
+
+    /// For a file that may be replaced. One that no longer has the [tag](Location::read_tagged) is gone.
+    pub async fn open_tagged(location: Location, size: u64, tag: Option<String>, meter: Meter) -> Result<Self> {
+        Self::load(Fetcher { location, meter, tag }, size, false).await
+    }
+
+    async fn load(mut fetcher: Fetcher, size: u64, pages: bool) -> Result<Self> {
         let policy = if pages { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
         let reader = ParquetMetaDataReader::new().with_page_index_policy(policy).with_prefetch_hint(Some(FOOTER_GUESS));
         let footer = Arc::new(reader.load_and_finish(&mut fetcher, size).await?);
@@ -47,7 +55,7 @@ impl ParquetFile {
     pub(crate) async fn open_cached(location: Location, size: u64, pages: bool, meter: Meter) -> Result<Self> {
         let key = (location.to_string(), pages);
         if let Some(metadata) = FOOTERS.lock().0.get(&key).cloned() {
-            return Ok(Self { metadata, fetcher: Fetcher { location, meter } });
+            return Ok(Self { metadata, fetcher: Fetcher { location, meter, tag: None } });
         }
         let file = Self::open(location, size, pages, meter).await.map_err(|error| error.context(&key.0))?;
         let (known, bytes) = &mut *FOOTERS.lock();
@@ -96,6 +104,7 @@ fn describe(footer: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata> {
 pub struct Fetcher {
     location: Location,
     meter: Meter,
+    tag: Option<String>,
 }
 
 impl AsyncFileReader for Fetcher {
@@ -105,7 +114,13 @@ impl AsyncFileReader for Fetcher {
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, parquet::errors::Result<Vec<Bytes>>> {
         let wrap = |error: Error| ParquetError::External(error.boxed());
-        async move { self.location.read_ranges(&ranges, &self.meter).await.map_err(wrap) }.boxed()
+        let Self { location, meter, tag } = &*self;
+        let read = async move {
+            let Some(tag) = tag else { return location.read_ranges(&ranges, meter).await };
+            let fetch = |range| location.read_tagged(range, tag, meter);
+            object_store::coalesce_ranges(&ranges, fetch, object_store::OBJECT_STORE_COALESCE_DEFAULT).await
+        };
+        read.map_err(wrap).boxed()
     }
 
     fn get_metadata<'a>(

@@ -43,24 +43,31 @@ pub struct Part {
     pub rows: Rows,
     /// Values for columns that the file does not have.
     pub constants: Vec<(&'static str, ScalarValue)>,
+    /// The folder of the table that keeps the file, if that is not the one which is read.
+    pub root: Option<Location>,
 }
 
 impl Part {
     pub fn live(file: Arc<DataFile>) -> Self {
-        Self { file, rows: Rows::Live, constants: Vec::new() }
+        Self { file, rows: Rows::Live, constants: Vec::new(), root: None }
     }
 
     pub fn all(file: Arc<DataFile>) -> Self {
-        Self { file, rows: Rows::All, constants: Vec::new() }
+        Self { rows: Rows::All, ..Self::live(file) }
     }
 
     pub fn only(file: Arc<DataFile>, positions: RoaringTreemap) -> Self {
-        Self { file, rows: Rows::Only(Arc::new(positions)), constants: Vec::new() }
+        Self { rows: Rows::Only(Arc::new(positions)), ..Self::live(file) }
     }
 
     pub fn with(mut self, column: &'static str, value: impl Into<ScalarValue>) -> Self {
         self.constants.push((column, value.into()));
         self
+    }
+
+    /// For a part that names its rows one by one.
+    pub fn positions(&self) -> impl Iterator<Item = u64> {
+        if let Rows::Only(positions) = &self.rows { Some(positions.iter()) } else { None }.into_iter().flatten()
     }
 
     /// The rows, or a guess if the log does not say.
@@ -107,6 +114,29 @@ impl Reader {
         exec::concat_ahead(groups.try_flatten(), 16)
     }
 
+    /// The rows of the parts for which `test` holds. It is given the `wanted` columns.
+    pub async fn select(
+        &self,
+        parts: Vec<Part>,
+        wanted: &SchemaRef,
+        mut test: impl FnMut(&RecordBatch) -> Result<BooleanArray> + Send,
+    ) -> Result<Vec<Part>> {
+        let own = wanted.fields().iter().map(|field| field.as_ref().clone());
+        let placed = rows::schema(own.chain([rows::field(POSITION, DataType::Int64)]));
+        let mut selected = Vec::new();
+        for part in parts {
+            let (mut batches, mut positions) =
+                (self.read(vec![part.clone()], placed.clone(), Vec::new()), RoaringTreemap::new());
+            while let Some(mut batch) = batches.try_next().await? {
+                let all = batch.remove_column(wanted.fields().len());
+                let passing = arrow::compute::filter(&all, &test(&batch)?)?;
+                positions.extend(passing.as_primitive::<Int64Type>().values().iter().map(|position| *position as u64));
+            }
+            selected.extend((!positions.is_empty()).then(|| Part { rows: Rows::Only(Arc::new(positions)), ..part }));
+        }
+        Ok(selected)
+    }
+
     pub fn may_pass(&self, file: &DataFile, bounds: &[Bound]) -> Result<bool> {
         prune::file_may_pass(file, &self.shape, bounds)
     }
@@ -126,12 +156,12 @@ impl Reader {
         if !self.may_pass(&part.file, &bounds)? {
             return Ok(Vec::new());
         }
+        let root = part.root.as_ref().unwrap_or(&self.root);
         let needs_pages = matches!(part.rows, Rows::Only(_)) || bounds.iter().any(Bound::picks_values);
-        let file =
-            ParquetFile::open_cached(part.file.location(&self.root)?, part.file.size, needs_pages, self.meter.clone())
-                .await?;
+        let file = ParquetFile::open_cached(part.file.location(root)?, part.file.size, needs_pages, self.meter.clone())
+            .await?;
         let deleted = match part.rows {
-            Rows::Live => part.file.deleted(&self.root, &self.meter).await?,
+            Rows::Live => part.file.deleted(root, &self.meter).await?,
             Rows::All | Rows::Only(_) => RoaringTreemap::new(),
         };
         let supplies = wanted.fields().iter().map(|field| self.supply(&part, field)).collect::<Result<Vec<_>>>()?;

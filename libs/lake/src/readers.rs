@@ -1,5 +1,7 @@
 //! Who reads a table. Each reader records that in its own checkpoint, so the lake alone can tell.
 
+use std::collections::BTreeSet;
+
 use alluvium_api::Result;
 use alluvium_pipeline::TableName;
 use serde::{Deserialize, Serialize};
@@ -8,11 +10,20 @@ use crate::checkpoint::{Position, TablePosition};
 use crate::{Lake, Location, Snapshot, Table};
 
 /// In the folder of a table whose full refresh is under way.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RebuildMarker {
     pub generation: i64,
     /// Of the table's flows. A refresh starts again if they are edited before it ends.
     pub fingerprint: u64,
+    /// A stream that is not rebuilt lies below, so the refresh reads no further than the table had.
+    #[serde(default)]
+    pub keeps_pace: bool,
+    /// It was begun without --allow-data-loss.
+    #[serde(default)]
+    pub is_guarded: bool,
+    /// The refreshes of its inputs that it counts on. If one never began, this one is called off.
+    #[serde(default)]
+    pub after: Vec<(TableName, i64)>,
 }
 
 #[derive(Debug)]
@@ -53,6 +64,25 @@ impl Lake {
         Ok(None)
     }
 
+    /// The ids of the tables that are streamed into tables other than these.
+    pub async fn streamed_beside(&self, these: &[String]) -> Result<BTreeSet<String>> {
+        let mut ids = BTreeSet::new();
+        for name in self.names().await?.iter().filter(|name| !these.contains(&name.to_string())) {
+            let checkpoint = match self.checkpoint_of(name).await {
+                Err(error) if !error.is_passing() => continue,
+                checkpoint => checkpoint?,
+            };
+            let positions =
+                checkpoint.flows.values().filter(|flow| !flow.finished).flat_map(|flow| flow.sources.values());
+            ids.extend(
+                positions.filter_map(
+                    |position| if let Position::Stream(at) = position { Some(at.id.clone()) } else { None },
+                ),
+            );
+        }
+        Ok(ids)
+    }
+
     /// The flows in this storage that have read the table.
     pub async fn readers(&self, name: &TableName, snapshot: &Snapshot) -> Result<Vec<Reading>> {
         let mut found = Vec::new();
@@ -71,7 +101,7 @@ impl Lake {
                         _ => None,
                     });
                     if position.is_some() || state.inputs.contains_key(name.as_str()) {
-                        found.push(Reading { table: other.clone(), flow: flow.clone(), position });
+                        found.push(Reading { table: other.clone(), flow: state.name_or(flow).to_owned(), position });
                     }
                 }
             }

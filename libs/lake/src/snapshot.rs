@@ -25,9 +25,7 @@ impl Snapshot {
     /// The live files in the order of their rows' arrival. Every process gets the same order.
     pub fn files(&self) -> Vec<Arc<DataFile>> {
         let mut files: Vec<_> = self.files.values().cloned().collect();
-        files.sort_by_cached_key(|file| {
-            (file.ordinals().map(|ordinals| ordinals.first), file.modification_time, file.path.clone())
-        });
+        sort_by_arrival(&mut files);
         files
     }
 
@@ -51,6 +49,12 @@ impl Snapshot {
     pub fn rows(&self) -> Option<u64> {
         self.files.values().map(|file| file.live_rows()).sum()
     }
+}
+
+pub(crate) fn sort_by_arrival(files: &mut [Arc<DataFile>]) {
+    files.sort_by_cached_key(|file| {
+        (file.ordinals().map(|ordinals| ordinals.first), file.modification_time, file.path.clone())
+    });
 }
 
 /// Folds commits into a snapshot.

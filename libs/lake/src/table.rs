@@ -18,13 +18,17 @@ const RELIST: Duration = Duration::from_secs(60);
 
 const REMEMBERED: usize = 3;
 
+/// A checkpoint with its id.
+type Numbered = (i64, Arc<Checkpoint>);
+
+/// One way to reach a table. Those that lead to the same log share what they know of it.
 pub struct Table {
     /// For messages.
     pub name: String,
     pub root: Location,
     pub(crate) log: Log,
-    known: tokio::sync::Mutex<Known>,
-    pub(crate) last_checkpoint: Mutex<Option<(i64, Arc<Checkpoint>)>>,
+    known: Arc<tokio::sync::Mutex<Known>>,
+    pub(crate) last_checkpoint: Arc<Mutex<Option<Numbered>>>,
 }
 
 #[derive(Default)]
@@ -46,6 +50,12 @@ impl Table {
             known: Default::default(),
             last_checkpoint: Default::default(),
         })
+    }
+
+    /// The same table under another name, and through another store.
+    pub(crate) fn alias(&self, name: String, root: Location) -> Self {
+        let log = Log(root.at(self.log.0.path().clone()));
+        Self { name, root, log, known: self.known.clone(), last_checkpoint: self.last_checkpoint.clone() }
     }
 
     /// `None` if there is no table.

@@ -1,7 +1,8 @@
 //! Deleting the files and the log that no one needs any more.
 //!
 //! Kept are: every version within the retention period, every version that the slowest flow has yet to pass, a full
-//! refresh under way, and any file that no commit names yet, since it may belong to a proposal that is still open.
+//! refresh under way, and any file that no commit names yet, since it may belong to a proposal that is still open. A purge
+//! closes all proposals, so such a file goes if it is older than one.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -27,6 +28,8 @@ pub struct Sweep {
     pub held_by: Vec<Reading>,
     /// The log before this version goes.
     log_floor: Version,
+    /// It finishes an erasure from a table whose paths hold values.
+    clears_partitions: bool,
 }
 
 impl Snapshot {
@@ -47,18 +50,19 @@ impl Lake {
         // Listed first, so that a file which is committed meanwhile is either not seen or known to be live.
         let listed = table.root.list().await?;
         let mut needed = Names::new(&table);
-        if let Some(rebuild) = self.pending_rebuild(name).await?
+        let rebuild = self.pending_rebuild(name).await?;
+        if let Some(rebuild) = &rebuild
             && let Some(built) = rebuild.latest().await?
         {
             needed.snapshot(&built).await?;
         }
         if let Some(owner) = name.quarantine_of().map(|owner| self.table(&owner)).transpose()? {
             let checkpoint = owner.checkpoint(owner.latest().await?.as_deref()).await?;
-            checkpoint
-                .staged
-                .iter()
-                .flat_map(|staged| staged.added.iter().chain(&staged.compacted_into))
-                .try_for_each(|file| needed.file(file))?;
+            let files =
+                checkpoint.staged.iter().flat_map(|staged| [&staged.added, &staged.kept, &staged.compacted_into]);
+            let published = table.latest().await?.and_then(|snapshot| snapshot.transaction(crate::checkpoint::STAGED));
+            let is_waiting = checkpoint.staged.as_ref().is_some_and(|staged| Some(staged.id) != published);
+            files.flatten().filter(|_| is_waiting).try_for_each(|file| needed.file(file))?;
         }
         let (latest, log) = (table.existing().await?, table.listing().await?);
         let oldest = if log.commits.contains_key(&0) {
@@ -72,7 +76,7 @@ impl Lake {
             )
         };
         let (horizon, mut sweep) = (as_of(retain).await?, Sweep::default());
-        let (mut first, mut log_floor) = (horizon, latest.version);
+        let (mut first, mut log_floor, mut up_to_date) = (horizon, latest.version, Vec::new());
         for reading in self.readers(name, &latest).await? {
             let Some(position) = &reading.position else { continue };
             let needs = if position.files.is_some() {
@@ -82,10 +86,10 @@ impl Lake {
             };
             (first, log_floor) =
                 (first.min(needs.max(oldest)), log_floor.min(position.version + i64::from(position.files.is_none())));
-            sweep.held_by.extend((needs < horizon).then_some(reading));
+            if needs < horizon { sweep.held_by.push(reading) } else { up_to_date.push((position.version + 1, reading)) }
         }
 
-        let (mut dead, mut purged) = (Names::new(&table), oldest);
+        let (mut dead, mut purged) = (Names::new(&table), None);
         dead.snapshot(&*table.at(oldest).await?).await?;
         needed.snapshot(&*table.at(first).await?).await?;
         for version in log.commits.keys().copied().filter(|version| *version <= first).chain(first + 1..=latest.version)
@@ -93,16 +97,38 @@ impl Lake {
             let commit = table.read_commit(version).await?;
             if version > first { &mut needed } else { &mut dead }.commit(&commit).await?;
             if version <= first && commit.operation() == Commit::PURGE {
-                purged = version;
+                purged = Some(version);
             }
         }
+        // A reader that has every row still needs the commits that follow its position.
+        sweep
+            .held_by
+            .extend(up_to_date.into_iter().filter(|(next, _)| Some(*next) < purged).map(|(_, reading)| reading));
         // Statistics in the log can hold a deleted row's values, so the log before a purge goes with the files.
         let log_retention =
             latest.shape.properties().duration("delta.logRetentionDuration").unwrap_or(DEFAULT_LOG_RETENTION);
-        sweep.log_floor = as_of(log_retention).await?.max(purged).min(first).min(log_floor).max(oldest);
-        let is_abandoned = |file: &ObjectMeta| file.last_modified.timestamp_millis() < before(now, retain.max(DAY));
+        sweep.log_floor =
+            as_of(log_retention).await?.max(purged.unwrap_or(oldest)).min(first).min(log_floor).max(oldest);
+        sweep.clears_partitions = purged.is_some() && !latest.shape.partition_columns.is_empty();
+        let mut fence = purged
+            .and_then(|version| log.commits.get(&version))
+            .map(|commit| commit.last_modified)
+            .filter(|_| rebuild.is_none());
+        // A quarantine table's files are proposed with those of the table that it belongs to.
+        if let (Some(owner), Some(_), Some(_)) =
+            (name.quarantine_of(), latest.transaction(crate::checkpoint::STAGED), fence)
+        {
+            fence = fence.min(self.table(&owner)?.last_purge().await?);
+        }
+        let is_abandoned = |file: &ObjectMeta| {
+            Some(file.last_modified) < fence || file.last_modified.timestamp_millis() < before(now, retain.max(DAY))
+        };
         let is_garbage = |file: &ObjectMeta| {
             let path = table.root.relative(file);
+            // A process that died at the end of a full refresh has left its log behind, and that has statistics.
+            if path.starts_with("_alluvium/rebuild/") {
+                return rebuild.is_none() && is_abandoned(file);
+            }
             is_collected(path) && !needed.paths.contains(path) && (dead.paths.contains(path) || is_abandoned(file))
         };
         sweep.files = listed.into_iter().filter(is_garbage).collect();
@@ -114,13 +140,18 @@ impl Lake {
         // Checkpoints go last: they are how a later vacuum would know the other files for dead.
         let checkpoints =
             sweep.files.extract_if(.., |file| file.location.as_ref().contains("/_alluvium/checkpoints/")).collect();
-        table.root.delete_all(sweep.files).await?;
+        table.root.delete_all(sweep.files.clone()).await?;
         table.root.delete_all(checkpoints).await?;
+        table.remove_empty_folders(sweep.files.iter().map(|file| table.root.relative(file)));
+        Self::clean_log(&table, &sweep).await?;
+        if sweep.clears_partitions { table.forget_removed_files().await } else { Ok(()) }
+    }
+
+    async fn clean_log(table: &Table, sweep: &Sweep) -> Result<()> {
         let log = table.listing().await?;
         if log.commits.keys().next().is_none_or(|earliest| *earliest >= sweep.log_floor) {
             return Ok(());
-        }
-        if !log.checkpoints.contains_key(&sweep.log_floor) {
+        } else if !log.checkpoints.contains_key(&sweep.log_floor) {
             table.write_log_checkpoint(sweep.log_floor).await?;
         }
         let is_old = |file: &ObjectMeta| {
@@ -154,6 +185,18 @@ impl Lake {
         let count = sweep.files.len();
         self.vacuum(name, sweep).await?;
         stamp.write(now.to_string()).await.map(|()| Some(count))
+    }
+}
+
+impl Table {
+    /// When the store took the last purge's commit.
+    async fn last_purge(&self) -> Result<Option<chrono::DateTime<chrono::Utc>>> {
+        for (version, file) in self.listing().await?.commits.into_iter().rev() {
+            if self.read_commit(version).await?.operation() == Commit::PURGE {
+                return Ok(Some(file.last_modified));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -226,6 +269,6 @@ impl<'a> Names<'a> {
             found => found?,
         };
         self.paths.extend(checkpoint.segments().map(str::to_owned));
-        checkpoint.state.files.iter().try_for_each(|file| self.file(file))
+        checkpoint.state.all_files().try_for_each(|file| self.file(file))
     }
 }

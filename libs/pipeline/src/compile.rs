@@ -8,9 +8,11 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::declarations::{Context, Declarations, Declared};
+use crate::options::SNAPSHOT;
 use crate::resolve::Resolver;
 use crate::syntax::*;
 use crate::{Action, Flow, Origin, Pipeline, Properties, Table, TableName, graph, staging};
+use crate::{FlowKeys, renames};
 
 const MAX_TABLES: usize = 2000;
 
@@ -36,6 +38,11 @@ pub fn check_syntax(definition: &Definition) -> Result<Vec<String>> {
 }
 
 pub fn compile(definition: &Definition) -> Result<Pipeline> {
+    compile_with_keys(definition, &FlowKeys::new())
+}
+
+/// `keys` are what [`Table::flow_keys`] has found in the lake.
+pub fn compile_with_keys(definition: &Definition, keys: &FlowKeys) -> Result<Pipeline> {
     let declarations = Declarations::read(definition, false)?;
     let mut compiler = Compiler { definition, declarations: &declarations, warnings: declarations.warnings.clone() };
     let (mut tables, mut views) = (IndexMap::new(), Vec::new());
@@ -63,6 +70,10 @@ pub fn compile(definition: &Definition) -> Result<Pipeline> {
     }
     let mut tables: Vec<_> = tables.into_values().collect();
     tables.iter().try_for_each(|table| compiler.check_flows(table))?;
+    check_queues(&tables)?;
+    for table in &mut tables {
+        table.flows.iter_mut().for_each(|flow| flow.key = renames::key_of(keys, &table.name, &flow.name));
+    }
     let staged: Vec<_> = tables.iter_mut().map(staging::stage).flatten_ok().try_collect()?;
     tables.extend(staged);
     check_names(&tables)?;
@@ -105,7 +116,10 @@ impl<'a> Compiler<'a> {
         let conditions = clauses.expectations.iter_mut().map(|rule| &mut rule.condition);
         generated.chain(conditions).try_for_each(|written| resolve_row_expression(&mut resolver, &mut written.expr))?;
 
-        let properties = Properties::new(&clauses.properties)?;
+        let properties = Properties::new(&clauses.properties)?.or(&context.settings.properties);
+        let unknown =
+            |(key, _): &(Name, Expr)| Some(format!("{}: {}", key.span, Properties::warning(&key.to_string())?));
+        self.warnings.extend(clauses.properties.iter().filter_map(unknown));
         let mut table = Table {
             name: name.clone(),
             kind: dataset.kind,
@@ -158,7 +172,10 @@ impl<'a> Compiler<'a> {
                 }
                 (Query::all_of(source), Action::ApplyChanges(cdc))
             }
-            FlowBody::Merge(source, merge) => (Query::all_of(source), Action::Merge(merge)),
+            FlowBody::Merge(source, mut merge) => {
+                merge.evolve_schema |= context.settings.evolves_schemas;
+                (Query::all_of(source), Action::Merge(merge))
+            }
         };
         let mut resolver = self.resolver(context);
         action.expressions().into_iter().try_for_each(|expr| resolve_row_expression(&mut resolver, expr))?;
@@ -184,11 +201,14 @@ impl<'a> Compiler<'a> {
                 source.stream = true;
             }
             source.stream &= !reads_whole;
-            if let Origin::Broker(_, options) | Origin::Files(crate::Files { options, .. }) = &source.origin
-                && let Some(option) = options.plain_credential()
+            if let Origin::Files(files) = &mut source.origin
+                && (is_snapshot || (once && !source.stream))
             {
-                let error = Error::invalid(format!("{}: `{option}` holds a credential as plain text", source.span));
-                return Err(error.with_help("write secret('scope', 'key') for it, so that it is never stored"));
+                let has_versions = matches!(&action, Action::ApplyChanges(cdc) if cdc.version_by.is_some());
+                files
+                    .options
+                    .0
+                    .insert(SNAPSHOT.to_owned(), if has_versions { "versions" } else { "whole" }.to_owned().into());
             }
         }
         if !reads_whole && !once && !input.sources.iter().any(|source| source.stream) {
@@ -196,12 +216,16 @@ impl<'a> Compiler<'a> {
             let error = at.error(format!("`{name}` feeds a streaming table, but its query reads no stream"));
             return Err(error.with_help("write STREAM before the source, or make it a materialized view"));
         }
+        let twins =
+            input.sources.iter().filter(|source| source.stream).map(|source| source.key()).duplicates().collect_vec();
+        input.sources.iter_mut().for_each(|source| source.has_twin = source.stream && twins.contains(&source.key()));
         let streams = input.sources.iter().filter(|source| source.stream);
         if let Some(second) = streams.duplicates_by(|source| source.key()).next() {
             let error = second.span.error("one flow streams this source twice, with different options");
             return Err(error.with_help("use one flow for each"));
         }
-        Ok(Flow { name, span, once, input, action, fingerprint: fingerprint ^ rests_on, lookups: None })
+        let reads = input.sources.iter().map(|source| (source.key(), source.stream)).sorted().collect();
+        Ok(Flow { reads, once, fingerprint: fingerprint ^ rests_on, ..Flow::unwritten(name, span, input, action) })
     }
 
     fn check_flows(&mut self, table: &Table) -> Result<()> {
@@ -273,6 +297,18 @@ fn check_view(view: &CreateDataset) -> Result<()> {
             .span
             .error("a view has no table to quarantine rows from")
             .with_help("put the rule on a table")),
+        None => Ok(()),
+    }
+}
+
+/// Each reader of a queue deletes the messages that it is given, so the other would never see them.
+fn check_queues(tables: &[Table]) -> Result<()> {
+    let sources = tables.iter().flat_map(|table| &table.flows).flat_map(|flow| &flow.input.sources);
+    match sources.filter(|source| source.queue().is_some()).duplicates_by(|source| source.queue()).next() {
+        Some(second) => Err(second
+            .span
+            .error("another flow reads the same queue, and each would take the other's messages")
+            .with_help("give every flow a queue of its own; SNS can copy a bucket's events to several")),
         None => Ok(()),
     }
 }

@@ -8,14 +8,17 @@ use crate::syntax::{Expr, ExprKind, Literal, Parameters};
 /// The text of a literal, or of literals joined by `||` or `concat`.
 pub(crate) fn text(expr: &Expr) -> Result<String> {
     let value = value(expr)?;
-    value.text().map(str::to_owned).ok_or_else(|| expr.span.error("secret() can be used only in a broker's options"))
+    value
+        .text()
+        .map(str::to_owned)
+        .ok_or_else(|| expr.span.error("secret() cannot be used in a path, a name or a property"))
 }
 
 /// As [`text`], but parts of it may be `secret(scope, key)`.
 pub(crate) fn value(expr: &Expr) -> Result<Value> {
     match &*expr.kind {
         ExprKind::Literal(Literal::String(text) | Literal::Number(text) | Literal::Typed(_, text)) => {
-            Ok(text.clone().into())
+            Ok(Value::with_secrets(text))
         }
         ExprKind::Literal(Literal::Boolean(flag)) => Ok(flag.to_string().into()),
         ExprKind::Column(parts) if parts.iter().any(|part| Parameters::is_unfilled(part)) => Ok(parts.join(".").into()),

@@ -52,6 +52,7 @@ struct Reading {
     parameters: Parameters,
     /// Handed from each cell's script to the next.
     strings: BTreeSet<String>,
+    warnings: Vec<String>,
     context: Arc<Context>,
 }
 
@@ -64,8 +65,15 @@ impl Declarations {
             return Err(Error::invalid("the pipeline has more than 64 MB of SQL").with_help("split it into several"));
         }
         let parameters = Parameters { values: definition.configuration.clone(), lenient };
-        let start = Reading { parameters, strings: BTreeSet::new(), context: Arc::new(Context::new(definition)?) };
-        let mut declarations = Self::default();
+        let start = Reading {
+            parameters,
+            strings: BTreeSet::new(),
+            warnings: Vec::new(),
+            context: Arc::new(Context::new(definition)?),
+        };
+        definition.mounts.values().try_for_each(|to| crate::credentials::check_address(to, &"a mount"))?;
+        let warnings = definition.configuration.keys().filter_map(|key| Settings::warning(key)).collect();
+        let mut declarations = Self { warnings, ..Self::default() };
         for file in &definition.files {
             for (statement, context) in declarations.read_file(file, start.clone())? {
                 declarations.add(statement, context, lenient)?;
@@ -95,6 +103,7 @@ impl Declarations {
                 }
             }
         }
+        self.warnings.append(&mut reading.warnings);
         Ok(statements)
     }
 
@@ -157,6 +166,8 @@ impl Reading {
             if let Some((key, value, span)) = script.assignment(&self.parameters)? {
                 let Some(value) = value else { continue };
                 self.strings.clone_from(&script.strings);
+                Settings::check_for_credential(&key, &value, &span)?;
+                self.warnings.extend(Settings::warning(&key).map(|warning| format!("{span}: {warning}")));
                 Arc::make_mut(&mut self.context).settings.set(&key, &value).map_err(|error| span.blame(error))?;
                 self.parameters.values.insert(key, value);
                 continue;

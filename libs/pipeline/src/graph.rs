@@ -8,6 +8,7 @@ use petgraph::algo::tarjan_scc;
 use petgraph::graphmap::DiGraphMap;
 use petgraph::unionfind::UnionFind;
 
+use crate::Source;
 use crate::{Action, Pipeline, Table, TableName, TableRef};
 
 pub(crate) fn cycle(names: &[TableName]) -> Error {
@@ -60,8 +61,24 @@ impl Pipeline {
         found
     }
 
+    /// The tables of this pipeline that a stream of `index` looks rows up in, and all that they rest on.
+    pub fn looked_up(&self, index: usize) -> BTreeSet<usize> {
+        let joins = self.tables[index].flows.iter().filter(|flow| flow.input.sources.iter().any(Source::is_streamed));
+        let lookups = joins.flat_map(|flow| &flow.input.sources).filter(|source| !source.is_streamed());
+        let names: BTreeSet<_> = lookups.filter_map(Source::table).collect();
+        let is_named = |other: &usize| names.contains(&TableRef::Named(self.tables[*other].name.clone()));
+        let mut found: BTreeSet<_> = self.tables[index].upstream.iter().copied().filter(is_named).collect();
+        for above in (0..index).rev().take(if found.is_empty() { 0 } else { index }) {
+            if found.contains(&above) {
+                found.extend(&self.tables[above].upstream);
+            }
+        }
+        found
+    }
+
     /// Splits the tables into groups that move in step. A view that reads one table along two paths is in a group with
-    /// everything on those paths, so that both show it the same version. Any other table is a group of its own.
+    /// everything on those paths, so that both show it the same version. A stream is in a group with the tables that it
+    /// [looks rows up in](Self::looked_up). Any other table is a group of its own.
     pub fn lockstep_groups(&self) -> Vec<Vec<usize>> {
         let mut lineage: Vec<BTreeSet<TableRef>> = Vec::new();
         let mut ancestors: Vec<BTreeSet<usize>> = Vec::new();
@@ -81,6 +98,9 @@ impl Pipeline {
                 for member in above.iter().filter(|member| !lineage[**member].is_disjoint(&forks)) {
                     groups.union(index, *member);
                 }
+            }
+            for member in self.looked_up(index) {
+                groups.union(index, member);
             }
             lineage.push(reached.into_iter().collect());
             ancestors.push(above);

@@ -1,10 +1,12 @@
 //! A compiled pipeline.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use alluvium_api::{Error, Result, did_you_mean};
 
+use crate::syntax::Matching;
 use crate::syntax::{ApplyChanges, DatasetKind, Merge, RefreshPolicy, Span, TableClauses, Violation};
 use crate::{Properties, Resolved, TableName, TableRef};
 
@@ -36,8 +38,12 @@ pub struct Table {
 
 #[derive(Debug)]
 pub struct Flow {
-    /// Unique among the flows of its table. The flow's checkpoint is kept under it.
+    /// Unique among the flows of its table.
     pub name: String,
+    /// What its checkpoint is kept under: its name, or the one that it had before it was renamed.
+    pub key: String,
+    /// The keys of its sources as the SQL names them, before any hidden table, each with whether it is streamed.
+    pub reads: BTreeMap<String, bool>,
     pub span: Span,
     /// It runs until it has read what was there, and never again.
     pub once: bool,
@@ -86,6 +92,19 @@ impl Table {
         if self.kind == DatasetKind::MaterializedView { "materialized view" } else { "streaming table" }
     }
 
+    /// Whether `pipelines.reset.allowed = false` keeps it out of full refreshes.
+    pub fn is_protected(&self) -> bool {
+        self.properties.flag("pipelines.reset.allowed") == Some(false)
+    }
+
+    /// Whether one of its flows streams that table.
+    pub fn streams(&self, name: &TableName) -> bool {
+        let sources = self.flows.iter().flat_map(|flow| &flow.input.sources);
+        sources
+            .filter(|source| source.is_streamed())
+            .any(|source| matches!(source.table(), Some(TableRef::Named(read)) if read == name))
+    }
+
     /// The table that this one's bad rows go to, if it can have any.
     pub fn quarantine(&self) -> Option<TableName> {
         let by_rule = self.clauses.expectations.iter().any(|rule| rule.action == Violation::Quarantine);
@@ -106,8 +125,19 @@ impl Table {
 }
 
 impl Flow {
+    /// One that no statement declares.
+    pub(crate) fn unwritten(name: String, span: Span, input: Resolved, action: Action) -> Self {
+        let (key, reads) = (name.clone(), BTreeMap::new());
+        Self { name, key, reads, span, once: false, input, action, fingerprint: 0, lookups: None }
+    }
+
     pub fn inputs(&self) -> impl Iterator<Item = &TableRef> {
         self.input.sources.iter().filter_map(|source| source.table())
+    }
+
+    /// NOT MATCHED BY SOURCE would act on the rows of every other batch, so such a flow takes all its input in one.
+    pub fn takes_all_at_once(&self) -> bool {
+        matches!(&self.action, Action::Merge(merge) if merge.clauses.iter().any(|clause| clause.when == Matching::TargetOnly))
     }
 
     /// Whether it streams from files or a broker, which is the ingest service's work.

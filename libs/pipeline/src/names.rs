@@ -69,6 +69,16 @@ impl TableName {
         self.0.split('.').next() == Some(STAGING)
     }
 
+    /// Whether Alluvium made this table to hold what the dataset `reader` reads: under `__staging`, or for a step in Python.
+    pub fn is_input_of(&self, reader: &Self) -> bool {
+        let is_step = |rest: &str| {
+            let rest = rest.trim_end_matches(|c: char| c.is_ascii_digit());
+            rest.starts_with('_') && (rest.ends_with("__distinct") || rest.ends_with("__events"))
+        };
+        let dataset = reader.0.rsplit_once("__").map_or(&*reader.0, |(dataset, _)| dataset);
+        self.is_staging() || [&*reader.0, dataset].iter().any(|name| self.0.strip_prefix(name).is_some_and(is_step))
+    }
+
     /// Whether this table's folder would lie inside the other's.
     pub fn is_inside(&self, other: &Self) -> bool {
         self.0.strip_prefix(&other.0).is_some_and(|rest| rest.starts_with('.'))

@@ -126,6 +126,9 @@ pub const KAFKA: Known = &[
     "assign",
     "startingOffsets",
     "startingTimestamp",
+    "startingOffsetsByTimestamp",
+    "startingOffsetsByTimestampStrategy",
+    "endingOffsets",
     "maxOffsetsPerTrigger",
     "failOnDataLoss",
     "includeHeaders",
@@ -137,7 +140,16 @@ pub const KAFKA: Known = &[
     "rescuedDataColumn",
     "mode",
 ];
-pub const KAFKA_IGNORED: Known = &["minPartitions", "groupIdPrefix", "checkpointLocation"];
+pub const KAFKA_IGNORED: Known = &[
+    "minPartitions",
+    "groupIdPrefix",
+    "checkpointLocation",
+    "minOffsetsPerTrigger",
+    "maxTriggerDelay",
+    "maxRecordsPerPartition",
+    "fetchOffset.numRetries",
+    "fetchOffset.retryIntervalMs",
+];
 
 pub const KINESIS: Known = &[
     "streamName",
@@ -165,8 +177,12 @@ pub const SQS: Known = &[
     "awsSessionToken",
 ];
 
-/// Options whose values must not stand in the SQL, from where they would reach the catalog's database.
-const CREDENTIALS: &[&str] = &["awssecretkey", "awssessiontoken", "password", "jaas.config", "secret", "ssl.key.pem"];
+/// In one value.
+const MAX_SECRETS: usize = 100;
+
+/// Set by the compiler on files that are taken for a complete set: those of a ONCE flow, or of APPLY CHANGES FROM SNAPSHOT.
+/// It is `versions` if VERSION BY tells several snapshots apart, and otherwise `whole`.
+pub const SNAPSHOT: &str = "snapshot";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Piece {
@@ -191,6 +207,19 @@ impl From<String> for Value {
 }
 
 impl Value {
+    /// Text in which Databricks' `{{secrets/scope/key}}` stands for a secret.
+    pub(crate) fn with_secrets(text: &str) -> Self {
+        let first = || {
+            let (before, rest) = text.split_once("{{secrets/")?;
+            let (name, after) = rest.split_once("}}")?;
+            let (scope, key) = name.split_once('/')?;
+            let secret = Piece::Secret { scope: scope.to_owned(), key: key.to_owned() };
+            Some(Self::join(vec![before.to_owned().into(), secret.into(), Self::with_secrets(after)]))
+        };
+        let is_bounded = text.matches("{{secrets/").count() <= MAX_SECRETS;
+        is_bounded.then(first).flatten().unwrap_or_else(|| text.to_owned().into())
+    }
+
     pub(crate) fn join(values: Vec<Value>) -> Self {
         let mut pieces = vec![Piece::Text(String::new())];
         for piece in values.into_iter().flat_map(|value| value.0) {
@@ -226,6 +255,9 @@ impl Options {
             let bare = lower.strip_prefix("cloudfiles.").unwrap_or(&lower);
             let find =
                 |list: Known| list.iter().find(|entry| entry.split(' ').any(|name| name.eq_ignore_ascii_case(bare)));
+            if find(known).or(find(ignored)).is_some() || passed_on.is_some() {
+                crate::credentials::check(&written, &value, &span)?;
+            }
             let name = match find(known).and_then(|entry| entry.split(' ').next()) {
                 Some(name) => name.to_owned(),
                 None if find(ignored).is_some() || Parameters::is_unfilled(bare) => continue,
@@ -245,13 +277,6 @@ impl Options {
             }
         }
         Ok(options)
-    }
-
-    /// The name of an option that holds a credential as plain text, if there is one.
-    pub(crate) fn plain_credential(&self) -> Option<&str> {
-        let is_credential = |name: &str| CREDENTIALS.iter().any(|word| name.to_lowercase().ends_with(word));
-        let plain = |value: &Value| value.text().is_some_and(|text| !Parameters::is_unfilled(text));
-        self.0.iter().find(|(name, value)| is_credential(name) && plain(value)).map(|(name, _)| name.as_str())
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {

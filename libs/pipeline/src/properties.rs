@@ -52,6 +52,23 @@ const HINTS: &[&str] = &[
     "delta.universalformat",
 ];
 
+/// How the names start of properties that only tune other engines.
+const HARMLESS: &[&str] = &[
+    "delta.autoOptimize.",
+    "delta.checkpoint.",
+    "delta.dataSkipping",
+    "delta.isolationLevel",
+    "delta.parquet.compression.codec",
+    "delta.randomizeFilePrefixes",
+    "delta.randomPrefixLength",
+    "delta.setTransactionRetentionDuration",
+    "delta.targetFileSize",
+    "delta.tuneFileSizesForRewrites",
+    "delta.checkpointRetentionDuration",
+    "delta.enableExpiredLogCleanup",
+    "pipelines.channel",
+];
+
 /// Checked properties, so their values can be read without errors.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Properties(pub BTreeMap<String, String>);
@@ -59,9 +76,29 @@ pub struct Properties(pub BTreeMap<String, String>);
 impl Properties {
     pub fn new(pairs: &[(Name, Expr)]) -> Result<Self> {
         let pair = |(key, value): &(Name, Expr)| {
-            checked(&key.to_string(), constant::text(value)?).map_err(|error| key.span.blame(error))
+            let (name, value) = (key.to_string(), constant::text(value)?);
+            crate::Settings::check_for_credential(&name, &value, &key.span)?;
+            checked(&name, value).map_err(|error| key.span.blame(error))
         };
         Ok(Self(pairs.iter().map(pair).collect::<Result<_>>()?))
+    }
+
+    pub(crate) fn set(&mut self, key: &str, value: String) -> Result<()> {
+        checked(key, value).map(|pair| self.0.extend([pair]))
+    }
+
+    /// Adds those of `defaults` that are not set.
+    pub fn or(self, defaults: &Self) -> Self {
+        Self(defaults.0.clone().into_iter().chain(self.0).collect())
+    }
+
+    /// For a property that looks like Delta's or a pipeline's, and that we do not know.
+    pub fn warning(key: &str) -> Option<String> {
+        let known = || KNOWN.iter().map(|(known, _)| known);
+        let is_known = known().any(|known| known.eq_ignore_ascii_case(key));
+        (!is_known)
+            .then(|| crate::settings::unknown("table property", key, known(), &[HARMLESS, HINTS].concat()))
+            .flatten()
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {

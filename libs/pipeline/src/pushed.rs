@@ -3,11 +3,11 @@
 use alluvium_api::v1::Definition;
 use alluvium_api::{Error, Result};
 
-use crate::{Action, Flow, Origin, Pipeline, Settings, Source, TableName, compile, staging};
+use crate::{Action, Flow, FlowKeys, Origin, Pipeline, Settings, Source, TableName, compile_with_keys, staging};
 
 /// The pipeline, with one more flow into `table` that passes its one source on as it is.
-pub fn compile_with_push(definition: &Definition, table: &TableName, flow: &str) -> Result<Pipeline> {
-    let mut pipeline = compile(definition)?;
+pub fn compile_with_push(definition: &Definition, keys: &FlowKeys, table: &TableName, flow: &str) -> Result<Pipeline> {
+    let mut pipeline = compile_with_keys(definition, keys)?;
     let index = pipeline.find(table.as_str())?;
     let table = &mut pipeline.tables[index];
     if table.name.is_staging() || !table.flows.iter().all(|flow| matches!(flow.action, Action::Append)) {
@@ -17,8 +17,8 @@ pub fn compile_with_push(definition: &Definition, table: &TableName, flow: &str)
     let own = table.flows.first().map(|flow| Ok(flow.input.settings.clone()));
     let settings = own.unwrap_or_else(|| Settings::from_configuration(&definition.configuration))?;
     let (name, span) = (flow.to_owned(), table.span.clone());
-    let source = Source { origin: Origin::System(name.clone()), stream: true, watermark: None, span: span.clone() };
+    let source = Source { stream: true, ..Source::new(Origin::System(name.clone()), span.clone()) };
     let input = staging::read_all(source, false, &settings);
-    table.flows.push(Flow { name, span, once: false, input, action: Action::Append, fingerprint: 0, lookups: None });
+    table.flows.push(Flow::unwritten(name, span, input, Action::Append));
     Ok(pipeline)
 }

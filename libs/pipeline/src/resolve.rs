@@ -8,6 +8,7 @@ use twox_hash::XxHash3_64;
 
 use crate::declarations::{Context, Declarations, Declared};
 use crate::names::without_live;
+use crate::options::{Piece, Value};
 use crate::source::{self, Origin, Source, TableRef};
 use crate::syntax::*;
 use crate::{Settings, TableName, constant};
@@ -214,10 +215,16 @@ impl<'a> Resolver<'a> {
         Some(found)
     }
 
-    fn source(&mut self, origin: Origin, reference: &Reference, qualifier: Vec<String>) -> Result<Relation> {
+    fn source(&mut self, mut origin: Origin, reference: &Reference, qualifier: Vec<String>) -> Result<Relation> {
         let span = reference.name.span.clone();
-        let source =
-            Source { origin, stream: reference.stream, watermark: reference.watermark.clone(), span: span.clone() };
+        if let Origin::Files(files) = &mut origin {
+            files.take_defaults(&self.context.settings);
+        }
+        let source = Source {
+            stream: reference.stream,
+            watermark: reference.watermark.clone(),
+            ..Source::new(origin, span.clone())
+        };
         if source.watermark.is_some() && !source.stream {
             return Err(span.error("only a stream can have a WATERMARK").with_help("add STREAM"));
         }
@@ -259,7 +266,14 @@ impl Walker for Resolver<'_> {
         let span = expr.span.clone();
         self.enter(&span, |resolver| {
             expr.descend(resolver)?;
+            if let ExprKind::Literal(Literal::String(text)) = &*expr.kind {
+                reveal(expr, &Value::with_secrets(text));
+                return Ok(());
+            }
             let ExprKind::Call(call) = &*expr.kind else { return Ok(()) };
+            if call.name == "from_avro" {
+                check_addresses(&mut expr.clone())?;
+            }
             if let Some(name) = resolver.context.namespace.current(&call.name).filter(|_| call.args.is_empty()) {
                 *expr.kind = ExprKind::Literal(Literal::String(name.to_owned()));
                 return Ok(());
@@ -274,6 +288,29 @@ impl Walker for Resolver<'_> {
             Ok(())
         })
     }
+}
+
+/// Makes a call of `secret` of each `{{secrets/scope/key}}` in a string.
+fn reveal(expr: &mut Expr, value: &Value) {
+    let span = expr.span.clone();
+    let text = |text: &String| Expr::literal(Literal::String(text.clone()), span.clone());
+    let call = |name: &str, args| {
+        Expr::new(ExprKind::Call(Call { name: name.to_owned(), args, ..Call::default() }), span.clone())
+    };
+    let piece = |piece: &Piece| match piece {
+        Piece::Text(part) => text(part),
+        Piece::Secret { scope, key } => call("secret", vec![text(scope), text(key)]),
+    };
+    if value.text().is_none() {
+        *expr = call("concat", value.0.iter().map(piece).collect());
+    }
+}
+
+fn check_addresses(expr: &mut Expr) -> Result<()> {
+    if let ExprKind::Literal(Literal::String(text)) = &*expr.kind {
+        crate::credentials::check_address(text, &expr.span)?;
+    }
+    expr.children().into_iter().try_for_each(check_addresses)
 }
 
 fn bind_arguments(function: &CreateFunction, call: Call, span: &Span) -> Result<Vec<Binding>> {

@@ -1,23 +1,84 @@
-//! The configuration that changes what a query computes, or how often.
+//! The configuration that changes what a query computes, or how often. A setting is followed, refused, or warned of.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use alluvium_api::{Error, Result};
+use alluvium_api::{Error, Result, did_you_mean};
 use serde::{Deserialize, Serialize};
 
-use crate::options::{parse_duration, parse_flag};
-use crate::syntax::Parameters;
+use crate::options::{Value, parse_duration, parse_flag};
+use crate::syntax::{Parameters, Parser};
+use crate::{Properties, constant, credentials};
+
+const FOLLOWED: &[&str] = &[
+    "spark.sql.ansi.enabled",
+    "spark.sql.session.timeZone",
+    "spark.sql.sources.partitionOverwriteMode",
+    "spark.databricks.delta.retentionDurationCheck.enabled",
+    "spark.databricks.delta.schema.autoMerge.enabled",
+    "pipelines.trigger.interval",
+];
 
 /// Spark settings that would change results and that we do not follow, each with the one value that we behave as.
 const FIXED: &[(&str, &str)] = &[
-    ("spark.sql.casesensitive", "false"),
-    ("spark.sql.legacy.timeparserpolicy", "corrected"),
-    ("spark.sql.timestamptype", "timestamp_ltz"),
-    ("spark.sql.mapkeydeduppolicy", "exception"),
-    ("spark.sql.decimaloperations.allowprecisionloss", "true"),
-    ("spark.sql.parser.escapedstringliterals", "false"),
-    ("spark.sql.ansi.doublequotedidentifiers", "false"),
+    ("spark.sql.caseSensitive", "false"),
+    ("spark.sql.legacy.timeParserPolicy", "corrected"),
+    ("spark.sql.timestampType", "timestamp_ltz"),
+    ("spark.sql.mapKeyDedupPolicy", "exception"),
+    ("spark.sql.decimalOperations.allowPrecisionLoss", "true"),
+    ("spark.sql.parser.escapedStringLiterals", "false"),
+    ("spark.sql.ansi.doubleQuotedIdentifiers", "false"),
+];
+
+/// How the names start of settings that only tune Spark, and cannot change a result.
+const HARMLESS: &[&str] = &[
+    "spark.app.",
+    "spark.master",
+    "spark.driver.",
+    "spark.executor.",
+    "spark.memory.",
+    "spark.shuffle.",
+    "spark.ui.",
+    "spark.serializer",
+    "spark.dynamicAllocation.",
+    "spark.default.parallelism",
+    "spark.sql.adaptive.",
+    "spark.sql.cbo.",
+    "spark.sql.shuffle.partitions",
+    "spark.sql.autoBroadcastJoinThreshold",
+    "spark.sql.broadcastTimeout",
+    "spark.sql.execution.arrow.",
+    "spark.sql.files.maxPartitionBytes",
+    "spark.sql.files.maxRecordsPerFile",
+    "spark.sql.parquet.compression.codec",
+    "spark.sql.streaming.stateStore.",
+    "spark.sql.streaming.checkpointLocation",
+    "spark.sql.extensions",
+    "spark.sql.catalog.",
+    "spark.databricks.io.cache.",
+    "spark.databricks.photon.",
+    "spark.databricks.cluster.",
+    "spark.databricks.delta.optimizeWrite.",
+    "spark.databricks.delta.autoCompact.",
+    "spark.databricks.delta.preview.enabled",
+    "pipelines.clusterShutdown.delay",
+    "pipelines.enzyme.",
+    "pipelines.maxFlowRetryAttempts",
+    "pipelines.numUpdateRetryAttempts",
+    "pipelines.applyChangesPreviewEnabled",
+];
+
+/// What follows it is the name of a table property, without its `delta.`.
+const DEFAULT_PROPERTY: &str = "spark.databricks.delta.properties.defaults.";
+
+/// Hadoop's settings for stores, each with the option of a file source that it is the default of.
+const STORE_OPTIONS: &[(&str, &str)] = &[
+    ("fs.s3a.access.key", "awsAccessKey"),
+    ("fs.s3a.secret.key", "awsSecretKey"),
+    ("fs.s3a.session.token", "awsSessionToken"),
+    ("fs.s3a.endpoint.region", "region"),
+    ("fs.s3a.endpoint", "endpoint"),
+    ("fs.azure.account.key", "azureAccountKey"),
 ];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,19 +88,44 @@ pub struct Settings {
     pub trigger_interval: Option<Duration>,
     /// VACUUM refuses to keep less than the table's retention period.
     pub check_retention: bool,
+    /// INSERT OVERWRITE replaces only the partitions that it has rows for.
+    pub overwrites_dynamically: bool,
+    /// INSERT and MERGE behave as with WITH SCHEMA EVOLUTION.
+    pub evolves_schemas: bool,
+    /// For tables that do not set these themselves.
+    pub properties: Properties,
+    /// For file sources that do not set these themselves.
+    pub store_options: BTreeMap<String, Value>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { ansi: false, time_zone: "UTC".to_owned(), trigger_interval: None, check_retention: true }
+        Self {
+            ansi: false,
+            time_zone: "UTC".to_owned(),
+            trigger_interval: None,
+            check_retention: true,
+            overwrites_dynamically: false,
+            evolves_schemas: false,
+            properties: Properties::default(),
+            store_options: BTreeMap::new(),
+        }
     }
 }
 
 impl Settings {
     pub fn from_configuration(configuration: &BTreeMap<String, String>) -> Result<Self> {
         let mut settings = Self::default();
-        configuration.iter().try_for_each(|(key, value)| settings.set(key, value))?;
+        for (key, value) in configuration {
+            Self::check_for_credential(key, value, &"the configuration")?;
+            settings.set(key, value)?;
+        }
         Ok(settings)
+    }
+
+    /// A name without a dot is a parameter, and is judged by where it is used.
+    pub(crate) fn check_for_credential(key: &str, value: &str, place: &dyn std::fmt::Display) -> Result<()> {
+        credentials::check(if key.contains('.') { key } else { "" }, &with_secrets(value), place)
     }
 
     /// Keys that mean nothing to us are parameters, or tuning for Spark.
@@ -47,24 +133,73 @@ impl Settings {
         if Parameters::is_unfilled(value) {
             return Ok(());
         }
+        let invalid = |help: String| Error::invalid(format!("`{key} = {value}` is not supported")).with_help(help);
         match key.to_lowercase().as_str() {
             "spark.sql.ansi.enabled" | "ansi_mode" => self.ansi = parse_flag(key, value)?,
             "spark.sql.session.timezone" | "timezone" => self.time_zone = value.to_owned(),
             "pipelines.trigger.interval" => self.trigger_interval = Some(parse_duration(key, value)?),
             "spark.databricks.delta.retentiondurationcheck.enabled" => self.check_retention = parse_flag(key, value)?,
-            other => {
-                let fixed = FIXED.iter().find(|(name, only)| *name == other && !only.eq_ignore_ascii_case(value));
-                if let Some((_, only)) = fixed {
-                    let error = Error::invalid(format!("`{key} = {value}` is not supported"));
-                    return Err(error.with_help(format!("Alluvium behaves as with `{only}`; remove the setting")));
-                }
-            }
+            "spark.databricks.delta.schema.automerge.enabled" => self.evolves_schemas = parse_flag(key, value)?,
+            "spark.sql.sources.partitionoverwritemode" => match value.to_lowercase().as_str() {
+                mode @ ("static" | "dynamic") => self.overwrites_dynamically = mode == "dynamic",
+                _ => return Err(invalid("use `static` or `dynamic`".to_owned())),
+            },
+            _ => {}
         }
-        Ok(())
+        if let Some(name) = without_prefix(key, DEFAULT_PROPERTY) {
+            self.properties.set(&format!("delta.{name}"), value.to_owned())?;
+        } else if let Some(option) = store_option(key) {
+            let has_no_scheme = option == "endpoint" && !value.contains("://");
+            let value = if has_no_scheme { format!("https://{value}").into() } else { with_secrets(value) };
+            self.store_options.insert(option.to_owned(), value);
+        }
+        match FIXED.iter().find(|(name, only)| name.eq_ignore_ascii_case(key) && !only.eq_ignore_ascii_case(value)) {
+            Some((_, only)) => Err(invalid(format!("Alluvium behaves as with `{only}`; remove the setting"))),
+            None => Ok(()),
+        }
+    }
+
+    /// For a setting that looks like Spark's, Delta's or a pipeline's, and that we do not know.
+    pub fn warning(key: &str) -> Option<String> {
+        if let Some(name) = without_prefix(key, DEFAULT_PROPERTY) {
+            return Properties::warning(&format!("delta.{name}"));
+        }
+        let known = || FOLLOWED.iter().chain(FIXED.iter().map(|(name, _)| name));
+        let is_known = known().any(|name| name.eq_ignore_ascii_case(key)) || store_option(key).is_some();
+        (!is_known).then(|| unknown("setting", key, known(), HARMLESS)).flatten()
     }
 
     /// The part that results depend on.
     pub(crate) fn semantics(&self) -> (bool, &str) {
         (self.ansi, &self.time_zone)
     }
+}
+
+/// `None` for a name that is the user's own, or that starts like one of the `harmless`.
+pub(crate) fn unknown<S: AsRef<str>>(
+    what: &str,
+    key: &str,
+    known: impl Iterator<Item = S>,
+    harmless: &[&str],
+) -> Option<String> {
+    let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| without_prefix(key, prefix).is_some());
+    let nearest = || did_you_mean(key, known).map(|help| format!("; {help}")).unwrap_or_default();
+    (starts_with(&["spark.", "delta.", "pipelines."]) && !starts_with(harmless))
+        .then(|| format!("the {what} `{key}` is not known, and changes nothing{}", nearest()))
+}
+
+fn without_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
+    key.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
+}
+
+fn store_option(key: &str) -> Option<&'static str> {
+    let key = without_prefix(key, "spark.hadoop.").unwrap_or(key);
+    let is_meant = |name: &str| without_prefix(key, name).is_some_and(|rest| rest.is_empty() || name.contains("azure"));
+    STORE_OPTIONS.iter().find(|(name, _)| is_meant(name)).map(|(_, option)| *option)
+}
+
+/// A setting may be `secret('scope', 'key')`, or hold `{{secrets/scope/key}}`.
+fn with_secrets(value: &str) -> Value {
+    let call = without_prefix(value, "secret(").and_then(|_| Parser::fragment("setting", value, Parser::expr).ok());
+    call.and_then(|call| constant::value(&call).ok()).unwrap_or_else(|| Value::with_secrets(value))
 }

@@ -6,6 +6,7 @@ use alluvium_api::v1::Definition;
 use alluvium_api::{Result, did_you_mean};
 use serde::{Deserialize, Serialize};
 
+use crate::Settings;
 use crate::options::{self, Options, Value};
 use crate::syntax::{Call, Expr, ExprKind, Interval, Name, Parameters, Reference, Span};
 use crate::{TableName, constant, paths};
@@ -15,6 +16,10 @@ pub struct Source {
     pub origin: Origin,
     /// Only what is new is read.
     pub stream: bool,
+    /// It is written as a stream, and its flow is kept like a view. Rows that a retention rule deletes still count there.
+    pub accumulates: bool,
+    /// Its flow streams the same path with another format or pattern, so those are part of its key.
+    pub(crate) has_twin: bool,
     /// The event-time column and the delay.
     pub watermark: Option<(Name, Interval)>,
     pub span: Span,
@@ -97,11 +102,42 @@ const FORMATS: &[(&str, Format)] = &[
     ("xml", Format::Xml),
 ];
 
+impl Files {
+    pub(crate) fn take_defaults(&mut self, settings: &Settings) {
+        let is_azure = ["abfs", "az"].iter().any(|scheme| self.path.starts_with(scheme));
+        let applies = |name: &str| if name.starts_with("azure") { is_azure } else { self.path.starts_with("s3") };
+        for (name, value) in settings.store_options.iter().filter(|(name, _)| applies(name)) {
+            self.options.0.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+}
+
 impl Source {
+    /// One that is read whole.
+    pub(crate) fn new(origin: Origin, span: Span) -> Self {
+        Self { origin, stream: false, accumulates: false, has_twin: false, watermark: None, span }
+    }
+
+    /// Whether the SQL streams it, however its flow is kept.
+    pub fn is_streamed(&self) -> bool {
+        self.stream || self.accumulates
+    }
+
+    /// The SQS queue that it takes messages or notifications from.
+    pub fn queue(&self) -> Option<&str> {
+        let (Origin::Files(Files { options, .. }) | Origin::Broker(_, options)) = &self.origin else { return None };
+        options.text("queueUrl").filter(|_| self.stream).map(|url| url.trim_end_matches('/'))
+    }
+
     /// What a checkpoint knows this source by. Options are no part of it, so that they can be edited.
     pub fn key(&self) -> String {
         match &self.origin {
             Origin::Table { table, .. } | Origin::Changes { table, .. } => format!("table {table}"),
+            Origin::Files(files) if self.has_twin => {
+                let [format, pattern] =
+                    ["format", "pathGlobFilter"].map(|name| files.options.text(name).unwrap_or_default());
+                format!("files {}/**/{pattern} as {}", files.written.trim_end_matches('/'), format.to_lowercase())
+            }
             Origin::Files(files) => format!("files {}", files.written.trim_end_matches('/')),
             Origin::Broker(broker, options) => {
                 let subjects = ["subscribe", "subscribePattern", "assign", "streamName", "queueUrl"];
@@ -180,6 +216,7 @@ pub(crate) fn point(expr: &Expr) -> Result<AsOf> {
 pub(crate) fn path(reference: &Reference, definition: &Definition) -> Result<Origin> {
     let (format, written) = (reference.name.parts[0].to_lowercase(), &reference.name.parts[1]);
     let span = &reference.name.span;
+    crate::credentials::check_address(written, span)?;
     if format == "delta" {
         return table(TableRef::Path(written.clone(), paths::locate(written, definition)), reference);
     }
@@ -231,6 +268,7 @@ pub(crate) fn function(call: &Call, reference: &Reference, definition: &Definiti
 
 fn files(written: String, given: Given, reference: &Reference, definition: &Definition) -> Result<Origin> {
     let span = &reference.name.span;
+    crate::credentials::check_address(&written, span)?;
     if reference.as_of.is_some() {
         return Err(span.error("only Delta tables have earlier versions"));
     }

@@ -23,7 +23,7 @@ pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
         }
         let lookups = flow.input.sources.iter().positions(|source| !source.stream);
         let lookups = (need == Need::History).then(|| lookups.collect());
-        let label = format!("{} {}", table.name, flow.name);
+        let label = format!("{} {}", table.name, flow.key);
         let has_watermark = flow.input.sources.iter().any(|source| source.watermark.is_some());
         let closes_windows = has_watermark && groups_by_window(&mut flow.input.query)?;
         for source in flow.input.sources.iter_mut().filter(|source| source.stream) {
@@ -38,7 +38,7 @@ pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
                 added.push(staging_table(name.clone(), copy, Action::Append, 0));
                 source.origin = named(name);
             }
-            source.stream = closes_windows;
+            (source.stream, source.accumulates) = (closes_windows, true);
         }
         let action = if closes_windows { Action::CloseWindows } else { Action::Refresh(RefreshPolicy::Incremental) };
         if is_alone && matches!(flow.action, Action::Append) {
@@ -46,7 +46,7 @@ pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
             continue;
         }
         let name = TableName::staging(table.name.as_str(), XxHash3_64::oneshot(label.as_bytes()));
-        let mut output = Source { origin: named(name.clone()), stream: true, watermark: None, span: flow.span.clone() };
+        let mut output = Source { stream: true, ..Source::new(named(name.clone()), flow.span.clone()) };
         // To APPLY CHANGES, a row that the query revises is the next event of its key.
         if let (Action::ApplyChanges(_), Origin::Table { options, .. }) = (&flow.action, &mut output.origin) {
             options.0.insert("ignoreChanges".to_owned(), "true".to_owned().into());
@@ -75,8 +75,7 @@ pub(crate) fn read_all(source: Source, with_metadata: bool, settings: &crate::Se
 
 fn staging_table(name: TableName, input: Resolved, action: Action, fingerprint: u64) -> Table {
     let span = input.query.span.clone();
-    let flow =
-        Flow { name: name.to_string(), span: span.clone(), once: false, input, action, fingerprint, lookups: None };
+    let flow = Flow { fingerprint, ..Flow::unwritten(name.to_string(), span.clone(), input, action) };
     let (clauses, properties) = (TableClauses::default(), Properties::default());
     Table {
         name,

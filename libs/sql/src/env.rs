@@ -11,6 +11,10 @@ pub struct Env {
     pub zone: Zone,
     /// The value of `current_timestamp()`, in microseconds.
     pub now: i64,
+    /// Rises with each batch of a table, so that counters and seeded numbers do not start again. Spark's partitions do the same.
+    pub batch: i64,
+    /// The query belongs to a pipeline, and so may call `secret`.
+    pub may_use_secrets: bool,
 }
 
 impl Env {
@@ -19,7 +23,13 @@ impl Env {
             ansi: settings.ansi,
             zone: Zone::parse(&settings.time_zone)?,
             now: chrono::Utc::now().timestamp_micros(),
+            batch: 0,
+            may_use_secrets: false,
         })
+    }
+
+    pub fn of_pipeline(settings: &Settings) -> Result<Self> {
+        Ok(Self { may_use_secrets: true, ..Self::new(settings)? })
     }
 
     /// NULL, or an error in ANSI mode.

@@ -161,7 +161,10 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::common::Result<ColumnarValue> {
-        self.run(call.args, call.number_rows).map_err(|error: Error| DataFusionError::External(error.boxed()))
+        // A function's own message is likely to quote the value that it failed on.
+        let discreet =
+            |error: Error| error.without_secrets().or_stored_as(Some(format!("`{}` failed on a value", self.name)));
+        self.run(call.args, call.number_rows).map_err(|error| DataFusionError::External(discreet(error).boxed()))
     }
 }
 

@@ -16,6 +16,8 @@ pub mod json;
 mod kernel;
 mod lift;
 mod lists;
+pub mod ordered;
+pub mod origins;
 mod pool;
 mod row;
 mod rules;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use alluvium_api::private;
 use alluvium_api::v1::ExpectationCount;
 use alluvium_api::{Error, Result, rows};
 use alluvium_pipeline::syntax::{Expectation, Violation};
@@ -64,7 +65,7 @@ impl Tally {
     }
 }
 
-/// One row, for a message.
+/// One row, for a message. Its values are marked as [private](alluvium_api::private).
 pub fn describe_row(rows: &RecordBatch, row: usize) -> String {
     let columns = rows
         .schema_ref()
@@ -76,7 +77,7 @@ pub fn describe_row(rows: &RecordBatch, row: usize) -> String {
         "{{{}}}",
         columns
             .take(50)
-            .map(|(field, column)| format!("{}: {}", field.name(), show(column, row, Zone::UTC)))
+            .map(|(field, column)| format!("{}: {}", field.name(), private::value(show(column, row, Zone::UTC))))
             .join(", ")
     )
 }

@@ -35,7 +35,8 @@ impl Engine {
         self.runtime.clone()
     }
 
-    /// With one partition, rows come out in the order in which they went in. `input_bytes` is the size of the query's files.
+    /// With one partition, rows that are only filtered and computed keep their order.
+    /// `input_bytes` is the size of the query's files.
     pub fn session(&self, partitions: usize, input_bytes: u64) -> Session {
         let mut config =
             SessionConfig::new().with_target_partitions(partitions).with_create_default_catalog_and_schema(false);
@@ -43,6 +44,7 @@ impl Engine {
         // A hash join cannot spill. It holds its smaller side, which may take several times what its files do.
         options.optimizer.prefer_hash_join = input_bytes < self.memory as u64 / 8;
         options.optimizer.enable_dynamic_filter_pushdown = false;
+        options.optimizer.enable_round_robin_repartition = partitions > 1;
         options.execution.sort_spill_reservation_bytes = (self.memory / 32).min(10 << 20);
         if !options.optimizer.prefer_hash_join {
             options.execution.target_partitions = partitions.max(2);

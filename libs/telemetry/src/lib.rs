@@ -26,13 +26,14 @@ pub const TRACEPARENT: &str = "traceparent";
 /// A collector that is down must not hold up the end of the process.
 const EXPORT_TIME: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
 pub struct Settings {
     /// What spans and metrics are said to come from.
     pub service: String,
     /// For logs, unless `ALLUVIUM_LOG` is set.
     pub filter: &'static str,
     pub json: bool,
+    /// Takes secrets out of a line of the log. Libraries log what they send.
+    pub blank_out: fn(String) -> String,
     /// A collector's OTLP/gRPC address.
     pub otlp: Option<String>,
 }
@@ -58,7 +59,7 @@ pub fn init(settings: Settings) -> Result<Telemetry, ExporterBuildError> {
     opentelemetry::global::set_meter_provider(meters.clone());
 
     let filter = EnvFilter::try_from_env("ALLUVIUM_LOG").unwrap_or_else(|_| EnvFilter::new(settings.filter));
-    let logs = fmt::layer().with_writer(std::io::stderr).with_ansi(false);
+    let logs = fmt::layer().with_writer(move || Blanking(settings.blank_out)).with_ansi(false);
     let logs = if settings.json { logs.event_format(json::Lines).boxed() } else { logs.boxed() };
     let ours = Targets::new().with_target("alluvium", Level::INFO);
     let traces = tracing_opentelemetry::layer().with_tracer(spans.tracer("alluvium")).with_filter(ours);
@@ -92,4 +93,17 @@ pub fn traceparent() -> Option<String> {
 pub fn continue_trace(span: &Span, traceparent: &str) {
     let headers = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
     let _ = span.set_parent(TraceContextPropagator::new().extract(&headers));
+}
+
+/// Standard error. It is given one whole line at a time.
+struct Blanking(fn(String) -> String);
+
+impl std::io::Write for Blanking {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        std::io::stderr().write_all(self.0(String::from_utf8_lossy(line).into_owned()).as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }

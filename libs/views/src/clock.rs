@@ -1,4 +1,4 @@
-//! The clock in a query. Where it is only selected, it stamps rows as they are written. Anywhere else, time is an input.
+//! The clock in a query. Where it is only selected as it is, it stamps rows as they are written. Anywhere else, time is an input.
 
 use alluvium_api::{Result, rows};
 use alluvium_sql::{Kernel, Value};
@@ -75,12 +75,22 @@ fn is_stamp(expr: &Expr) -> bool {
     is_in(expr) && !expr.any_column_refs() && !expr.is_volatile()
 }
 
+/// Whether the expression only shows the clock, perhaps as a date or as text.
+fn is_bare(expr: &Expr) -> bool {
+    match expr {
+        Expr::Alias(alias) => is_bare(&alias.expr),
+        Expr::ScalarFunction(call) if call.name() == "cast" => call.args.iter().all(is_bare),
+        other => matches!(other, Expr::Placeholder(_)),
+    }
+}
+
 /// Takes the output columns that are only stamps out of the graph, where they become NULL. Returns their places and values.
-pub(crate) fn lift_stamps(nodes: &mut [Node]) -> Result<Vec<(usize, Expr)>> {
+/// `may_stamp` is given a column's place, and whether it is the bare clock.
+pub(crate) fn lift_stamps(nodes: &mut [Node], may_stamp: &dyn Fn(usize, bool) -> bool) -> Result<Vec<(usize, Expr)>> {
     let (root, mut stamps) = (nodes.len() - 1, Vec::new());
     for (index, field) in nodes[root].columns.clone().iter().enumerate() {
         let Some(origins) = origins(nodes, root, field.name()) else { continue };
-        if origins.iter().any(|origin| origin.2 != origins[0].2) {
+        if origins.iter().any(|origin| origin.2 != origins[0].2) || !may_stamp(index, is_bare(&origins[0].2)) {
             continue;
         }
         stamps.push((index, origins[0].2.clone()));

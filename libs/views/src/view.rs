@@ -29,7 +29,9 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(plan: &LogicalPlan) -> Result<Self> {
+    /// `may_stamp` says whether the output column at a place, which is the bare clock or else is computed from it alone, may
+    /// keep the value that it had when its row was written.
+    pub fn new(plan: &LogicalPlan, may_stamp: &dyn Fn(usize, bool) -> bool) -> Result<Self> {
         let plan = clock::mark(plan.clone())?;
         let (mut varying, mut reads_clock, mut hides_clock) = (None, false, false);
         plan.apply_with_subqueries(|step| {
@@ -52,7 +54,7 @@ impl View {
                 return Ok(Self { nodes: Vec::new(), stamps: Vec::new(), obstacle, is_timed });
             }
         };
-        let stamps = clock::lift_stamps(&mut nodes)?;
+        let stamps = clock::lift_stamps(&mut nodes, may_stamp)?;
         let is_timed = hides_clock || nodes.iter().flat_map(|node| node.op.exprs()).any(clock::is_in);
         let obstacle = varying.or_else(|| nodes.iter().find_map(|node| obstacle(&nodes, node)).map(str::to_owned));
         Ok(Self { nodes, stamps, obstacle, is_timed })

@@ -1,18 +1,18 @@
 //! One batch of a flow that appends or merges: take what is new, run the query on it, and write the result.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use alluvium_api::rows;
 use alluvium_api::{Error, Result};
-use alluvium_lake::DataFile;
-use alluvium_lake::checkpoint::{Checkpoint, FlowState, Position, State};
-use alluvium_pipeline::syntax::ApplyChanges;
-use alluvium_pipeline::{Action, Flow, Source};
+use alluvium_lake::checkpoint::{FlowState, Position};
+use alluvium_pipeline::{Action, Source};
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
+use itertools::Itertools;
 
 use crate::merging::{self, Instruction};
 use crate::{Appender, Declared, FlowJob, Mode, Outcome, Prepared, inputs, sharing, table_stream};
+use crate::{Order, check_edit, replay};
 
 /// How far a source has moved since the flow's checkpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,15 +38,19 @@ pub struct Intake {
     pub more: bool,
     /// Files or messages that are known and not in this batch.
     pub backlog: u64,
-    /// The rows lose ties in APPLY CHANGES, as those of a DMS full load do. A batch never mixes both kinds.
-    pub loses_ties: bool,
+    pub order: Order,
+    /// The source has never had anything to read, so a ONCE flow is not spent on it.
+    pub is_vacant: bool,
+    /// Files that were read before have been replaced or have gone, and `position` no longer tells of them.
+    pub has_lost_input: bool,
     /// The same rows in parts, in order, each for the replica at an address. Empty if they are not worth sharing.
     pub shares: Vec<(String, String)>,
 }
 
 impl Intake {
     pub fn new(provider: Arc<dyn TableProvider>, news: News, position: Position, bytes: u64) -> Self {
-        Self { provider, news, position, bytes, more: false, backlog: 0, loses_ties: false, shares: Vec::new() }
+        let (more, backlog, order, is_vacant, has_lost_input, shares) = Default::default();
+        Self { provider, news, position, bytes, more, backlog, order, is_vacant, has_lost_input, shares }
     }
 }
 
@@ -68,12 +72,24 @@ impl Outside for TablesOnly {
     }
 }
 
-pub async fn run_batch(job: &FlowJob, outside: &dyn Outside) -> Result<Outcome> {
-    let flow = job.flow();
-    check_edit(flow, &job.checkpoint)?;
-    if flow.once && job.before.finished {
-        return Declared::restate(job, None);
+/// Does what every batch of a flow needs before and after its own work.
+pub async fn around_batch(job: &FlowJob, batch: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
+    check_edit(job.flow(), &job.checkpoint)?;
+    let work =
+        async { if job.flow().once && job.before.finished { Declared::restate(job, None) } else { batch.await } };
+    let mut outcome = replay::around(job, work).await?;
+    if let Some(change) = &mut outcome.change {
+        crate::declaration::check_old_rows(job, change).await?;
     }
+    Ok(outcome)
+}
+
+pub async fn run_batch(job: &FlowJob, outside: &dyn Outside) -> Result<Outcome> {
+    around_batch(job, Box::pin(take_batch(job, outside))).await
+}
+
+async fn take_batch(job: &FlowJob, outside: &dyn Outside) -> Result<Outcome> {
+    let flow = job.flow();
     // Streams decide whether there is a batch. Without any, the sources that are read whole do.
     let has_stream = flow.input.sources.iter().any(|source| source.stream);
     let is_edited = !has_stream && job.before.fingerprint != flow.fingerprint;
@@ -87,14 +103,20 @@ pub async fn run_batch(job: &FlowJob, outside: &dyn Outside) -> Result<Outcome> 
             continue;
         }
         let Some(intake) = open(job, source, outside).await? else { return Ok(job.nothing()) };
+        if intake.is_vacant && !has_stream {
+            return Declared::restate(job, None);
+        }
         after.sources.insert(source.key(), intake.position.clone());
+        after.has_lost_input |= intake.has_lost_input;
         *slot = Some(intake);
     }
     let news = intakes.iter().flatten().map(|intake| intake.news).max().filter(|_| has_stream).unwrap_or(News::Rows);
     let more = intakes.iter().flatten().any(|intake| intake.more);
-    after.finished = flow.once && !more;
+    after.finished = flow.once && !more && !intakes.iter().flatten().any(|intake| intake.is_vacant);
     if news < News::Rows && job.snapshot.is_some() {
-        let outcome = Declared::restate(job, (news == News::Position).then_some(after))?;
+        // A checkpoint of format 1 learns its flow's SEQUENCE BY before that can be edited.
+        let is_news = news == News::Position || (after.sequence != job.before.sequence && job.before.batches > 0);
+        let outcome = Declared::restate(job, is_news.then_some(after))?;
         return Ok(Outcome { more: more && outcome.change.is_some(), ..outcome });
     }
     for (source, slot) in flow.input.sources.iter().zip(&mut intakes) {
@@ -115,7 +137,7 @@ async fn open(job: &FlowJob, source: &Source, outside: &dyn Outside) -> Result<O
     let opened = match (source.stream, source.is_outside()) {
         (true, true) => outside.next(job, source).await,
         (true, false) => table_stream::next(job, source).await.map(Some),
-        (false, _) => inputs::Inputs::of(job).whole(source).await,
+        (false, _) => inputs::Inputs::of(job).whole(source, job.before.sources.get(&source.key())).await,
     };
     opened.map_err(|error| source.span.blame(error))
 }
@@ -133,13 +155,20 @@ pub async fn run_share(job: &FlowJob, share: Intake, after: FlowState) -> Result
 async fn write(job: &FlowJob, intakes: &[Intake], after: FlowState) -> Result<Outcome> {
     let providers: Vec<_> = intakes.iter().map(|intake| intake.provider.clone()).collect();
     let prepared = Prepared::new(job.dataset(), job.flow(), &providers, job.env, &job.tally)?;
-    let loses_ties = intakes.iter().any(|intake| intake.loses_ties);
-    // One partition keeps the rows in order of arrival.
+    let order = intakes.iter().map(|intake| intake.order).max().unwrap_or_default();
     let session = job.worker.resources.engine.session(1, intakes.iter().map(|intake| intake.bytes).sum());
-    let rows = || session.run(&prepared.bound.plan, prepared.bound.schema.clone());
+    let plan = crate::order::by_arrival(job, &providers, &prepared.bound.plan)?;
+    let rows = || session.run(&plan, prepared.bound.schema.clone());
     if !matches!(job.flow().action, Action::Append) {
-        let instruction = Instruction::Flow { after, loses_ties };
-        return merging::send(job, &instruction, prepared.bound.schema.clone(), rows().await?).await;
+        let send = async |after, keeps_keys| {
+            let instruction = Instruction::Flow { after: Box::new(after), order, keeps_keys };
+            merging::send(job, &instruction, prepared.bound.schema.clone(), rows().await?).await
+        };
+        // Whether a snapshot can be read whole shows only once it has been read.
+        let outcome = send(after.clone(), false).await;
+        let Some(flawed) = flawed_files(job) else { return outcome };
+        job.notes.warn("the snapshot has a record that cannot be read, so no key is deleted for being missing from it");
+        return send(FlowState { flawed, ..after }, true).await;
     }
     let declared = Declared::new(job, &prepared.visible(), Mode::Append)?;
     if declared.widened {
@@ -150,52 +179,19 @@ async fn write(job: &FlowJob, intakes: &[Intake], after: FlowState) -> Result<Ou
         None => Appender::new(job, declared, &prepared, Mode::Append)?.write_all(rows().await?).await?,
     };
     if let Some(change) = &mut outcome.change {
-        change.flow = Some((job.flow().name.clone(), after));
-        change.added.iter_mut().filter(|_| loses_ties).for_each(|file| file.tag(DataFile::LOSES_TIES));
+        change.flow = job.moving_to(after);
+        change.added.iter_mut().for_each(|file| order.tag(file));
     }
     Ok(outcome)
 }
 
-/// Refuses an edit after which the flow's checkpoint would no longer describe its table.
-pub fn check_edit(flow: &Flow, checkpoint: &Checkpoint) -> Result<()> {
-    let refuse = |problem: String| {
-        let error = flow.span.blame(Error::failed(problem));
-        Err(error.with_help("undo the edit, or rebuild the table with --full-refresh"))
-    };
-    let is_view = matches!(flow.action, Action::Refresh(_));
-    if !checkpoint.flows.is_empty() && checkpoint.is_view != is_view {
-        let (was, is) = if is_view { ("a stream", "a query") } else { ("a query", "a stream") };
-        return refuse(format!("the table was kept from {was}, and `{}` now keeps it from {is}", flow.name));
-    }
-    let is_cdc = matches!(flow.action, Action::ApplyChanges(_));
-    if !is_view && !is_cdc && !checkpoint.state.keys.is_empty() && !matches!(flow.action, Action::CloseWindows) {
-        return refuse(format!("the table was written by APPLY CHANGES, and `{}` is not", flow.name));
-    }
-    if let Action::ApplyChanges(clauses) = &flow.action
-        && let Some(problem) = cdc_edit(clauses, &checkpoint.state)
-    {
-        return refuse(problem);
-    }
-    let is_stream = |position: &Position| !matches!(position, Position::Read(_) | Position::Listing(_));
-    let streamed = checkpoint.flows.get(&flow.name).into_iter().flat_map(|state| &state.sources);
-    for (key, _) in streamed.filter(|(_, position)| is_stream(position)) {
-        if !flow.input.sources.iter().any(|source| source.stream && source.key() == *key) {
-            return refuse(format!("`{}` has been reading the {key}, and now has another source", flow.name));
-        }
-    }
-    Ok(())
-}
-
-fn cdc_edit(clauses: &ApplyChanges, state: &State) -> Option<String> {
-    let keys: Vec<_> = clauses.keys.iter().filter_map(|key| key.parts.last().cloned()).collect();
-    let spelt = |keys: &[String]| keys.iter().map(|key| key.to_lowercase()).collect::<BTreeSet<_>>();
-    if state.keys.is_empty() {
-        None
-    } else if spelt(&keys) != spelt(&state.keys) {
-        Some(format!("the table has the keys ({}), and the flow now has ({})", state.keys.join(", "), keys.join(", ")))
-    } else {
-        let kind = 1 + u8::from(state.history);
-        (state.history != clauses.history)
-            .then(|| format!("the table is stored as SCD type {kind}, and the flow now asks for the other"))
-    }
+/// For snapshots: the files in which a key could not be read, if one of them is part of a snapshot that is applied now.
+fn flawed_files(job: &FlowJob) -> Option<Vec<String>> {
+    let Action::ApplyChanges(clauses) = &job.flow().action else { return None };
+    let is_key =
+        |column: &str| clauses.keys.iter().any(|key| key.parts.last().is_some_and(|key| rows::same_name(key, column)));
+    let flaws = job.notes.flaws().into_iter().filter(|flaw| flaw.column.is_empty() || is_key(&flaw.column));
+    let files: Vec<_> = flaws.map(|flaw| flaw.file).unique().collect();
+    let is_new = |file: &String| clauses.version_by.is_none() || !job.before.flawed.contains(file);
+    (clauses.from_snapshot && files.iter().any(is_new)).then_some(files)
 }

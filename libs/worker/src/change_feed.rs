@@ -58,7 +58,7 @@ pub(crate) async fn as_inserts(table: &Table, version: Version, parts: Vec<Part>
 
 pub(crate) async fn of_commit(table: &Table, reader: &Reader, commit: &Commit) -> Result<Vec<Part>> {
     if !commit.feed.is_empty() && !is_of_a_view(table, commit).await? {
-        return stamped(table, commit, commit.feed.iter().cloned().map(Part::live).collect()).await;
+        return stamped(table, commit, old_before_new(reader, commit).await?).await;
     }
     let mut diff = commit.diff(table, &reader.meter).await?;
     if commit.copies_rows() {
@@ -79,6 +79,19 @@ pub(crate) async fn of_commit(table: &Table, reader: &Reader, commit: &Commit) -
     let old = labelled(diff.deleted, "delete").chain(labelled(updates.deleted, "update_preimage"));
     let new = labelled(updates.inserted, "update_postimage").chain(labelled(diff.inserted, "insert"));
     stamped(table, commit, old.chain(new).collect()).await
+}
+
+/// A commit's changes all tie, and writers put them in any order. So the rows that went are given before those that came.
+async fn old_before_new(reader: &Reader, commit: &Commit) -> Result<Vec<Part>> {
+    let (wanted, mut parts) = (rows::schema([rows::field(CHANGE_TYPE, DataType::Utf8)]), Vec::new());
+    for is_old in [true, false] {
+        let test = |batch: &arrow::array::RecordBatch| {
+            let changes = batch.column(0).as_string::<i32>().iter();
+            Ok(changes.map(|change| Some(matches!(change, Some("delete" | "update_preimage")) == is_old)).collect())
+        };
+        parts.extend(reader.select(commit.feed.iter().cloned().map(Part::live).collect(), &wanted, test).await?);
+    }
+    Ok(parts)
 }
 
 /// A view's change data files have a row's new form before its old one, which APPLY CHANGES would take for a delete.

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, did_you_mean, rows, v1};
+use alluvium_lake::Part;
 use alluvium_lake::checkpoint::{FlowState, State};
 use alluvium_lake::schema::{self, Column, Fit};
 use alluvium_lake::{Change, Isolation, Layout, Metadata, Shape};
 use alluvium_pipeline::Table;
 use alluvium_pipeline::syntax::{ColumnDef, Name};
 use arrow::datatypes::{DataType, Field, Schema};
+use futures::TryStreamExt;
 use itertools::Itertools;
 
 use crate::{FlowJob, Job, Mode, Outcome};
@@ -34,8 +36,11 @@ impl Declared {
 
     pub fn of(table: &Table, current: Option<&Shape>, state: &State, incoming: &Schema, mode: Mode) -> Result<Self> {
         let kept = current.filter(|_| mode == Mode::Append);
-        let mut state =
-            if kept.is_some() { state.clone() } else { State { declared: state.declared.clone(), ..State::default() } };
+        let mut state = if kept.is_some() {
+            state.clone()
+        } else {
+            State { declared: state.declared.clone(), memory: state.memory.clone(), ..State::default() }
+        };
         let build = |state: &mut State| {
             let (mut columns, widened) = columns(table, kept, incoming)?;
             if let (Some(current), None) = (current, kept) {
@@ -71,8 +76,9 @@ impl Declared {
         }
         if let Some(after) = after {
             "STREAMING UPDATE".clone_into(&mut change.operation);
-            change.flow = Some((job.flow().name.clone(), after));
+            change.flow = job.moving_to(after);
         }
+
         let is_needed = change.metadata.is_some() || change.flow.is_some();
         Ok(job.outcome(is_needed.then_some(change), v1::Report::default()))
     }
@@ -117,6 +123,29 @@ impl Declared {
             Change { compacted, compacted_into: rewritten, ..self.change(job, "CHANGE COLUMN", Isolation::Table) };
         Ok(Outcome { more: true, ..job.outcome(Some(change), v1::Report::default()) })
     }
+}
+
+/// Other engines trust a table's constraints, so a change that brings a new CHECK must hold for the rows that stay.
+pub async fn check_old_rows(job: &FlowJob, change: &mut Change) -> Result<()> {
+    let (Some(metadata), Some(snapshot)) = (&change.metadata, &job.snapshot) else { return Ok(()) };
+    let is_new = |(key, text): (&String, &String)| {
+        key.starts_with("delta.constraints.") && snapshot.shape.properties().get(key) != Some(text)
+    };
+    if !metadata.configuration.0.iter().any(is_new) {
+        return Ok(());
+    }
+    let shape = Arc::new(Shape::new(metadata.clone())?);
+    let completer = crate::Completer::new(job.env, &shape, &job.checkpoint.state, &rows::schema([]))?;
+    let untouched =
+        snapshot.files().into_iter().filter(|file| !change.removed.iter().any(|removed| removed.is_same(file)));
+    let parts = untouched.chain(change.kept.iter().cloned().map(Arc::new)).map(Part::live).collect();
+    let mut batches = job.reader(&shape).read(parts, shape.schema.clone(), Vec::new());
+    while let Some(batch) = batches.try_next().await? {
+        let help = "the table has this row already; delete or correct such rows first, or take the constraint out";
+        completer.check(&batch).map_err(|error| job.dataset().span.blame(error.with_help(help)))?;
+    }
+    change.isolation = Isolation::Table;
+    Ok(())
 }
 
 /// The table's columns, and whether one was widened.

@@ -41,7 +41,8 @@ pub(crate) async fn share(job: &FlowJob, table: &TableRef, scan: Scan) -> Result
     let readers = sources.filter(|source| source.stream && source.table() == Some(table)).count();
     let room = job.worker.resources.buffer_bytes / REMEMBERED;
     let stored: u64 = scan.parts.iter().map(|part| part.file.size).sum();
-    if readers < 2 || scan.parts.is_empty() || stored > room as u64 / 2 {
+    let is_whole = scan.parts.iter().all(|part| matches!(part.rows, alluvium_lake::Rows::Live));
+    if readers < 2 || !is_whole || scan.parts.is_empty() || stored > room as u64 / 2 {
         return Ok(Arc::new(scan));
     }
     let files: Vec<_> = scan.parts.iter().map(|part| (&part.file.path, &part.file.deletion_vector)).collect();

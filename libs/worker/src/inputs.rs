@@ -48,8 +48,8 @@ impl<'a> Inputs<'a> {
         Ok((table, snapshot))
     }
 
-    /// `None` for a folder with no files to take columns from.
-    pub async fn whole(&self, source: &Source) -> Result<Option<Intake>> {
+    /// `None` for a folder with no files to take columns from. `before` is where the source stood when it was last read.
+    pub async fn whole(&self, source: &Source, before: Option<&Position>) -> Result<Option<Intake>> {
         let (scan, snapshot) = match &source.origin {
             Origin::Table { table, as_of, .. } => {
                 let (table, snapshot) = self.snapshot(table, as_of.as_ref()).await?;
@@ -60,12 +60,7 @@ impl<'a> Inputs<'a> {
                 let first = self.first_version(&table, from).await?;
                 (change_feed::between(&table, &snapshot, first, self.read).await?, snapshot)
             }
-            Origin::Files(files) => return remote_files::open(self, files).await,
-            Origin::Broker(..) => {
-                return Err(
-                    Error::invalid("a broker can only be read as a stream").with_help("read it into a streaming table")
-                );
-            }
+            Origin::Files(_) | Origin::Broker(..) => return remote_files::open(self, source, before).await,
             Origin::System(name) => return Err(Error::invalid(format!("`system.{name}` cannot be read here"))),
         };
         let bytes = scan.parts.iter().map(|part| part.file.size).sum();
@@ -95,8 +90,8 @@ impl<'a> Inputs<'a> {
     /// Whether a source that is read whole still stands at `known`.
     pub async fn is_at(&self, source: &Source, known: Option<&Position>) -> Result<bool> {
         match (&source.origin, known) {
-            (Origin::Files(files), Some(Position::Listing(known))) => {
-                remote_files::is_unchanged(self, files, known).await
+            (Origin::Files(_), Some(Position::Listing(known))) => {
+                Ok(remote_files::compare(self, source, known).await?.fingerprint == *known)
             }
             (Origin::Table { table, as_of, .. } | Origin::Changes { table, to: as_of, .. }, Some(known)) => {
                 Ok(read_at(&self.snapshot(table, as_of.as_ref()).await?.1) == *known)

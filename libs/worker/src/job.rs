@@ -4,8 +4,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, v1};
+use alluvium_lake::checkpoint::Replay;
 use alluvium_lake::checkpoint::{Checkpoint, FlowState};
 use alluvium_lake::{Change, Meter, Reader, Shape, Snapshot, Table};
+use alluvium_pipeline::TableRef;
 use alluvium_pipeline::{Flow, Pipeline, TableName};
 use alluvium_sql::{Env, Tally};
 use parking_lot::Mutex;
@@ -14,20 +16,34 @@ use crate::Worker;
 
 const MAX_WARNINGS: usize = 20;
 
-/// Warnings for the user. Clones share them.
+/// Warnings for the user, and the records that could not be read. Clones share them.
 #[derive(Debug, Clone, Default)]
-pub struct Notes(Arc<Mutex<Vec<String>>>);
+pub struct Notes(Arc<Mutex<(Vec<String>, Vec<v1::Flaw>)>>);
 
 impl Notes {
+    /// Values of rows in it must be marked as [private](alluvium_api::private).
     pub fn warn(&self, warning: impl Into<String>) {
-        let (warning, mut warnings) = (warning.into(), self.0.lock());
+        let (warning, warnings) = (warning.into(), &mut self.0.lock().0);
         if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
             warnings.push(warning);
         }
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.0.lock().clone()
+        self.0.lock().0.clone()
+    }
+
+    /// The warnings as a statement's caller gets them.
+    pub fn shown(&self) -> Vec<String> {
+        self.0.lock().0.iter().map(|warning| alluvium_api::private::shown(warning)).collect()
+    }
+
+    pub fn add_flaws(&self, flaws: impl IntoIterator<Item = v1::Flaw>) {
+        self.0.lock().1.extend(flaws);
+    }
+
+    pub fn flaws(&self) -> Vec<v1::Flaw> {
+        self.0.lock().1.clone()
     }
 }
 
@@ -86,16 +102,21 @@ impl Job {
     /// For a task that names a flow.
     pub async fn into_flow(self) -> Result<FlowJob> {
         let pipeline = self.worker.pipeline(&self.task.definition_id).await?;
-        self.into_flow_of(pipeline)
+        let mut job = self.into_flow_of(pipeline)?;
+        if job.task.kind() == v1::TaskKind::Batch {
+            job.find_ceiling().await?;
+        }
+        Ok(job)
     }
 
     pub fn into_flow_of(self, pipeline: Arc<Pipeline>) -> Result<FlowJob> {
         let dataset = pipeline.find(&self.table.name)?;
         let flow = pipeline.tables[dataset].flows.iter().position(|flow| flow.name == self.task.flow);
         let flow = flow.ok_or_else(|| Error::internal(format!("the pipeline has no flow `{}`", self.task.flow)))?;
-        let env = Env::new(&pipeline.tables[dataset].flows[flow].input.settings)?;
-        let before = self.checkpoint.flows.get(&self.task.flow).cloned().unwrap_or_default();
-        Ok(FlowJob { job: self, pipeline, dataset, flow, env, before })
+        let own = &pipeline.tables[dataset].flows[flow];
+        let env = Env { batch: self.checkpoint.batches, ..Env::of_pipeline(&own.input.settings)? };
+        let before = self.checkpoint.flows.get(&own.key).cloned().unwrap_or_default();
+        Ok(FlowJob { job: self, pipeline, dataset, flow, env, before, replay: None })
     }
 
     /// Reads the table's own files as having this shape.
@@ -140,6 +161,8 @@ pub struct FlowJob {
     pub env: Env,
     /// Where the flow stood when the task was handed out.
     pub before: FlowState,
+    /// Set while it [reads input anew](crate::replay).
+    pub(crate) replay: Option<Replay>,
 }
 
 impl Deref for FlowJob {
@@ -163,13 +186,34 @@ impl FlowJob {
     /// The state after one more batch, with its sources' positions still to be moved.
     pub fn next_state(&self) -> FlowState {
         let (id, batches) = (alluvium_lake::unique_id(), self.before.batches + 1);
+        let mut first_inputs = self.before.first_inputs.clone();
+        first_inputs.extend(
+            self.task
+                .pins
+                .iter()
+                .filter(|(name, _)| !self.before.inputs.contains_key(*name))
+                .map(|(name, version)| (name.clone(), *version)),
+        );
         FlowState {
             id,
             batches,
+            first_inputs,
+            name: self.flow().name.clone(),
+            sequence: crate::edits::sequence_of(self.flow()),
             fingerprint: self.flow().fingerprint,
             inputs: self.task.pins.clone(),
             ..self.before.clone()
         }
+    }
+
+    /// What a change holds to give the flow this state.
+    pub fn moving_to(&self, after: FlowState) -> Option<(String, FlowState)> {
+        Some((self.flow().key.clone(), after))
+    }
+
+    /// Reads the table no further than this version.
+    pub(crate) fn pin_back(&mut self, table: &TableRef, version: alluvium_lake::Version) {
+        self.job.task.pins.entry(table.to_string()).and_modify(|pinned| *pinned = version.min(*pinned));
     }
 
     /// The same job with no rules counted and no warnings, for another attempt.

@@ -17,6 +17,7 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 use tracing::Instrument;
 
+use crate::Order;
 use crate::{Job, Outcome, Worker};
 
 /// What the merge service is to do with the rows.
@@ -24,7 +25,8 @@ use crate::{Job, Outcome, Worker};
 pub enum Instruction {
     /// They are one batch of the source of the task's flow, in order of arrival, for its APPLY CHANGES or MERGE.
     /// `after` is the flow's state once they are applied.
-    Flow { after: FlowState, loses_ties: bool },
+    /// With `keeps_keys`, the rows are a snapshot that could not be read whole, so a key that it lacks is not deleted.
+    Flow { after: Box<FlowState>, order: Order, keeps_keys: bool },
     /// They are the sorted events of some of a batch's keys, from the replica that has the batch. This is the schema of
     /// the flow's source, as an IPC message.
     Share(Vec<u8>),

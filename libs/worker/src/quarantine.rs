@@ -1,14 +1,18 @@
 //! Bad rows on their way to `<table>_quarantine`. They are staged with the batch's commit and published from it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, rows, v1};
+use alluvium_lake::Part;
 use alluvium_lake::checkpoint::State;
 use alluvium_lake::schema::{self, Fit};
 use alluvium_lake::{Change, Isolation, Layout, Metadata, Shape, Writer};
 use arrow::array::{ListBuilder, RecordBatch, StringBuilder};
 use arrow::datatypes::{DataType, Field};
+use futures::TryStreamExt;
 
+use crate::digests::{self, Digest};
 use crate::{FlowJob, Mode};
 
 const VIOLATIONS: &str = "_violations";
@@ -20,12 +24,14 @@ pub struct Quarantine {
     /// The table is created even while it has no rows, so that queries can name it.
     is_declared: bool,
     open: Option<(Change, Writer)>,
+    /// While the flow reads input anew after a RESTORE: the rows that the table has, which are not written again.
+    present: HashSet<Digest>,
 }
 
 impl Quarantine {
     pub(crate) fn new(job: &FlowJob, mut fields: Vec<Field>, mode: Mode, is_declared: bool) -> Self {
         fields.retain(|field| field.name() != VIOLATIONS);
-        Self { job: job.clone(), fields, mode, is_declared, open: None }
+        Self { job: job.clone(), fields, mode, is_declared, open: None, present: HashSet::new() }
     }
 
     /// `reasons` has the names of the broken rules for each row.
@@ -37,7 +43,15 @@ impl Quarantine {
             Some(open) => open,
             None => self.start().await?,
         };
-        writer.write(&rows::with_column(&bad, VIOLATIONS, Arc::new(names.finish()))?).await?;
+        let mut marked = rows::with_column(&bad, VIOLATIONS, Arc::new(names.finish()))?;
+        if !self.present.is_empty() {
+            let is_new = digests::of("", bad.columns(), bad.num_rows())?
+                .iter()
+                .map(|row| Some(!self.present.contains(row)))
+                .collect();
+            marked = arrow::compute::filter_record_batch(&marked, &is_new)?;
+        }
+        writer.write(&marked).await?;
         self.open = Some((change, writer));
         Ok(())
     }
@@ -52,7 +66,7 @@ impl Quarantine {
         Ok((change.changes_rows() || change.metadata.is_some()).then_some(change))
     }
 
-    async fn start(&self) -> Result<(Change, Writer)> {
+    async fn start(&mut self) -> Result<(Change, Writer)> {
         let name = self.job.dataset().name.quarantine();
         let rebuild = self.job.task.target.as_ref().and_then(|target| target.rebuild);
         let (table, _) =
@@ -84,6 +98,18 @@ impl Quarantine {
             &self.job.written,
         )?;
         let reader = alluvium_lake::Reader { root: table.root.clone(), shape, meter: self.job.read.clone() };
+        if let Some(current) =
+            current.as_ref().filter(|_| self.job.replay.is_some() && rebuild.is_none() && self.mode == Mode::Append)
+        {
+            let mut batches = reader.read(
+                current.files().into_iter().map(Part::live).collect(),
+                rows::schema(self.fields.clone()),
+                Vec::new(),
+            );
+            while let Some(batch) = batches.try_next().await? {
+                self.present.extend(digests::of("", batch.columns(), batch.num_rows())?);
+            }
+        }
         for file in current
             .iter()
             .filter(|_| self.mode == Mode::Replace || worst == Fit::Widened)

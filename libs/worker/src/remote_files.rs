@@ -1,4 +1,4 @@
-//! Files that a query reads whole. The ingest service decodes them and sends their rows over Flight.
+//! Files and topics that a query reads whole. The ingest service decodes them and sends their rows over Flight.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use alluvium_api::v1::{self, Role};
 use alluvium_api::{Error, Result, rows};
 use alluvium_lake::Meter;
 use alluvium_lake::checkpoint::Position;
-use alluvium_pipeline::{Files, Origin};
+use alluvium_pipeline::{Origin, Source};
 use arrow::datatypes::SchemaRef;
 use arrow_flight::{FlightDescriptor, FlightInfo, Ticket};
 use futures::{StreamExt, TryFutureExt};
@@ -21,6 +21,7 @@ struct RemoteFiles {
     worker: Worker,
     schema: SchemaRef,
     ticket: Vec<u8>,
+    is_broker: bool,
     read: Meter,
     notes: Notes,
 }
@@ -36,47 +37,62 @@ fn schema_of(info: FlightInfo) -> Result<Option<SchemaRef>> {
     Ok((!info.schema.is_empty()).then(|| info.try_decode_schema()).transpose()?.map(Arc::new))
 }
 
-pub(crate) async fn open(inputs: &Inputs<'_>, files: &Files) -> Result<Option<Intake>> {
-    let mut files = files.clone();
-    files.options.0.entry("timeZone".to_owned()).or_insert_with(|| inputs.zone.name().into());
-    let request = v1::ReadFiles { source: serde_json::to_string(&files)?, ..Default::default() };
+fn request_for(origin: &Origin) -> Result<v1::ReadFiles> {
+    Ok(match origin {
+        Origin::Files(files) => v1::ReadFiles { source: serde_json::to_string(files)?, ..Default::default() },
+        Origin::Broker(broker, options) => {
+            v1::ReadFiles { broker: serde_json::to_string(&(broker, options))?, ..Default::default() }
+        }
+        _ => return Err(Error::internal("a table is not read by the ingest service")),
+    })
+}
+
+pub(crate) async fn open(inputs: &Inputs<'_>, source: &Source, before: Option<&Position>) -> Result<Option<Intake>> {
+    let mut origin = source.origin.clone();
+    if let Origin::Files(files) = &mut origin {
+        files.options.0.entry("timeZone".to_owned()).or_insert_with(|| inputs.zone.name().into());
+    }
+    let before = if let Some(Position::Listing(known)) = before { known.clone() } else { String::new() };
+    let (is_first, is_broker) = (before.is_empty(), matches!(origin, Origin::Broker(..)));
+    let request = v1::ReadFiles { before, ..request_for(&origin)? };
     let (info, summary) = ask(inputs.worker, request).await?;
     record(summary.report, inputs.read, inputs.notes);
     let ticket = info.endpoint.first().and_then(|endpoint| endpoint.ticket.clone()).unwrap_or_default().ticket.to_vec();
     let bytes = info.total_bytes.max(0) as u64;
     let Some(schema) = schema_of(info)? else { return Ok(None) };
     let (worker, read, notes) = (inputs.worker.clone(), inputs.read.clone(), inputs.notes.clone());
-    let source = RemoteFiles { worker, schema, ticket, read, notes };
-    Ok(Some(Intake::of(source, News::Rows, Position::Listing(summary.fingerprint), bytes)))
+    let source = RemoteFiles { worker, schema, ticket, is_broker, read, notes };
+    let intake = Intake::of(source, News::Rows, Position::Listing(summary.fingerprint), bytes);
+    Ok(Some(Intake { is_vacant: summary.is_vacant, has_lost_input: !is_first && !summary.keeps_before, ..intake }))
 }
 
-pub(crate) async fn is_unchanged(inputs: &Inputs<'_>, files: &Files, known: &str) -> Result<bool> {
-    let (source, unless) = (serde_json::to_string(files)?, known.to_owned());
-    let (_, summary) =
-        ask(inputs.worker, v1::ReadFiles { source, unless, describe: true, ..Default::default() }).await?;
-    Ok(summary.fingerprint == known)
+/// How the files stand to those that had the fingerprint `known`.
+pub async fn compare(inputs: &Inputs<'_>, source: &Source, known: &str) -> Result<v1::FilesRead> {
+    let request = v1::ReadFiles {
+        unless: known.to_owned(),
+        before: known.to_owned(),
+        describe: true,
+        ..request_for(&source.origin)?
+    };
+    Ok(ask(inputs.worker, request).await?.1)
 }
 
 /// The columns of files or of a broker's messages. `None` if nothing has arrived to take them from.
 pub async fn describe(worker: &Worker, origin: &Origin) -> Result<Option<SchemaRef>> {
-    let mut request = v1::ReadFiles { describe: true, ..Default::default() };
-    match origin {
-        Origin::Files(files) => request.source = serde_json::to_string(files)?,
-        Origin::Broker(broker, options) => request.broker = serde_json::to_string(&(broker, options))?,
-        _ => return Err(Error::internal("a table is not described by the ingest service")),
-    }
-    schema_of(ask(worker, request).await?.0)
+    schema_of(ask(worker, v1::ReadFiles { describe: true, ..request_for(origin)? }).await?.0)
 }
 
 fn record(report: Option<v1::Report>, read: &Meter, notes: &Notes) {
     let report = report.unwrap_or_default();
     read.add(report.bytes_read);
+    notes.add_flaws(report.flaws);
     report.warnings.into_iter().for_each(|warning| notes.warn(warning));
 }
 
 impl RemoteFiles {
     async fn fetch(self, columns: Vec<u32>) -> Result<Batches> {
-        let ticket = Ticket::new(v1::FetchRows { ticket: self.ticket, columns }.encode_to_vec());
+        let ticket =
+            Ticket::new(v1::FetchRows { ticket: self.ticket, columns, is_broker: self.is_broker }.encode_to_vec());
         let messages = self.worker.peer(Role::Ingest).await?.do_get(ticket).await?.into_inner();
         Ok(flight::decode_reported(messages, move |report| record(Some(report), &self.read, &self.notes)))
     }

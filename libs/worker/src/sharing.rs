@@ -3,6 +3,7 @@
 use alluvium_api::{Result, flight, v1};
 use alluvium_lake::{Change, schema};
 use alluvium_pipeline::Origin;
+use alluvium_pipeline::syntax::{Expr, ExprKind, Walker};
 
 use crate::{Declared, FlowJob, Intake, Outcome};
 
@@ -17,9 +18,27 @@ pub(crate) fn shares<'a>(job: &FlowJob, declared: &Declared, intakes: &'a [Intak
     // Tables are pinned, but files that are read whole could change between one replica's look and the next.
     let others_are_pinned =
         sources.iter().filter(|source| source.stream || !matches!(source.origin, Origin::Table { .. })).count() == 1;
-    let counts_rows = declared.shape.columns.iter().any(|column| column.text(schema::IDENTITY).is_some());
+    let counts_rows = declared.shape.columns.iter().any(|column| column.text(schema::IDENTITY).is_some())
+        || Counters.query(&mut job.flow().input.query.clone()).is_err();
     let shares = intakes.iter().map(|intake| &intake.shares[..]).find(|shares| !shares.is_empty());
     shares.filter(|_| others_are_pinned && !counts_rows && declared.is_reproducible(job))
+}
+
+/// Fails at a call whose values follow from each other, so that every replica would give the same ones.
+struct Counters;
+
+impl Walker for Counters {
+    fn expr(&mut self, expr: &mut Expr) -> Result<()> {
+        match &*expr.kind {
+            ExprKind::Call(call)
+                if call.name == "monotonically_increasing_id"
+                    || (call.name.starts_with("rand") && !call.args.is_empty()) =>
+            {
+                Err(expr.span.error("this counts rows"))
+            }
+            _ => expr.descend(self),
+        }
+    }
 }
 
 pub(crate) async fn append(job: &FlowJob, shares: &[(String, String)]) -> Result<Outcome> {

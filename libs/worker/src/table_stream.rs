@@ -2,12 +2,20 @@
 
 use std::sync::Arc;
 
+use alluvium_api::rows;
 use alluvium_api::{Error, Kind, Result};
+use alluvium_lake::ORDINAL;
 use alluvium_lake::checkpoint::{Position, TablePosition};
 use alluvium_lake::{Commit, DataFile, Effect, Part, Reader, Scan, Snapshot, Table};
+use alluvium_pipeline::TableRef;
 use alluvium_pipeline::options::Options;
 use alluvium_pipeline::{AsOf, Origin, Source};
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, Int64Type};
+use futures::TryStreamExt;
+use roaring::RoaringTreemap;
 
+use crate::Order;
 use crate::inputs::Inputs;
 use crate::{FlowJob, Intake, News, change_feed, fan_out};
 
@@ -20,6 +28,12 @@ struct Stream<'a> {
     reader: Reader,
     options: &'a Options,
     is_feed: bool,
+    /// The table that the stream feeds cannot be rebuilt.
+    is_protected: bool,
+    /// Alluvium made the source for that table.
+    is_own: bool,
+    /// While the flow reads input anew, where it had come to.
+    ceiling: Option<&'a TablePosition>,
 }
 
 /// The files of one batch, and the room that is left in it.
@@ -29,6 +43,7 @@ struct Selection {
     bytes_left: u64,
     /// Until the position moves past them, vacuum must keep the deleted rows.
     passed_deletes: bool,
+    is_unordered: bool,
 }
 
 pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
@@ -47,7 +62,21 @@ pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
         None => first_position(&inputs, &table, &snapshot, options).await?,
     };
     let reader = Reader { root: table.root.clone(), shape: snapshot.shape.clone(), meter: job.read.clone() };
-    let stream = Stream { table: &table, reader, options, is_feed: options.is_on("readChangeFeed")? };
+    let ceiling = match job.ceiling(source) {
+        Some(Some(Position::Stream(ceiling))) => Some(ceiling),
+        Some(_) => Some(&start),
+        None => None,
+    };
+    let is_own = matches!(name, TableRef::Named(name) if name.is_input_of(&job.dataset().name));
+    let stream = Stream {
+        table: &table,
+        reader,
+        options,
+        is_own,
+        is_feed: options.is_on("readChangeFeed")?,
+        is_protected: is_protected(job),
+        ceiling,
+    };
     let mut selection = Selection::new(options, job.task.unlimited)?;
     let end = stream.advance(start.clone(), &snapshot, &mut selection).await.map_err(|error| explain(error, &table))?;
 
@@ -56,8 +85,13 @@ pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
         (true, Some(_)) if end.version - start.version < WORTH_RECORDING && !selection.passed_deletes => News::Nothing,
         (true, _) => News::Position,
     };
-    let more = end.files.is_some() || end.version < snapshot.version;
-    let loses_ties = selection.parts.first().is_some_and(|part| part.file.has(DataFile::LOSES_TIES));
+    let more = (end.files.is_some() || end.version < snapshot.version) && !stream.is_at_ceiling(&end);
+    let order = if selection.is_unordered {
+        Some(Order::Unknown)
+    } else {
+        selection.parts.first().map(|part| Order::of(&part.file))
+    };
+    let is_vacant = selection.parts.is_empty() && snapshot.file_count() == 0;
     let bytes = selection.parts.iter().map(|part| part.file.size).sum();
     let provider = match stream.is_feed {
         true => Arc::new(change_feed::scan(stream.reader, selection.parts)?),
@@ -65,7 +99,23 @@ pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
             fan_out::share(job, name, Scan { by_arrival: true, ..Scan::new(stream.reader, selection.parts) }).await?
         }
     };
-    Ok(Intake { more, loses_ties, ..Intake::new(provider, news, Position::Stream(end), bytes) })
+    Ok(Intake {
+        more,
+        order: order.unwrap_or_default(),
+        is_vacant,
+        ..Intake::new(provider, news, Position::Stream(end), bytes)
+    })
+}
+
+/// A hidden table is protected with the dataset that it serves.
+fn is_protected(job: &FlowJob) -> bool {
+    let mut own = job.dataset();
+    for table in &job.pipeline.tables {
+        if own.name.is_input_of(&table.name) && table.streams(&own.name) {
+            own = table;
+        }
+    }
+    own.is_protected()
 }
 
 fn check_same_table(position: &TablePosition, table: &Table, snapshot: &Snapshot) -> Result<()> {
@@ -76,16 +126,17 @@ fn check_same_table(position: &TablePosition, table: &Table, snapshot: &Snapshot
     Err(error.with_help("rebuild the table that reads it, with --full-refresh"))
 }
 
-async fn first_position(
+pub(crate) async fn first_position(
     inputs: &Inputs<'_>,
     table: &Table,
     snapshot: &Snapshot,
     options: &Options,
 ) -> Result<TablePosition> {
-    let whole = TablePosition { id: snapshot.id().to_owned(), version: snapshot.version, files: None, initial: false };
+    let (id, version) = (snapshot.id().to_owned(), snapshot.version);
+    let whole = TablePosition { id, version, files: None, initial: false, began: version, began_empty: true };
     let from = match (options.text("startingVersion"), options.text("startingTimestamp")) {
         (Some(_), Some(_)) => return Err(Error::invalid("give startingVersion or startingTimestamp, not both")),
-        (None, None) => return Ok(TablePosition { files: Some(0), initial: true, ..whole }),
+        (None, None) => return Ok(TablePosition { files: Some(0), initial: true, began_empty: false, ..whole }),
         (Some(latest), _) if latest.eq_ignore_ascii_case("latest") => return Ok(whole),
         (Some(_), _) => AsOf::Version(options.number("startingVersion", 0)?.unwrap_or(0).try_into()?),
         (_, Some(time)) => AsOf::Timestamp(time.to_owned()),
@@ -94,7 +145,7 @@ async fn first_position(
         first if first > snapshot.version + 1 => {
             Err(Error::failed(format!("`{}` has no version {first}; its latest is {}", table.name, snapshot.version)))
         }
-        first => Ok(TablePosition { version: first - 1, ..whole }),
+        first => Ok(TablePosition { version: first - 1, began: first - 1, ..whole }),
     }
 }
 
@@ -114,45 +165,119 @@ impl Stream<'_> {
         snapshot: &Snapshot,
         selection: &mut Selection,
     ) -> Result<TablePosition> {
-        while at.files.is_some() || (at.version < snapshot.version && selection.has_room()) {
-            let version = at.version + i64::from(at.files.is_none());
-            let parts = match self.parts(version, at.initial, &mut selection.passed_deletes).await {
+        while (at.files.is_some() || (at.version < snapshot.version && selection.has_room()))
+            && !self.is_at_ceiling(&at)
+        {
+            let (version, mut began) = (at.version + i64::from(at.files.is_none()), at.began);
+            let parts = if at.initial {
+                self.initial_parts(&at, selection).await
+            } else {
+                self.parts(version, &at, &mut began, selection).await
+            };
+            let parts = match parts {
                 Ok(parts) => parts,
                 // The rows before a commit that cannot be read are delivered first.
                 Err(error) if !error.is_passing() && !selection.parts.is_empty() => break,
                 Err(error) => return Err(error),
             };
-            let done = at.files.unwrap_or(0).min(parts.len());
+            let ceiling = self.ceiling.filter(|ceiling| (ceiling.version, ceiling.initial) == (version, at.initial));
+            let end = ceiling.and_then(|ceiling| ceiling.files).unwrap_or(usize::MAX).min(parts.len());
+            let done = at.files.unwrap_or(0).min(end);
             // A change feed is cut only between commits, so that an update's two images stay together.
-            let taken = done + selection.take(&parts[done..], !self.is_feed || at.initial);
+            let taken = done + selection.take(&parts[done..end], !self.is_feed || at.initial);
             if taken < parts.len() {
                 return Ok(if taken == 0 { at } else { TablePosition { version, files: Some(taken), ..at } });
             }
-            at = TablePosition { version, files: None, initial: false, ..at };
+            at = TablePosition { version, files: None, initial: false, began, ..at };
         }
         Ok(at)
     }
 
-    async fn parts(&self, version: i64, initial: bool, deletes: &mut bool) -> Result<Vec<Part>> {
-        if initial {
-            let parts = self.table.at(version).await?.files().into_iter().map(Part::live).collect();
-            return if self.is_feed { change_feed::as_inserts(self.table, version, parts).await } else { Ok(parts) };
+    fn is_at_ceiling(&self, at: &TablePosition) -> bool {
+        let place = |at: &TablePosition| (at.version, at.initial, at.files);
+        self.ceiling.is_some_and(|ceiling| place(ceiling) == place(at))
+    }
+
+    async fn initial_parts(&self, at: &TablePosition, selection: &mut Selection) -> Result<Vec<Part>> {
+        let snapshot = self.table.at(at.version).await?;
+        let (mut files, originals) = (snapshot.files(), self.table.originals(&snapshot).await?);
+        let is_replaced = originals.files.iter().any(|file| !snapshot.is_live(file));
+        selection.is_unordered = originals.is_unordered || (is_replaced && at.files != Some(0));
+        // They may be vacuumed before another batch, which could then not go on among them.
+        if is_replaced && at.files == Some(0) {
+            (files, selection.files_left, selection.bytes_left) = (originals.files, u64::MAX, u64::MAX);
         }
+        let parts = files.into_iter().map(Part::live).collect();
+        if self.is_feed { change_feed::as_inserts(self.table, at.version, parts).await } else { Ok(parts) }
+    }
+
+    /// The rows that a commit has for this stream.
+    async fn parts(
+        &self,
+        version: i64,
+        at: &TablePosition,
+        began: &mut i64,
+        selection: &mut Selection,
+    ) -> Result<Vec<Part>> {
         let commit = self.table.read_commit(version).await?;
-        *deletes |= matches!(commit.effect(), Effect::Deletes | Effect::Updates) || commit.operation() == Commit::PURGE;
+        let (effect, operation) = (commit.effect(), commit.operation());
+        selection.passed_deletes |= matches!(effect, Effect::Deletes | Effect::Updates) || operation == Commit::PURGE;
         if self.is_feed {
             return change_feed::of_commit(self.table, &self.reader, &commit).await;
         }
         let (skips, ignores) = (self.options.is_on("skipChangeCommits")?, self.options.is_on("ignoreChanges")?);
-        match commit.effect() {
-            Effect::Appends => {}
+        let passes_deletes = skips || ignores || self.options.is_on("ignoreDeletes")?;
+        // A refresh that kept pace holds only input that the table had before.
+        let is_paced = operation == Commit::FULL_REFRESH && commit.added.iter().all(|file| file.has(DataFile::REPLAY));
+        match effect {
             Effect::Nothing => return Ok(Vec::new()),
-            _ if skips || commit.operation() == Commit::RETENTION => return Ok(Vec::new()),
-            Effect::Deletes if ignores || self.options.is_on("ignoreDeletes")? => return Ok(Vec::new()),
+            _ if operation == Commit::RESTORE && (passes_deletes || self.is_own || effect == Effect::Appends) => {
+                return self.brought_back(&commit, at, began).await;
+            }
+            Effect::Appends => {}
+            _ if passes_deletes
+                && !commit.added.is_empty()
+                && commit.new_files().iter().all(|file| file.has(DataFile::ARRIVED)) => {}
+            _ if skips
+                || [Commit::RETENTION, Commit::FOLLOW_DELETE].contains(&operation)
+                || (is_paced && self.is_protected) =>
+            {
+                return Ok(Vec::new());
+            }
+            Effect::Deletes if passes_deletes => return Ok(Vec::new()),
             Effect::Updates if ignores => {}
             effect => return Err(self.not_an_append(&commit, effect)),
         }
-        Ok(commit.new_files().into_iter().map(Part::live).collect())
+        let is_new =
+            |file: &Arc<DataFile>| file.version_in(DataFile::REPLAY).is_none_or(|taken_away| taken_away <= at.began);
+        Ok(commit.new_files().into_iter().filter(is_new).map(Part::live).collect())
+    }
+
+    /// Of the rows that a RESTORE brings back, those that were gone before the stream began.
+    async fn brought_back(&self, commit: &Commit, at: &TablePosition, began: &mut i64) -> Result<Vec<Part>> {
+        let Some(restored) = commit.restored_version().filter(|restored| *restored < at.began && !at.began_empty)
+        else {
+            return Ok(Vec::new());
+        };
+        let (start, wanted) =
+            (self.table.at(at.began).await?.files(), rows::schema([rows::field(ORDINAL, DataType::Int64)]));
+        let mut parts = commit.diff(self.table, &self.reader.meter).await?.inserted;
+        parts.retain(|part| part.file.ordinals().is_some() || start.iter().all(|file| file.key() != part.file.key()));
+        parts.sort_by_key(|part| part.file.ordinals().map(|ordinals| ordinals.first));
+        let (mut batches, mut had) = (
+            self.reader.read(start.into_iter().map(Part::live).collect(), wanted.clone(), Vec::new()),
+            RoaringTreemap::new(),
+        );
+        while let Some(batch) = batches.try_next().await? {
+            had.extend(batch.column(0).as_primitive::<Int64Type>().iter().flatten().map(|ordinal| ordinal as u64));
+        }
+        *began = restored;
+        let is_new = |ordinal: Option<i64>| Some(ordinal.is_none_or(|ordinal| !had.contains(ordinal as u64)));
+        self.reader
+            .select(parts, &wanted, |batch| {
+                Ok(batch.column(0).as_primitive::<Int64Type>().iter().map(is_new).collect())
+            })
+            .await
     }
 
     fn not_an_append(&self, commit: &Commit, effect: Effect) -> Error {
@@ -171,7 +296,7 @@ impl Selection {
         let files = options.number("maxFilesPerTrigger", 1)?.unwrap_or(DEFAULT_MAX_FILES);
         let bytes = options.bytes("maxBytesPerTrigger")?.unwrap_or(u64::MAX);
         let (files_left, bytes_left) = if unlimited { (u64::MAX, u64::MAX) } else { (files, bytes) };
-        Ok(Self { parts: Vec::new(), files_left, bytes_left, passed_deletes: false })
+        Ok(Self { parts: Vec::new(), files_left, bytes_left, passed_deletes: false, is_unordered: false })
     }
 
     fn has_room(&self) -> bool {
@@ -183,9 +308,8 @@ impl Selection {
         let runs: Vec<_> = if may_split { Scan::runs(parts).collect() } else { parts.chunks(usize::MAX).collect() };
         let before = self.parts.len();
         for run in runs {
-            let loses_ties = |part: &Part| part.file.has(DataFile::LOSES_TIES);
             let fits = self.has_room() && run.len() as u64 <= self.files_left;
-            if self.parts.first().is_some_and(|first| !fits || loses_ties(first) != loses_ties(&run[0])) {
+            if self.parts.first().is_some_and(|first| !fits || Order::of(&first.file) != Order::of(&run[0].file)) {
                 break;
             }
             self.files_left = self.files_left.saturating_sub(run.len() as u64);

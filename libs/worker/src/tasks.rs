@@ -43,16 +43,34 @@ pub async fn work(
 ) -> Result<()> {
     let slots = Arc::new(Semaphore::new(exec::cores().max(2)));
     let (mut scheduler, mut running, mut failures) = (worker.scheduler()?, JoinSet::new(), 0);
-    let mut request = v1::LeaseTaskRequest { role: service.role().into(), address, is_greeting: true };
+    let mut request = v1::LeaseTaskRequest {
+        role: service.role().into(),
+        address,
+        is_greeting: true,
+        lake_id: String::new(),
+        release: alluvium_lake::release(),
+    };
     while let Some(Ok(slot)) = shift.ending.run_until_cancelled(slots.clone().acquire_owned()).await {
         while running.try_join_next().is_some() {}
         let Some(answer) = shift.ending.run_until_cancelled(scheduler.lease_task(request.clone())).await else { break };
         readiness.set(answer.is_ok());
         request.is_greeting = answer.is_err();
-        let task = match answer {
+        let task = match answer.map_err(Error::from) {
             Ok(answer) => answer.into_inner().task,
-            Err(status) => {
-                tracing::warn!("cannot get work from the catalog at {}: {}", worker.catalog, Error::from(status));
+            // The catalog does not take this worker as it has introduced itself.
+            Err(refusal) if refusal.kind == Kind::Failed => {
+                match worker.lake.id().await {
+                    Ok(Some(id)) if id != request.lake_id => request.lake_id = id,
+                    Err(error) if error.is_passing() => tokio::time::sleep(layers::pause_before(5)).await,
+                    _ => {
+                        return Err(refusal
+                            .context(format!("this worker, on {}, cannot join {}", worker.lake.root, worker.catalog)));
+                    }
+                }
+                continue;
+            }
+            Err(error) => {
+                tracing::warn!("cannot get work from the catalog at {}: {error}", worker.catalog);
                 shift.ending.run_until_cancelled(tokio::time::sleep(layers::pause_before(failures))).await;
                 failures = (failures + 1).min(5);
                 continue;
@@ -105,9 +123,10 @@ async fn carry_out<S>(
 
 async fn result_of(worker: Worker, service: Arc<dyn Service>, task: v1::Task) -> Result<v1::FinishTaskRequest> {
     let job = Job::open(worker, task).await?;
-    let (base, started_from) =
-        (job.snapshot.clone(), job.checkpoint.flows.get(&job.task.flow).map_or(0, |flow| flow.id));
+    let (base, checkpoint) = (job.snapshot.clone(), job.checkpoint.clone());
     let Outcome { change, report, more } = service.run(job).await?;
+    let flow = change.as_ref().and_then(|change| checkpoint.flows.get(&change.flow.as_ref()?.0));
+    let started_from = flow.map_or(0, |flow| flow.id);
     let proposal = change.map(|change| change.propose(base.as_deref(), started_from)).transpose()?;
     Ok(v1::FinishTaskRequest { proposal, report: Some(report), more, ..Default::default() })
 }

@@ -101,9 +101,15 @@ impl Worker {
         Ok(Some(self.network.replicas(&self.catalog, role).await?).filter(|all| all.len() > 1).unwrap_or_default())
     }
 
-    pub async fn definition(&self, definition_id: &str) -> Result<v1::Definition> {
+    pub async fn definition(&self, definition_id: &str) -> Result<v1::GetDefinitionResponse> {
         let request = v1::GetDefinitionRequest { definition_id: definition_id.to_owned() };
-        Ok(self.scheduler()?.get_definition(request).await?.into_inner().definition.unwrap_or_default())
+        Ok(self.scheduler()?.get_definition(request).await?.into_inner())
+    }
+
+    /// The deployed pipeline that declares a table.
+    pub async fn owner_of(&self, table: &str) -> Result<Arc<Pipeline>> {
+        let request = v1::FindOwnerRequest { table: table.to_owned(), with_definition: true };
+        compile(self.scheduler()?.find_owner(request).await?.into_inner().definition.unwrap_or_default())
     }
 
     pub(crate) async fn pipeline(&self, definition_id: &str) -> Result<Arc<Pipeline>> {
@@ -111,9 +117,13 @@ impl Worker {
         if let Some((_, pipeline)) = known.iter().find(|(id, _)| id == definition_id) {
             return Ok(pipeline.clone());
         }
-        let pipeline = Arc::new(alluvium_pipeline::compile(&self.definition(definition_id).await?)?);
+        let pipeline = compile(self.definition(definition_id).await?)?;
         known.push_front((definition_id.to_owned(), pipeline.clone()));
         known.truncate(REMEMBERED_PIPELINES);
         Ok(pipeline)
     }
+}
+
+fn compile(deployed: v1::GetDefinitionResponse) -> Result<Arc<Pipeline>> {
+    alluvium_pipeline::compile_with_keys(&deployed.definition.unwrap_or_default(), &deployed.flow_keys).map(Arc::new)
 }

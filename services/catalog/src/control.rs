@@ -39,8 +39,12 @@ impl Catalog {
     }
 
     /// A continuous update is replaced at once. Its tables stay readable, and its flows go on from their checkpoints.
-    pub(crate) async fn deploy_and_switch(self, definition: v1::Definition) -> Result<v1::DeployResponse> {
-        let deployed = self.store(definition).await?;
+    pub(crate) async fn deploy_and_switch(
+        self,
+        definition: v1::Definition,
+        replaces: bool,
+    ) -> Result<v1::DeployResponse> {
+        let deployed = self.store(definition, replaces).await?;
         let (name, warnings) = (&deployed.definition.name, deployed.pipeline.warnings.clone());
         let outdated =
             self.running_update(name).filter(|update| update.is_continuous() && update.deployed.id != deployed.id);

@@ -1,8 +1,11 @@
 //! Accepting a pipeline: it must compile, its inputs must exist, and its tables must be its own.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Kind, Result, did_you_mean, v1};
+use alluvium_lake::Lake;
+use alluvium_pipeline::FlowKeys;
 use alluvium_pipeline::{Pipeline, Source, Table, TableName, TableRef};
 use itertools::Itertools;
 
@@ -16,15 +19,29 @@ pub(crate) struct Deployed {
     pub id: String,
     pub definition: v1::Definition,
     pub pipeline: Pipeline,
+    flow_keys: FlowKeys,
 }
 
 impl Deployed {
-    async fn compile(definition: v1::Definition) -> Result<Arc<Self>> {
-        let compile = move || {
-            let pipeline = alluvium_pipeline::compile(&definition)?;
-            Ok(Arc::new(Self { id: uuid::Uuid::new_v4().to_string(), definition, pipeline }))
+    async fn compile(definition: v1::Definition, lake: &Lake) -> Result<Arc<Self>> {
+        let compile = async |definition, flow_keys| {
+            let compile = move || {
+                let pipeline = alluvium_pipeline::compile_with_keys(&definition, &flow_keys)?;
+                Ok::<_, Error>(Self { id: uuid::Uuid::new_v4().to_string(), definition, pipeline, flow_keys })
+            };
+            tokio::task::spawn_blocking(compile).await?
         };
-        tokio::task::spawn_blocking(compile).await?
+        let plain = compile(definition, FlowKeys::new()).await?;
+        let keys = lake.flow_keys(&plain.pipeline).await?;
+        Ok(Arc::new(if keys.is_empty() { plain } else { compile(plain.definition, keys).await? }))
+    }
+
+    pub fn for_workers(&self) -> v1::GetDefinitionResponse {
+        v1::GetDefinitionResponse { definition: Some(self.definition.clone()), flow_keys: self.flow_keys.clone() }
+    }
+
+    fn all_sources(&self) -> impl Iterator<Item = &Source> {
+        self.pipeline.tables.iter().flat_map(|table| &table.flows).flat_map(|flow| &flow.input.sources)
     }
 
     /// The graph as users see it, without the hidden tables between theirs.
@@ -60,7 +77,7 @@ impl Deployed {
 }
 
 impl Catalog {
-    pub(crate) async fn store(&self, definition: v1::Definition) -> Result<Arc<Deployed>> {
+    pub(crate) async fn store(&self, definition: v1::Definition, replaces: bool) -> Result<Arc<Deployed>> {
         if definition.name.trim().is_empty()
             || definition.name.len() > MAX_NAME_BYTES
             || definition.name.contains(char::is_control)
@@ -69,16 +86,55 @@ impl Catalog {
                 "a pipeline needs a name of up to {MAX_NAME_BYTES} bytes, on one line"
             )));
         }
-        let deployed = Deployed::compile(definition).await?;
+        let deployed = Deployed::compile(definition, &self.lake).await?;
         let name = &deployed.definition.name;
         self.lake.check_pipeline(&deployed.pipeline).await?;
+        self.check_queues(&deployed).await?;
+        if self.config.mode == Mode::Server && !replaces {
+            self.check_same_project(&deployed).await?;
+        }
         if self.database.pipeline(name).await?.as_ref() != Some(&deployed.definition) {
             self.database.store_pipeline(&deployed.definition).await?;
             self.history.event(Event::new(Level::Info, "deployed", name, format!("`{name}` has a new definition")));
         }
         let mut pipelines = self.pipelines.lock();
-        let same = pipelines.get(name).filter(|known| known.definition == deployed.definition).cloned();
+        let same = pipelines
+            .get(name)
+            .filter(|known| known.definition == deployed.definition && known.flow_keys == deployed.flow_keys)
+            .cloned();
         Ok(pipelines.entry(name.clone()).insert_entry(same.unwrap_or(deployed)).get().clone())
+    }
+
+    /// Two projects may well have files of the same name. One that was only moved keeps most of its tables.
+    async fn check_same_project(&self, new: &Deployed) -> Result<()> {
+        let old = match self.deployed(&new.definition.name).await {
+            Err(error) if !error.is_passing() => return Ok(()),
+            old => old?,
+        };
+        let names: Vec<_> =
+            old.pipeline.tables.iter().map(|table| &table.name).filter(|name| !name.is_staging()).collect();
+        let kept = names.iter().filter(|name| new.pipeline.writes(name)).count();
+        if old.definition.base_path == new.definition.base_path || 2 * kept > names.len() || names.is_empty() {
+            return Ok(());
+        }
+        let v1::Definition { name, base_path, .. } = &old.definition;
+        let error = Error::failed(format!("there is already a pipeline `{name}`, from {base_path}, with other tables"));
+        Err(error.with_help("give this one another name with --name, or deploy it with --replace"))
+    }
+
+    async fn check_queues(&self, new: &Deployed) -> Result<()> {
+        let queues: BTreeSet<_> = new.all_sources().filter_map(Source::queue).collect();
+        let all = if queues.is_empty() { Vec::new() } else { self.all_deployed().await? };
+        let shares =
+            |other: &&Arc<Deployed>| other.all_sources().filter_map(Source::queue).any(|queue| queues.contains(queue));
+        let Some(other) = all.iter().filter(|other| other.definition.name != new.definition.name).find(shares) else {
+            return Ok(());
+        };
+        let error = Error::invalid(format!(
+            "the pipeline `{}` reads the same queue, and each would take the other's messages",
+            other.definition.name
+        ));
+        Err(error.with_help("give every flow a queue of its own, or delete that pipeline"))
     }
 
     /// One that no longer compiles is left out.
@@ -119,7 +175,7 @@ impl Catalog {
             let help = did_you_mean(name, self.database.names().await?).unwrap_or_else(|| "deploy it first".to_owned());
             return Err(Error::new(Kind::NotFound, format!("there is no pipeline `{name}`")).with_help(help));
         };
-        let deployed = Deployed::compile(definition).await?;
+        let deployed = Deployed::compile(definition, &self.lake).await?;
         // A guest is not told of deployments, so it must not remember any.
         if self.config.mode == Mode::Guest {
             return Ok(deployed);

@@ -1,4 +1,4 @@
-//! DROP TABLE and UNDROP TABLE.
+//! DROP TABLE and UNDROP TABLE. The tables that were made for a dataset go and come back with it.
 
 use alluvium_api::{Error, Result, v1};
 use alluvium_pipeline::{TableName, TableRef};
@@ -19,14 +19,25 @@ impl Catalog {
                 Err(self.lake.no_such_table(&TableRef::Named(name), []).await)
             };
         }
-        if !request.force {
-            let readers = self.lake.readers(&name, &*self.lake.table(&name)?.existing().await?).await?;
+        // A table that cannot be read can still be dropped.
+        let mut family = vec![name.clone()];
+        family.extend(
+            self.lake
+                .made_for(&name)
+                .await
+                .or_else(|error| if error.is_passing() { Err(error) } else { Ok(Vec::new()) })?,
+        );
+        for member in family.iter().filter(|_| !request.force) {
+            let mut readers = self.lake.readers(member, &*self.lake.table(member)?.existing().await?).await?;
+            readers.retain(|reader| !family.contains(&reader.table));
             if !readers.is_empty() {
-                let error = Error::failed(format!("`{name}` is read by {}", readers.iter().join(", ")));
+                let error = Error::failed(format!("`{member}` is read by {}", readers.iter().join(", ")));
                 return Err(error.with_help(format!("drop those first, or write DROP TABLE {name} FORCE")));
             }
         }
-        self.lake.drop_table(&name, now).await?;
+        for member in &family {
+            self.lake.drop_table(member, now).await?;
+        }
         self.lake.forget_dropped(now).await
     }
 }

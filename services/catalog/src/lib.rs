@@ -101,6 +101,7 @@ pub struct Catalog(Arc<Inner>);
 
 pub struct Inner {
     lake: Lake,
+    lake_id: tokio::sync::OnceCell<String>,
     config: Config,
     network: Network,
     /// Where the other services reach this catalog.
@@ -141,6 +142,7 @@ impl Catalog {
             committer: Committer::new(lake.clone(), office.clone(), background.clone()),
             closing: CancellationToken::new(),
             control: Default::default(),
+            lake_id: Default::default(),
             pipelines: Default::default(),
             updates: Default::default(),
             lake,

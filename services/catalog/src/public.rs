@@ -22,6 +22,22 @@ impl Catalog {
         Ok(Response::new(flight::ask(self.network.flight(&self.peer(Role::Transform).await?)?, question).await?))
     }
 
+    /// Keeps a server from taking a broken pipeline for one that runs. Returns a warning if that cannot be checked just now.
+    async fn validate(&self, request: Request<v1::CheckPipelineRequest>) -> Result<Option<String>, Error> {
+        let is_there = |role: &Role| self.board.workers().iter().any(|worker| worker.service == role.name());
+        let why = if self.config.mode != Mode::Server {
+            return Ok(None);
+        } else if let Some(missing) = [Role::Transform, Role::Ingest, Role::Merge].iter().find(|role| !is_there(role)) {
+            format!("no {} service is running", missing.name())
+        } else {
+            match self.ask_transform::<_, v1::CheckPipelineResponse>(request).await.map_err(Error::from) {
+                Err(error) if error.is_passing() => error.message.clone(),
+                checked => return checked.map(|_| None),
+            }
+        };
+        Ok(Some(format!("the pipeline's queries were not checked, because {why}")))
+    }
+
     fn summary(&self, Record { name, schedule, running, outcome }: Record) -> v1::PipelineSummary {
         let stored = match running {
             Some(_) if self.config.mode == Mode::Server => State::Queued,
@@ -45,9 +61,13 @@ impl CatalogService for Catalog {
     type ReadHistoryStream = Answers<v1::ReadHistoryResponse>;
 
     async fn deploy(&self, request: Request<v1::DeployRequest>) -> Reply<v1::DeployResponse> {
-        let definition =
-            request.into_inner().definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
-        Ok(Response::new(self.step(|catalog| catalog.deploy_and_switch(definition)).await?))
+        let (metadata, extensions, v1::DeployRequest { definition, replace }) = request.into_parts();
+        let definition = definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
+        let check = v1::CheckPipelineRequest { definition: Some(definition.clone()) };
+        let unchecked = self.validate(Request::from_parts(metadata, extensions, check)).await?;
+        let mut answer = self.step(|catalog| catalog.deploy_and_switch(definition, replace)).await?;
+        answer.warnings.extend(unchecked);
+        Ok(Response::new(answer))
     }
 
     async fn check_pipeline(&self, request: Request<v1::CheckPipelineRequest>) -> Reply<v1::CheckPipelineResponse> {

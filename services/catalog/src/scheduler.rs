@@ -10,12 +10,27 @@ use alluvium_pipeline::TableName;
 use tonic::{Request, Response, Status};
 use tracing::Instrument;
 
+use crate::Mode;
 use crate::commit::Author;
 use crate::{Catalog, history, office};
 
 pub(crate) type Reply<T> = Result<Response<T>, Status>;
 
 impl Catalog {
+    /// A worker on another storage would propose files that are not here.
+    async fn check_worker(&self, worker: &v1::LeaseTaskRequest) -> Result<()> {
+        if worker.release != alluvium_lake::release() {
+            let message = format!("the catalog is of release {}, and the worker of another", alluvium_lake::release());
+            return Err(Error::failed(message).with_help("run the same release in every service"));
+        } else if self.config.mode == Mode::Server
+            && worker.lake_id != *self.lake_id.get_or_try_init(|| self.lake.id_or_new()).await?
+        {
+            let error = Error::failed(format!("the catalog has another storage, {}", self.lake.root));
+            return Err(error.with_help("give every service the same --storage"));
+        }
+        Ok(())
+    }
+
     async fn commit_unleased(self, request: v1::CommitRequest) -> Result<i64> {
         let (target, proposal) =
             (Target { table: request.table, ..Target::default() }, request.proposal.unwrap_or_default());
@@ -27,7 +42,8 @@ impl Catalog {
         let batch =
             BatchRecord { flow: PUSH_FLOW.to_owned(), duration_ms, report: report.clone(), ..Default::default() };
         let pipeline = &owner.pipeline.name;
-        let author = Author::Flow { pipeline, is_view: false, batch: &batch, pins: &BTreeMap::new() };
+        let flows = &owner.pipeline.tables[owner.pipeline.find(&target.table)?].flows;
+        let author = Author::Flow { pipeline, is_view: false, flows, batch: &batch, pins: &BTreeMap::new() };
         let version = self.committer.commit(&target, &proposal, author).await?;
         let checkpoint = table.checkpoint(Some(&*table.at(version).await?)).await?;
         checkpoint.batch.iter().for_each(|batch| self.history.batch(pipeline, &target.table, batch));
@@ -47,6 +63,7 @@ impl Catalog {
 #[tonic::async_trait]
 impl SchedulerService for Catalog {
     async fn lease_task(&self, request: Request<v1::LeaseTaskRequest>) -> Reply<v1::LeaseTaskResponse> {
+        self.check_worker(request.get_ref()).await?;
         tokio::select! {
             task = self.board.lease(request.into_inner()) => Ok(Response::new(v1::LeaseTaskResponse { task })),
             () = self.office.term_ended() => Err(office::not_leading().into()),
@@ -55,7 +72,8 @@ impl SchedulerService for Catalog {
 
     async fn find_owner(&self, request: Request<v1::FindOwnerRequest>) -> Reply<v1::FindOwnerResponse> {
         let owner = self.owner(&TableName::parse(&request.get_ref().table)?).await?;
-        Ok(Response::new(v1::FindOwnerResponse { definition_id: owner.id.clone() }))
+        let definition = request.get_ref().with_definition.then(|| owner.for_workers());
+        Ok(Response::new(v1::FindOwnerResponse { definition_id: owner.id.clone(), definition }))
     }
 
     async fn renew_lease(&self, request: Request<v1::RenewLeaseRequest>) -> Reply<v1::RenewLeaseResponse> {
@@ -72,7 +90,7 @@ impl SchedulerService for Catalog {
         known.extend(self.pipelines.lock().values().cloned());
         let running = known.into_iter().find(|known| known.id == request.get_ref().definition_id);
         let deployed = running.ok_or_else(|| Error::new(Kind::Conflict, "no update runs that definition"))?;
-        Ok(Response::new(v1::GetDefinitionResponse { definition: Some(deployed.definition.clone()) }))
+        Ok(Response::new(deployed.for_workers()))
     }
 
     async fn drop_table(&self, request: Request<v1::DropTableRequest>) -> Reply<v1::DropTableResponse> {

@@ -19,6 +19,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use crate::owner::{Notice, Owner};
+
 /// How long the last answers may take to go out.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -53,6 +55,8 @@ pub struct Setup {
     pub split_bytes: u64,
     pub limits: Limits,
     pub gate: Gate,
+    /// Set if the gate has the tokens of the user who starts the services.
+    pub owner: Option<Owner>,
     pub network: Network,
     pub catalog: alluvium_catalog::Config,
     /// Where the catalogs are, if none is among the parts.
@@ -70,6 +74,7 @@ impl Setup {
             memory,
             split_bytes: u64::MAX,
             limits: Limits::NONE,
+            owner: None,
             gate,
             network,
             catalog,
@@ -92,6 +97,7 @@ pub struct Host {
     workers: JoinSet<Result<()>>,
     shift: Shift,
     stop: CancellationToken,
+    notices: Vec<Notice>,
 }
 
 impl Host {
@@ -134,12 +140,13 @@ impl Host {
         Ok(host)
     }
 
-    async fn listen(&self, part: Part, setup: &Setup) -> Result<(Listener, String)> {
+    async fn listen(&mut self, part: Part, setup: &Setup) -> Result<(Listener, String)> {
         let Listen::Tcp { ip, port, advertise } = &setup.listen else {
             return Ok(self.network.listen_in_memory(part.name()));
         };
         let (listener, bound) =
             Listener::bind(SocketAddr::new(*ip, if *port == 0 { 0 } else { port + part as u16 })).await?;
+        self.notices.extend(setup.owner.as_ref().map(|owner| owner.announce(bound)).transpose()?);
         let place = match advertise.as_ref().map(|host| (host, host.parse())) {
             Some((_, Ok(ip))) => SocketAddr::new(ip, bound.port()).to_string(),
             Some((host, Err(_))) => format!("{host}:{}", bound.port()),

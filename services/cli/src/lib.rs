@@ -5,6 +5,7 @@ mod arguments;
 mod commands;
 mod display;
 pub mod host;
+mod owner;
 pub mod project;
 
 use std::process::ExitCode;
@@ -27,7 +28,13 @@ pub(crate) enum Exit {
 }
 
 pub fn main() -> ExitCode {
-    let matches = Arguments::command().get_matches();
+    let matches = match parse() {
+        Ok(matches) => matches,
+        Err(error) => {
+            display::error(&error);
+            return ExitCode::from(Exit::of(&error) as u8);
+        }
+    };
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if let Some(memory) = matches.subcommand().and_then(|(_, flags)| flags.try_get_one("memory").ok().flatten()) {
         allocator::fit_to(*memory);
@@ -50,6 +57,19 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
+fn parse() -> Result<clap::ArgMatches> {
+    let matches = Arguments::command().get_matches();
+    let Some((name, flags)) = matches.subcommand() else { return Ok(matches) };
+    let overruled = arguments::conflicts::settle(name, flags)?;
+    if overruled.is_empty() {
+        return Ok(matches);
+    }
+    let without_variables = |command: clap::Command| {
+        overruled.iter().fold(command, |command, id| command.mut_arg(id, |flag| flag.env(None)))
+    };
+    Ok(Arguments::command().mut_subcommand(name, without_variables).get_matches())
+}
+
 async fn observed(Arguments { command, log_format, otlp_endpoint }: Arguments) -> Result<Exit> {
     let otlp = otlp_endpoint.filter(|address| !address.is_empty());
     if otlp.as_ref().is_some_and(|address| !address.starts_with("http://")) {
@@ -63,7 +83,13 @@ async fn observed(Arguments { command, log_format, otlp_endpoint }: Arguments) -
         Command::Serve(_) => ("alluvium".to_owned(), "warn,alluvium=info"),
         _ => ("alluvium".to_owned(), "off,alluvium=warn"),
     };
-    let telemetry = alluvium_telemetry::init(Settings { service, filter, json: log_format == "json", otlp })?;
+    let telemetry = alluvium_telemetry::init(Settings {
+        service,
+        filter,
+        json: log_format == "json",
+        otlp,
+        blank_out: alluvium_api::secrets::blank_out,
+    })?;
     let exit = commands::run(command).await;
     tokio::task::spawn_blocking(|| telemetry.close()).await?;
     exit

@@ -23,6 +23,7 @@ const VARIABLES: &[(&str, &str)] = &[
     ("awsAccessKey", "aws_access_key_id"),
     ("awsSecretKey", "aws_secret_access_key"),
     ("awsSessionToken", "aws_session_token"),
+    ("azureAccountKey", "azure_storage_account_key"),
 ];
 const CALL_TIME: Duration = Duration::from_secs(60);
 
@@ -64,6 +65,7 @@ impl ProvideCredentials for Keys {
     {
         future::ProvideCredentials::new(async {
             let keys = self.0.get_credential().await.map_err(CredentialsError::provider_error)?;
+            keys.token.iter().chain([&keys.secret_key]).for_each(|secret| alluvium_api::secrets::remember(secret));
             // The provider renews keys that expire, so it is asked again often.
             let until = SystemTime::now() + Duration::from_secs(60);
             Ok(Credentials::new(&keys.key_id, &keys.secret_key, keys.token.clone(), Some(until), "alluvium"))
@@ -115,12 +117,13 @@ pub fn error<E: ProvideErrorMetadata + std::error::Error + 'static>(error: SdkEr
     let is_passing =
         |code: &str| ["Throttl", "Exceeded", "ExpiredIterator", "OverLimit"].iter().any(|word| code.contains(word));
     let text = |code| format!("{code}: {}", error.message().unwrap_or_default());
-    match error.code() {
+    let worded = match error.code() {
         Some(code) if is_refusal && !is_passing(code) => Error::failed(text(code)),
         Some(code) => Error::unavailable(text(code)),
         None => {
             let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
             Error::unavailable(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
         }
-    }
+    };
+    worded.without_secrets()
 }

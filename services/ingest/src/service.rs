@@ -12,6 +12,7 @@ use alluvium_api::v1::{self, Role, TaskKind};
 use alluvium_api::{Error, Kind, Result};
 use alluvium_lake::checkpoint::Position;
 use alluvium_pipeline::{Origin, Source};
+use alluvium_worker::audit;
 use alluvium_worker::{FlowJob, Intake, Job, Outcome, Outside, Service, Worker, run_batch};
 use arrow_flight::PutResult;
 use arrow_flight::{FlightData, FlightDescriptor, FlightInfo, Ticket};
@@ -71,10 +72,15 @@ pub fn key_of(job: &FlowJob, source: &str) -> String {
     format!("{}\n{}\n{source}", job.table.root, job.task.flow)
 }
 
-/// Refuses a full refresh.
-pub fn would_lose(job: &FlowJob, why: String) -> Error {
-    let error = Error::failed(format!("a full refresh of `{}` would lose rows: {why}", job.table.name));
-    error.with_help("pass --allow-data-loss to refresh it from what is left")
+#[async_trait]
+impl audit::Outside for Ingest {
+    async fn lost(&self, job: &FlowJob, source: &Source) -> Result<Option<String>> {
+        match &source.origin {
+            Origin::Files(files) => self.streams.lost(job, source, files).await,
+            Origin::Broker(broker, options) => self.brokers.lost(job, source, *broker, options).await,
+            _ => Ok(None),
+        }
+    }
 }
 
 impl Ingest {
@@ -134,17 +140,6 @@ impl Ingest {
             _ => std::future::pending().await,
         }
     }
-
-    async fn audit(&self, job: &FlowJob) -> Result<()> {
-        for source in job.flow().input.sources.iter().filter(|source| source.stream) {
-            match &source.origin {
-                Origin::Files(files) => self.streams.audit(job, source, files).await?,
-                Origin::Broker(broker, options) => self.brokers.audit(job, source, *broker, options).await?,
-                _ => {}
-            }
-        }
-        Ok(())
-    }
 }
 
 #[async_trait]
@@ -154,11 +149,14 @@ impl Service for Ingest {
     }
 
     async fn run(&self, job: Job) -> Result<Outcome> {
+        if job.task.kind() == TaskKind::Audit {
+            return audit::run(job.clone(), self).await.map(|()| job.nothing());
+        }
         let job = job.into_flow().await?;
         match job.task.kind() {
             TaskKind::Batch => self.batch(&job).await,
             TaskKind::Watch => self.watch(&job).await.map(|()| job.nothing()),
-            TaskKind::Audit => self.audit(&job).await.map(|()| job.nothing()),
+
             other => Err(Error::internal(format!("the ingest service was given a task of the kind {other:?}"))),
         }
     }
@@ -184,8 +182,7 @@ impl Handler for Ingest {
         let (request, ingest) = (v1::ReadFiles::decode(descriptor.cmd).map_err(Error::from)?, self.clone());
         if !request.broker.is_empty() {
             let (broker, options) = serde_json::from_str(&request.broker).map_err(Error::from)?;
-            let Some(schema) = brokers::describe(broker, &options)? else { return Ok(FlightInfo::new()) };
-            return Ok(FlightInfo::new().try_with_schema(&schema).map_err(Error::from)?);
+            return Ok(brokers::describe(broker, options, request.describe).await?);
         }
         Ok(self.worker.compute(async move { ingest.wholes.describe(&ingest.worker, request).await }).await?)
     }
@@ -196,9 +193,10 @@ impl Handler for Ingest {
             return Ok(flight::answer(&outcome.into_message()?));
         }
         let (request, worker) = (v1::FetchRows::decode(ticket.ticket).map_err(Error::from)?, self.worker.clone());
-        Ok(self
-            .worker
-            .compute_stream(async move { Wholes::fetch(&worker, request).await }.try_flatten_stream().boxed()))
+        let messages = async move {
+            if request.is_broker { brokers::fetch(&worker, request) } else { Wholes::fetch(&worker, request).await }
+        };
+        Ok(self.worker.compute_stream(messages.try_flatten_stream().boxed()))
     }
 }
 

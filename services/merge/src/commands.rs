@@ -15,6 +15,7 @@ use alluvium_sql::Env;
 use alluvium_worker::{Declared, Job, Outcome};
 use arrow::datatypes::SchemaRef;
 
+use crate::changes::erasure;
 use crate::optimize;
 use crate::statement::{self, Statement};
 
@@ -25,7 +26,8 @@ pub(crate) async fn run(
     source: SchemaRef,
     rows: Batches,
 ) -> Result<Outcome> {
-    let env = Env::new(&Settings::from_configuration(&context.configuration)?)?;
+    let settings = Settings::from_configuration(&context.configuration)?;
+    let env = Env::new(&settings)?;
     let command = Command::parse(sql, &Parameters { values: context.configuration.clone(), lenient: false })?;
     let (Command::On(table, verb), Some(snapshot)) = (&command, &job.snapshot) else {
         return Err(Error::internal("the statement has no table"));
@@ -35,7 +37,11 @@ pub(crate) async fn run(
             return optimize::optimize(job, snapshot, env, filter.as_ref(), z_order).await;
         }
         Verb::Purge { filter } => return optimize::purge(job, snapshot, env, filter.as_ref()).await,
-        Verb::Merge(from, merge) => (merge.clone(), name_of(from), "MERGE"),
+        Verb::Merge(from, merge) => (
+            Merge { evolve_schema: merge.evolve_schema || settings.evolves_schemas, ..merge.clone() },
+            name_of(from),
+            "MERGE",
+        ),
         Verb::Edit { alias, assignments, .. } => {
             let alias = alias.clone().unwrap_or_else(|| table.parts.clone());
             (
@@ -51,8 +57,16 @@ pub(crate) async fn run(
     if declared.widened {
         return declared.widen(job).await;
     }
-    let (mut change, counts) = statement::run(job, statement, declared, rows, None).await?;
+    let (mut change, mut counts) = statement::run(job, statement, declared, rows, None).await?;
     operation.clone_into(&mut change.operation);
+    // A condition with a subquery cannot be judged on one row.
+    let scope = alluvium_sql::RowScope::of_tables(env, &[(&merge.target_alias, &snapshot.shape.schema)]);
+    if let Verb::Edit { filter: Some(filter), .. } = &**verb
+        && let Ok(condition) = scope.condition(filter)
+    {
+        counts.gone.extend(erasure::hiding(job, snapshot, &condition).await?);
+    }
+    erasure::keep(job, snapshot, counts.gone, &mut change).await?;
     Ok(job.outcome(
         Some(change).filter(Change::does_something),
         v1::Report { affected_rows: counts.affected, ..Default::default() },

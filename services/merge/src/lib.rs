@@ -64,11 +64,13 @@ impl Handler for Merge {
 async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Result<Outcome> {
     match instruction {
         Instruction::Delta(delta) => deltas::apply(&job, delta, rows).await,
-        Instruction::Flow { after, loses_ties } => {
+        Instruction::Flow { after, order, keeps_keys } => {
             let job = job.into_flow().await?;
             let outcome = match &job.flow().action {
-                Action::ApplyChanges(clauses) => changes::apply(&job, clauses, after, loses_ties, schema, rows).await,
-                Action::Merge(merge) => statement::run_flow(&job, merge, after, schema, rows).await,
+                Action::ApplyChanges(clauses) => {
+                    changes::apply(&job, clauses, *after, order, keeps_keys, schema, rows).await
+                }
+                Action::Merge(merge) => statement::run_flow(&job, merge, *after, schema, rows).await,
                 _ => Err(Error::internal(format!("the flow `{}` has nothing to merge", job.flow().name))),
             };
             outcome.map_err(|error| job.flow().span.blame(error))
@@ -82,7 +84,8 @@ async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Resul
         }
         Instruction::Statement { sql, context } => commands::run(&job, &sql, &context, schema, rows).await,
         Instruction::Check(definition) => {
-            let job = job.into_flow_of(alluvium_pipeline::compile(&definition)?.into())?;
+            let pipeline = job.worker.lake.compile(&definition).await?;
+            let job = job.into_flow_of(pipeline.into())?;
             let declared = match &job.flow().action {
                 Action::ApplyChanges(clauses) => changes::check(&job, clauses, &schema),
                 Action::Merge(merge) => statement::check_flow(&job, merge, &schema),

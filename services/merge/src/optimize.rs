@@ -1,6 +1,6 @@
 //! OPTIMIZE and REORG .. APPLY (PURGE).
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, did_you_mean, rows};
@@ -8,15 +8,11 @@ use alluvium_lake::checkpoint::State;
 use alluvium_lake::compaction::{Group, Plan};
 use alluvium_lake::parquet_file::ParquetFile;
 use alluvium_lake::schema::Column;
-use alluvium_lake::{Bound, Change, Commit, DataFile, Isolation, Layout, Part, Snapshot, Writer};
+use alluvium_lake::{Change, Commit, DataFile, Isolation, Layout, Snapshot};
 use alluvium_lake::{Metadata, ORDINAL, Shape};
 use alluvium_pipeline::syntax::{Expr, Name};
 use alluvium_sql::{Env, RowScope};
 use alluvium_worker::{Job, Outcome};
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
-use arrow::row::{RowConverter, SortField};
-use futures::TryStreamExt;
 
 use crate::compaction::compact;
 
@@ -60,20 +56,32 @@ pub(crate) async fn purge(job: &Job, snapshot: &Snapshot, env: Env, filter: Opti
     let marked = |files: Vec<Arc<DataFile>>| {
         files.into_iter().filter(|file| file.deleted_rows() > 0).map(|file| vec![file]).collect()
     };
-    let has_events = job.checkpoint.state.hidden.iter().any(|column| column.name == alluvium_cdc::SEQUENCE);
+
     let plan = Plan { data: marked(chosen(job, snapshot, env, filter)?), state: Vec::new() };
     let mut change = Change { operation: Commit::PURGE.to_owned(), ..compact(job, snapshot, plan, &[]).await? };
-    let files = if has_events { events_of_live_keys(job, snapshot).await? } else { without_deleted_rows(job).await? };
-    if files != job.checkpoint.state.files {
-        (change.state, change.isolation) = (Some(State { files, ..job.checkpoint.state.clone() }), Isolation::Table);
+    let state = match crate::changes::erasure::purged(job, snapshot).await? {
+        Some(state) => state,
+        None => {
+            let mut state = job.checkpoint.state.clone();
+            for files in [&mut state.files]
+                .into_iter()
+                .chain(state.memory.expired.values_mut().map(|expired| &mut expired.files))
+            {
+                *files = without_deleted_rows(job, files).await?;
+            }
+            state
+        }
+    };
+    if state != job.checkpoint.state {
+        (change.state, change.isolation) = (Some(state), Isolation::Table);
     }
     Ok(job.outcome(Some(change), Default::default()))
 }
 
 /// A view's state files, each of which has columns of its own.
-async fn without_deleted_rows(job: &Job) -> Result<Vec<DataFile>> {
+async fn without_deleted_rows(job: &Job, old: &[DataFile]) -> Result<Vec<DataFile>> {
     let mut files = Vec::new();
-    for file in state_files(job) {
+    for file in old.iter().cloned().map(Arc::new) {
         if file.deleted_rows() == 0 {
             files.push(DataFile::clone(&file));
             continue;
@@ -85,8 +93,10 @@ async fn without_deleted_rows(job: &Job) -> Result<Vec<DataFile>> {
         let layout =
             Layout::new(&job.table.root, &shape, &State::default(), job.worker.resources.buffer_bytes, &job.written)?;
         for mut copy in alluvium_worker::rewrite(&job.reader(&shape), &layout.of_state(), &file).await? {
-            copy.tags
-                .extend(file.tags.get_key_value(DataFile::OPERATOR).map(|(key, value)| (key.clone(), value.clone())));
+            let own =
+                [DataFile::OPERATOR, DataFile::EXPIRED_IN].into_iter().filter_map(|tag| file.tags.get_key_value(tag));
+            copy.tags.extend(own.map(|(key, value)| (key.clone(), value.clone())));
+            copy.partition_values.clone_from(&file.partition_values);
             files.push(copy);
         }
     }
@@ -126,53 +136,4 @@ fn chosen(job: &Job, snapshot: &Snapshot, env: Env, filter: Option<&Expr>) -> Re
         Ok(condition.test(&rows::batch(&partitions, snapshot.shape.partition_of(&file)?, 1)?)?.value(0).then_some(file))
     };
     snapshot.files().into_iter().map(passes).filter_map(Result::transpose).collect()
-}
-
-/// Copies what APPLY CHANGES remembers, without the events of keys that the table no longer shows.
-async fn events_of_live_keys(job: &Job, snapshot: &Snapshot) -> Result<Vec<DataFile>> {
-    let layout = Layout::new(
-        &job.table.root,
-        &snapshot.shape,
-        &job.checkpoint.state,
-        job.worker.resources.buffer_bytes,
-        &job.written,
-    )?
-    .of_state();
-    let mut kept = Vec::new();
-    for file in state_files(job) {
-        let mut events = job.reader(&snapshot.shape).read(vec![Part::live(file.clone())], layout.schema(), Vec::new());
-        let mut writer = Writer::new(layout.clone());
-        while let Some(batch) = events.try_next().await? {
-            writer.write(&filter_record_batch(&batch, &is_shown(job, snapshot, &batch).await?)?).await?;
-        }
-        for mut copy in writer.finish().await? {
-            file.class()
-                .into_iter()
-                .chain(file.has(DataFile::SORTED).then_some(DataFile::SORTED))
-                .for_each(|tag| copy.tag(tag));
-            kept.push(DataFile { modification_time: file.modification_time, ..copy });
-        }
-    }
-    Ok(kept)
-}
-
-/// For each event, whether the table has a row with its key.
-async fn is_shown(job: &Job, snapshot: &Snapshot, events: &RecordBatch) -> Result<BooleanArray> {
-    let places: Vec<_> =
-        job.checkpoint.state.keys.iter().filter_map(|key| rows::position(events.schema_ref().fields(), key)).collect();
-    let keys = events.project(&places)?;
-    let fields = keys.schema_ref().fields();
-    let converter = RowConverter::new(fields.iter().map(|field| SortField::new(field.data_type().clone())).collect())?;
-    let wanted = converter.convert_columns(keys.columns())?;
-    let mut missing: HashSet<&[u8]> = wanted.iter().map(|key| key.data()).collect();
-    let bounds =
-        fields.iter().zip(keys.columns()).filter_map(|(field, values)| Bound::any_of(field.name(), values)).collect();
-    let mut shown =
-        job.reader(&snapshot.shape).read(snapshot.files().into_iter().map(Part::live).collect(), keys.schema(), bounds);
-    while let Some(batch) = shown.try_next().await? {
-        for key in converter.convert_columns(batch.columns())?.iter() {
-            missing.remove(key.data());
-        }
-    }
-    Ok(wanted.iter().map(|key| Some(!missing.contains(key.data()))).collect())
 }

@@ -35,7 +35,7 @@ struct Outlook {
 }
 
 pub(crate) async fn check(worker: &Worker, definition: &v1::Definition) -> Result<v1::CheckPipelineResponse> {
-    let pipeline = alluvium_pipeline::compile(definition)?;
+    let pipeline = worker.lake.compile(definition).await?;
     worker.lake.check_pipeline(&pipeline).await?;
     let (mut planner, mut tables) =
         (Planner { worker, definition, pipeline: &pipeline, schemas: HashMap::new() }, Vec::new());
@@ -64,7 +64,7 @@ pub(crate) async fn describe(
     let mut definition = definition.clone();
     let text = format!("CREATE TEMPORARY VIEW {PROBE} AS SELECT * FROM {quoted}");
     definition.files.push(v1::SourceFile { path: "name".to_owned(), text });
-    let pipeline = alluvium_pipeline::compile(&definition)?;
+    let pipeline = worker.lake.compile(&definition).await?;
     let probe = pipeline.views.iter().rfind(|(name, _)| name.as_str().ends_with(PROBE));
     let (_, probe) = probe.ok_or_else(|| Error::internal("the probe is not in the pipeline"))?;
 
@@ -95,6 +95,18 @@ pub(crate) async fn describe(
     }
     let columns = planner.view(probe).await?.map(|schema| crate::questions::columns(&schema)).unwrap_or_default();
     Ok(v1::DescribeDatasetResponse { columns, missing })
+}
+
+/// A flow's query, bound to the columns that its sources have now. `None` if they have none yet.
+pub(crate) async fn bind(worker: &Worker, pipeline: &Pipeline, table: &Table, flow: &Flow) -> Result<Option<Prepared>> {
+    let mut planner = Planner { worker, definition: &v1::Definition::default(), pipeline, schemas: HashMap::new() };
+    for input in flow.inputs() {
+        if let (TableRef::Named(name), Some(latest)) = (input, worker.lake.resolve(input)?.latest().await?) {
+            planner.schemas.insert(name.clone(), latest.shape.schema.clone());
+        }
+    }
+    let (providers, env) = (planner.providers(&flow.input).await?, Env::of_pipeline(&flow.input.settings)?);
+    providers.map(|providers| Prepared::new(table, flow, &providers, env, &Tally::default())).transpose()
 }
 
 impl Planner<'_> {
@@ -136,7 +148,7 @@ impl Planner<'_> {
         job: &Job,
         outlook: &mut Outlook,
     ) -> Result<()> {
-        let (env, checkpoint) = (Env::new(&flow.input.settings)?, &job.checkpoint);
+        let (env, checkpoint) = (Env::of_pipeline(&flow.input.settings)?, &job.checkpoint);
         let prepared = Prepared::new(table, flow, providers, env, &Tally::default())?;
         if let Some(quarantine) = table.quarantine() {
             let own = prepared.visible().fields().iter().map(|field| field.as_ref().clone()).collect::<Vec<_>>();
@@ -159,7 +171,7 @@ impl Planner<'_> {
             (declared.shape, declared.widened)
         };
 
-        let is_edited = checkpoint.flows.get(&flow.name).is_some_and(|state| state.fingerprint != flow.fingerprint);
+        let is_edited = checkpoint.flows.get(&flow.key).is_some_and(|state| state.fingerprint != flow.fingerprint);
         if is_view && is_edited {
             outlook.action = "rebuild";
             outlook.details.push("its query was edited".to_owned());
@@ -173,7 +185,7 @@ impl Planner<'_> {
         }
         outlook.details.extend(widened.then(|| "is rewritten with a wider type".to_owned()));
         if is_view || matches!(flow.action, Action::CloseWindows) {
-            outlook.details.push(refresh::explain(flow, &prepared)?);
+            outlook.details.push(refresh::explain(self.pipeline, table, flow, &prepared)?);
         }
         outlook.shape = Some(shape);
         Ok(())
@@ -196,7 +208,7 @@ impl Planner<'_> {
         let sources = view.sources.iter().zip(providers);
         let inputs: Vec<_> =
             sources.map(|(source, provider)| Input { provider, has_metadata: source.has_metadata() }).collect();
-        Binder::new(Env::new(&view.settings)?, &inputs).bind(&view.query).map(|bound| Some(bound.schema))
+        Binder::new(Env::of_pipeline(&view.settings)?, &inputs).bind(&view.query).map(|bound| Some(bound.schema))
     }
 
     /// Tables without rows. `None` if the columns of a source cannot be known yet.

@@ -63,5 +63,5 @@ async fn query(
             response.rows.push(row);
         }
     }
-    Ok(v1::QueryResponse { warnings: statement.notes.warnings(), ..response })
+    Ok(v1::QueryResponse { warnings: statement.notes.shown(), ..response })
 }

@@ -79,7 +79,7 @@ async fn files(lake: &Lake) -> Result<Vec<Value>> {
                     entries.iter().chain(&ledger.recent).map(|entry| (&entry.path, entry)).collect();
                 lines.extend(newest.into_values().map(|entry| {
                     let (path, size, modified) = (full_path(key, &entry.path), entry.size, entry.modified);
-                    json!({"dataset": name, "path": path, "size": size, "modified": modified, "state": entry.state, "batch": entry.batch, "flow": flow})
+                    json!({"dataset": name, "path": path, "size": size, "modified": modified, "state": entry.state, "batch": entry.batch, "flow": state.name_or(flow)})
                 }));
             }
         }

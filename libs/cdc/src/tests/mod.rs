@@ -92,8 +92,11 @@ impl Table {
                 .clone()
                 .filter(|truncate| truncate.arrival.is_some())
                 .map(|truncate| truncate.sequence),
-            snapshots: versions
-                .map(|(versions, shared)| Snapshots { versions: Arc::new(Int32Array::from(versions)), shared }),
+            snapshots: versions.map(|(versions, shared)| Snapshots {
+                versions: Arc::new(Int32Array::from(versions)),
+                shared,
+                are_whole: true,
+            }),
         }
     }
 

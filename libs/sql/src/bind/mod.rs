@@ -72,6 +72,11 @@ impl<'a> Binder<'a> {
         Self { env, inputs, tally: Tally::default(), names: Cell::new(0) }
     }
 
+    /// The number of the input that a scan reads.
+    pub fn source_of(scan: &datafusion::logical_expr::TableScan) -> Option<usize> {
+        scan.table_name.table().strip_prefix("source")?.parse().ok()
+    }
+
     pub fn bind(&self, query: &syntax::Query) -> Result<Bound> {
         self.bind_with(query, Ok)
     }

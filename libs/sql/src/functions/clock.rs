@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use alluvium_api::Error;
 use alluvium_api::{Result, rows};
 use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
@@ -38,17 +39,30 @@ pub(super) const FUNCTIONS: &[Function] = &[
         }))
     }),
     function("monotonically_increasing_id", 0..=0, |c| {
-        let next = AtomicI64::new(0);
+        let next = AtomicI64::new(c.env.batch << 33);
         Ok(volatile(&c, DataType::Int64, move |args| {
             let first = next.fetch_add(args.rows as i64, Ordering::Relaxed);
             Ok(Arc::new(Int64Array::from_iter_values(first..first + args.rows as i64)))
         }))
     }),
+    function("secret", 2..=2, |c| secret(&c)),
     function("input_file_name", 0..=0, |c| match c.scope.find(&["_metadata".to_owned()])? {
         Some((metadata, _)) => field(metadata, "file_path"),
         None => Ok(Value::literal("")),
     }),
 ];
+
+/// A kernel, and no literal, so that no plan that is printed holds the value.
+fn secret(call: &Call) -> Result<Value> {
+    if !call.env.may_use_secrets {
+        return Err(Error::invalid("secret() can be used only in a pipeline"));
+    }
+    let (scope, key) = (call.constant_text(0)?, call.constant_text(1)?);
+    let value = alluvium_api::secrets::look_up(&scope, &key)?;
+    Ok(kernel("secret", (scope, key), Vec::new(), DataType::Utf8, move |args| {
+        String::collect(args.rows, |_| Ok(Some(value.clone())))
+    }))
+}
 
 pub(super) fn now(call: &Call) -> Value {
     let now = call.env.now;
@@ -71,7 +85,7 @@ fn random(call: &Call, draw: fn(&mut Generator) -> f64) -> Result<Value> {
         0 => rand::random(),
         _ => call.constant::<Option<i64>, _>(0, Option::unwrap_or_default)?,
     };
-    let generator = parking_lot::Mutex::new(Generator::new(seed));
+    let generator = parking_lot::Mutex::new(Generator::new(seed.wrapping_add(call.env.batch)));
     Ok(volatile(call, DataType::Float64, move |args| {
         let mut generator = generator.lock();
         f64::collect(args.rows, |_| Ok(Some(draw(&mut generator))))

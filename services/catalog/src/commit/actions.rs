@@ -1,53 +1,14 @@
-//! What a change puts in the Delta log and in the table's checkpoint.
+//! What a change puts in the Delta log.
 
 use alluvium_api::{Error, Result};
-use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
+use alluvium_lake::Commit;
+use alluvium_lake::checkpoint::STAGED;
 use alluvium_lake::{Action, Change, CommitInfo, DataFile, Protocol, Shape, Snapshot, Txn};
 use serde_json::json;
 
 use super::Author;
-use super::verdict::{CHANGE_ID, Head};
 
 const VECTORS: &str = "delta.enableDeletionVectors";
-
-/// `start` is the head's checkpoint, or the one that a RESTORE goes back to. Gives the change's rows their ordinals.
-pub(super) fn next_checkpoint(
-    table: &str,
-    head: &Head,
-    start: &Checkpoint,
-    change: &mut Change,
-    author: &Author,
-) -> Result<Checkpoint> {
-    let next_ordinal = change.place_rows(head.checkpoint.next_ordinal);
-    let mut next = Checkpoint { next_ordinal, staged: change.quarantine.take(), batch: None, ..start.clone() };
-    next.state = change.state.take().unwrap_or(next.state);
-    match author {
-        Author::Rebuild(built) => return Ok(Checkpoint { staged: None, ..Checkpoint::clone(built) }),
-        Author::Statement if next.is_view && change.changes_rows() && change.rewind.is_none() => {
-            let error = Error::invalid(format!("`{table}` is a materialized view, so its rows cannot be changed"));
-            return Err(error.with_help("change the tables that it reads"));
-        }
-        Author::Statement | Author::Upkeep => {}
-        Author::Flow { pipeline, is_view, batch, .. } => {
-            head.checkpoint.check_owner(table, pipeline)?;
-            if next.owner.is_none()
-                && head.snapshot.as_ref().is_some_and(|snapshot| snapshot.file_count() > 0)
-                && *is_view
-            {
-                let error =
-                    Error::failed(format!("there is already a table `{table}`, whose rows the view would replace"));
-                return Err(error.with_help("give the view another name, or drop the table"));
-            }
-            (next.owner, next.is_view) = (Some((*pipeline).to_owned()), *is_view);
-            if let Some((flow, state)) = change.flow.take() {
-                let batch = BatchRecord { id: change.id, number: state.batches, ..BatchRecord::clone(batch) };
-                next.batch = (!batch.report.strategy.is_empty()).then_some(batch);
-                next.flows.insert(flow, state);
-            }
-        }
-    }
-    Ok(next)
-}
 
 pub(super) fn of(head: Option<&Snapshot>, change: Change, txn: Txn, author: &Author) -> Result<Vec<Action>> {
     let now = alluvium_lake::now_millis();
@@ -69,6 +30,12 @@ pub(super) fn of(head: Option<&Snapshot>, change: Change, txn: Txn, author: &Aut
     }
     actions.extend(changed.map(|shape| Action { meta_data: Some(shape.metadata), ..Action::default() }));
     actions.push(Action { txn: Some(txn), ..Action::default() });
+    // It is what marks a quarantine table.
+    if matches!(author, Author::Rebuild { is_quarantine: true, .. })
+        && head.and_then(|head| head.transaction(STAGED)).is_none()
+    {
+        actions.push(Action { txn: Some(Txn { app_id: STAGED.to_owned(), version: 0 }), ..Action::default() });
+    }
 
     for (files, data_change) in [(change.removed, true), (change.compacted, false)] {
         actions.extend(
@@ -115,14 +82,15 @@ fn info(change: &Change, author: &Author, now: i64) -> CommitInfo {
     let mut fields = vec![
         ("timestamp", json!(now)),
         ("operation", json!(change.operation)),
-        ("operationParameters", json!({})),
+        ("operationParameters", change.restores.map_or(json!({}), |version| json!({"version": version.to_string()}))),
+        ("isBlindAppend", json!(change.is_blind_append())),
         ("operationMetrics", metrics),
         ("engineInfo", json!(concat!("Alluvium/", env!("CARGO_PKG_VERSION")))),
-        (CHANGE_ID, json!(change.id.to_string())),
+        (Commit::CHANGE_ID, json!(change.id.to_string())),
     ];
     if let Author::Flow { pipeline, batch, pins, .. } = author {
         fields.push((
-            "alluviumFlow",
+            Commit::FLOW,
             json!({"pipeline": pipeline, "flow": batch.flow, "updateId": batch.update_id, "inputs": pins}),
         ));
     }

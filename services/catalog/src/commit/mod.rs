@@ -1,6 +1,7 @@
 //! Turning proposals into Delta commits. A batch's rows and its checkpoint are one put-if-absent.
 
 mod actions;
+mod checkpoint;
 mod log_checkpoints;
 mod verdict;
 
@@ -9,8 +10,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use alluvium_api::{Error, Result, v1};
+use alluvium_lake::checkpoint::STAGED;
 use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
 use alluvium_lake::{Change, Commit, Lake, Outcome, Snapshot, Table, Txn, Version};
+use alluvium_pipeline::Flow;
 use alluvium_pipeline::TableName;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -23,8 +26,8 @@ use crate::office::Office;
 
 /// How often another writer may take the version that we wanted before the proposal is given back.
 const RACES: usize = 20;
-/// In a quarantine table's log, the id of the last staged change that was published.
-const PUBLISHED: &str = "alluvium.staged";
+/// How many commits that its checkpoint has not seen are read before a table's next one. Older ones stay unknown.
+const MOST_UNSEEN: i64 = 2000;
 
 #[derive(Clone)]
 pub(crate) enum Author<'a> {
@@ -33,11 +36,16 @@ pub(crate) enum Author<'a> {
     Flow {
         pipeline: &'a str,
         is_view: bool,
+        /// All that the table has.
+        flows: &'a [Flow],
         batch: &'a BatchRecord,
         pins: &'a BTreeMap<String, Version>,
     },
     /// The end of a full refresh, which brings the checkpoint that it built.
-    Rebuild(&'a Checkpoint),
+    Rebuild {
+        built: &'a Checkpoint,
+        is_quarantine: bool,
+    },
 }
 
 pub(crate) struct Committer {
@@ -108,6 +116,9 @@ impl Committer {
             if head.snapshot.is_none() && target.rebuild.is_none() {
                 self.lake.check_room_for(&TableName::parse(&target.table)?).await?;
             }
+            if matches!(author, Author::Statement) && change.changes_rows() {
+                self.check_not_rebuilding(&target.table).await?;
+            }
             self.publish(target, &head.checkpoint).await?;
             let start = match change.rewind {
                 Some(Change::NO_CHECKPOINT) => Arc::default(),
@@ -115,7 +126,9 @@ impl Committer {
                 None => head.checkpoint.clone(),
             };
             let mut change = change.clone();
-            let checkpoint = actions::next_checkpoint(&table.name, &head, &start, &mut change, &author)?;
+            let version = head.snapshot.as_ref().map_or(-1, |head| head.version);
+            let provenance = table.provenance(head.checkpoint.provenance.clone(), version, MOST_UNSEEN).await?;
+            let checkpoint = checkpoint::next(&table.name, &head, &start, provenance, &mut change, &author)?;
             let txn = table.write_checkpoint(checkpoint.clone()).await?;
             if let Some(version) = self.append(&table, head.snapshot.as_deref(), change, txn, &author).await? {
                 // Should this fail, the rows stay staged, and no other commit is made until they are published.
@@ -126,6 +139,15 @@ impl Committer {
         Err(Error::conflict(format!("other writers keep committing to `{}`", table.name)))
     }
 
+    /// The end of the refresh would undo what a statement does now.
+    async fn check_not_rebuilding(&self, name: &str) -> Result<()> {
+        if self.lake.pending_rebuild(&TableName::parse(name)?).await?.is_none() {
+            return Ok(());
+        }
+        let error = Error::failed(format!("`{name}` is in a full refresh, which would undo this change"));
+        Err(error.with_help("wait for the refresh to end, or run the pipeline to finish it"))
+    }
+
     /// Moves a checkpoint's staged rows to the quarantine table, unless that has been done.
     pub async fn publish(&self, target: &v1::Target, checkpoint: &Checkpoint) -> Result<()> {
         let Some(staged) = &checkpoint.staged else { return Ok(()) };
@@ -133,12 +155,12 @@ impl Committer {
         for _ in 0..RACES {
             let (head, mut change) = (table.latest().await?, Change::clone(staged));
             let is_dropped = head.is_none() && change.metadata.is_none();
-            if is_dropped || head.as_ref().and_then(|head| head.transaction(PUBLISHED)) == Some(change.id) {
+            if is_dropped || head.as_ref().and_then(|head| head.transaction(STAGED)) == Some(change.id) {
                 return Ok(());
             }
             // These rows have no order of arrival, and the table has no checkpoint to count one in.
             change.added.iter_mut().for_each(alluvium_lake::DataFile::forget_ordinals);
-            let txn = Txn { app_id: PUBLISHED.to_owned(), version: change.id };
+            let txn = Txn { app_id: STAGED.to_owned(), version: change.id };
             if self.append(&table, head.as_deref(), change, txn, &Author::Upkeep).await?.is_some() {
                 return Ok(());
             }

@@ -6,9 +6,6 @@ use alluvium_api::{Error, Result, v1};
 use alluvium_lake::checkpoint::Checkpoint;
 use alluvium_lake::{Change, Commit, Effect, Isolation, Snapshot, Version};
 
-/// The field of `commitInfo` that holds the change's id.
-pub(super) const CHANGE_ID: &str = "alluviumChange";
-
 /// The table as it is now.
 #[derive(Default)]
 pub(super) struct Head {
@@ -26,12 +23,18 @@ pub(super) enum Verdict {
 }
 
 pub(super) fn judge(proposal: &v1::Proposal, change: &Change, head: &Head) -> Result<Verdict> {
-    if let Some(commit) = head.since.iter().find(|commit| commit.info.text(CHANGE_ID) == change.id.to_string()) {
+    if let Some(commit) = head.since.iter().find(|commit| commit.info.text(Commit::CHANGE_ID) == change.id.to_string())
+    {
         return Ok(Verdict::AlreadyIn(commit.version));
     }
     let stands_at = |flow: &String| head.checkpoint.flows.get(flow).map_or(0, |state| state.id);
     let is_live = |file| head.snapshot.as_ref().is_some_and(|snapshot| snapshot.is_live(file));
-    let changes_rows = |commit: &Commit| matches!(commit.effect(), Effect::Deletes | Effect::Updates);
+    let is_in_the_way = |commit: &Commit| match change.isolation {
+        Isolation::Files => false,
+        Isolation::BlindAppends => commit.effect() != Effect::Nothing && !commit.is_blind_append(),
+        Isolation::Rows => commit.effect() != Effect::Nothing,
+        Isolation::Table => true,
+    };
     let reason = if proposal.table_id != head.snapshot.as_ref().map_or("", |snapshot| snapshot.id()) {
         "the table was created or dropped"
     } else if change.flow.as_ref().is_some_and(|(flow, _)| stands_at(flow) != proposal.base_checkpoint) {
@@ -42,12 +45,17 @@ pub(super) fn judge(proposal: &v1::Proposal, change: &Change, head: &Head) -> Re
         "the table's hidden state changed"
     } else if !change.removed.iter().chain(&change.compacted).all(is_live) {
         "a file that it changes was replaced"
-    } else if change.isolation == Isolation::Table && !head.since.is_empty() {
+    } else if head.since.iter().any(is_in_the_way) {
         "the table changed"
-    } else if change.isolation == Isolation::Rows && head.since.iter().any(changes_rows) {
-        "rows were updated or deleted"
+    } else if head.since.iter().any(|commit| commit.operation() == Commit::PURGE) {
+        // A vacuum after the purge deletes every older file that no commit names.
+        "the table was purged"
     } else {
         return Ok(Verdict::Commit);
     };
     Err(Error::conflict(format!("{reason} while this change was being made")))
 }
+
+#[cfg(test)]
+#[path = "verdict_tests.rs"]
+mod tests;

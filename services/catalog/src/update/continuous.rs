@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use alluvium_api::Result;
 use alluvium_api::v1::{Role, State, TaskKind};
+use alluvium_lake::Version;
 use alluvium_pipeline::TableRef;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -25,7 +26,8 @@ pub(super) async fn run(run: &Run, mut first: BTreeMap<FlowId, Ran>) {
     for members in run.update.deployed.pipeline.lockstep_groups() {
         let tables = &BTreeSet::from_iter(members) & &run.update.selection.tables;
         let (seen, stirred, watched, watches, not_before) = Default::default();
-        let mut group = Group { run: run.clone(), tables, seen, stirred, watched, watches, not_before };
+        let (joining, outer) = (run.joining(&tables), Vec::new());
+        let mut group = Group { run: run.clone(), tables, joining, outer, seen, stirred, watched, watches, not_before };
         group.note(first.extract_if(.., |(index, _), _| group.tables.contains(index)).collect());
         groups.spawn(group.keep_going());
     }
@@ -36,6 +38,10 @@ struct Group {
     run: Run,
     /// Those that have not failed.
     tables: BTreeSet<usize>,
+    /// Streams that look rows up in tables of this group, and all that those rest on.
+    joining: BTreeSet<usize>,
+    /// The versions that the group's inputs from outside it had in its last wave.
+    outer: Vec<Option<Version>>,
     /// The input versions that each flow last ran on.
     seen: BTreeMap<FlowId, Pins>,
     /// Flows that have input waiting, whatever those versions say.
@@ -58,8 +64,10 @@ impl Group {
                 inputs.iter().filter_map(|name| counts.get(&name.to_string())).sum::<u64>()
             };
             let counted = count(&commits.borrow_and_update());
+            let wave = Wave::new(&run, &no_rebuilds);
+            self.catch_up_lookups(&wave, &inputs).await;
             let is_due = |flow: FlowId, pins: &Pins| self.stirred.contains(&flow) || self.seen.get(&flow) != Some(pins);
-            let ran = Wave::new(&run, &no_rebuilds).run(&self.ready(), is_due).await;
+            let ran = wave.cutting_off(self.joining.clone()).run(&self.ready(), is_due).await;
             self.note(ran);
             self.tables.retain(|index| !run.update.progress.is_out(*index));
             self.watch();
@@ -71,6 +79,31 @@ impl Group {
                 () = tokio::time::sleep_until(next_look) => {}
                 () = async { drop(commits.wait_for(|counts| count(counts) != counted).await) } => {}
                 Some(Ok((flow, result))) = self.watches.join_next() => self.stir(flow, result),
+            }
+        }
+    }
+
+    /// A stream must see the tables that it joins with all that had landed when its own rows did. So its input is pinned
+    /// first, and if there is any news, the sources of those tables are then looked at, whether or not they have said anything.
+    async fn catch_up_lookups(&mut self, wave: &Wave<'_>, inputs: &BTreeSet<TableRef>) {
+        if self.joining.is_empty() {
+            return;
+        }
+        let names = |index: &usize| {
+            self.run.table(*index).quarantine().into_iter().chain([self.run.table(*index).name.clone()])
+        };
+        let (own, mut outer): (Vec<_>, _) =
+            (self.tables.iter().flat_map(names).map(TableRef::Named).collect(), Vec::new());
+        for name in inputs.iter().filter(|name| !own.contains(name)) {
+            // The flow that reads the table will meet the same error, and deal with it.
+            outer.push(wave.pin(name).await.unwrap_or_default());
+        }
+        if std::mem::replace(&mut self.outer, outer) != self.outer || !self.stirred.is_empty() {
+            for index in &self.joining & &self.tables {
+                let flows = self.run.table(index).flows.iter().enumerate();
+                let reading =
+                    flows.filter(|(number, flow)| flow.reads_outside() && self.seen.contains_key(&(index, *number)));
+                self.stirred.extend(reading.map(|(number, _)| (index, number)));
             }
         }
     }

@@ -26,14 +26,25 @@ pub(super) struct Standing {
     pub checkpoint: Arc<Checkpoint>,
 }
 
+/// How a flow's batches are run.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Manner {
+    /// The generation of the full refresh that they belong to.
+    pub rebuild: Option<i64>,
+    pub keeps_pace: bool,
+    /// In a continuous update: they take all that had landed by this time, as those of a triggered update that began then.
+    pub cutoff: Option<i64>,
+}
+
 impl Run {
     /// Runs batches until the flow has no more. Returns whether it stopped short, to give other flows their turn.
-    pub(super) async fn flow(&self, index: usize, flow: &Flow, pins: &Pins, rebuild: Option<i64>) -> Result<bool> {
+    pub(super) async fn flow(&self, index: usize, flow: &Flow, pins: &Pins, manner: Manner) -> Result<bool> {
+        let rebuild = manner.rebuild;
         loop {
             let span = || self.span(index, flow, pins);
-            let more = self.retrying(index, || self.batch(index, flow, pins, rebuild).instrument(span())).await?;
+            let more = self.retrying(index, || self.batch(index, flow, pins, manner).instrument(span())).await?;
             // A live outside source may never run dry.
-            if !more || (self.is_continuous() && flow.ingests() && rebuild.is_none()) {
+            if !more || (self.is_continuous() && flow.ingests() && rebuild.is_none() && manner.cutoff.is_none()) {
                 return Ok(more);
             }
             self.upkeep(index, rebuild).await;
@@ -49,13 +60,20 @@ impl Run {
         span
     }
 
-    async fn batch(&self, index: usize, flow: &Flow, pins: &Pins, rebuild: Option<i64>) -> Result<bool> {
+    async fn batch(&self, index: usize, flow: &Flow, pins: &Pins, manner: Manner) -> Result<bool> {
+        let Manner { rebuild, keeps_pace, cutoff } = manner;
         let Standing { target, checkpoint, .. } = self.standing(index, rebuild).await?;
         // Finishes what a crash may have cut short after the table's last commit.
         self.catalog.committer.publish(&target, &checkpoint).await?;
         self.record(index, &checkpoint);
         let role = if flow.ingests() { Role::Ingest } else { Role::Transform };
-        let task = v1::Task { pins: pins.clone(), ..self.task(TaskKind::Batch, &flow.name, target.clone()) };
+        let mut task =
+            v1::Task { pins: pins.clone(), keeps_pace, ..self.task(TaskKind::Batch, &flow.name, target.clone()) };
+        task.unlimited |= flow.takes_all_at_once();
+        if let Some(cutoff) = cutoff {
+            (task.continuous, task.update_start, task.update_id) =
+                (false, cutoff, format!("{}@{cutoff}", task.update_id));
+        }
         let HandedIn { result, took, reply } = self.hand_out(role, task).await?;
         let report = result.report.unwrap_or_default();
         report.warnings.iter().for_each(|warning| self.warn(Some(index), warning));
@@ -78,6 +96,7 @@ impl Run {
             pipeline: self.pipeline_name(),
             is_view: matches!(flow.action, Action::Refresh(_)),
             batch: &batch,
+            flows: &self.table(index).flows,
             pins,
         };
         self.catalog.committer.commit(&target, &proposal, author).await?;
@@ -143,6 +162,10 @@ impl Run {
                 Err(error) if error.is_passing() && !self.update.stopping.is_cancelled() => error,
                 result => return result,
             };
+            // A limit such as a full disk takes someone to lift it, which only a continuous update waits for.
+            if error.kind == Kind::Busy && !self.is_continuous() {
+                return Err(error);
+            }
             let pause = layers::pause_before(if error.kind == Kind::Conflict { conflicts.min(3) } else { faults });
             *if error.kind == Kind::Conflict { &mut conflicts } else { &mut faults } += 1;
             if !self.is_continuous() && (faults == ATTEMPTS || conflicts == CONFLICTS) {

@@ -4,7 +4,9 @@ mod continuous;
 mod flows;
 mod progress;
 mod rebuild;
+mod retention;
 mod selection;
+mod swap;
 mod upkeep;
 mod wave;
 
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use alluvium_api::private;
 use alluvium_api::v1::{self, State, Trigger};
 use alluvium_api::{Error, Result};
 use alluvium_pipeline::Table;
@@ -170,8 +173,10 @@ impl Run {
         let Some(rebuilds) = Rebuilds::prepare(self).await else { return };
         self.note_marked().await;
         let all = &self.update.selection.tables;
-        let first = wave::Wave::new(self, &rebuilds).run(all, |_, _| true).await;
+        let joining = if self.is_continuous() { self.joining(all) } else { BTreeSet::new() };
+        let first = wave::Wave::new(self, &rebuilds).cutting_off(joining).run(all, |_, _| true).await;
         rebuilds.abandon_failed(self).await;
+        self.expire_what_had_to_wait().await;
         if self.is_continuous() {
             continuous::run(self, first).await;
         }
@@ -187,6 +192,15 @@ impl Run {
 
     fn table(&self, index: usize) -> &Table {
         &self.update.deployed.pipeline.tables[index]
+    }
+
+    /// Of these tables, the streams that look rows up in the pipeline's own tables, and all that those rest on.
+    fn joining(&self, tables: &BTreeSet<usize>) -> BTreeSet<usize> {
+        let with_lookups = |index: &usize| {
+            let found = self.update.deployed.pipeline.looked_up(*index);
+            (!found.is_empty()).then_some(*index).into_iter().chain(found)
+        };
+        tables.iter().flat_map(with_lookups).filter(|index| tables.contains(index)).collect()
     }
 
     /// The tables of this update that `index` reads.
@@ -215,14 +229,21 @@ impl Run {
     }
 
     fn warn(&self, table: Option<usize>, warning: &str) {
-        let line = table.map_or_else(|| warning.to_owned(), |index| format!("{}: {warning}", self.table(index).name));
+        let shown = private::shown(warning);
+        let line = table.map_or_else(|| shown.clone(), |index| format!("{}: {shown}", self.table(index).name));
         if self.update.progress.warn(line) {
-            self.event(Level::Warn, "warning", table, warning.to_owned(), serde_json::Value::Null);
+            self.event(Level::Warn, "warning", table, private::stored(warning), serde_json::Value::Null);
         }
     }
 
     fn fail(&self, table: usize, error: Error) {
-        self.event(Level::Error, "flow_failed", Some(table), error.to_string(), error.kind.as_str_name().into());
+        self.event(
+            Level::Error,
+            "flow_failed",
+            Some(table),
+            error.clone().stored().to_string(),
+            error.kind.as_str_name().into(),
+        );
         self.update.progress.change(table, |progress| {
             progress.set_state(State::Failed);
             progress.problem = Some(error.into());

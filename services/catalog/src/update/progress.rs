@@ -132,10 +132,13 @@ impl Progress {
         self.0.send_modify(|status| status.end(state));
     }
 
-    /// The last message that watchers will get, without its warnings.
+    /// The last message that watchers will get, without its warnings and the values in its errors.
     pub(super) fn outcome(&self, state: State) -> v1::WatchUpdateResponse {
         let mut status = self.0.borrow().clone();
         status.end(state);
+        for table in status.tables.values_mut() {
+            table.problem = table.problem.take().map(|problem| problem.into_error().stored().into());
+        }
         status.message(usize::MAX).0
     }
 

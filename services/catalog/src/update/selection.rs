@@ -15,7 +15,7 @@ impl Selection {
     pub fn new(pipeline: &Pipeline, request: &v1::StartUpdateRequest) -> Result<Self> {
         let find = |names: &[String]| names.iter().map(|name| pipeline.find(name)).collect::<Result<BTreeSet<_>>>();
         let (refreshed, named) = (find(&request.refresh)?, find(&request.full_refresh)?);
-        let is_kept = |index: &usize| pipeline.tables[*index].properties.flag("pipelines.reset.allowed") == Some(false);
+        let is_kept = |index: &usize| pipeline.tables[*index].is_protected();
         if let Some(table) = named.iter().find(|index| is_kept(index)).map(|index| &pipeline.tables[*index]) {
             let error = Error::failed(format!(
                 "`{}` has pipelines.reset.allowed = false, so it cannot have a full refresh",
@@ -27,11 +27,10 @@ impl Selection {
         for (index, table) in pipeline.tables.iter().enumerate() {
             let is_wanted = request.full_refresh_all || named.contains(&index) || !table.upstream.is_disjoint(&rebuilt);
             let serves = |other: &usize| with_staging(pipeline, [*other].into()).contains(&index);
-            let is_protected = is_kept(&index)
-                || (table.name.is_staging() && (0..pipeline.tables.len()).filter(is_kept).any(|kept| serves(&kept)));
+            let is_protected = is_wanted && (0..pipeline.tables.len()).filter(is_kept).any(|kept| serves(&kept));
             if is_wanted && !is_protected {
                 rebuilt.insert(index);
-            } else if is_wanted && !table.name.is_staging() {
+            } else if is_wanted && is_kept(&index) {
                 warnings.push(format!(
                     "`{}` is left out of the full refresh, because it has pipelines.reset.allowed = false",
                     table.name
@@ -51,7 +50,7 @@ impl Selection {
 fn with_staging(pipeline: &Pipeline, mut tables: BTreeSet<usize>) -> BTreeSet<usize> {
     for (index, table) in pipeline.tables.iter().enumerate().rev() {
         if tables.contains(&index) {
-            tables.extend(table.upstream.iter().filter(|input| pipeline.tables[**input].name.is_staging()));
+            tables.extend(table.upstream.iter().filter(|input| pipeline.tables[**input].name.is_input_of(&table.name)));
         }
     }
     tables

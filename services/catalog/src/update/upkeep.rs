@@ -1,4 +1,4 @@
-//! Looking after a table: its retention rule, compaction, vacuum and log clean-up.
+//! Looking after a table: compaction, vacuum and log clean-up.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,10 +14,10 @@ use crate::commit::Author;
 use crate::history::Level;
 
 const MINUTE: i64 = 60_000;
-const HOUR: i64 = 60 * MINUTE;
+pub(super) const HOUR: i64 = 60 * MINUTE;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Chore {
+pub(super) enum Chore {
     /// Finding out whether a table that took no batch needs any of the others.
     Look,
     Expire,
@@ -27,13 +27,15 @@ enum Chore {
 #[derive(Default)]
 pub(super) struct Chores {
     /// When each was last done for each table in this update, in milliseconds.
-    done: Mutex<HashMap<(usize, Chore), i64>>,
+    pub done: Mutex<HashMap<(usize, Chore), i64>>,
+    /// The tables whose retention rule waits for a stream to start.
+    pub waiting: Mutex<std::collections::BTreeSet<usize>>,
     /// The tables that are being compacted beside their flows.
     compacting: Mutex<HashSet<usize>>,
 }
 
 impl Run {
-    fn is_time_for(&self, index: usize, chore: Chore, interval: i64) -> bool {
+    pub(super) fn is_time_for(&self, index: usize, chore: Chore, interval: i64) -> bool {
         let (now, mut done) = (self.catalog.now(), self.update.chores.done.lock());
         let is_due = done.get(&(index, chore)).is_none_or(|last| now - last >= interval);
         done.extend(is_due.then_some(((index, chore), now)));
@@ -42,30 +44,6 @@ impl Run {
 
     pub(super) fn is_time_to_look(&self, index: usize) -> bool {
         self.is_time_for(index, Chore::Look, MINUTE)
-    }
-
-    /// Deletes the rows that have outlived the table's retention rule: once in an update, and then daily.
-    pub(super) async fn expire(&self, index: usize) -> Result<()> {
-        let standing = self.retrying(index, || self.standing(index, None)).await?;
-        let has_rule = standing.snapshot.is_some_and(|snapshot| {
-            snapshot.shape.properties().0.keys().any(|key| key.starts_with("alluvium.retention."))
-        });
-        let Some(flow) =
-            self.table(index).flows.first().filter(|_| has_rule && self.is_time_for(index, Chore::Expire, 24 * HOUR))
-        else {
-            return Ok(());
-        };
-        let attempt = || async {
-            self.chore(
-                index,
-                Role::Transform,
-                &flow.name,
-                self.standing(index, None).await?,
-                "applied the retention rule",
-            )
-            .await
-        };
-        self.retrying(index, attempt).await
     }
 
     /// A failure here harms nothing, so it is only a warning.
@@ -105,7 +83,7 @@ impl Run {
 
     fn report(&self, index: usize, what: &str, result: Result<()>) {
         if let Some(error) = result.err().filter(|error| error.kind != Kind::Conflict) {
-            self.warn(Some(index), &format!("{what} failed, and will be tried again: {error}"));
+            self.warn(Some(index), &format!("{what} failed, and will be tried again: {}", error.stored()));
         }
     }
 
@@ -127,7 +105,7 @@ impl Run {
         Ok(())
     }
 
-    async fn chore(
+    pub(super) async fn chore(
         &self,
         index: usize,
         role: Role,

@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::Run;
+use super::flows::Manner;
 use super::rebuild::Rebuilds;
 
 /// The version of each of a flow's inputs.
@@ -34,11 +35,33 @@ pub(super) struct Wave<'a> {
     rebuilds: &'a Rebuilds,
     pinned: Mutex<HashMap<TableRef, Arc<OnceCell<Option<Version>>>>>,
     ran: Mutex<BTreeMap<FlowId, Ran>>,
+    /// Tables that take all the input that had landed by a time, in microseconds.
+    cutoff: (BTreeSet<usize>, i64),
 }
 
 impl<'a> Wave<'a> {
     pub fn new(run: &'a Run, rebuilds: &'a Rebuilds) -> Self {
-        Self { run, rebuilds, pinned: Mutex::default(), ran: Mutex::default() }
+        Self { run, rebuilds, pinned: Mutex::default(), ran: Mutex::default(), cutoff: Default::default() }
+    }
+
+    /// In a continuous update, has these tables take what has landed by now, as a triggered one would.
+    pub fn cutting_off(self, tables: BTreeSet<usize>) -> Self {
+        Self { cutoff: (tables, chrono::Utc::now().timestamp_micros()), ..self }
+    }
+
+    /// The version that all the wave's readers of the table will see.
+    pub async fn pin(&self, name: &TableRef) -> Result<Option<Version>> {
+        let cell = self.pinned.lock().entry(name.clone()).or_default().clone();
+        let latest = || async {
+            self.run
+                .catalog
+                .lake
+                .resolve(name)?
+                .latest()
+                .await
+                .map(|snapshot| snapshot.map(|snapshot| snapshot.version))
+        };
+        cell.get_or_try_init(latest).await.copied()
     }
 
     /// Runs the flows of `tables` for which `is_due`, given their inputs' versions.
@@ -85,20 +108,23 @@ impl<'a> Wave<'a> {
 
     /// `None` if the table is at rest: no flow was due, and it has been looked after lately.
     async fn table(&self, index: usize, is_due: &(impl Fn(FlowId, &Pins) -> bool + Sync)) -> Result<Option<State>> {
-        let (declared, rebuild) = (self.run.table(index), self.rebuilds.generation(index));
-        for (number, flow) in declared.flows.iter().enumerate() {
-            let Some(pins) = self.run.retrying(index, || self.pins(flow)).await? else { continue };
-            if is_due((index, number), &pins) {
-                self.run.update.progress.set(index, State::Running);
-                let more = self.run.flow(index, flow, &pins, rebuild).await?;
-                self.ran.lock().insert((index, number), Ran { pins, more });
-            }
+        let (declared, marker) = (self.run.table(index), self.rebuilds.marker(index));
+        let ordinary = Manner { cutoff: self.cutoff.0.contains(&index).then_some(self.cutoff.1), ..Manner::default() };
+        if let Some(marker) = marker {
+            self.flows(
+                index,
+                Manner { rebuild: Some(marker.generation), keeps_pace: marker.keeps_pace, ..ordinary },
+                is_due,
+            )
+            .await?;
+            self.run.retrying(index, || self.rebuilds.finish(self.run, index)).await?;
+        }
+        // A refresh that keeps pace has left the new input for ordinary batches.
+        if marker.is_none_or(|marker| marker.keeps_pace) {
+            self.flows(index, ordinary, is_due).await?;
         }
         if !self.run.is_time_to_look(index) && self.run.update.progress.state_of(index) == State::Done {
             return Ok(None);
-        }
-        if rebuild.is_some() {
-            self.run.retrying(index, || self.rebuilds.finish(self.run, index)).await?;
         }
         self.run.expire(index).await?;
         let table = self.run.catalog.lake.table(&declared.name)?;
@@ -106,17 +132,30 @@ impl<'a> Wave<'a> {
         Ok(Some(if exists { State::Done } else { State::Waiting }))
     }
 
+    async fn flows(
+        &self,
+        index: usize,
+        manner: Manner,
+        is_due: &(impl Fn(FlowId, &Pins) -> bool + Sync),
+    ) -> Result<()> {
+        for (number, flow) in self.run.table(index).flows.iter().enumerate() {
+            let Some(pins) = self.run.retrying(index, || self.pins(flow)).await? else { continue };
+            if is_due((index, number), &pins) {
+                self.run.update.progress.set(index, State::Running);
+                let more = self.run.flow(index, flow, &pins, manner).await?;
+                self.ran.lock().insert((index, number), Ran { pins, more });
+            }
+        }
+        Ok(())
+    }
+
     /// `None` while one of the pipeline's own tables that the flow reads has had no batch.
     async fn pins(&self, flow: &Flow) -> Result<Option<Pins>> {
         let (lake, mut pins) = (&self.run.catalog.lake, Pins::new());
         for source in &flow.input.sources {
             let Some(name) = source.table() else { continue };
-            let cell = self.pinned.lock().entry(name.clone()).or_default().clone();
-            let latest = || async {
-                lake.resolve(name)?.latest().await.map(|snapshot| snapshot.map(|snapshot| snapshot.version))
-            };
-            match (cell.get_or_try_init(latest).await?, name) {
-                (Some(version), _) => pins.insert(name.to_string(), *version),
+            match (self.pin(name).await?, name) {
+                (Some(version), _) => pins.insert(name.to_string(), version),
                 (None, TableRef::Named(own)) if self.run.update.deployed.pipeline.writes(own) => return Ok(None),
                 (None, _) => return Err(source.span.blame(lake.no_such_table(name, []).await)),
             };

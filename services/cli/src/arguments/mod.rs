@@ -1,5 +1,6 @@
 //! The command line. Scripts rely on these spellings, so they may be added to and never changed.
 
+pub mod conflicts;
 mod serve;
 
 use std::path::PathBuf;
@@ -237,6 +238,9 @@ pub struct Ui {
 pub struct Deploy {
     #[command(flatten)]
     pub pipeline: Pipeline,
+    /// Take the place of another project's pipeline of the same name
+    #[arg(long, env = "ALLUVIUM_REPLACE", value_parser = FalseyValueParser::new())]
+    pub replace: bool,
     /// Also start a continuous update, unless one is running
     #[arg(long, env = "ALLUVIUM_CONTINUOUS", value_parser = FalseyValueParser::new())]
     pub continuous: bool,

@@ -28,10 +28,10 @@ pub struct Serve {
     /// More names under which browsers may reach the page
     #[arg(long, env = "ALLUVIUM_HOST_NAME", value_delimiter = ',', value_name = "HOST")]
     pub host_name: Vec<String>,
-    /// A file with a role and a token on each line. Every call then needs one of them
+    /// A file with a role and a token on each line. [default: a token that only you can read]
     #[arg(long, env = "ALLUVIUM_TOKENS", value_name = "FILE")]
     pub tokens: Option<PathBuf>,
-    /// Listen beyond loopback without --tokens, although anyone who can connect can then read and change every table
+    /// Ask for no token, although anyone who can connect can then read and change every table
     #[arg(long, env = "ALLUVIUM_ALLOW_UNAUTHENTICATED", value_parser = FalseyValueParser::new())]
     pub allow_unauthenticated: bool,
     /// A folder or URL that SQL may read

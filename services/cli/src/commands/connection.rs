@@ -30,11 +30,15 @@ pub(super) struct Connection {
 
 impl Connection {
     pub fn remote(server: &str, keys: &Keys) -> Result<Self> {
-        Ok(Self { network: Network::new(keys.read()?)?, server: server.to_owned(), host: None })
+        let (mut credentials, mut server) = (keys.read()?, server.to_owned());
+        if let Some((token, exact)) = crate::owner::find(&server).filter(|_| credentials.token.is_none()) {
+            (credentials.token, server) = (Some(token), exact);
+        }
+        Ok(Self { network: Network::new(credentials)?, server, host: None })
     }
 
     pub async fn open(target: &Target, access: Access) -> Result<Self> {
-        if let Some(server) = &target.server {
+        if let Some(server) = target.server.as_ref().filter(|server| !server.is_empty()) {
             return Self::remote(server, &target.keys);
         }
         let host = Host::start(setup(&target.storage, access)?).await?;

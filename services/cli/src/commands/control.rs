@@ -21,7 +21,7 @@ pub(super) async fn deploy(arguments: arguments::Deploy) -> Result<Exit> {
     let (sources, connection) =
         (project::load(&arguments.pipeline)?, Connection::remote(&arguments.server.server, &arguments.server.keys)?);
     let (pipeline, mut catalog) = (sources.definition.name.clone(), connection.catalog()?);
-    run::deploy(&connection, sources).await?;
+    run::deploy(&connection, sources, arguments.replace).await?;
     if arguments.continuous && latest(&mut catalog, &pipeline).await?.state() != State::Running {
         let request = v1::StartUpdateRequest {
             pipeline: pipeline.clone(),

@@ -19,7 +19,7 @@ pub(super) async fn run(arguments: arguments::Run) -> Result<Exit> {
     let request = arguments.update.request(sources.definition.name.clone());
     let mut connection = Connection::open(&arguments.target, Access::RunsPipelines).await?;
     let result = async {
-        deploy(&connection, sources).await?;
+        deploy(&connection, sources, false).await?;
         if request.trigger() == Trigger::Continuous {
             display::note(&format!("page {}", connection.page().await?));
         }
@@ -29,9 +29,9 @@ pub(super) async fn run(arguments: arguments::Run) -> Result<Exit> {
     connection.close(result).await
 }
 
-pub(super) async fn deploy(connection: &Connection, sources: Sources) -> Result<()> {
+pub(super) async fn deploy(connection: &Connection, sources: Sources, replace: bool) -> Result<()> {
     let definition = Some(python::translate(sources, Some(connection)).await?);
-    let answer = connection.catalog()?.deploy(v1::DeployRequest { definition }).await?;
+    let answer = connection.catalog()?.deploy(v1::DeployRequest { definition, replace }).await?;
     answer.get_ref().warnings.iter().for_each(|warning| display::warning(warning));
     Ok(())
 }

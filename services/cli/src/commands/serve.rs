@@ -1,5 +1,6 @@
 //! `alluvium serve`.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use alluvium_api::access::Tokens;
@@ -12,6 +13,7 @@ use alluvium_transform::Limits;
 use super::connection::{self, Access};
 use crate::arguments::{Keys, Serve};
 use crate::host::{Host, Listen, Part, Setup};
+use crate::owner::Owner;
 use crate::{Exit, display};
 
 const MAX_STATEMENT_BYTES: usize = 1 << 20;
@@ -20,6 +22,13 @@ pub(super) async fn serve(arguments: Serve) -> Result<Exit> {
     let setup = setup(&arguments)?;
     reach(&arguments, &setup.lake.stores)?.into_iter().for_each(Reach::enforce);
     alluvium_telemetry::metrics::watch_memory(setup.memory);
+    // Output that is kept, as in a log, may be read by others.
+    let token = setup
+        .owner
+        .as_ref()
+        .filter(|_| std::io::stdout().is_terminal())
+        .map(|owner| format!("#token={}", owner.admin))
+        .unwrap_or_default();
     let mut interrupted = Box::pin(super::interruption()?);
     let mut host = tokio::select! {
         host = Host::start(setup) => host?,
@@ -27,7 +36,10 @@ pub(super) async fn serve(arguments: Serve) -> Result<Exit> {
     };
     let mut lines: Vec<_> = host.addresses.iter().map(|(part, address)| format!("{} {address}", part.name())).collect();
     lines.extend(
-        host.addresses.iter().filter(|(part, _)| *part == Part::Catalog).map(|(_, address)| format!("page {address}/")),
+        host.addresses
+            .iter()
+            .filter(|(part, _)| *part == Part::Catalog)
+            .map(|(_, address)| format!("page {address}/{token}")),
     );
     display::result(&lines.join("\n"))?;
     let result = tokio::select! {
@@ -52,6 +64,13 @@ fn setup(arguments: &Serve) -> Result<Setup> {
     }
     let read = |file| Tokens::parse(&std::path::Path::display(file).to_string(), &Keys::text(file)?);
     let (tokens, tls) = (arguments.tokens.as_deref().map(read).transpose()?, arguments.server.keys.read()?.tls);
+    let owner = (tokens.is_none() && !arguments.allow_unauthenticated).then(Owner::open).transpose()?;
+    let (tokens, server) = (tokens.or(owner.as_ref().map(|owner| owner.tokens.clone())), &arguments.server.server);
+    let has_catalog = arguments.services.is_empty() || arguments.services.contains(&Part::Catalog);
+    if owner.is_some() && !has_catalog && server.split(',').any(|url| crate::owner::loopback(url).is_none()) {
+        let error = Error::invalid(format!("the catalog at {server} cannot know a token that is made on this machine"));
+        return Err(error.with_help("pass the catalog's --tokens, or --allow-unauthenticated if it has none"));
+    }
     let token = tokens.as_ref().and_then(|tokens| tokens.own.clone()).unwrap_or(Gate::NO_TOKEN.to_owned());
     let advertise = arguments.advertise.clone().or_else(|| ip.is_unspecified().then(alluvium_telemetry::host_name));
 
@@ -68,7 +87,8 @@ fn setup(arguments: &Serve) -> Result<Setup> {
         limits: Limits { at_once, time, statement_bytes: MAX_STATEMENT_BYTES },
         network: Network::new(Credentials { token: Some(token), tls: tls.clone() })?,
         gate: Gate { tokens, tls, host_names, max_requests: Some(arguments.max_requests as usize) },
-        server: arguments.server.server.clone(),
+        server: server.clone(),
+        owner,
         ..setup
     })
 }

@@ -29,6 +29,11 @@ pub(super) async fn sql(arguments: arguments::Sql) -> Result<Exit> {
     };
     let base_path = std::env::current_dir()?.display().to_string();
     let context = project::with_context(v1::Definition { base_path, ..Default::default() }, &arguments.context)?;
+    context
+        .configuration
+        .keys()
+        .filter_map(|key| Settings::warning(key))
+        .for_each(|warning| display::warning(&warning));
     let connection = Connection::open(&arguments.target, Access::RunsStatements).await?;
     let mut session = Session { connection, context, format: arguments.output.format };
     let result = match script {
@@ -55,6 +60,7 @@ impl Session {
             match step {
                 Step::Set(key, value) => {
                     let mut configuration = self.context.configuration.clone();
+                    Settings::warning(&key).into_iter().for_each(|warning| display::warning(&warning));
                     configuration.insert(key, value);
                     Env::new(&Settings::from_configuration(&configuration)?)?;
                     self.context.configuration = configuration;

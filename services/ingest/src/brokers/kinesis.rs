@@ -18,6 +18,7 @@ use aws_sdk_kinesis::types::{Record, ShardIteratorType};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
+use super::Standing;
 use super::{Connection, Fetched, Spool};
 use crate::aws;
 use crate::secrets::Revealed;
@@ -207,7 +208,14 @@ impl Kinesis {
     }
 
     /// Reads the shards in turn, a page at a time. Returns how many were left before their end.
-    async fn read(&self, job: &FlowJob, shards: Vec<Shard>, marks: &mut Marks, spool: &mut Spool) -> Result<usize> {
+    async fn read(
+        &self,
+        job: &FlowJob,
+        shards: Vec<Shard>,
+        ceiling: Option<&Marks>,
+        marks: &mut Marks,
+        spool: &mut Spool,
+    ) -> Result<usize> {
         let mut left = self.most_records.filter(|_| !job.task.unlimited).unwrap_or(u64::MAX);
         let mut open: VecDeque<_> = shards.into_iter().filter(|shard| !marks[&shard.key()].done).collect();
         open.make_contiguous().sort_by_key(|shard| marks[&shard.key()].upto);
@@ -222,16 +230,27 @@ impl Kinesis {
                 free.iter_mut().map(|shard| self.page(shard, &marks[&shard.key()], limit)),
             )
             .await?;
-            for (shard, page) in free.into_iter().zip(pages) {
-                let mark = marks.entry(shard.key()).or_default();
+            for (shard, mut page) in free.into_iter().zip(pages) {
+                let (mark, fetched) = (marks.entry(shard.key()).or_default(), page.records.len());
+                if let Some(ceiling) = ceiling {
+                    let last = ceiling.get(&shard.key()).and_then(|mark| mark.last.as_deref()).unwrap_or_default();
+                    page.records.retain(|record| {
+                        (record.sequence_number().len(), record.sequence_number()) <= (last.len(), last)
+                    });
+                }
+                let is_at_ceiling = page.records.len() < fetched;
                 let newest = page.records.last().and_then(arrival);
                 mark.last = page.records.last().map(|record| record.sequence_number().to_owned()).or(mark.last.take());
                 mark.first = mark.first.or(page.records.first().and_then(arrival));
-                mark.upto = if page.is_current { now } else { newest.unwrap_or(mark.upto) };
-                mark.done = shard.iterator.is_none();
+                mark.upto = if page.is_current && !is_at_ceiling { now } else { newest.unwrap_or(mark.upto) };
+                mark.done = shard.iterator.is_none() && !is_at_ceiling;
                 left = left.saturating_sub(page.records.len() as u64);
                 add_rows(&shard, &page.records, spool)?;
-                if !mark.done && !page.is_current && (shard.is_closed || newest.is_none_or(|newest| newest <= until)) {
+                if !mark.done
+                    && !page.is_current
+                    && !is_at_ceiling
+                    && (shard.is_closed || newest.is_none_or(|newest| newest <= until))
+                {
                     open.push_back(shard);
                 }
             }
@@ -242,7 +261,9 @@ impl Kinesis {
 
 #[async_trait]
 impl Connection for Kinesis {
-    async fn fetch(&mut self, job: &FlowJob, before: Option<&BrokerPosition>, mut spool: Spool) -> Result<Fetched> {
+    async fn fetch(&mut self, job: &FlowJob, standing: &Standing, mut spool: Spool) -> Result<Fetched> {
+        let before = standing.before.as_ref();
+        let ceiling = standing.ceiling.as_ref().map(|ceiling| parse(Some(ceiling))).transpose()?;
         let (known, shards) = (parse(before)?, self.shards().await?);
         if let Some((shard, range)) = self.first_expired(&known, |mark| (!mark.done).then_some(mark.upto)).await? {
             let problem = format!("any records that reached {shard} {range} expired before they were read");
@@ -257,7 +278,7 @@ impl Connection for Kinesis {
             Mark { from: if before.is_some() { None } else { self.start()? }, upto: now_millis(), ..Mark::default() };
         let mut marks: Marks =
             shards.iter().map(Shard::key).map(|key| (key.clone(), known.get(&key).unwrap_or(&new).clone())).collect();
-        let behind = self.read(job, shards, &mut marks, &mut spool).await?;
+        let behind = self.read(job, shards, ceiling.as_ref(), &mut marks, &mut spool).await?;
         let is_idle = |(key, mark): (&String, &Mark)| {
             known.get(key).is_some_and(|old| old.done == mark.done && mark.upto - old.upto < HEARTBEAT)
         };

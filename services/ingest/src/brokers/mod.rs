@@ -10,14 +10,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use alluvium_api::Result;
+use alluvium_api::{Error, Result};
 use alluvium_lake::checkpoint::{BrokerPosition, Position};
 use alluvium_pipeline::options::Options;
 use alluvium_pipeline::{Broker, Source};
 use alluvium_worker::{FlowJob, Intake, News, Worker};
 use arrow::datatypes::SchemaRef;
+use arrow_flight::{FlightEndpoint, FlightInfo, Ticket};
 use async_trait::async_trait;
-pub use kafka::append_share;
+pub use kafka::{append_share, fetch};
 use spool::Spool;
 
 use crate::secrets::Revealed;
@@ -26,16 +27,25 @@ use crate::service::{Attempt, key_of};
 /// A connection that no task has asked for in this long belongs to a flow that has stopped.
 const CONNECTION_LIFE: Duration = Duration::from_secs(600);
 
-/// One flow's link to one broker. `before` is `None` for a stream that has not started.
+/// Where a stream stands, and how far it may go.
+#[derive(Clone)]
+struct Standing {
+    /// `None` for a stream that has not started.
+    before: Option<BrokerPosition>,
+    /// Set while the flow reads input anew.
+    ceiling: Option<BrokerPosition>,
+}
+
+/// One flow's link to one broker.
 #[async_trait]
 trait Connection: Send {
     /// The next batch, unread, if it is large enough for several replicas to read a part each.
-    async fn share(&mut self, _: &FlowJob, _before: Option<&BrokerPosition>) -> Result<Option<Intake>> {
+    async fn share(&mut self, _: &FlowJob, _: &Standing) -> Result<Option<Intake>> {
         Ok(None)
     }
 
     /// Takes the messages of one batch.
-    async fn fetch(&mut self, job: &FlowJob, before: Option<&BrokerPosition>, spool: Spool) -> Result<Fetched>;
+    async fn fetch(&mut self, job: &FlowJob, standing: &Standing, spool: Spool) -> Result<Fetched>;
 
     /// Returns once a batch would move the position.
     async fn wait(&mut self, job: &FlowJob, before: Option<&BrokerPosition>) -> Result<()>;
@@ -77,12 +87,22 @@ fn message_columns(broker: Broker, options: &Options) -> Result<SchemaRef> {
     })
 }
 
-/// `None` if the columns depend on the messages.
-pub fn describe(broker: Broker, options: &Options) -> Result<Option<SchemaRef>> {
-    unwrap::reading(options, alluvium_sql::time::Zone::UTC)?
-        .is_none()
-        .then(|| message_columns(broker, options))
-        .transpose()
+/// The columns, unless they depend on the messages. Unless `only_columns`, a ticket for the messages that are there now.
+pub async fn describe(broker: Broker, options: Options, only_columns: bool) -> Result<FlightInfo> {
+    let is_plain = unwrap::reading(&options, alluvium_sql::time::Zone::UTC)?.is_none();
+    let info = if is_plain {
+        FlightInfo::new().try_with_schema(&*message_columns(broker, &options)?)?
+    } else {
+        FlightInfo::new()
+    };
+    if only_columns {
+        return Ok(info);
+    } else if broker != Broker::Kafka || !is_plain {
+        return Err(Error::invalid("this source can only be read as a stream, in a pipeline")
+            .with_help("a query can use read_kafka without `format`"));
+    }
+    let ticket = kafka::ticket(options).await.map_err(Error::without_secrets)?;
+    Ok(info.with_endpoint(FlightEndpoint::new().with_ticket(Ticket::new(ticket))))
 }
 
 fn stored<'a>(job: &'a FlowJob, source: &Source) -> Option<&'a BrokerPosition> {
@@ -104,21 +124,21 @@ impl Brokers {
     /// Secrets are looked up each time, so one that is rotated takes effect with the next batch.
     fn link(&self, job: &FlowJob, source: &Source, broker: Broker, options: &Options) -> Result<Link> {
         let (key, revealed, mut links) = (key_of(job, &source.key()), Revealed::new(options)?, self.links.lock());
-        let link =
-            match links.remove(&key).filter(|link| link.options == *options && link.revealed.values == revealed.values)
-            {
-                Some(link) => Link { used: Instant::now(), ..link },
-                None => {
-                    let connection =
-                        connect(&job.worker, broker, options, &revealed).map_err(|error| revealed.redact(error))?;
-                    Link {
-                        options: options.clone(),
-                        revealed,
-                        connection: Arc::new(connection.into()),
-                        used: Instant::now(),
-                    }
+        let link = match links
+            .remove(&key)
+            .filter(|link| link.options == *options && link.revealed.values == revealed.values)
+        {
+            Some(link) => Link { used: Instant::now(), ..link },
+            None => {
+                let connection = connect(&job.worker, broker, options, &revealed).map_err(Error::without_secrets)?;
+                Link {
+                    options: options.clone(),
+                    revealed,
+                    connection: Arc::new(connection.into()),
+                    used: Instant::now(),
                 }
-            };
+            }
+        };
         links.retain(|_, link| link.used.elapsed() < CONNECTION_LIFE || Arc::strong_count(&link.connection) > 1);
         links.insert(key, link.clone());
         Ok(link)
@@ -135,17 +155,23 @@ impl Brokers {
         let (reading, before) = (unwrap::reading(options, job.env.zone)?, stored(job, source));
         let (link, spool) =
             (self.link(job, source, broker, options)?, Spool::new(message_columns(broker, options)?, job));
-        let mut connection = link.connection.lock().await;
+        let ceiling = job.ceiling(source).map(|ceiling| match ceiling {
+            Some(Position::Broker(position)) => position.clone(),
+            _ => BrokerPosition::default(),
+        });
+        let (standing, mut connection) = (Standing { before: before.cloned(), ceiling }, link.connection.lock().await);
         // The columns of unwrapped changes depend on all the messages of the batch.
         if reading.is_none()
-            && let Some(intake) = connection.share(job, before).await.map_err(|error| link.revealed.redact(error))?
+            && let Some(intake) = connection.share(job, &standing).await.map_err(Error::without_secrets)?
         {
             return Ok(Some(intake));
         }
-        let fetched = connection.fetch(job, before, spool).await;
+        let fetched = connection.fetch(job, &standing, spool).await;
         drop(connection);
-        let Fetched { spool, position, more, backlog } = fetched.map_err(|error| link.revealed.redact(error))?;
-        let bytes = spool.bytes();
+        let Fetched { spool, position, more, backlog } = fetched.map_err(Error::without_secrets)?;
+        let (bytes, is_vacant) = (spool.bytes(), spool.is_empty() && job.before.batches == 0);
+        let has_lost_input =
+            before.is_some_and(|before| before.ids.iter().any(|(name, id)| position.ids.get(name) != Some(id)));
         job.read.add(bytes);
         let news = match spool.is_empty() {
             false => News::Rows,
@@ -156,19 +182,24 @@ impl Brokers {
             Some(reading) => unwrap::intake(attempt, job, reading, spool, news, position).await?,
             None => Some(Intake::of(spool, news, Position::Broker(position), bytes)),
         };
-        Ok(intake.map(|intake| Intake { more, backlog, ..intake }))
+        Ok(intake.map(|intake| Intake { more, backlog, is_vacant, has_lost_input, ..intake }))
     }
 
     pub async fn wait(&self, job: &FlowJob, source: &Source, broker: Broker, options: &Options) -> Result<()> {
         let link = self.link(job, source, broker, options)?;
-        link.connection.lock().await.wait(job, stored(job, source)).await.map_err(|error| link.revealed.redact(error))
+        link.connection.lock().await.wait(job, stored(job, source)).await.map_err(Error::without_secrets)
     }
 
-    pub async fn audit(&self, job: &FlowJob, source: &Source, broker: Broker, options: &Options) -> Result<()> {
-        let Some(before) = stored(job, source) else { return Ok(()) };
+    pub async fn lost(
+        &self,
+        job: &FlowJob,
+        source: &Source,
+        broker: Broker,
+        options: &Options,
+    ) -> Result<Option<String>> {
+        let Some(before) = stored(job, source) else { return Ok(None) };
         let link = self.link(job, source, broker, options)?;
-        let lost = link.connection.lock().await.lost(before).await.map_err(|error| link.revealed.redact(error))?;
-        lost.map_or(Ok(()), |why| Err(crate::service::would_lose(job, why)))
+        link.connection.lock().await.lost(before).await.map_err(Error::without_secrets)
     }
 
     pub async fn committed(&self, epoch: u64) {
@@ -177,7 +208,7 @@ impl Brokers {
             // A connection that is busy has gone on to another task, which tidies up after this one.
             let Ok(mut connection) = link.connection.try_lock() else { continue };
             if let Err(error) = connection.committed(epoch).await {
-                tracing::warn!("{}", link.revealed.redact(error));
+                tracing::warn!("{}", error.without_secrets());
             }
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Result, rows};
+use alluvium_worker::Worker;
 use alluvium_worker::{FlowJob, Scannable};
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
@@ -36,9 +37,10 @@ impl Spool {
         Self { schema, parts: Vec::new(), bytes: 0, memory, is_unlimited: job.task.unlimited, file: None }
     }
 
-    /// For a part of a batch, which is passed on as soon as it is full. A few such spools share the memory.
-    pub fn at_most(self, bytes: u64) -> Self {
-        Self { memory: bytes.min(self.memory / 4), is_unlimited: false, ..self }
+    /// For a part of the messages, which is passed on as soon as it is full. A few such spools share the memory.
+    pub fn at_most(schema: SchemaRef, worker: &Worker, bytes: u64) -> Self {
+        let memory = bytes.min(worker.resources.buffer_bytes as u64 / 4);
+        Self { schema, parts: Vec::new(), bytes: 0, memory, is_unlimited: false, file: None }
     }
 
     pub fn schema(&self) -> &SchemaRef {

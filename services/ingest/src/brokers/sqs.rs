@@ -17,6 +17,7 @@ use aws_sdk_sqs::types::{Message, MessageSystemAttributeName};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 
+use super::Standing;
 use super::{Connection, Fetched, Spool};
 use crate::files::{Ledger, Ledgers};
 use crate::queue::{Queue, sent};
@@ -65,7 +66,13 @@ impl Sqs {
 
 #[async_trait]
 impl Connection for Sqs {
-    async fn fetch(&mut self, job: &FlowJob, before: Option<&BrokerPosition>, mut spool: Spool) -> Result<Fetched> {
+    async fn fetch(&mut self, job: &FlowJob, standing: &Standing, mut spool: Spool) -> Result<Fetched> {
+        // Messages that were read once are gone, and those in the queue are new.
+        if let Some(ceiling) = &standing.ceiling {
+            let position = standing.before.as_ref().filter(|_| !job.task.keeps_pace).map(|_| ceiling.clone());
+            return Ok(Fetched { spool, position: position.unwrap_or_default(), more: false, backlog: 0 });
+        }
+        let before = standing.before.as_ref();
         let (ledger, task) = (self.seen(job, before).await?, &job.task);
         let most = if task.unlimited { MAX_UNLIMITED } else { self.most_messages } as usize;
         let size = |message: &Message| message.body().map_or(0, str::len) + 1024;
@@ -100,6 +107,7 @@ impl Connection for Sqs {
             modified: now,
             batch,
             state: FileState::Read,
+            content: None,
         };
         let seen = ledger
             .with(&job.table, messages.iter().map(entry).collect(), |entry| entry.modified > now - MEMORY)

@@ -1,5 +1,6 @@
 //! Collects the rows of one piece. Clean records only touch the builders; everything else here runs when one is not.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -64,6 +65,7 @@ pub struct Sink<'a> {
     locate: &'a dyn Fn(usize) -> (&'static str, u64),
     decoded: Decoded,
     counts: Counts,
+    flawed: BTreeSet<String>,
 }
 
 impl Target {
@@ -149,7 +151,15 @@ impl<'a> Sink<'a> {
         };
         let columns = target.fields.iter().zip(&target.needed).map(column).collect::<Result<_>>()?;
         let record = Record::new(target.fields.clone(), columns);
-        Ok(Self { record, target, place, locate, decoded: Decoded::default(), counts: Counts::new() })
+        Ok(Self {
+            record,
+            target,
+            place,
+            locate,
+            decoded: Decoded::default(),
+            counts: Counts::new(),
+            flawed: BTreeSet::new(),
+        })
     }
 
     /// Adds a row from a JSON object that starts at `at`.
@@ -213,6 +223,14 @@ impl<'a> Sink<'a> {
             let (unit, number) = (self.locate)(at);
             return Err(Error::failed(format!("{unit} {number}: {}", fault.describe())).with_help(fault.remedy()));
         }
+        match &fault {
+            Fault::Corrupt(_) => _ = self.flawed.insert(String::new()),
+            Fault::Misfit(misfit) => {
+                _ = self.flawed.insert(misfit.path.split('.').next().unwrap_or_default().to_owned())
+            }
+            Fault::Width(..) if reading.mode == Mode::Drop => _ = self.flawed.insert(String::new()),
+            Fault::Width(..) | Fault::Unknown(_) => {}
+        }
         let is_counted = self.decoded.faulty.last().is_some_and(|(last, _)| *last == row);
         if is_faulty && !is_counted {
             self.decoded.faulty.push((row, text.to_owned()));
@@ -227,7 +245,7 @@ impl<'a> Sink<'a> {
     }
 
     pub fn finish(self) -> Result<Decoded> {
-        self.target.trouble.add(self.counts);
+        self.target.trouble.add(self.counts, &self.place.name, self.flawed);
         Ok(Decoded { rows: self.record.rows(), columns: self.record.finish_columns()?, ..self.decoded })
     }
 }

@@ -1,8 +1,11 @@
 //! Counts the faulty records of one scan, and words one warning for each kind of fault.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use alluvium_api::rows;
+use alluvium_api::v1::Flaw;
+use alluvium_pipeline::options::SNAPSHOT;
 use alluvium_sql::columns::{Misfit, Moment, read_moment};
 use alluvium_worker::Notes;
 use arrow::datatypes::DataType;
@@ -25,7 +28,7 @@ pub enum Fault {
 pub(super) type Counts = BTreeMap<u8, (u64, (usize, u64), String, Fault)>;
 
 #[derive(Debug, Default)]
-pub struct Trouble(Mutex<Counts>);
+pub struct Trouble(Mutex<Counts>, Mutex<Vec<Flaw>>);
 
 impl Fault {
     pub(super) fn kind(&self) -> u8 {
@@ -46,7 +49,7 @@ impl Fault {
                 let problem = if is_ambiguous { "can be read two ways as" } else { "does not fit" };
                 format!(
                     "`{}` {problem} {}, the type of `{}`",
-                    excerpt(text),
+                    alluvium_api::private::value(excerpt(text)),
                     excerpt(&rows::type_name(wanted)),
                     excerpt(path)
                 )
@@ -74,7 +77,9 @@ impl Fault {
 }
 
 impl Trouble {
-    pub(super) fn add(&self, more: Counts) {
+    /// `flawed` are the columns in which `file` lost a value. The empty name stands for a whole record.
+    pub(super) fn add(&self, more: Counts, file: &str, flawed: BTreeSet<String>) {
+        self.1.lock().extend(flawed.into_iter().map(|column| Flaw { file: file.to_owned(), column }));
         let mut all = self.0.lock();
         for (kind, more) in more {
             let count = more.0 + all.get(&kind).map_or(0, |known| known.0);
@@ -84,6 +89,9 @@ impl Trouble {
     }
 
     pub fn report(&self, reading: &Reading, notes: &Notes) {
+        notes.add_flaws(
+            std::mem::take(&mut *self.1.lock()).into_iter().filter(|_| reading.options.text(SNAPSHOT).is_some()),
+        );
         for (count, _, place, fault) in self.0.lock().values() {
             let outcome = match (fault, &reading.rescued_column) {
                 (Fault::Corrupt(_) | Fault::Misfit(_) | Fault::Width(..), _) if reading.mode == Mode::Drop => {

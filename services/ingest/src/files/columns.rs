@@ -30,7 +30,8 @@ impl FileScan {
         }
         let is_new = |name: &str| rows::position(&self.fields, name).is_none() && !self.reading.is_declared(name);
         for (name, text, options) in found.mixed().filter(|(name, ..)| is_new(name)) {
-            let (name, path, text) = (excerpt(name), &self.folder.files.path, excerpt(text));
+            let (name, path, text) =
+                (excerpt(name), &self.folder.files.path, alluvium_api::private::value(excerpt(text)));
             self.notes.warn(format!(
                 "the column `{name}` in {path} is read as strings because of values such as `{text}`; \
                  set {options} to give it a type"

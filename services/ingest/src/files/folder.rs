@@ -1,13 +1,17 @@
 //! Which files a source's path and options mean.
 
+use std::borrow::Borrow;
 use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use alluvium_api::{Error, Result};
-use alluvium_lake::{Location, Stores};
+use alluvium_lake::Location;
+use alluvium_pipeline::options::SNAPSHOT;
 use alluvium_pipeline::{Files, Format};
 use alluvium_sql::time::{Zone, parse_timestamp};
+use alluvium_worker::Worker;
 use futures::TryStreamExt;
 use globset::{GlobBuilder, GlobSet};
 
@@ -34,15 +38,18 @@ pub struct Folder {
     pub settle_time: Duration,
     pub poll_interval: Option<Duration>,
     zone: Zone,
+    /// The path of the lake's tables, with a slash at its end, if they lie below `base`. And their folder on a disk.
+    storage: (Option<String>, Option<(u64, u64)>),
+    /// Young files whose reading showed that they are not all there.
+    pub cut_short: parking_lot::Mutex<Vec<Listed>>,
 }
 
 impl Folder {
-    pub async fn open(files: &Files, stores: &Stores, zone: Zone) -> Result<Arc<Self>> {
+    pub async fn open(worker: &Worker, files: &Files, zone: Zone) -> Result<Arc<Self>> {
         let options = &files.options;
         let zone = options.text("timeZone").map_or(Ok(zone), Zone::parse)?;
         let (path, pattern) = split_pattern(&files.path);
-        let mut base = stores.locate(path)?;
-        alluvium_api::reach::check_path(&base.to_string())?;
+        let mut base = crate::aws::stores(worker, files)?.locate_for_sql(path)?;
         let mut only = None;
         if pattern.is_none() && is_file(&base, path).await? {
             only = base.path().filename().map(str::to_owned);
@@ -54,7 +61,16 @@ impl Folder {
             }),
             None => Ok(default),
         };
+        let root = &worker.lake.root;
+        let tables = if base.below(root).is_some() { root.child("tables")? } else { root.clone() };
+        let below = tables.below(&base).filter(|path| !path.as_os_str().is_empty());
+        let on_disk = tables.on_disk().and_then(|path| path.metadata().ok()).filter(|_| base.below(&tables).is_none());
         let folder = Self {
+            storage: (
+                below.map(|path| format!("{}/", path.display())),
+                on_disk.map(|folder| (folder.dev(), folder.ino())),
+            ),
+            cut_short: Default::default(),
             files: files.clone(),
             base,
             depth: if only.is_some() { 0 } else { usize::MAX },
@@ -91,6 +107,14 @@ impl Folder {
 
     /// Whether a path could be that of a file of this source, or of a folder on the way to one.
     pub fn may_hold(&self, path: &str) -> bool {
+        if self
+            .storage
+            .0
+            .as_ref()
+            .is_some_and(|storage| path.starts_with(storage) || storage.strip_suffix('/') == Some(path))
+        {
+            return false;
+        }
         let is_marker = |name| self.marker.as_deref() == Some(name);
         self.only
             .as_ref()
@@ -109,19 +133,58 @@ impl Folder {
 
     /// The source's files, in no order.
     pub async fn list(self: &Arc<Self>) -> Result<Vec<Listed>> {
+        Ok(self.list_with_markers().await?.0)
+    }
+
+    /// Also returns the markers of complete folders.
+    pub async fn list_with_markers(self: &Arc<Self>) -> Result<(Vec<Listed>, Vec<Listed>)> {
         let mut found = self.list_all().await?;
-        if let Some(marker) = &self.marker {
-            let folder_of = |file: &Listed| file.path[..file.path.len() - file.name().len()].to_owned();
-            let marked: HashSet<_> = found.iter().filter(|file| file.name() == marker).map(folder_of).collect();
-            let starts = |path: &str| path.match_indices('/').any(|(at, _)| marked.contains(&path[..=at]));
-            found.retain(|file| marked.contains("") || starts(&file.path));
-        }
-        found.retain(|file| self.accepts(file));
-        Ok(found)
+        let markers: Vec<_> = found.extract_if(.., |file| Some(file.name()) == self.marker_name()).collect();
+        let is_marked = marked_by(&markers);
+        found.retain(|file| self.accepts(file) && (self.marker.is_none() || is_marked(file)));
+        Ok((found, markers))
+    }
+
+    /// A snapshot heeds Spark's marker without being told to.
+    fn marker_name(&self) -> Option<&str> {
+        self.marker.as_deref().or(self.files.options.text(SNAPSHOT).map(|_| "_SUCCESS").filter(|_| self.only.is_none()))
+    }
+
+    pub fn is_full_load(&self, file: &Listed) -> bool {
+        self.files.format == Some(Format::Dms) && file.is_full_load()
+    }
+
+    /// In order of arrival. DMS names its files in the order of their changes, which all follow the full load.
+    pub fn sort<T: Borrow<Listed>>(&self, files: &mut [T]) {
+        let is_dms = self.files.format == Some(Format::Dms);
+        files.sort_unstable_by(|a, b| match (a.borrow(), b.borrow()) {
+            (a, b) if is_dms => {
+                (!self.is_full_load(a), a.name(), &a.path).cmp(&(!self.is_full_load(b), b.name(), &b.path))
+            }
+            (a, b) => (a.modified, &a.path).cmp(&(b.modified, &b.path)),
+        });
+    }
+
+    /// A local file as it is now, whatever the patterns say.
+    pub fn stat(&self, path: &str) -> Option<Listed> {
+        let metadata = self.base.on_disk()?.join(path).metadata().ok().filter(|metadata| metadata.is_file())?;
+        Some(Listed::on_disk(path.to_owned(), &metadata))
+    }
+
+    /// All the files in the folder of a local file.
+    pub fn beside(&self, file: &Listed) -> Vec<Listed> {
+        let entries = self
+            .base
+            .on_disk()
+            .and_then(|root| root.join(file.folder()).read_dir().ok())
+            .into_iter()
+            .flatten()
+            .flatten();
+        entries.filter_map(|entry| self.stat(&format!("{}{}", file.folder(), entry.file_name().to_str()?))).collect()
     }
 
     /// Every file, whatever the patterns and options say.
-    pub async fn list_all(self: &Arc<Self>) -> Result<Vec<Listed>> {
+    async fn list_all(self: &Arc<Self>) -> Result<Vec<Listed>> {
         if self.base.on_disk().is_some_and(|root| !root.is_dir()) {
             let error = Error::failed(format!("there is no folder or file {}", self.base));
             return Err(error.with_help("check the path, or map it with --mount FROM=TO"));
@@ -145,7 +208,12 @@ impl Folder {
         };
         let folder = self.clone();
         let walk = move || {
-            let mut walk = Walk { marker: folder.marker.as_deref(), depth: folder.depth, found: Vec::new() };
+            let mut walk = Walk {
+                marker: folder.marker_name(),
+                depth: folder.depth,
+                storage: folder.storage.1,
+                found: Vec::new(),
+            };
             paths.iter().try_for_each(|path| walk.add(&root, path)).map(|()| walk.found)
         };
         tokio::task::spawn_blocking(walk).await?
@@ -156,6 +224,12 @@ impl Folder {
         let (least, factor) = if is_watched { (10, 500) } else { (1, 20) };
         self.poll_interval.unwrap_or(Duration::from_secs(least).max(listing * factor)).max(Duration::from_millis(10))
     }
+}
+
+/// Tells whether one of the markers is in a file's folder, or in one above it.
+pub fn marked_by(markers: &[Listed]) -> impl Fn(&Listed) -> bool + use<> {
+    let marked: HashSet<_> = markers.iter().map(|marker| marker.folder().to_owned()).collect();
+    move |file| marked.contains("") || file.path.match_indices('/').any(|(at, _)| marked.contains(&file.path[..=at]))
 }
 
 /// Splits a path before its first part that is a pattern. A local name that exists is no pattern.

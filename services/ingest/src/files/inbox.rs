@@ -13,12 +13,13 @@ use alluvium_worker::{FlowJob, Worker};
 use super::Listed;
 use super::folder::Folder;
 use super::notices::Notices;
+use super::unfinished::{Writers, age};
 use super::watch::{Feed, Touch, Watcher};
 
 /// How long a file that its writer holds open must stay unchanged, unless `settleTime` is given.
 const OPEN_FILE_TIME: Duration = Duration::from_secs(30);
-/// How long a Parquet file without a footer is taken to be unfinished. After that it is damaged.
-const FOOTER_TIME: Duration = Duration::from_secs(600);
+/// How long it is trusted which files are open for writing.
+const WRITERS_LIFE: Duration = Duration::from_millis(500);
 /// A new folder is watched only a moment after it appears, so it is looked at again.
 const NEW_FOLDER_TIME: Duration = Duration::from_millis(250);
 
@@ -33,6 +34,7 @@ pub struct Inbox {
     pub feed: Option<Arc<Feed>>,
     new_folders: Vec<(Instant, String)>,
     notices: Option<Notices>,
+    writers: Option<(Instant, Writers)>,
     /// With notifications, when the listing was made that the checkpoint does not know of yet, in milliseconds.
     pub backfill: Option<i64>,
 }
@@ -62,15 +64,19 @@ pub fn is_continuous(job: &FlowJob) -> bool {
     job.task.continuous || job.task.kind() == TaskKind::Watch
 }
 
-/// How long ago a time was. `None` if it is in the future.
-fn age(micros: i64) -> Option<Duration> {
-    u64::try_from(chrono::Utc::now().timestamp_micros().saturating_sub(micros)).ok().map(Duration::from_micros)
-}
-
 impl Inbox {
     pub fn new(worker: &Worker, folder: Arc<Folder>) -> Result<Self> {
         let (notices, pending) = (Notices::open(worker, &folder)?, Default::default());
-        Ok(Self { folder, pending, listing: None, feed: None, new_folders: Vec::new(), notices, backfill: None })
+        Ok(Self {
+            folder,
+            pending,
+            listing: None,
+            feed: None,
+            new_folders: Vec::new(),
+            notices,
+            writers: None,
+            backfill: None,
+        })
     }
 
     pub fn forget_listing(&mut self) {
@@ -84,6 +90,7 @@ impl Inbox {
         job: &FlowJob,
         watcher: &Arc<Watcher>,
         listed: Option<i64>,
+        rotated: &[String],
         is_news: impl Fn(&Listed) -> bool,
     ) -> Result<()> {
         let progress = (job.checkpoint.generation, job.before.batches);
@@ -109,7 +116,15 @@ impl Inbox {
             }
             (_, touches) => self.list(job, watcher, &touches.unwrap_or_default(), &is_news).await?,
         };
+        for path in rotated {
+            let mut before = self.pending.remove_entry(path).into_iter().collect();
+            self.folder.stat(path).into_iter().for_each(|file| self.add(file, &mut before, &HashMap::new()));
+        }
         self.pending.retain(|_, pending| is_news(&pending.file));
+        if self.writers.as_ref().is_none_or(|(found, _)| found.elapsed() > WRITERS_LIFE) {
+            let in_doubt = self.pending.values().filter(|pending| pending.touch != Touch::Renamed);
+            self.writers = Some((Instant::now(), Writers::among(in_doubt.map(|pending| &pending.file)).await));
+        }
         if let Some(notices) = &mut self.notices {
             notices.acknowledge(|path| self.pending.contains_key(path)).await?;
         }
@@ -168,29 +183,16 @@ impl Inbox {
         found.retain(is_news);
         let pause = self.folder.pause_after(start.elapsed(), self.feed.is_some());
         if !is_continuous(job) {
-            found = self.there_at_start(found, job).await?;
+            // Local files that were written after the update began are left to the next.
+            // A time in the future comes from another machine's clock, and says nothing.
+            let start = job.task.update_start;
+            found.retain(|file| start == 0 || file.touched <= start || age(file.touched).is_none());
         }
+        self.writers = None;
         let mut before = std::mem::take(&mut self.pending);
         found.into_iter().for_each(|file| self.add(file, &mut before, touches));
         self.new_folders.clear();
         Ok(Instant::now() + pause)
-    }
-
-    /// Leaves out local files that were written after the update began. The next update reads them.
-    async fn there_at_start(&self, mut found: Vec<Listed>, job: &FlowJob) -> Result<Vec<Listed>> {
-        // A young file that stops in the middle of a line is given time to show that it is still growing.
-        let wait = |file: &Listed| {
-            self.folder.settle_time.checked_sub(age(file.modified)?).filter(|_| self.folder.ends_in_mid_line(file))
-        };
-        if let Some(wait) = found.iter().filter_map(wait).max() {
-            tokio::time::sleep(wait).await;
-            found = self.folder.look_at(found.into_iter().map(|file| file.path).collect()).await?;
-        }
-        // A time in the future comes from another machine's clock, and says nothing.
-        found.retain(|file| {
-            job.task.update_start == 0 || file.touched <= job.task.update_start || age(file.touched).is_none()
-        });
-        Ok(found)
     }
 
     async fn follow(&mut self, touches: HashMap<String, Touch>) -> Result<()> {
@@ -225,27 +227,27 @@ impl Inbox {
         self.pending.insert(file.path.clone(), Pending { file, touch, seen });
     }
 
-    /// The files that can be read now, in order of arrival; those that cannot; and when to look again.
-    pub fn sort(&self, job: &FlowJob) -> (Vec<&Listed>, Vec<&Listed>, Instant) {
+    /// The files that can be read now, in order of arrival; those that cannot, and why; and when to look again.
+    pub fn sort(&self, job: &FlowJob) -> (Vec<&Listed>, Vec<(&Listed, &'static str)>, Instant) {
         let (mut ready, mut waiting) = (Vec::new(), Vec::new());
         let rechecks = self.new_folders.iter().map(|(due, _)| *due);
         let mut due =
             rechecks.chain(self.listing.as_ref().map(|listing| listing.next_due)).min().unwrap_or_else(Instant::now);
         for pending in self.pending.values() {
             match self.time_to_wait(pending, is_continuous(job)) {
-                Some(wait) => {
+                Some((wait, why)) => {
                     due = due.min(Instant::now() + wait);
-                    waiting.push(&pending.file);
+                    waiting.push((&pending.file, why));
                 }
                 None => ready.push(&pending.file),
             }
         }
-        ready.sort_unstable_by_key(|file| (file.modified, &file.path));
+        self.folder.sort(&mut ready);
         (ready, waiting, due)
     }
 
     /// An object in a store appears whole. A local file may still be being written.
-    fn time_to_wait(&self, pending: &Pending, is_continuous: bool) -> Option<Duration> {
+    fn time_to_wait(&self, pending: &Pending, is_continuous: bool) -> Option<(Duration, &'static str)> {
         let Pending { file, touch, seen } = pending;
         if file.touched == 0 || *touch == Touch::Renamed {
             return None;
@@ -254,6 +256,8 @@ impl Inbox {
         let quiet = age(file.touched).unwrap_or_default().max(seen.elapsed());
         let settling =
             if is_open { OPEN_FILE_TIME } else { self.folder.settle_time }.checked_sub(quiet).filter(|_| is_continuous);
-        settling.or_else(|| FOOTER_TIME.checked_sub(age(file.modified)?).filter(|_| self.folder.lacks_footer(file)))
+        let unfinished =
+            || self.folder.unfinished(file, self.writers.as_ref().map_or(&Writers::default(), |(_, writers)| writers));
+        settling.map(|wait| (wait, "it has just been written")).or_else(unfinished)
     }
 }

@@ -15,7 +15,11 @@ use parking_lot::Mutex;
 
 const INLINE_ENTRIES: usize = 64;
 
-type Segment = foldhash::HashMap<String, LedgerEntry>;
+struct Segment {
+    entries: foldhash::HashMap<String, LedgerEntry>,
+    /// The paths of local files, by their identity.
+    paths: foldhash::HashMap<u64, String>,
+}
 
 /// The segments that each source had at its last batch.
 #[derive(Default)]
@@ -28,18 +32,26 @@ pub struct Ledger {
 }
 
 fn index(entries: impl IntoIterator<Item = LedgerEntry>) -> Arc<Segment> {
-    Arc::new(entries.into_iter().map(|entry| (entry.path.clone(), entry)).collect())
+    let entries: foldhash::HashMap<_, _> = entries.into_iter().map(|entry| (entry.path.clone(), entry)).collect();
+    let known = entries.values().filter_map(|entry| Some((entry.content?.identity, &entry.path)));
+    let paths = known.filter(|(identity, _)| *identity != 0).map(|(identity, path)| (identity, path.clone())).collect();
+    Arc::new(Segment { entries, paths })
 }
 
 impl Ledgers {
     pub async fn open(&self, job: &FlowJob, source: &str, position: FilesPosition) -> Result<Ledger> {
+        self.open_in(job, &job.table, source, position).await
+    }
+
+    /// `table` has the segments.
+    pub async fn open_in(&self, job: &FlowJob, table: &Table, source: &str, position: FilesPosition) -> Result<Ledger> {
         let key = crate::service::key_of(job, source);
         let cached = self.0.lock().get(&key).cloned().unwrap_or_default();
         let mut segments = Vec::new();
         for (name, _) in &position.segments {
             segments.push(match cached.get(name) {
                 Some(segment) => segment.clone(),
-                None => index(job.table.read_ledger_segment(name).await?),
+                None => index(table.read_ledger_segment(name).await?),
             });
         }
         let names = position.segments.iter().map(|(name, _)| name.clone());
@@ -51,12 +63,17 @@ impl Ledgers {
 
 impl Ledger {
     pub fn get(&self, path: &str) -> Option<&LedgerEntry> {
-        self.segments.iter().rev().find_map(|segment| segment.get(path))
+        self.segments.iter().rev().find_map(|segment| segment.entries.get(path))
+    }
+
+    pub fn by_identity(&self, identity: u64) -> Option<&LedgerEntry> {
+        let mut entries = self.segments.iter().rev().filter_map(|segment| self.get(segment.paths.get(&identity)?));
+        entries.find(|entry| entry.content.is_some_and(|content| content.identity == identity))
     }
 
     /// The newest entry of each file.
     pub fn entries(&self) -> impl Iterator<Item = &LedgerEntry> {
-        self.segments.iter().rev().flat_map(|segment| segment.values()).unique_by(|entry| &entry.path)
+        self.segments.iter().rev().flat_map(|segment| segment.entries.values()).unique_by(|entry| &entry.path)
     }
 
     /// The position with more entries. Where segments are merged, entries that `keeps` refuses are forgotten.
@@ -76,7 +93,7 @@ impl Ledger {
         let recent = std::mem::take(&mut position.recent);
         let mut merged: Vec<_> = recent.iter().collect();
         while position.segments.pop_if(|(_, count)| *count <= 2 * merged.len()).is_some() {
-            merged.extend(self.segments[position.segments.len()].values());
+            merged.extend(self.segments[position.segments.len()].entries.values());
         }
         let mut merged: Vec<_> =
             merged.into_iter().unique_by(|entry| &entry.path).filter(|entry| keeps(entry)).collect();

@@ -2,10 +2,12 @@
 
 mod choice;
 mod columns;
+mod content;
 mod folder;
 mod inbox;
 mod ledger;
 mod listing;
+mod moves;
 mod notices;
 mod scan;
 pub mod shares;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use alluvium_api::flight::{Batches, Messages};
+use alluvium_api::private;
 use alluvium_api::{Error, Kind, Result, rows};
 use alluvium_lake::{Meter, exec};
 use alluvium_pipeline::Format;
@@ -50,7 +51,7 @@ fn metadata_fields() -> Fields {
 
 impl FileScan {
     pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.size).sum()
+        self.files.iter().map(|file| file.length() - file.from).sum()
     }
 
     pub(super) fn open(&self, index: usize, unneeded: Option<Arc<[String]>>) -> Messages<Numbered> {
@@ -60,19 +61,21 @@ impl FileScan {
             if unneeded.is_some() { (self.meter.clone(), self.notes.clone()) } else { Default::default() };
         // A link inside an allowed folder may lead out of it.
         let allowed = alluvium_api::reach::check_path(&self.folder.full_path(&file.path));
-        let pieces = match allowed.and_then(|()| self.folder.base.child(&file.path)) {
-            Ok(location) => formats::open(Opening {
-                location,
-                file,
-                reading: self.reading.clone(),
-                known: self.fields.clone(),
-                unneeded,
-                meter,
-                notes,
-            }),
-            Err(error) => stream::iter([Err(error)]).boxed(),
+        let (reading, known) = (self.reading.clone(), self.fields.clone());
+        let opening = match allowed.and_then(|()| self.folder.base.child(&file.path)) {
+            Ok(location) => Opening { location, file, reading, known, unneeded, meter, notes },
+            Err(error) => return stream::iter([Err(scan.blame(index, error))]).boxed(),
         };
-        pieces.map_ok(move |piece| (index, piece)).map_err(move |error| scan.blame(index, error)).boxed()
+        let pieces = formats::open(opening.clone()).map_ok(move |piece| (index, piece));
+        let explain = move |mut error: Error| {
+            // The batch starts again, and then leaves the file for later.
+            if scan.folder.youth_left(&opening.file).is_some() && formats::is_cut_short(&opening) {
+                scan.folder.cut_short.lock().push(opening.file.clone());
+                error = formats::changed();
+            }
+            scan.blame(index, error)
+        };
+        pieces.map_err(explain).boxed()
     }
 
     /// Runs `work` on every piece, on as many threads as the machine and the memory allow.
@@ -98,7 +101,11 @@ impl FileScan {
 
     /// Names the file, and says how to get past it.
     fn blame(&self, index: usize, error: Error) -> Error {
-        let path = &self.files[index].path;
+        let (file, is_local) = (&self.files[index], self.folder.base.on_disk().is_some());
+        // What looks like damage may be a mix of two versions.
+        let has_changed = is_local && self.folder.stat(&file.path).is_none_or(|now| !now.is_same(file));
+        let (path, error) =
+            (&file.path, if has_changed || error.kind == Kind::NotFound { formats::changed() } else { error });
         let error =
             error.context(format!("cannot read {}", self.folder.full_path(path).replace(char::is_control, " ")));
         if error.is_passing() || matches!(error.kind, Kind::Invalid | Kind::Forbidden) {
@@ -136,7 +143,7 @@ impl FileScan {
                 let wanted = rows::type_name(column.data_type());
                 self.notes.warn(format!(
                     "the folder `{name}={}` does not fit {wanted}, and gives NULL; choose another type with `schemaHints`",
-                    excerpt(&value)
+                    private::value(excerpt(&value))
                 ));
                 decoded.rescue_all(&name, &value);
             }

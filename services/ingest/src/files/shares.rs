@@ -33,8 +33,10 @@ pub(super) async fn of(job: &FlowJob, scan: &FileScan) -> Result<Vec<(String, St
     let replicas = job.worker.helpers(Role::Ingest, scan.bytes()).await?;
     let (mut runs, mut before, total) = (vec![Vec::new(); replicas.len()], 0, scan.bytes().max(1));
     for file in scan.files.iter().filter(|_| !replicas.is_empty()) {
-        runs[((before + file.size / 2) * replicas.len() as u64 / total) as usize].push(file.clone());
-        before += file.size;
+        let size = file.length() - file.from;
+        runs[(((before + size / 2) * replicas.len() as u64 / total) as usize).min(replicas.len() - 1)]
+            .push(file.clone());
+        before += size;
     }
     runs.retain(|run| !run.is_empty());
     let is_sampled = match scan.certainty {
@@ -53,7 +55,7 @@ pub(super) async fn of(job: &FlowJob, scan: &FileScan) -> Result<Vec<(String, St
 pub async fn append(job: &FlowJob, source: &Files, share: &str) -> Result<Outcome> {
     let share: Share = serde_json::from_str(share)?;
     let source = Files { format: Some(share.format), ..source.clone() };
-    let folder = Folder::open(&source, &crate::aws::stores(&job.worker, &source)?, job.env.zone).await?;
+    let folder = Folder::open(&job.worker, &source, job.env.zone).await?;
     let refuted = Arc::new(AtomicBool::new(false));
     let scan = FileScan {
         reading: folder.reading(None)?,

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use alluvium_api::{Error, Result};
 use alluvium_lake::checkpoint::{FileState, FilesPosition, LedgerEntry, Position};
 use alluvium_pipeline::{Files, Format, Source};
+use alluvium_worker::Order;
 use alluvium_worker::{FlowJob, Intake, News};
 use arrow::datatypes::Fields;
 use itertools::Itertools;
@@ -14,9 +15,10 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::choice::{Choice, Judge, Step, choose, name_some};
 use super::columns::Look;
+use super::content::Likeness;
 use super::folder::Folder;
 use super::inbox::{Inbox, is_continuous};
-use super::ledger::Ledgers;
+use super::ledger::{Ledger, Ledgers};
 use super::scan::FileScan;
 use super::{Listed, Watcher};
 use crate::decode::{Certainty, Evolution, Remembered};
@@ -27,6 +29,9 @@ const INBOX_LIFE: Duration = Duration::from_secs(3600);
 
 /// How much the files may hold that a first batch infers its columns from, if they are not all its own.
 const LOOK_AHEAD_BYTES: u64 = 16 << 20;
+
+/// How many renamed files that the source's pattern leaves out are still followed.
+const ROTATED_FILES: usize = 16;
 
 type Shared = Arc<tokio::sync::Mutex<Inbox>>;
 
@@ -50,13 +55,7 @@ impl Streams {
         let known = self.inboxes.lock().remove(&key).filter(|(_, known, _)| known == files);
         let inbox = match known {
             Some((.., inbox)) => inbox,
-            None => Arc::new(
-                Inbox::new(
-                    &job.worker,
-                    Folder::open(files, &crate::aws::stores(&job.worker, files)?, job.env.zone).await?,
-                )?
-                .into(),
-            ),
+            None => Arc::new(Inbox::new(&job.worker, Folder::open(&job.worker, files, job.env.zone).await?)?.into()),
         };
         {
             let mut inboxes = self.inboxes.lock();
@@ -80,10 +79,21 @@ impl Streams {
             allows_overwrites: files.options.is_on("allowOverwrites")?,
             skips_existing: stored.is_none() && files.options.flag("includeExistingFiles")? == Some(false),
             first_skips: if stored.is_none() { job.first_skips().await? } else { Vec::new() },
+            ceiling: self.ceiling(job, source).await?,
         };
         let listed = Remembered::load(judge.ledger.position.schema.as_ref())?.and_then(|remembered| remembered.listed);
-        inbox.refresh(job, &self.watcher, listed, |file| judge.step(file).is_some()).await?;
+        // The notifications of files that are read anew have long been deleted.
+        let (listed, rotated) = (listed.filter(|_| judge.ceiling.is_none()), &judge.ledger.position.rotated);
+        inbox.refresh(job, &self.watcher, listed, rotated, |file| judge.step(file).is_some()).await?;
         Ok((inbox, judge))
+    }
+
+    async fn ceiling(&self, job: &FlowJob, source: &Source) -> Result<Option<Ledger>> {
+        let Some(ceiling) = job.ceiling(source) else { return Ok(None) };
+        let position =
+            if let Some(Position::Files(position)) = ceiling { position.clone() } else { Default::default() };
+        let (live, key) = (job.worker.lake.table(&job.dataset().name)?, format!("ceiling {}", source.key()));
+        self.ledgers.open_in(job, &live, &key, position).await.map(Some)
     }
 
     /// After a failure, what was listed may no longer be so.
@@ -103,7 +113,7 @@ impl Streams {
     ) -> Result<Option<Intake>> {
         let (inbox, judge) = self.refresh(job, source, files).await?;
         let choice = choose(&inbox, &judge)?;
-        let backfill = inbox.backfill.filter(|_| choice.held_back == 0);
+        let backfill = inbox.backfill.filter(|_| choice.held_back == 0 && judge.ceiling.is_none());
         let has_to_acknowledge =
             inbox.has_notices() && !choice.read.is_empty() && !is_continuous(job) && !job.task.unlimited;
         drop(inbox);
@@ -112,25 +122,38 @@ impl Streams {
         choice.warn_of_changes(&judge);
         let position = judge.ledger.with(&job.table, choice.entries(&judge), |_| true).await?;
         let mut memory = Remembered::new(&scan.fields, &scan.reading)?;
-        memory.listed = backfill.or(remembered.and_then(|remembered| remembered.listed));
-        let position = FilesPosition { schema: memory.store()?, ..position };
+        memory.listed =
+            backfill.or(remembered.and_then(|remembered| remembered.listed)).filter(|_| judge.ceiling.is_none());
+        let mut position = FilesPosition { schema: memory.store()?, ..position };
+        position.reloaded = choice
+            .read
+            .first()
+            .filter(|_| choice.order == Order::Reloaded)
+            .map(|file| file.modified)
+            .or(position.reloaded);
+        let left_out = choice.moves.1.iter().filter(|file| !judge.folder.accepts(file)).map(|file| file.path.clone());
+        position.rotated = left_out.chain(position.rotated).unique().take(ROTATED_FILES).collect();
         let news = match (
             choice.read.is_empty(),
-            choice.noted.is_empty() && !judge.skips_existing && (backfill.is_none() || job.before.batches == 0),
+            choice.noted.is_empty()
+                && choice.moves.0.is_empty()
+                && !judge.skips_existing
+                && (backfill.is_none() || job.before.batches == 0),
         ) {
             (false, _) => News::Rows,
             (true, false) => News::Position,
             (true, true) => News::Nothing,
         };
-        let (bytes, loses_ties) =
-            (scan.bytes(), scan.reading.format == Format::Dms && choice.read.iter().any(Listed::is_full_load));
+        let bytes = scan.bytes();
         let shares = super::shares::of(job, &scan).await?;
         let intake = Intake::of(scan, news, Position::Files(position), bytes);
         Ok(Some(Intake {
             more: choice.held_back > 0 || has_to_acknowledge,
             backlog: (choice.held_back + choice.waiting) as u64,
             shares,
-            loses_ties,
+            order: choice.order,
+            is_vacant: choice.waiting > 0 || (choice.read.is_empty() && judge.ledger.entries().next().is_none()),
+            has_lost_input: choice.read.iter().any(|file| judge.replaces(file)),
             ..intake
         }))
     }
@@ -154,36 +177,34 @@ impl Streams {
         }
     }
 
-    /// Fails if a file that was read is gone, or is no longer what it was.
-    pub async fn audit(&self, job: &FlowJob, source: &Source, files: &Files) -> Result<()> {
-        let Some(position) = stored(job, source) else { return Ok(()) };
-        let (ledger, folder) = (
-            self.ledgers.open(job, &source.key(), position.clone()).await?,
-            self.inbox(job, source, files).await?.folder.clone(),
-        );
-        if files.options.flag("includeExistingFiles")? == Some(false)
-            && ledger.entries().any(|entry| entry.state != FileState::Skipped)
-        {
-            return Err(crate::service::would_lose(
-                job,
-                "includeExistingFiles => false would skip the files that were read".to_owned(),
-            ));
+    /// Which of the files that were read are gone, or are no longer what they were.
+    pub async fn lost(&self, job: &FlowJob, source: &Source, files: &Files) -> Result<Option<String>> {
+        let Some(position) = stored(job, source) else { return Ok(None) };
+        let ledger = self.ledgers.open(job, &source.key(), position.clone()).await?;
+        let folder = Folder::open(&job.worker, files, job.env.zone).await?;
+        let read = || ledger.entries().filter(|entry| matches!(entry.state, FileState::Read | FileState::Changed));
+        if files.options.flag("includeExistingFiles")? == Some(false) && read().next().is_some() {
+            return Ok(Some("includeExistingFiles => false would skip the files that were read".to_owned()));
         }
-        let sizes: foldhash::HashMap<_, _> =
-            folder.list_all().await?.into_iter().map(|file| (file.path, file.size)).collect();
-        let is_lost = |entry: &&LedgerEntry| match entry.state {
-            FileState::Read => sizes.get(&entry.path) != Some(&entry.size),
-            FileState::Changed => true,
-            FileState::Skipped => false,
+
+        let there = folder.list().await?;
+        let by_path: foldhash::HashMap<_, _> = there.iter().map(|file| (&file.path, file)).collect();
+        let by_identity: foldhash::HashMap<_, _> =
+            there.iter().filter(|file| file.identity != 0).map(|file| (file.identity, file)).collect();
+        let is_there = |entry: &LedgerEntry| match entry.content {
+            Some(read) => {
+                [by_path.get(&entry.path), by_identity.get(&read.identity)].into_iter().flatten().any(|file| {
+                    let is_untouched = (file.size, file.modified, &file.tag) == (entry.size, entry.modified, &None);
+                    (is_untouched && entry.state == FileState::Read) || folder.likeness(file, &read) != Likeness::Other
+                })
+            }
+            None => {
+                entry.state == FileState::Read && by_path.get(&entry.path).is_some_and(|file| file.size == entry.size)
+            }
         };
-        let lost = ledger.entries().filter(is_lost).map(|entry| folder.full_path(&entry.path)).sorted().collect_vec();
-        if lost.is_empty() {
-            return Ok(());
-        }
-        Err(crate::service::would_lose(
-            job,
-            format!("{} went away or changed after being read", name_some(lost.into_iter())),
-        ))
+        let lost =
+            read().filter(|entry| !is_there(entry)).map(|entry| folder.full_path(&entry.path)).sorted().collect_vec();
+        Ok((!lost.is_empty()).then(|| format!("{} went away or changed after being read", name_some(lost.into_iter()))))
     }
 }
 

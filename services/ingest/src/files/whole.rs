@@ -1,6 +1,7 @@
 //! Files that a query reads whole. Other services ask for them over Flight: first for the columns, then for the rows.
 
 use std::collections::HashMap;
+use std::collections::HashSet;
 use std::hash::Hasher;
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,8 +9,10 @@ use std::time::Instant;
 use alluvium_api::flight::{self, Messages};
 use alluvium_api::{Error, Result, v1};
 use alluvium_lake::schema::Column;
-use alluvium_pipeline::{Files, Format};
+use alluvium_pipeline::Files;
+use alluvium_pipeline::options::SNAPSHOT;
 use alluvium_sql::time::Zone;
+use alluvium_worker::Notes;
 use alluvium_worker::{Scannable, Worker};
 use arrow::datatypes::Fields;
 use arrow_flight::{FlightData, FlightEndpoint, FlightInfo, Ticket};
@@ -19,8 +22,9 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::columns::Look;
-use super::folder::Folder;
+use super::folder::{Folder, marked_by};
 use super::scan::FileScan;
+use super::unfinished::Writers;
 use super::{Listed, Watcher};
 use crate::decode::Certainty;
 
@@ -41,16 +45,44 @@ struct Plan {
 }
 
 async fn open(worker: &Worker, source: &Files) -> Result<Arc<Folder>> {
-    Folder::open(source, &crate::aws::stores(worker, source)?, Zone::UTC).await
+    Folder::open(worker, source, Zone::UTC).await
 }
 
-/// The files in order of arrival, and their fingerprint.
-async fn list(folder: &Arc<Folder>) -> Result<(Vec<Listed>, String)> {
-    let (mut files, mut hasher) = (folder.list().await?, twox_hash::XxHash3_64::new());
-    let is_change = |file: &Listed| folder.files.format == Some(Format::Dms) && !file.is_full_load();
-    files.sort_unstable_by(|a, b| (is_change(a), a.modified, &a.path).cmp(&(is_change(b), b.modified, &b.path)));
-    files.iter().for_each(|file| hasher.write(format!("{} {} {}\0", file.size, file.modified, file.path).as_bytes()));
-    Ok((files, format!("{:016x}", hasher.finish())))
+/// Ends the fingerprint of files that came with a marker.
+const MARKED: &str = " marked";
+
+/// The files in order of arrival, and how they stand to those that had the fingerprint `before`.
+async fn list(folder: &Arc<Folder>, before: &str, notes: &Notes) -> Result<(Vec<Listed>, v1::FilesRead)> {
+    let (mut files, markers) = folder.list_with_markers().await?;
+    let is_marked = folder.marker.is_none() && (!markers.is_empty() || before.ends_with(MARKED));
+    if let Some(kind) = folder.files.options.text(SNAPSHOT) {
+        let (writers, has_marker) = (Writers::among(files.iter()).await, marked_by(&markers));
+        let first_marker = markers.iter().map(|marker| marker.modified).min().unwrap_or(i64::MIN);
+        let lacks_marker = |file: &Listed| is_marked && !has_marker(file) && file.modified >= first_marker;
+        let why = |file: &Listed| match lacks_marker(file) {
+            true => Some("its folder lacks the _SUCCESS that earlier snapshots had"),
+            false => Some(folder.unfinished(file, &writers)?.1),
+        };
+        let mut incomplete = HashSet::new();
+        for (file, why) in files.iter().filter_map(|file| Some((file, why(file)?))) {
+            if incomplete.insert(file.folder().to_owned()) {
+                notes.warn(format!("{} will be read by a later run: {why}", folder.full_path(&file.path)));
+            }
+        }
+        files.retain(|file| incomplete.is_empty() || (kind == "versions" && !incomplete.contains(file.folder())));
+    }
+    folder.sort(&mut files);
+
+    let (mut hasher, known) =
+        (twox_hash::XxHash3_64::new(), u64::from_str_radix(before.trim_end_matches(MARKED), 16).ok());
+    let mut keeps_before = known == Some(hasher.finish());
+    for file in &files {
+        hasher.write(format!("{} {} {}\0", file.size, file.modified, file.path).as_bytes());
+        keeps_before |= known == Some(hasher.finish());
+    }
+    let fingerprint = format!("{:016x}{}", hasher.finish(), if is_marked { MARKED } else { "" });
+    let summary = v1::FilesRead { fingerprint, is_vacant: files.is_empty(), keeps_before, report: None };
+    Ok((files, summary))
 }
 
 fn scan_of(worker: &Worker, folder: Arc<Folder>, files: Vec<Listed>) -> Result<FileScan> {
@@ -60,24 +92,27 @@ fn scan_of(worker: &Worker, folder: Arc<Folder>, files: Vec<Listed>) -> Result<F
     Ok(FileScan { folder, files: files.into(), fields, reading, certainty, table: None, buffer_bytes, meter, notes })
 }
 
-fn summary(scan: &FileScan, fingerprint: String) -> Vec<u8> {
-    let report = v1::Report { bytes_read: scan.meter.get(), warnings: scan.notes.warnings(), ..Default::default() };
-    v1::FilesRead { fingerprint, report: Some(report) }.encode_to_vec()
+fn summary(scan: &FileScan, listing: v1::FilesRead) -> Vec<u8> {
+    let (warnings, flaws) = (scan.notes.warnings(), scan.notes.flaws());
+    let report = v1::Report { bytes_read: scan.meter.get(), warnings, flaws, ..Default::default() };
+    v1::FilesRead { report: Some(report), ..listing }.encode_to_vec()
 }
 
 impl Wholes {
     pub async fn describe(&self, worker: &Worker, request: v1::ReadFiles) -> Result<FlightInfo> {
         let source: Files = serde_json::from_str(&request.source)?;
         let folder = open(worker, &source).await?;
-        let (files, fingerprint) = list(&folder).await?;
-        let mut scan = scan_of(worker, folder, files)?;
+        let notes = Notes::default();
+        let (files, listing) = list(&folder, &request.before, &notes).await?;
+        let (mut scan, fingerprint) =
+            (FileScan { notes, ..scan_of(worker, folder, files)? }, listing.fingerprint.clone());
         let is_blind = scan.files.is_empty() && scan.reading.needs_inference();
-        if scan.files.is_empty() {
+        if scan.files.is_empty() && scan.notes.warnings().is_empty() {
             scan.notes.warn(format!("there are no files to read in {} yet", source.path));
         }
         // Whoever names a fingerprint and wants no rows asks only whether the files have changed.
         if is_blind || fingerprint == request.unless || (request.describe && !request.unless.is_empty()) {
-            return Ok(FlightInfo::new().with_app_metadata(summary(&scan, fingerprint)));
+            return Ok(FlightInfo::new().with_app_metadata(summary(&scan, listing)));
         }
         self.find_columns(&mut scan, &request, &fingerprint).await?;
         let columns =
@@ -85,8 +120,7 @@ impl Wholes {
         let ticket = serde_json::to_vec(&Plan { source, files: scan.files.to_vec(), columns })?;
         let info = FlightInfo::new().try_with_schema(&scan.columns())?.with_total_bytes(scan.bytes() as i64);
         let endpoint = (!request.describe).then(|| FlightEndpoint::new().with_ticket(Ticket::new(ticket)));
-        Ok(FlightInfo { endpoint: endpoint.into_iter().collect(), ..info }
-            .with_app_metadata(summary(&scan, fingerprint)))
+        Ok(FlightInfo { endpoint: endpoint.into_iter().collect(), ..info }.with_app_metadata(summary(&scan, listing)))
     }
 
     /// The reader cannot start again with other columns, so inference has to see every record.
@@ -112,7 +146,7 @@ impl Wholes {
         let projection: Vec<_> = request.columns.iter().map(|column| *column as usize).collect();
         let schema = Arc::new(scan.columns().project(&projection)?);
         let rows = flight::encode(schema.clone(), None, scan.rows(schema, projection)?);
-        let last = async move { Ok(FlightData::new().with_app_metadata(summary(&scan, String::new()))) };
+        let last = async move { Ok(FlightData::new().with_app_metadata(summary(&scan, Default::default()))) };
         Ok(rows.chain(stream::once(last)).boxed())
     }
 
@@ -122,7 +156,9 @@ impl Wholes {
         let (feed, mut unsettled) = (watcher.subscribe(&folder).await, None);
         loop {
             let touches = feed.as_ref().and_then(|feed| feed.take()).unwrap_or_default();
-            let (start, (files, fingerprint)) = (Instant::now(), list(&folder).await?);
+            let start = Instant::now();
+            let (files, v1::FilesRead { fingerprint, .. }) =
+                list(&folder, known.unwrap_or_default(), &Notes::default()).await?;
             let pause = folder.pause_after(start.elapsed(), feed.is_some());
             if known.map_or(!files.is_empty(), |known| known != fingerprint) {
                 let settled = chrono::Utc::now().timestamp_micros() - folder.settle_time.as_micros() as i64;

@@ -23,6 +23,8 @@ pub struct Blocks {
     at_end: bool,
     /// The line on which the buffer starts.
     line: u64,
+    /// How much of the text was read by an earlier batch, and is still to be passed over.
+    known: u64,
     /// The most records in a block.
     most_records: usize,
     name: String,
@@ -50,6 +52,7 @@ impl Blocks {
             size,
             at_end: false,
             line: 1,
+            known: opening.file.from,
             name,
             notes,
         })
@@ -73,10 +76,15 @@ impl Blocks {
     pub fn skip(&mut self, length: usize) {
         self.line += count_lines(&self.buffer[..length]) as u64;
         self.buffer.drain(..length);
+        self.known = self.known.saturating_sub(length as u64);
     }
 
     /// `cut` says where the last whole record of some bytes ends, if they hold one.
     pub fn next(&mut self, cut: impl Fn(&[u8]) -> Option<usize>) -> Result<Option<Block>> {
+        while self.known > 0 && !(self.at_end && self.buffer.is_empty()) {
+            self.fill(BLOCK_BYTES)?;
+            self.skip(self.known.min(self.buffer.len() as u64) as usize);
+        }
         let mut length = BLOCK_BYTES;
         let end = loop {
             self.fill(length)?;

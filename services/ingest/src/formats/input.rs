@@ -10,7 +10,6 @@ use alluvium_pipeline::options::Options;
 use bytes::{Buf, Bytes};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use object_store::GetOptions;
 
 use super::Opening;
 use crate::files::Listed;
@@ -78,12 +77,12 @@ impl Packaging {
 /// The bytes as they are stored.
 pub fn raw(opening: &Opening) -> Result<Input> {
     let Some(path) = opening.location.on_disk() else {
-        return Ok(Box::new(Remote { opening: opening.clone(), at: 0, fetched: Bytes::new(), version: None }));
+        return Ok(Box::new(Remote { opening: opening.clone(), at: 0, fetched: Bytes::new() }));
     };
-    let file = File::open(path)
+    let file = alluvium_api::reach::open(&path)
         .map_err(|error| if error.kind() == io::ErrorKind::NotFound { changed() } else { error.into() })?;
     Ok(Box::new(Local {
-        file: file.take(opening.file.size),
+        file: file.take(opening.file.length()),
         listed: opening.file.clone(),
         meter: opening.meter.clone(),
     }))
@@ -91,6 +90,10 @@ pub fn raw(opening: &Opening) -> Result<Input> {
 
 pub fn unpacked(opening: &Opening) -> Result<Input> {
     let (head, input) = peek(raw(opening)?)?;
+    decoder(opening, &head, input)
+}
+
+fn decoder(opening: &Opening, head: &[u8], input: Input) -> Result<Input> {
     let detected = match head[..] {
         [0x1f, 0x8b, ..] => Codec::Gzip,
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Codec::Zstd,
@@ -153,6 +156,14 @@ fn peek(mut input: Input) -> Result<(Vec<u8>, Input)> {
     Ok((head.clone(), Box::new(Read::chain(Cursor::new(head), input))))
 }
 
+/// Whether a compressed file stops before its end.
+pub fn is_cut_short(opening: &Opening) -> bool {
+    let unpack = |mut input: Input| io::copy(&mut input, &mut io::sink());
+    let head = raw(opening).and_then(peek).map(|(head, _)| head).unwrap_or_default();
+    let decoder = decoder(opening, &head, raw(opening).unwrap_or(Box::new(io::empty())));
+    decoder.map(unpack).is_ok_and(|copied| copied.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof))
+}
+
 /// The batch is tried again, from a new listing.
 pub fn changed() -> Error {
     Error::unavailable("it was changed or removed while it was being read")
@@ -181,25 +192,14 @@ struct Remote {
     opening: Opening,
     at: u64,
     fetched: Bytes,
-    version: Option<Option<String>>,
 }
 
 impl Remote {
     async fn fetch(&mut self) -> Result<()> {
         let Opening { location, file, meter, .. } = &self.opening;
-        let options =
-            GetOptions { range: Some((self.at..file.size.min(self.at + RANGE_BYTES)).into()), ..Default::default() };
-        let object = match location.store().get_opts(location.path(), options).await {
-            Err(object_store::Error::NotFound { .. }) => return Err(changed()),
-            other => other?,
-        };
-        if object.meta.size != file.size || *self.version.get_or_insert(object.meta.e_tag.clone()) != object.meta.e_tag
-        {
-            return Err(changed());
-        }
-        self.fetched = object.bytes().await?;
+        let (range, tag) = (self.at..file.size.min(self.at + RANGE_BYTES), file.tag.as_deref().unwrap_or_default());
+        self.fetched = location.read_tagged(range, tag, meter).await?;
         self.at += self.fetched.len() as u64;
-        meter.add(self.fetched.len() as u64);
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ use arrow::datatypes::{Field, Fields};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt};
 
-pub use self::input::to_text;
+pub use self::input::{changed, is_cut_short, to_text};
 pub use self::json::Separate;
 use crate::decode::{Piece, Reading};
 use crate::files::Listed;

@@ -4,7 +4,7 @@ use std::io::BufReader;
 use std::sync::Arc;
 
 use alluvium_api::rows::{self, Pairing};
-use alluvium_api::{Error, Kind, Result};
+use alluvium_api::{Error, Result};
 use alluvium_lake::parquet_file::ParquetFile;
 use alluvium_sql::columns::without_unions;
 use alluvium_sql::json::{Scanner, write_name, write_string};
@@ -17,6 +17,7 @@ use parquet::arrow::ProjectionMask;
 
 use super::{Cutter, Opening, Pieces, input};
 use crate::decode::{Decoded, Members, Piece, Place, Reading, Sink, Target};
+use crate::files::Listed;
 
 const BATCH_ROWS: usize = 8192;
 /// Rows are read in fewer at a time where they are large.
@@ -39,8 +40,8 @@ fn numberer() -> impl FnMut(RecordBatch) -> Box<dyn Piece> {
 }
 
 pub async fn parquet(opening: Opening) -> Result<Pieces> {
-    let file = ParquetFile::open(opening.location, opening.file.size, false, opening.meter).await;
-    let file = file.map_err(|error| if error.kind == Kind::NotFound { input::changed() } else { error })?;
+    let (path, listed) = (opening.location.on_disk(), opening.file.clone());
+    let file = ParquetFile::open_tagged(opening.location, listed.size, opening.file.tag, opening.meter).await?;
     let (schema, mut number) = (file.metadata.schema().clone(), numberer());
     let Some(unneeded) = opening.unneeded.filter(|_| file.rows() > 0) else {
         return Ok(stream::iter([Ok(number(RecordBatch::new_empty(schema)))]).boxed());
@@ -51,7 +52,13 @@ pub async fn parquet(opening: Opening) -> Result<Pieces> {
         file.metadata.metadata().row_groups().iter().map(|group| group.total_byte_size() / group.num_rows().max(1));
     let batch_rows = (BATCH_BYTES / row_bytes.max().unwrap_or(1).max(1)).clamp(1, BATCH_ROWS as i64);
     let batches = file.builder().with_projection(columns).with_batch_size(batch_rows as usize).build()?;
-    Ok(batches.map(move |rows| Ok(number(rows?))).boxed())
+    // A local file is opened anew for each range.
+    let is_same = move |path: std::path::PathBuf| {
+        let now = path.metadata().map(|metadata| Listed::on_disk(String::new(), &metadata));
+        now.is_ok_and(|now| now.is_same(&listed) && now.identity == listed.identity)
+    };
+    let check = stream::once(async move { (!path.is_none_or(is_same)).then(|| Err(input::changed())) });
+    Ok(batches.map(move |rows| Ok(number(rows?))).chain(check.filter_map(std::future::ready)).boxed())
 }
 
 pub fn avro(opening: Opening) -> Result<Cutter> {

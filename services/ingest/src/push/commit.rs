@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use alluvium_api::{Error, Kind, Result, did_you_mean, layers, rows, v1};
+use alluvium_lake::checkpoint::BrokerPosition;
 use alluvium_lake::checkpoint::{PUSH_FLOW, Position};
 use alluvium_pipeline::{Pipeline, TableName};
 use alluvium_worker::{FlowJob, Intake, Job, News, Worker, check_edit, run_share};
@@ -14,8 +15,11 @@ use datafusion::datasource::MemTable;
 use parking_lot::Mutex;
 
 use super::{Push, Receipt};
+use crate::files::Ledgers;
 
 const CONFLICTS: u32 = 100;
+/// How long the digest of a batch is kept at least. An older number is taken for a repeat, whatever its rows.
+const MEMORY: i64 = 7 * alluvium_sql::time::DAY;
 
 /// The id of a definition, and its pipeline with the flow of pushes into one table.
 type Compiled = (String, Arc<Pipeline>);
@@ -24,11 +28,12 @@ type Compiled = (String, Arc<Pipeline>);
 pub(super) struct Committer {
     worker: Worker,
     pipelines: Arc<Mutex<HashMap<TableName, Compiled>>>,
+    ledgers: Arc<Ledgers>,
 }
 
 impl Committer {
     pub fn new(worker: Worker) -> Self {
-        Self { worker, pipelines: Arc::default() }
+        Self { worker, pipelines: Arc::default(), ledgers: Arc::default() }
     }
 
     /// One result for each push. Bad rows fail their own batch and the rest of its stream, and no other stream's.
@@ -72,12 +77,31 @@ impl Committer {
     async fn attempt(&self, table: &TableName, pushes: &[Push]) -> Result<Option<Vec<Result<Receipt>>>> {
         let (started, job) = (Instant::now(), self.job(table).await?);
         let (mut after, mut batches, mut verdicts) = (job.next_state(), Vec::new(), Vec::new());
+        let key = job.flow().input.sources.first().map(|source| source.key()).unwrap_or_default();
+        let seen = if let Some(Position::Broker(position)) = job.before.sources.get(&key) {
+            position.seen.clone()
+        } else {
+            Default::default()
+        };
+        let (ledger, mut entries) = (self.ledgers.open(&job, &key, seen).await?, HashMap::new());
         for push in pushes {
             let verdict = match &push.mark {
                 _ if push.is_broken.load(Ordering::Relaxed) => {
                     Err(Error::conflict("another batch of this stream failed"))
                 }
-                Some(mark) => Ok(mark.admit(&mut after.producers)?),
+                Some(mark) => {
+                    let (is_new, entry) = (mark.admit(&mut after.producers)?, mark.entry(after.batches, job.env.now));
+                    if is_new {
+                        entries.insert(entry.path.clone(), entry);
+                    } else if entries
+                        .get(&entry.path)
+                        .or(ledger.get(&entry.path))
+                        .is_some_and(|first| first.size != entry.size)
+                    {
+                        return Err(mark.reused());
+                    }
+                    Ok(is_new)
+                }
                 None => Ok(true),
             };
             batches.extend(matches!(verdict, Ok(true)).then(|| push.rows.clone()));
@@ -86,6 +110,11 @@ impl Committer {
         let mut version = job.snapshot.as_ref().map(|snapshot| snapshot.version);
         if let Some(schema) = batches.first().map(|first| first.schema()) {
             check_columns(&job, &schema)?;
+            batches.iter().try_for_each(|rows| check_values(&job, rows))?;
+            let seen = ledger
+                .with(&job.table, entries.into_values().collect(), |entry| entry.modified > job.env.now - MEMORY)
+                .await?;
+            after.sources.insert(key, Position::Broker(BrokerPosition { seen, ..Default::default() }));
             let bytes = batches.iter().map(rows::size_of).sum::<usize>() as u64;
             job.read.add(bytes);
             let provider = Arc::new(MemTable::try_new(schema, vec![batches])?);
@@ -111,14 +140,20 @@ impl Committer {
     }
 
     async fn job(&self, table: &TableName) -> Result<FlowJob> {
-        let request = v1::FindOwnerRequest { table: table.to_string() };
+        let request = v1::FindOwnerRequest { table: table.to_string(), with_definition: false };
         let id = self.worker.scheduler()?.find_owner(request).await?.into_inner().definition_id;
         let known =
             self.pipelines.lock().get(table).filter(|(known, _)| *known == id).map(|(_, pipeline)| pipeline.clone());
         let pipeline = match known {
             Some(pipeline) => pipeline,
             None => {
-                Arc::new(alluvium_pipeline::compile_with_push(&self.worker.definition(&id).await?, table, PUSH_FLOW)?)
+                let v1::GetDefinitionResponse { definition, flow_keys } = self.worker.definition(&id).await?;
+                Arc::new(alluvium_pipeline::compile_with_push(
+                    &definition.unwrap_or_default(),
+                    &flow_keys,
+                    table,
+                    PUSH_FLOW,
+                )?)
             }
         };
         self.pipelines.lock().insert(table.clone(), (id, pipeline.clone()));
@@ -144,4 +179,16 @@ fn check_columns(job: &FlowJob, pushed: &Schema) -> Result<()> {
     let Some(name) = pushed.fields().iter().map(|field| field.name()).find(is_unknown) else { return Ok(()) };
     let help = did_you_mean(name, known).unwrap_or_else(|| "add it to the table's column list".to_owned());
     Err(Error::invalid(format!("`{}` has no column `{name}`", job.table.name)).with_help(help))
+}
+
+/// A column without a declared type widens, and one with a type must hold each value as it is.
+fn check_values(job: &FlowJob, pushed: &arrow::array::RecordBatch) -> Result<()> {
+    for column in &job.dataset().clauses.columns {
+        if let Some((place, to)) =
+            rows::position(pushed.schema_ref().fields(), &column.name).zip(column.data_type.as_ref())
+        {
+            super::fit::check(&column.name, pushed.column(place), to)?;
+        }
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@
 //! of a fixed amount of memory; when that is used up no more is read, and HTTP/2 passes the pressure on to the client.
 
 mod commit;
+mod fit;
 mod sequence;
 
 use std::collections::HashMap;
@@ -150,11 +151,13 @@ impl Push {
         let fields = given.schema_ref().fields().iter();
         let schema = rows::schema(fields.map(|field| rows::field(field.name(), rows::canonical(field.data_type()))));
         let columns = given.columns().iter().zip(schema.fields()).map(|(column, field)| {
+            fit::check(field.name(), column, field.data_type())?;
             let conformed = rows::conform(column, field.data_type(), Pairing::ByPosition);
             conformed
                 .map_err(|error| Error::invalid(format!("the pushed column `{}`: {}", field.name(), error.message)))
         });
         let rows = rows::batch(&schema, columns.collect::<Result<_>>()?, given.num_rows())?;
-        Ok(Some(Self { rows, mark: Mark::parse(&message.inner.app_metadata)?, is_broken: is_broken.clone() }))
+        let mark = Mark::parse(&message.inner.app_metadata)?.map(|mark| mark.of(&rows)).transpose()?;
+        Ok(Some(Self { rows, mark, is_broken: is_broken.clone() }))
     }
 }

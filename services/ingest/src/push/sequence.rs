@@ -1,9 +1,15 @@
 //! Producers' sequence numbers, which make a push safe to repeat.
 
 use std::collections::BTreeMap;
+use std::hash::Hasher;
 
 use alluvium_api::{Error, Result};
+use alluvium_lake::checkpoint::{FileState, LedgerEntry};
+use alluvium_worker::digests;
+use arrow::array::RecordBatch;
+use arrow::row::{RowConverter, SortField};
 use serde::Deserialize;
+use twox_hash::XxHash3_64;
 
 const MAX_NAME_BYTES: usize = 200;
 /// Each is in every checkpoint of the table.
@@ -14,6 +20,9 @@ const MAX_PRODUCERS: usize = 10_000;
 pub(super) struct Mark {
     producer: String,
     pub sequence: u64,
+    /// Of the batch's rows.
+    #[serde(skip)]
+    digest: u64,
 }
 
 impl Mark {
@@ -32,11 +41,39 @@ impl Mark {
         Ok(Some(mark))
     }
 
+    /// The mark of these rows.
+    pub fn of(self, rows: &RecordBatch) -> Result<Self> {
+        let mut hasher = XxHash3_64::new();
+        for column in rows.columns() {
+            let (column, fields) = (std::slice::from_ref(column), vec![SortField::new(column.data_type().clone())]);
+            if RowConverter::supports_fields(&fields) {
+                RowConverter::new(fields)?.convert_columns(column)?.iter().for_each(|value| hasher.write(value.data()));
+            } else {
+                digests::of("", column, rows.num_rows())?.into_iter().for_each(|digest| hasher.write_i64(digest.0));
+            }
+        }
+        Ok(Self { digest: hasher.finish(), ..self })
+    }
+
+    /// What the ledger keeps of the batch, so that a repeat can be told from other rows with its number.
+    pub fn entry(&self, batch: u64, now: i64) -> LedgerEntry {
+        let path = format!("{} {}", self.producer, self.sequence);
+        LedgerEntry { path, size: self.digest, modified: now, batch, state: FileState::Read, content: None }
+    }
+
+    pub fn reused(&self) -> Error {
+        let error = Error::failed(format!(
+            "the producer `{}` has already sent other rows with the sequence {}",
+            self.producer, self.sequence
+        ));
+        error.with_help("give new rows the next number, or use another name for the producer")
+    }
+
     /// Returns whether the batch is new, and if so notes it among the producers' last numbers.
     ///
     /// A gap is refused, since the batch that belongs there would later be taken for a duplicate, and lost.
     pub fn admit(&self, producers: &mut BTreeMap<String, u64>) -> Result<bool> {
-        let Self { producer, sequence } = self;
+        let Self { producer, sequence, .. } = self;
         match producers.get(producer) {
             Some(last) if sequence <= last => return Ok(false),
             Some(last) if sequence - 1 > *last => {

@@ -6,15 +6,19 @@ use alluvium_api::Result;
 use alluvium_api::rows::{self, Pairing};
 use alluvium_cdc::{KIND, Kind, Truncate};
 use alluvium_lake::Change;
+use alluvium_lake::checkpoint::Memory;
 use alluvium_lake::checkpoint::State;
 use alluvium_pipeline::syntax::{ApplyChanges, Expr};
 use alluvium_sql::{Compiled, RowScope};
+use alluvium_worker::Order;
 use alluvium_worker::{Completer, FlowJob, Mode, Rules};
+use arrow::array::AsArray;
 use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, Int8Array, Int64Array, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter, filter_record_batch, nullif};
 use arrow::datatypes::{DataType, SchemaRef};
 
+use super::receipts::Envelope;
 use super::rescued::Rescued;
 use super::snapshots::Seen;
 use super::target::{self, Target};
@@ -41,6 +45,16 @@ pub(super) struct Admission {
     delete: Kind,
     input_rows: u64,
     next_arrival: i64,
+    /// Set unless the rows are snapshots, whose every row has a version.
+    order: Option<Order>,
+    envelope: Option<Envelope>,
+    /// The places of the keys among the stored columns, and of those that are also partition columns of strings.
+    keys: Vec<usize>,
+    partition_keys: Vec<usize>,
+    /// The rows are a snapshot that could not be read whole. One without a key is what is left of a broken record.
+    drops_keyless: bool,
+    pub memory: Memory,
+    pub has_floats: bool,
     /// The latest, of this batch or an earlier one.
     pub truncate: Option<Truncate>,
     pub snapshots: Option<Seen>,
@@ -53,7 +67,8 @@ impl Admission {
         clauses: &ApplyChanges,
         target: &Target,
         source: &SchemaRef,
-        loses_ties: bool,
+        order: Order,
+        keeps_keys: bool,
     ) -> Result<Self> {
         let (scope, rules) = (target::scope(job, source), &job.dataset().clauses.expectations);
         let condition = |expr: &Option<Expr>| expr.as_ref().map(|expr| scope.condition(expr)).transpose();
@@ -61,8 +76,20 @@ impl Admission {
         let sequence = target.sequence.clone().unwrap_or_else(|| super::snapshots::stamp(job));
         let selected_schema = Arc::new(source.project(&target.selected)?);
         let truncated = target.declared.state.truncated.as_deref();
-        let ties = Kind::LOSES_TIES.when(loses_ties);
+        let ties = Kind::LOSES_TIES.when(order == Order::LosesTies);
+        let is_partition = |key: &usize| {
+            let (field, partitions) =
+                (target.model.payload.field(*key), &target.declared.shape.metadata.partition_columns);
+            *field.data_type() == DataType::Utf8 && partitions.iter().any(|name| rows::same_name(name, field.name()))
+        };
         Ok(Self {
+            order: Some(order).filter(|_| !clauses.from_snapshot),
+            envelope: Envelope::of(source),
+            keys: target.model.keys.clone(),
+            partition_keys: target.model.keys.iter().copied().filter(is_partition).collect(),
+            drops_keyless: keeps_keys,
+            memory: job.salted_memory(),
+            has_floats: false,
             filter: condition(&clauses.filter)?,
             sequence: scope.compile(&sequence)?,
             sequence_type: target.sequence_type.clone(),
@@ -96,10 +123,13 @@ impl Admission {
         let mut rows = self.sift(rows).await?;
         let mut sequences = self.sequences(&rows)?;
         if let Some(seen) = &mut self.snapshots {
-            let is_new = seen.observe(&sequences)?;
+            let is_new = seen.observe(
+                &sequences,
+                &self.selected.iter().map(|(index, _)| rows.column(*index).clone()).collect::<Vec<_>>(),
+            )?;
             (rows, sequences) = (filter_record_batch(&rows, &is_new)?, filter(&sequences, &is_new)?);
         }
-        self.warnings.observe_events(&sequences);
+
         let (count, first) = (rows.num_rows(), self.next_arrival);
         self.next_arrival += count as i64;
 
@@ -107,9 +137,13 @@ impl Admission {
         self.truncate = Truncate::latest(self.truncate.take(), &sequences, &truncates, first)?;
         let deletes = &holds(self.delete_when.as_ref(), &rows)? & &!&truncates;
         let upserts = self.judge(&rows, !&(&deletes | &truncates)).await?;
+        let floats = self.floats(&rows, &sequences, &deletes)?;
+        self.has_floats |= floats.count_set_bits() > 0;
+        let placed =
+            |kind: Kind, row| if floats.value(row) { kind.0 & !Kind::LOSES_TIES.0 | Kind::FLOATS.0 } else { kind.0 };
         let kind = |row| match (upserts.value(row), deletes.value(row)) {
-            (true, _) => self.upsert.0,
-            (_, true) => self.delete.0,
+            (true, _) => placed(self.upsert, row),
+            (_, true) => placed(self.delete, row),
             _ => Kind::TOUCH.0,
         };
         let kinds = Arc::new(Int8Array::from_iter_values((0..count).map(kind)));
@@ -120,10 +154,48 @@ impl Admission {
         let stays = BooleanArray::new(stays, None);
         let payload = self.payload(&rows, &BooleanArray::new(!&upserts, None))?;
         let mut columns = self.completer.complete(&filter_record_batch(&payload, &stays)?)?.columns().to_vec();
+        // A key is compared as it is stored, and Delta reads an empty partition value as NULL.
+        for key in &self.partition_keys {
+            columns[*key] =
+                nullif(&columns[*key], &BooleanArray::from_unary(columns[*key].as_string::<i32>(), str::is_empty))?;
+        }
+        let width = columns.len();
         for column in [sequences, kinds as ArrayRef, arrivals as ArrayRef] {
             columns.push(filter(&column, &stays)?);
         }
-        rows::batch(&self.events, columns, stays.true_count())
+        let keys = self.keys.iter().map(|key| columns[*key].clone());
+        if let Some(envelope) = self.envelope {
+            let floats = filter(&BooleanArray::new(floats, None), &stays)?.as_boolean().values().clone();
+            let told_by = [keys.clone().chain([columns[width].clone()]).collect(), columns[..width].to_vec()];
+            columns.push(envelope.receipts(
+                &self.memory.salt,
+                &filter_record_batch(&rows, &stays)?,
+                told_by,
+                floats,
+            )?);
+        }
+        let events = rows::batch(&self.events, columns, stays.true_count())?;
+        if !self.drops_keyless {
+            return Ok(events);
+        }
+        let has_key = |row| Some(self.keys.iter().any(|key| events.column(*key).is_valid(row)));
+        Ok(filter_record_batch(&events, &(0..events.num_rows()).map(has_key).collect())?)
+    }
+
+    /// The events that have no position of their own.
+    fn floats(&mut self, rows: &RecordBatch, sequences: &ArrayRef, deletes: &BooleanBuffer) -> Result<BooleanBuffer> {
+        let leading = sequences.as_struct_opt().and_then(|record| record.columns().first()).unwrap_or(sequences);
+        let floats = match self.order {
+            None => BooleanBuffer::new_unset(rows.num_rows()),
+            Some(Order::Reloaded) => BooleanBuffer::new_set(rows.num_rows()),
+            Some(_) => {
+                let deletes = arrow::compute::is_null(leading)?.values() & deletes;
+                self.envelope.map_or(deletes.clone(), |envelope| &deletes | &envelope.snapshot_rows(rows))
+            }
+        };
+        self.warnings.null_sequences +=
+            (arrow::compute::is_null(sequences)?.values() & &!&floats).count_set_bits() as u64;
+        Ok(floats)
     }
 
     /// Events that only ask for these keys to be looked at again.

@@ -5,10 +5,15 @@
 //! pages that hold the batch's keys are read, and the new files come out sorted by key, ready for the next lookup.
 
 mod admission;
+mod barriers;
+pub(crate) mod erasure;
 mod lookup;
+mod mending;
+mod receipts;
 mod rescued;
 mod shares;
 mod snapshots;
+mod spelling;
 mod store;
 mod target;
 mod warnings;
@@ -22,15 +27,20 @@ use alluvium_lake::checkpoint::State;
 use alluvium_lake::{Isolation, exec};
 use alluvium_pipeline::syntax::ApplyChanges;
 use alluvium_sql::describe_row;
+use alluvium_worker::Order;
 use alluvium_worker::{Declared, FlowJob, Outcome};
 use arrow::array::RecordBatch;
 use arrow::compute::filter_record_batch;
+use arrow::datatypes::DataType;
 use arrow::datatypes::Schema;
 use arrow::datatypes::SchemaRef;
 use arrow_flight::IpcMessage;
 use futures::{StreamExt, TryStreamExt};
 
 use self::admission::Admission;
+use self::barriers::Barriers;
+use self::mending::Conversion;
+use self::receipts::Receipts;
 use self::store::Store;
 use self::target::Target;
 use self::warnings::Warnings;
@@ -39,24 +49,43 @@ use crate::sorter::Sorter;
 
 /// Binds the clauses, and returns the table that they would make.
 pub(crate) fn check(job: &FlowJob, clauses: &ApplyChanges, source: &SchemaRef) -> Result<Declared> {
+    target::check_table(job)?;
+    if let Some(conversion) = Conversion::of(job, clauses)? {
+        return Ok(conversion.declared);
+    }
     let target = Target::new(job, clauses, source)?;
-    Admission::new(job, clauses, &target, source, false)?;
+    Admission::new(job, clauses, &target, source, Order::Arrival, false)?;
     Ok(target.declared)
 }
 
+/// That of the stored events. `None` for a table that APPLY CHANGES has not written.
+fn sequence_type(state: &State) -> Result<Option<DataType>> {
+    state.hidden.iter().find(|column| column.name == SEQUENCE).map(|column| column.data_type()).transpose()
+}
+
+/// With `keeps_keys`, the rows are a snapshot that could not be read whole.
 pub(crate) async fn apply(
     job: &FlowJob,
     clauses: &ApplyChanges,
     mut after: FlowState,
-    loses_ties: bool,
+    order: Order,
+    keeps_keys: bool,
     source: SchemaRef,
     rows: Batches,
 ) -> Result<Outcome> {
+    target::check_table(job)?;
+    let mended = match (mending::undo_foreign_compaction(job).await?, Conversion::of(job, clauses)?) {
+        (None, Some(conversion)) => Some(conversion.apply(job).await?),
+        (change, _) => change,
+    };
+    if mended.is_some() {
+        return Ok(Outcome { more: true, ..job.outcome(mended, v1::Report::default()) });
+    }
     let mut target = Target::new(job, clauses, &source)?;
     if target.declared.widened {
         return target.declared.widen(job).await;
     }
-    let mut admission = Admission::new(job, clauses, &target, &source, loses_ties)?;
+    let mut admission = Admission::new(job, clauses, &target, &source, order, keeps_keys)?;
     let mut store = Store::new(job, &target)?;
     let (sorted, bytes) = sort_events(job, &target, &mut admission, &store, rows).await?;
 
@@ -65,12 +94,21 @@ pub(crate) async fn apply(
         model.truncated = Some(truncate.sequence.clone());
         target.declared.state.truncated = Some(truncate.encode()?);
     }
-    model.snapshots = admission.snapshots.take().map(|seen| seen.finish(job, &mut after)).transpose()?;
+    model.snapshots = admission.snapshots.take().map(|seen| seen.finish(job, &mut after, !keeps_keys)).transpose()?;
     let chunks = Chunks::new(job, target.events.clone(), without_truncated(sorted, admission.truncate.clone()));
-    let replicas = shares::replicas(job, &target, &model, bytes).await?;
+    let stays_here = admission.has_floats || order == Order::Unknown;
+    let replicas = if stays_here { Vec::new() } else { shares::replicas(job, &target, &model, bytes).await? };
     let mut written = Change::default();
     if replicas.is_empty() {
-        apply_sorted(job, clauses, &model, chunks, &mut store, &mut admission.warnings).await?;
+        let mut receipts = Receipts::open(job, admission.memory.clone())?;
+        apply_sorted(job, clauses, &model, chunks, &mut store, &mut receipts, &mut admission.warnings).await?;
+        receipts.finish(&mut target.declared.state.memory).await?;
+        if order == Order::Unknown && admission.warnings.conflicts > 0 {
+            let error = Error::failed(
+                "different events of one key have the same sequence, and their order of arrival is lost, as after another engine's OPTIMIZE of the source",
+            );
+            return Err(error.with_help("add a column that breaks the tie, as in SEQUENCE BY struct(a, b), or rebuild the source with --full-refresh"));
+        }
     } else {
         for part in shares::hand_out(job, &replicas, &target, &source, chunks).await? {
             store.take_in(part, &mut written).await?;
@@ -81,7 +119,7 @@ pub(crate) async fn apply(
     let mut change = target.declared.change(job, "MERGE", Isolation::Table);
     (change.added, change.kept, change.removed, change.feed) =
         (written.added, written.kept, written.removed, written.feed);
-    change.flow = Some((job.flow().name.clone(), after));
+    change.flow = job.moving_to(after);
     let (input_rows, dropped_rows) = admission.finish(job, &mut change).await?;
     let reason = if replicas.is_empty() { String::new() } else { alluvium_worker::sharing::reason(replicas.len()) };
     let report = v1::Report { strategy: "merge".to_owned(), reason, input_rows, dropped_rows, ..Default::default() };
@@ -103,6 +141,7 @@ pub(crate) async fn apply_share(
         &target.model,
         Chunks::new(job, target.events.clone(), events),
         &mut store,
+        &mut Receipts::open(job, Default::default())?,
         &mut warnings,
     )
     .await?;
@@ -117,19 +156,38 @@ async fn apply_sorted(
     model: &Model,
     mut chunks: Chunks,
     store: &mut Store,
+    receipts: &mut Receipts,
     warnings: &mut Warnings,
 ) -> Result<()> {
+    let sequence = store.index.sequence.data_type().clone();
+    let barriers = Barriers::open(job, &sequence)?;
     while let Some(rows) = whole_keys(job, model, &mut chunks).await? {
         // Keys with long histories can have far more stored rows than events, and are then taken fewer at a time.
         let mut pending = vec![rows];
         while let Some(rows) = pending.pop() {
-            let events = Events::new(model, rows.clone())?;
+            let mut events = Events::new(model, rows.clone())?;
             let halves = events.halves();
             let limit = if halves.is_some() { 2 * chunks.max_rows.max(rows.num_rows()) } else { usize::MAX };
-            let Some(found) = store.recall(model, &events, limit).await? else {
+            let found = store.find(model, &events, limit).await?;
+            let Some(found) = found.filter(|found| !events.has_floats() || found.len() <= limit) else {
                 pending.extend(halves.into_iter().flatten().rev());
                 continue;
             };
+            let keys: Vec<_> = found.iter().map(|(_, key)| *key).collect();
+            if clauses.sequence.is_some() && spelling::has_text(&sequence) {
+                spelling::check(clauses, &events, &store.sequences(&found).await?, &keys)?;
+            }
+            let mut may_repeat =
+                vec![!barriers.is_empty() || job.checkpoint.state.truncated.is_some(); events.key_count()];
+            keys.iter().for_each(|key| may_repeat[*key] = true);
+            receipts.sift(&rows, &mut events, |key| may_repeat[key]).await?;
+            barriers.hold_back(model, &mut events).await?;
+
+            let found = store.needed(model, &events, found).await?;
+            if found.len() > limit {
+                pending.extend(halves.into_iter().flatten().rev());
+                continue;
+            }
             if let Some(row) = store.apply(model, &events, &found, warnings).await? {
                 return Err(snapshots::duplicate(&describe_key(model, &rows, row)?, &rows, row, clauses));
             }

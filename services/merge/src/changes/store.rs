@@ -8,6 +8,7 @@ use alluvium_cdc::{Edits, Events, Hit, Model, Need, SEQUENCE, Stored};
 use alluvium_lake::Reader;
 use alluvium_lake::{Bound, Change, DataFile, Editor, Writer};
 use alluvium_worker::{Completer, FlowJob};
+use arrow::array::ArrayRef;
 use arrow::array::{Array, RecordBatch, UInt32Array};
 use arrow::compute::{filter_record_batch, not, sort_limit, take_record_batch};
 use arrow::datatypes::SchemaRef;
@@ -65,25 +66,30 @@ impl Store {
         })
     }
 
-    /// The stored rows whose values the events need. `None` if they are over `limit`, or finding them takes as much memory.
-    pub async fn recall(
-        &mut self,
-        model: &Model,
-        events: &Events,
-        limit: usize,
-    ) -> Result<Option<Vec<(Place, usize)>>> {
+    /// The stored rows of the events' keys. `None` if finding them takes more memory than reading `limit` rows.
+    pub async fn find(&self, model: &Model, events: &Events, limit: usize) -> Result<Option<Vec<(Place, usize)>>> {
         if self.index.files.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        let Some(mut found) = self.index.find(events.keys(model)?, limit.saturating_mul(PLACES_FOR_A_ROW)).await?
-        else {
-            return Ok(None);
-        };
+        self.index.find(events.keys(model)?, limit.saturating_mul(PLACES_FOR_A_ROW)).await
+    }
+
+    pub async fn sequences(&self, found: &[(Place, usize)]) -> Result<ArrayRef> {
+        let (places, wanted) =
+            (found.iter().map(|(place, _)| *place).collect_vec(), rows::schema([self.index.sequence.clone()]));
+        Ok(self.index.read(&places, &wanted, Vec::new()).await?.0.column(0).clone())
+    }
+
+    /// Those of the rows whose values the events need.
+    pub async fn needed(
+        &mut self,
+        model: &Model,
+        events: &Events,
+        found: Vec<(Place, usize)>,
+    ) -> Result<Vec<(Place, usize)>> {
         // The change feed shows the values of every row that goes.
-        if model.history || !self.visible.has_feed() {
-            found = self.narrow(model, events, found).await?;
-        }
-        Ok((found.len() <= limit).then_some(found))
+        let needs_all = found.is_empty() || events.has_floats() || (!model.history && self.visible.has_feed());
+        if needs_all { Ok(found) } else { self.narrow(model, events, found).await }
     }
 
     /// Returns a row of the events whose key is twice in its snapshot, if there is one.
@@ -99,7 +105,6 @@ impl Store {
         let hits =
             found.iter().map(|(place, key)| Hit { key: *key, visible: self.index.is_visible(*place), sequence: None });
         let stored = Stored { rows, hits: hits.collect() };
-        warnings.observe_lengths(rows::column(&stored.rows, SEQUENCE)?);
 
         let edits = alluvium_cdc::apply(model, events, &stored)?;
         warnings.conflicts += edits.conflicts;

@@ -14,6 +14,8 @@ use alluvium_worker::{Declared, FlowJob, Mode};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 
+use super::receipts::{Envelope, RECEIPT};
+
 pub(super) struct Target {
     pub declared: Declared,
     pub model: Model,
@@ -26,13 +28,12 @@ pub(super) struct Target {
     /// In terms of the source. `None` for snapshots that are stamped with the time.
     pub sequence: Option<Value>,
     pub sequence_type: DataType,
-    /// The payload, and then the sequence, the kind and the arrival.
+    /// The payload, and then the sequence, the kind, the arrival and for Debezium the receipt.
     pub events: SchemaRef,
 }
 
 impl Target {
     pub fn new(job: &FlowJob, clauses: &ApplyChanges, source: &SchemaRef) -> Result<Self> {
-        check_table(job)?;
         let scope = scope(job, source);
         let version = clauses.version_by.as_ref().map(|name| find(name, source)).transpose()?;
         let sequence = clauses.sequence.as_ref().map(|expr| scope.bind(expr)).transpose()?;
@@ -62,7 +63,8 @@ impl Target {
         let tracked = pick(clauses.track.as_ref(), &payload.schema, source)?;
         let ignorable = ignorable(job, clauses, &payload.schema, source)?;
         let fields = payload.schema.fields().iter().map(|field| field.as_ref().clone());
-        let events = rows::schema(fields.chain(hidden).chain([rows::field(ARRIVAL, DataType::Int64)]));
+        let receipt = Envelope::of(source).map(|_| rows::field(RECEIPT, DataType::Binary));
+        let events = rows::schema(fields.chain(hidden).chain([rows::field(ARRIVAL, DataType::Int64)]).chain(receipt));
         let history = clauses.history;
         let model = Model {
             payload: payload.schema.clone(),
@@ -82,7 +84,7 @@ pub(super) fn scope(job: &FlowJob, source: &SchemaRef) -> RowScope {
 }
 
 /// Refuses a table with rows whose sequence is not known.
-fn check_table(job: &FlowJob) -> Result<()> {
+pub(super) fn check_table(job: &FlowJob) -> Result<()> {
     let name = &job.dataset().name;
     let files = job.snapshot.as_ref().map(|snapshot| snapshot.files()).unwrap_or_default();
     if !files.is_empty() && !job.checkpoint.state.hidden.iter().any(|column| column.name == SEQUENCE) {
@@ -91,13 +93,7 @@ fn check_table(job: &FlowJob) -> Result<()> {
         ));
         return Err(error.with_help("undo the edit, or rebuild the table with --full-refresh"));
     }
-    let Some(foreign) = files.iter().find(|file| !file.is_ours()) else { return Ok(()) };
-    let message = format!(
-        "another writer added {} to `{name}`, without the hidden columns that APPLY CHANGES needs",
-        foreign.path
-    );
-    Err(Error::failed(message)
-        .with_help("RESTORE the table to a version before that, or rebuild it with --full-refresh"))
+    Ok(())
 }
 
 fn find(name: &Name, schema: &Schema) -> Result<usize> {
@@ -153,10 +149,9 @@ fn is_bound(name: &str) -> bool {
 
 /// The type that holds both the sequences that are stored and the `given` ones.
 fn sequence_type(job: &FlowJob, clauses: &ApplyChanges, given: &DataType) -> Result<DataType> {
-    let stored = job.checkpoint.state.hidden.iter().find(|column| column.name == SEQUENCE);
     let mut columns = job.dataset().clauses.columns.iter();
     let declared = columns.find(|column| clauses.history && rows::same_name(&column.name, START_AT));
-    let known = stored.map(Column::data_type).transpose()?.or(declared.and_then(|column| column.data_type.clone()));
+    let known = super::sequence_type(&job.checkpoint.state)?.or(declared.and_then(|column| column.data_type.clone()));
     if !has_order(given) {
         return Err(Error::invalid(format!("events cannot be put in order by a {}", rows::type_name(given))));
     }

@@ -60,9 +60,10 @@ pub(crate) async fn run_flow(
         return declared.widen(job).await;
     }
     let mut rules = Rules::new(job, &job.dataset().clauses.expectations, &declared.shape.schema, Mode::Append)?;
+    let rows = alluvium_worker::digests::without_erased(job, rows)?;
     let (mut change, Counts { input_rows, .. }) = run(job, statement, declared, rows, Some(&mut rules)).await?;
     change.isolation = Isolation::Table;
-    change.flow = Some((job.flow().name.clone(), after));
+    change.flow = job.moving_to(after);
     let report =
         v1::Report { strategy: "merge".to_owned(), input_rows, dropped_rows: rules.dropped, ..Default::default() };
     rules.finish(&mut change).await?;
@@ -105,16 +106,18 @@ pub async fn run(
 
     declared.state.identities = std::mem::take(&mut merger.actions.identities);
     let mut change = declared.change(job, "MERGE", Isolation::Rows);
-    let updated = merger.actions.updated;
+    let (updated, gone) = (merger.actions.updated, merger.actions.editor.deleted());
     merger.actions.editor.finish(&mut change).await?;
     let affected = change.rows_added() + change.rows_removed() - updated;
-    Ok((change, Counts { input_rows, affected }))
+    Ok((change, Counts { input_rows, affected, gone }))
 }
 
 pub struct Counts {
     pub input_rows: u64,
     /// Inserted, updated or deleted.
     pub affected: u64,
+    /// The rows that were updated or deleted.
+    pub gone: Vec<Part>,
 }
 
 struct Merger<'a> {

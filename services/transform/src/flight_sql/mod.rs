@@ -80,7 +80,7 @@ async fn redeem(visit: Visit, ticket: Ticket) -> Result<Messages<FlightData>> {
     let (takes_warnings, statement) = (request.context.is_some(), visit.statement(request)?);
     let Answer { schema, rows } = statement.run().await?;
     let trailer = async move {
-        let report = Some(v1::Report { warnings: statement.notes.warnings(), ..Default::default() });
+        let report = Some(v1::Report { warnings: statement.notes.shown(), ..Default::default() });
         Ok(FlightData::new().with_app_metadata(v1::FilesRead { report, ..Default::default() }.encode_to_vec()))
     };
     Ok(flight::encode(schema, None, rows).chain(futures::stream::once(trailer).take(takes_warnings.into())).boxed())

@@ -10,6 +10,7 @@ use alluvium_pipeline::TableRef;
 use alluvium_pipeline::syntax::Violation;
 use alluvium_sql::{Compiled, RowScope};
 use alluvium_views::{Rows, SIGN, View};
+use alluvium_worker::digests::without_erased;
 use alluvium_worker::merging::{self, Delta, DeltaKind, Instruction};
 use alluvium_worker::{Appender, Completer, Declared, FlowJob, Job, Mode, Outcome, Prepared, Rules};
 use arrow::array::{AsArray, BooleanArray, Int64Array, RecordBatch};
@@ -37,14 +38,12 @@ pub(super) struct Delivery<'a> {
 
 impl<'a> Delivery<'a> {
     pub fn new(job: &'a FlowJob, prepared: &'a Prepared, view: &View) -> Self {
-        let visible = prepared.visible();
-        let compared = visible.fields().iter().enumerate().filter(|(place, _)| !view.is_stamp(*place));
-        Self { job, prepared, compared: compared.map(|(_, field)| field.name().clone()).collect() }
+        Self { job, prepared, compared: compared(prepared, view) }
     }
 
     /// Gives the table these rows. Those that it has already stay where they are, if finding them is worth it.
     pub async fn replace(&self, mut declared: Declared, rows: Batches) -> Result<Outcome> {
-        let job = self.job;
+        let (job, rows) = (self.job, without_erased(self.job, rows)?);
         if self.is_worth_comparing(&declared) {
             let inserted = |batch: Result<RecordBatch>| signed(&batch?, 1);
             return self.send(DeltaKind::Contents, rows.map(inserted).boxed()).await;
@@ -61,7 +60,7 @@ impl<'a> Delivery<'a> {
 
     /// `rows` have the query's columns and a sign.
     pub async fn edit(&self, rows: Batches) -> Result<Outcome> {
-        self.send(DeltaKind::Changes, rows).await
+        self.send(DeltaKind::Changes, without_erased(self.job, rows)?).await
     }
 
     fn is_worth_comparing(&self, declared: &Declared) -> bool {
@@ -69,9 +68,10 @@ impl<'a> Delivery<'a> {
         let Some(stored) = job.snapshot.as_ref().and_then(|snapshot| snapshot.rows()) else { return false };
         let own = TableRef::Named(job.dataset().name.clone());
         let is_read = job.pipeline.tables.iter().any(|table| table.inputs().contains(&own));
-        declared.change(job, "", Default::default()).metadata.is_none()
-            && stored * COMPARED_ROW_BYTES <= job.worker.resources.buffer_bytes as u64
-            && (is_read || stored <= FEW_ROWS)
+        let is_cheap =
+            stored * COMPARED_ROW_BYTES <= job.worker.resources.buffer_bytes as u64 && (is_read || stored <= FEW_ROWS);
+        // The streams over a table that only appends must not see its rows again.
+        declared.change(job, "", Default::default()).metadata.is_none() && (is_cheap || job.flow().lookups.is_some())
     }
 
     /// The column whose pages get bounds, by which a deleted row is found: the first integer, which is most often an id.
@@ -145,6 +145,12 @@ impl<'a> Delivery<'a> {
         change.quarantine = staged.changes_rows().then(|| Box::new(staged));
         Ok(())
     }
+}
+
+pub(super) fn compared(prepared: &Prepared, view: &View) -> Vec<String> {
+    let visible = prepared.visible();
+    let compared = visible.fields().iter().enumerate().filter(|(place, _)| !view.is_stamp(*place));
+    compared.map(|(_, field)| field.name().clone()).collect()
 }
 
 /// The same job with counters of its own.

@@ -8,7 +8,6 @@ use alluvium_pipeline::Origin;
 use alluvium_views::View;
 use alluvium_worker::FlowJob;
 use alluvium_worker::inputs::Inputs;
-use futures::{StreamExt, TryStreamExt};
 
 use super::sources::Sources;
 
@@ -25,7 +24,7 @@ pub(super) struct History {
     /// The rows that each source has now.
     sizes: Vec<u64>,
     commits: usize,
-    /// A source was purged, and waits for its readers to move on.
+    /// A source was purged or trimmed, and waits for its readers to move on.
     holds_up_a_purge: bool,
 }
 
@@ -46,15 +45,28 @@ impl History {
                         return Ok(Err(format!("the columns of `{}` have changed", table.name)));
                     }
                     history.commits += commits.len();
-                    history.holds_up_a_purge |= commits.iter().any(|commit| commit.operation() == "REORG");
-                    if is_followed {
-                        diff = rows_of(job, &table, &commits, &snapshot).await?;
+                    history.holds_up_a_purge |=
+                        commits.iter().any(|commit| [Commit::PURGE, Commit::RETENTION].contains(&commit.operation()));
+                    let is_seen = |commit: &&Commit| {
+                        is_followed && !(source.accumulates && commit.operation() == Commit::RETENTION)
+                    };
+                    for commit in commits.iter().filter(is_seen) {
+                        let Diff { inserted, deleted } = diff_of(job, &table, commit, &snapshot).await?;
+                        diff.inserted.extend(inserted);
+                        diff.deleted.extend(deleted);
+                    }
+                    if let Some(expiry) = sources.expiries().find(|expiry| expiry.index == index) {
+                        diff.inserted = expiry.without_forgotten(diff.inserted).await?;
+                        diff.deleted = expiry.without_forgotten(diff.deleted).await?;
                     }
                     // What these rows once gave cannot be computed again, so it cannot be taken back.
                     if unrevised.is_some() && !diff.deleted.is_empty() {
                         return Ok(Err(format!("rows were deleted from the stream `{}`", table.name)));
                     }
-                    size = snapshot.rows().unwrap_or(snapshot.bytes() / 32);
+                    let expired =
+                        job.checkpoint.state.memory.expired.get(key).into_iter().flat_map(|expired| &expired.files);
+                    size = snapshot.rows().unwrap_or(snapshot.bytes() / 32)
+                        + expired.filter_map(|file| file.live_rows()).sum::<u64>();
                 }
                 (_, Some(before), now) if before == now || !is_followed => {}
                 _ => return Ok(Err(format!("there is no record of what has changed in the {}", source.key()))),
@@ -107,11 +119,7 @@ async fn commits_since(table: &Table, before: &TablePosition, now: &Snapshot) ->
     if before.id != now.id() || before.version > now.version {
         return Err(Error::new(Kind::NotFound, format!("`{}` was dropped and made again", table.name)));
     }
-    futures::stream::iter(before.version + 1..=now.version)
-        .map(|version| table.read_commit(version))
-        .buffered(16)
-        .try_collect()
-        .await
+    table.read_commits(before.version + 1..=now.version).await
 }
 
 /// Whether the files of all these versions mean the same when they are read with the present columns.
@@ -134,19 +142,15 @@ async fn keeps_its_columns(table: &Table, before: &TablePosition, commits: &[Com
         .all(|column| present.contains(&identity(column))))
 }
 
-async fn rows_of(job: &FlowJob, table: &Table, commits: &[Commit], now: &Snapshot) -> Result<Diff> {
-    let mut all = Diff::default();
-    for commit in commits {
-        let Diff { inserted, mut deleted } = commit.diff(table, &job.read).await?;
-        // A `remove` need not repeat its file's partition values.
-        if !now.shape.partition_columns.is_empty() && deleted.iter().any(|part| part.file.partition_values.is_empty()) {
-            let files = table.at(commit.version - 1).await?.files();
-            for part in &mut deleted {
-                part.file = files.iter().find(|file| file.is_same(&part.file)).unwrap_or(&part.file).clone();
-            }
+pub(super) async fn diff_of(job: &FlowJob, table: &Table, commit: &Commit, now: &Snapshot) -> Result<Diff> {
+    let mut diff = commit.diff(table, &job.read).await?;
+    let is_partitioned = !now.shape.partition_columns.is_empty();
+    // A `remove` need not repeat its file's partition values.
+    if is_partitioned && diff.deleted.iter().any(|part| part.file.partition_values.is_empty()) {
+        let files = table.at(commit.version - 1).await?.files();
+        for part in &mut diff.deleted {
+            part.file = files.iter().find(|file| file.is_same(&part.file)).unwrap_or(&part.file).clone();
         }
-        all.inserted.extend(inserted);
-        all.deleted.extend(deleted);
     }
-    Ok(all)
+    Ok(diff)
 }

@@ -2,7 +2,9 @@
 //!
 //! Either way the view's rows, its state and its sources' versions are one commit.
 
+mod arrival;
 mod delivery;
+pub(crate) mod expired;
 mod held;
 mod history;
 mod host;
@@ -17,9 +19,9 @@ use alluvium_api::{Kind, Result, v1};
 use alluvium_lake::checkpoint::{FlowState, State};
 use alluvium_lake::{Change, Isolation};
 use alluvium_pipeline::syntax::RefreshPolicy;
-use alluvium_pipeline::{Action, Flow};
+use alluvium_pipeline::{Action, Flow, Pipeline, Table};
 use alluvium_views::SIGN;
-use alluvium_worker::{Declared, FlowJob, Mode, Outcome, Prepared, check_edit};
+use alluvium_worker::{Declared, FlowJob, Mode, Order, Outcome, Prepared};
 use arrow::datatypes::DataType;
 use futures::future::try_join_all;
 
@@ -27,6 +29,7 @@ use self::delivery::Delivery;
 use self::history::History;
 use self::host::Host;
 use self::sources::Sources;
+pub(crate) use self::sources::keyed;
 use self::upkeep::Upkeep;
 
 /// A view that depends on the clock rests this many times as long as its last refresh took, within these bounds.
@@ -34,14 +37,23 @@ const REST: (u64, u64, u64) = (50, 1000, 600_000);
 
 /// Runs one task of a flow whose action is `Refresh` or `CloseWindows`.
 pub(crate) async fn run(job: &FlowJob) -> Result<Outcome> {
+    alluvium_worker::around_batch(job, Box::pin(refresh(job))).await
+}
+
+async fn refresh(job: &FlowJob) -> Result<Outcome> {
     let (flow, started) = (job.flow(), Instant::now());
-    check_edit(flow, &job.checkpoint)?;
-    if flow.once && job.before.finished {
-        return Declared::restate(job, None);
-    }
     let Action::Refresh(policy) = flow.action else { return windows::close(job).await };
     let is_edited = job.before.fingerprint != flow.fingerprint;
-    if !is_edited && job.before.clock.is_none() && sources::are_unchanged(job).await? {
+    // Properties and comments are no part of the query.
+    let restated = if is_edited { job.nothing() } else { Declared::restate(job, None)? };
+    if restated.change.is_some() {
+        return Ok(Outcome { more: true, ..restated });
+    }
+    if !is_edited
+        && !job.checkpoint.state.memory.is_stale
+        && job.before.clock.is_none()
+        && sources::are_unchanged(job).await?
+    {
         return Ok(job.nothing());
     }
     let Some(sources) = Sources::open(job).await? else { return Ok(job.nothing()) };
@@ -54,6 +66,18 @@ pub(crate) async fn run(job: &FlowJob) -> Result<Outcome> {
         }
         outcome => outcome?,
     };
+    if let Some(change) = outcome.change.as_mut().filter(|change| change.flow.is_some()) {
+        sources.settle(job, &refresh.prepared.bound.plan, change, |_, rows| Ok(rows)).await?;
+        for file in change.added.iter_mut().filter(|_| flow.lookups.is_some()) {
+            if !refresh.keeps_order {
+                Order::Unknown.tag(file);
+            }
+            // The rows that stay were left where they are, so these have just arrived.
+            if !is_edited && !change.removed.is_empty() && change.metadata.is_none() {
+                file.tag(alluvium_lake::DataFile::ARRIVED);
+            }
+        }
+    }
     if refresh.upkeep.view.is_timed {
         outcome.report.again_in_ms = (started.elapsed().as_millis() as u64 * REST.0).clamp(REST.1, REST.2);
     }
@@ -61,11 +85,16 @@ pub(crate) async fn run(job: &FlowJob) -> Result<Outcome> {
 }
 
 /// Says in plain words how the flow's table is refreshed. It is an error if the table's policy cannot be kept.
-pub(crate) fn explain(flow: &Flow, prepared: &Prepared) -> Result<String> {
+pub(crate) fn explain(pipeline: &Pipeline, table: &Table, flow: &Flow, prepared: &Prepared) -> Result<String> {
     match flow.action {
-        Action::Refresh(policy) => Ok(Upkeep::of(flow, policy, prepared)?.describe()),
+        Action::Refresh(policy) => Ok(Upkeep::of(pipeline, table, flow, policy, prepared)?.describe()),
         _ => windows::check(flow, prepared).map(|()| "appends each window when the watermark has passed it".to_owned()),
     }
+}
+
+/// The result's columns that tell one of the table's rows from another.
+pub(crate) fn compared(pipeline: &Pipeline, table: &Table, flow: &Flow, prepared: &Prepared) -> Result<Vec<String>> {
+    Ok(delivery::compared(prepared, &Upkeep::of(pipeline, table, flow, RefreshPolicy::Incremental, prepared)?.view))
 }
 
 struct Refresh<'a> {
@@ -74,12 +103,15 @@ struct Refresh<'a> {
     sources: &'a Sources,
     prepared: Prepared,
     upkeep: Upkeep,
+    keeps_order: bool,
 }
 
 impl<'a> Refresh<'a> {
     fn new(job: &'a FlowJob, policy: RefreshPolicy, sources: &'a Sources) -> Result<Self> {
         let prepared = Prepared::new(job.dataset(), job.flow(), &sources.providers(), job.env, &job.tally)?;
-        Ok(Self { job, policy, sources, upkeep: Upkeep::of(job.flow(), policy, &prepared)?, prepared })
+        sources.expiries().try_for_each(|expiry| expiry.check(&prepared.bound.plan))?;
+        let upkeep = Upkeep::of(&job.pipeline, job.dataset(), job.flow(), policy, &prepared)?;
+        Ok(Self { job, policy, sources, keeps_order: arrival::is_kept(job, &upkeep.view), upkeep, prepared })
     }
 
     async fn cheapest(&self) -> Result<Outcome> {
@@ -117,6 +149,10 @@ impl<'a> Refresh<'a> {
             Some(if is_rebuild { "a full refresh was asked for" } else { "this is its first build" })
         } else if job.before.fingerprint != job.flow().fingerprint {
             Some("its definition was edited")
+        } else if job.checkpoint.state.memory.is_stale {
+            Some("rows were deleted from it, or a column was widened")
+        } else if self.sources.expiries().any(|expiry| expiry.is_undone) {
+            Some("its source has got expired rows back")
         } else {
             (job.before.plan != self.upkeep.digest).then_some("its columns or its plan have changed")
         }
@@ -135,7 +171,11 @@ impl<'a> Refresh<'a> {
             let Some(plan) = &changes.rows else { return Ok(self.commit(Change::new("MERGE", Isolation::Files), "")) };
             let own = self.prepared.bound.schema.fields().iter().map(|field| field.as_ref().clone());
             let schema = alluvium_api::rows::schema(own.chain([alluvium_api::rows::field(SIGN, DataType::Int64)]));
-            self.delivery().edit(host.rows(plan, schema).await?).await
+            let mut rows = host.rows(plan, schema.clone()).await?;
+            if self.keeps_order {
+                rows = arrival::sort(job, self.sources, history, view, schema, rows).await?;
+            }
+            self.delivery().edit(rows).await
         };
         let replace = try_join_all(changes.state.iter().map(|replacement| host.replace(replacement)));
         let (outcome, _) = tokio::try_join!(edit, replace)?;
@@ -144,7 +184,11 @@ impl<'a> Refresh<'a> {
 
     async fn full(&self, reason: String) -> Result<Outcome> {
         let (job, view, bound) = (self.job, &self.upkeep.view, &self.prepared.bound);
-        let (declared, mode) = self.declared()?;
+        let (mut declared, mode) = self.declared()?;
+        if declared.widened {
+            (declared.state.files, declared.state.memory.is_stale) = (Vec::new(), true);
+            return declared.widen(job).await;
+        }
         // New columns come first, in a commit of their own, so that the rows which are there can stay.
         if mode == Mode::Append {
             let change = declared.change(job, "ADD COLUMNS", Isolation::Files);
@@ -155,16 +199,20 @@ impl<'a> Refresh<'a> {
         let host = Host::new(job, view, self.sources, None)?;
         let plan =
             if self.upkeep.obstacle.is_none() { view.build(&host, job.env.now).await? } else { bound.plan.clone() };
-        let outcome = self.delivery().replace(declared, host.rows(&plan, bound.schema.clone()).await?).await?;
+        let rows = match self.keeps_order {
+            true => arrival::rows(job, self.sources, None).await?,
+            false => host.rows(&plan, bound.schema.clone()).await?,
+        };
+        let outcome = self.delivery().replace(declared, rows).await?;
         Ok(self.finish(outcome, &host, "full", reason))
     }
 
-    /// A stream that only appends keeps its columns like any other, unless it needs other types.
+    /// A stream that only appends keeps its columns like any other, unless it needs types that they cannot widen to.
     fn declared(&self) -> Result<(Declared, Mode)> {
         let (job, columns) = (self.job, self.prepared.visible());
         if job.flow().lookups.is_some()
             && job.snapshot.is_some()
-            && let Ok(declared @ Declared { widened: false, .. }) = Declared::new(job, &columns, Mode::Append)
+            && let Ok(declared) = Declared::new(job, &columns, Mode::Append)
         {
             return Ok((declared, Mode::Append));
         }
@@ -181,13 +229,13 @@ impl<'a> Refresh<'a> {
         let state =
             State { files: host.files(), keys: Vec::new(), ..change.state.take().unwrap_or_else(|| known.clone()) };
         change.state = (state != *known).then_some(state);
-        change.flow = Some((self.job.flow().name.clone(), self.after()));
+        change.flow = self.job.moving_to(self.after());
         self.job.outcome(Some(change), v1::Report { strategy: strategy.to_owned(), reason, ..outcome.report })
     }
 
     /// A change that moves the sources' positions. The report leaves out the job's own counters.
     fn commit(&self, change: Change, reason: &str) -> Outcome {
-        let change = Change { flow: Some((self.job.flow().name.clone(), self.after())), ..change };
+        let change = Change { flow: self.job.moving_to(self.after()), ..change };
         let report = v1::Report { strategy: "incremental".to_owned(), reason: reason.to_owned(), ..Default::default() };
         Outcome { change: Some(change), report, more: false }
     }
@@ -195,6 +243,7 @@ impl<'a> Refresh<'a> {
     fn after(&self) -> FlowState {
         FlowState {
             sources: self.sources.positions(),
+            columns: self.sources.columns(),
             finished: self.job.flow().once,
             plan: self.upkeep.digest,
             clock: self.upkeep.view.is_timed.then_some(self.job.env.now),

@@ -1,8 +1,10 @@
 //! Whether a table can be refreshed from changes, judged by its query, its sources, its rules and its policy.
 
 use alluvium_api::{Error, Result};
+use alluvium_pipeline::syntax::DatasetKind;
 use alluvium_pipeline::syntax::{RefreshPolicy, Violation};
 use alluvium_pipeline::{Flow, Origin, Source};
+use alluvium_pipeline::{Pipeline, Table};
 use alluvium_sql::{Env, RowScope};
 use alluvium_views::{View, varies};
 use alluvium_worker::Prepared;
@@ -22,8 +24,19 @@ pub(super) struct Upkeep {
 }
 
 impl Upkeep {
-    pub fn of(flow: &Flow, policy: RefreshPolicy, prepared: &Prepared) -> Result<Self> {
-        let mut view = View::new(&prepared.bound.plan)?;
+    pub fn of(
+        pipeline: &Pipeline,
+        table: &Table,
+        flow: &Flow,
+        policy: RefreshPolicy,
+        prepared: &Prepared,
+    ) -> Result<Self> {
+        // A stream's row is written once, with the time at which it was.
+        let may_stamp = |place: usize, is_bare: bool| {
+            table.kind == DatasetKind::StreamingTable
+                || (is_bare && !pipeline.computes_from(&table.name, prepared.bound.schema.field(place).name()))
+        };
+        let mut view = View::new(&prepared.bound.plan, &may_stamp)?;
         let unstorable = || view.state().iter().find_map(|table| state::shape(table).err());
         let obstacle = (policy == RefreshPolicy::Full)
             .then(|| "its REFRESH POLICY is FULL".to_owned())
@@ -70,7 +83,7 @@ fn unfollowed(sources: &[Source], policy: RefreshPolicy) -> Option<&'static str>
 
 /// A deleted row is judged again, to learn whether it was in the view.
 fn unrepeatable_rule(flow: &Flow, prepared: &Prepared) -> Result<Option<String>> {
-    let scope = RowScope::new(Env::new(&flow.input.settings)?, &prepared.bound.schema);
+    let scope = RowScope::new(Env::of_pipeline(&flow.input.settings)?, &prepared.bound.schema);
     for rule in prepared.rules.iter().filter(|rule| matches!(rule.action, Violation::Drop | Violation::Quarantine)) {
         if let Some(function) = varies(&scope.bind(&rule.condition.expr)?.expr) {
             return Ok(Some(format!(

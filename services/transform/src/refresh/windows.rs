@@ -14,6 +14,7 @@ use alluvium_sql::{Binder, Input};
 use alluvium_views::closing;
 use alluvium_worker::{Appender, Declared, FlowJob, Intake, Mode, News, Outcome, Prepared, table_stream};
 use arrow::array::AsArray;
+use arrow::array::{BooleanArray, RecordBatch};
 use arrow::datatypes::{DataType, Int64Type};
 use futures::TryStreamExt;
 
@@ -41,14 +42,14 @@ pub(super) async fn close(job: &FlowJob) -> Result<Outcome> {
     let news = streams.iter().map(|(_, intake)| intake.news).max().unwrap_or(News::Nothing);
     let more = streams.iter().any(|(_, intake)| intake.more);
     after.finished = flow.once && !more;
-    if news < News::Rows && job.snapshot.is_some() {
-        let outcome = Declared::restate(job, (news == News::Position).then_some(after))?;
-        return Ok(Outcome { more: more && outcome.change.is_some(), ..outcome });
+    if news == News::Nothing && job.snapshot.is_some() {
+        return Declared::restate(job, None);
     }
 
     let Some(sources) = Sources::open(job).await? else { return Ok(job.nothing()) };
     let prepared = Prepared::new(job.dataset(), flow, &sources.providers(), job.env, &job.tally)?;
     check(flow, &prepared)?;
+    sources.expiries().try_for_each(|expiry| expiry.check(&prepared.bound.plan))?;
     let declared = Declared::new(job, &prepared.visible(), Mode::Append)?;
     if declared.widened {
         return declared.widen(job).await;
@@ -83,9 +84,25 @@ pub(super) async fn close(job: &FlowJob) -> Result<Outcome> {
         _ => Box::pin(futures::stream::empty()),
     };
     let mut outcome = Appender::new(job, declared, &prepared, Mode::Append)?.write_all(rows).await?;
-    outcome.change.iter_mut().for_each(|change| change.flow = Some((flow.name.clone(), after.clone())));
+    if let Some(change) = &mut outcome.change {
+        change.flow = job.moving_to(after);
+        sources
+            .settle(job, &prepared.bound.plan, change, |key, rows| in_open_windows(flow, key, rows, too_old))
+            .await?;
+    }
     outcome.report.dropped_rows += late;
     Ok(Outcome { more, ..outcome })
+}
+
+/// Of the expired rows of the source with this key, those that a window may still need.
+fn in_open_windows(flow: &Flow, key: &str, rows: RecordBatch, too_old: i64) -> Result<RecordBatch> {
+    let watermark =
+        flow.input.sources.iter().find(|source| source.key() == key).and_then(|source| source.watermark.as_ref());
+    let place = watermark.and_then(|(column, _)| rows::position(rows.schema_ref().fields(), column.parts.last()?));
+    let Some(place) = place else { return Ok(rows) };
+    let times = arrow::compute::cast(rows.column(place), &DataType::Int64)?;
+    let is_needed = BooleanArray::from_unary(times.as_primitive::<Int64Type>(), |time| time >= too_old);
+    Ok(arrow::compute::filter_record_batch(&rows, &is_needed)?)
 }
 
 /// The slowest stream decides. There is none until each has had a row.
@@ -116,7 +133,8 @@ async fn event_times(job: &FlowJob, intake: &Intake, column: &Name, too_old: i64
     while let Some(batch) = batches.try_next().await? {
         let times = arrow::compute::cast(batch.column(0), &DataType::Int64)?;
         let times = times.as_primitive::<Int64Type>();
-        newest = newest.max(arrow::compute::max(times));
+        // A time that is far ahead comes from a wrong clock, and would make every row after it late.
+        newest = newest.max(times.iter().flatten().filter(|time| *time <= job.env.now + alluvium_sql::time::DAY).max());
         late += times.iter().flatten().filter(|time| *time < too_old).count() as u64;
     }
     Ok((newest, late))

@@ -27,6 +27,9 @@ impl Statement {
         let (metadata, columns) = (snapshot.shape.metadata.clone(), snapshot.shape.columns.clone());
         let mut draft = Draft { metadata, columns, state: job.checkpoint.state.clone(), widened: false };
         let operation = draft.apply(alteration)?;
+        if let Alteration::SetProperties(pairs) = alteration {
+            self.warn_of_unknown(&Properties::new(pairs)?);
+        }
         if job.checkpoint.is_view
             && operation.contains("COLUMN")
             && !matches!(alteration, Alteration::CommentOnColumn(..))

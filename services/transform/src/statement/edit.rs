@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
+use alluvium_api::Kind;
 use alluvium_api::{Error, Result, rows, v1};
+use alluvium_lake::checkpoint::STAGED;
+use alluvium_lake::{Change, Isolation};
 use alluvium_lake::{Commit, FILE, POSITION, Scan, Snapshot};
+use alluvium_pipeline::TableName;
+use alluvium_pipeline::syntax::DatasetKind;
 use alluvium_pipeline::syntax::{
     Alias, AsOf, Body, Command, Expr, ExprKind, Item, Literal, Name, Query, Reference, Relation, RelationKind, Select,
     Verb,
@@ -11,10 +16,77 @@ use alluvium_pipeline::syntax::{
 use alluvium_worker::{FlowJob, Job, Outcome};
 use arrow::datatypes::DataType;
 
-use super::Statement;
+use super::follow::Deed;
+use super::{Statement, quoted};
 
 impl Statement {
-    pub(super) async fn edit(
+    /// The table's own change. What follows from it for the tables that were made for this one is committed by then.
+    pub(super) async fn edit_family(
+        &self,
+        job: &Job,
+        snapshot: &Snapshot,
+        expired_by: Option<&str>,
+    ) -> Result<Outcome> {
+        let Command::On(table, verb) = &self.command else { return Err(Error::internal("an edit names no table")) };
+        let Verb::Edit { alias, assignments, filter } = &**verb else { return Err(Error::internal("this is no edit")) };
+        let (assignments, filter) = (assignments.as_deref(), filter.as_ref());
+        let operation = |change: &mut Change| {
+            if expired_by.is_some() {
+                (change.operation, change.isolation) = (Commit::RETENTION.to_owned(), Isolation::BlindAppends);
+            }
+        };
+        let mut outcome = self.edit(job, snapshot, table, alias.as_deref(), assignments, filter).await?;
+        if outcome.more {
+            return Ok(outcome);
+        }
+
+        let (known_as, everything) =
+            (alias.as_deref().unwrap_or(&table.parts), Expr::literal(Literal::Boolean(true), table.span.clone()));
+        let assigned: Option<Vec<_>> =
+            assignments.map(|pairs| pairs.iter().filter_map(|(name, _)| name.parts.last().cloned()).collect());
+        let condition = assignments.is_none().then_some((filter.unwrap_or(&everything), known_as));
+        let mut change = outcome.change.take().unwrap_or_else(|| Change::new("DELETE", Isolation::Rows));
+        self.follow(
+            job,
+            snapshot,
+            Deed { condition, assigned: assigned.as_deref(), expired_by, is_hidden: false },
+            &mut change,
+        )
+        .await?;
+        operation(&mut change);
+        outcome.change = Some(change).filter(Change::does_something);
+
+        // Only an update that blanks values is an erasure, and it alone can be repeated after a conflict.
+        let blanks =
+            assignments.is_none_or(|pairs| pairs.iter().all(|(_, value)| matches!(&*value.kind, ExprKind::Literal(_))));
+        let quarantine = self.worker.lake.quarantine_of(&TableName::parse(&job.table.name)?).await?;
+        let Some(name) = quarantine.filter(|_| blanks) else { return Ok(outcome) };
+        let other = Job::on_latest(&self.worker, &name).await?;
+        let Some(latest) = &other.snapshot else { return Ok(outcome) };
+        if job.checkpoint.staged.as_ref().is_some_and(|staged| latest.transaction(STAGED) != Some(staged.id)) {
+            // Any commit publishes the rows that a kill has left on their way there.
+            return Ok(Outcome {
+                change: Some(Change::new("SET TBLPROPERTIES", Isolation::Files)),
+                more: true,
+                ..Outcome::default()
+            });
+        }
+        let mut written = table.clone();
+        written.parts.last_mut().into_iter().for_each(|last| last.push_str(&name.as_str()[job.table.name.len()..]));
+        match self.edit(&other, latest, &written, Some(known_as), assignments, filter).await {
+            Ok(Outcome { change: Some(mut change), .. }) => {
+                operation(&mut change);
+                self.propose(&other, &change).await?;
+            }
+            Err(error) if error.kind == Kind::Invalid => {
+                self.notes.warn(format!("`{name}` keeps its rows: {}", error.message))
+            }
+            other => drop(other?),
+        }
+        Ok(outcome)
+    }
+
+    async fn edit(
         &self,
         job: &Job,
         snapshot: &Snapshot,
@@ -63,14 +135,14 @@ pub(crate) async fn expire(job: &FlowJob) -> Result<Outcome> {
     let column = column
         .map(|index| snapshot.shape.schema.field(index))
         .filter(|field| matches!(field.data_type(), DataType::Date32 | DataType::Timestamp(..)));
-    let Some((column, period)) =
-        column.zip(properties.duration("alluvium.retention.period")).filter(|_| !job.checkpoint.is_view)
+    let Some((column, period)) = column
+        .zip(properties.duration("alluvium.retention.period"))
+        .filter(|_| job.dataset().kind == DatasetKind::StreamingTable)
     else {
         return Err(job.dataset().span.error("the retention rule cannot be applied").with_help(help));
     };
     let cutoff = job.task.update_start.saturating_sub(period.as_micros().try_into().unwrap_or(i64::MAX));
-    let quoted = |name: &str| format!("`{}`", name.replace('`', "``"));
-    let table = job.table.name.split('.').map(quoted).collect::<Vec<_>>().join(".");
+    let table = super::quoted_table(&job.table.name);
     let sql = format!(
         "DELETE FROM {table} WHERE {} < CAST(timestamp_micros({cutoff}L) AS {})",
         quoted(column.name()),
@@ -81,9 +153,7 @@ pub(crate) async fn expire(job: &FlowJob) -> Result<Outcome> {
         &job.worker,
         v1::RunStatement { sql, context: Some(v1::Definition { configuration, ..Default::default() }) },
     )?;
-    let Command::On(written, verb) = &statement.command else { return Err(Error::internal("a DELETE names no table")) };
-    let Verb::Edit { filter, .. } = &**verb else { return Err(Error::internal("a DELETE is not an edit")) };
-    let mut outcome = statement.edit(job, snapshot, written, None, None, filter.as_ref()).await?;
-    outcome.change.iter_mut().for_each(|change| Commit::RETENTION.clone_into(&mut change.operation));
+    let mut outcome = statement.edit_family(job, snapshot, Some(column.name())).await?;
+    outcome.report.warnings.extend(statement.notes.warnings());
     Ok(outcome)
 }

@@ -1,15 +1,19 @@
 //! CREATE TABLE and INSERT.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, did_you_mean, rows};
+use alluvium_lake::DataFile;
 use alluvium_lake::checkpoint::State;
 use alluvium_lake::schema::{self, Fit};
 use alluvium_lake::{Change, Isolation, Shape, Snapshot, Writer};
+use alluvium_pipeline::Source;
 use alluvium_pipeline::syntax::{DatasetKind, Insert, Name, Query, TableClauses};
 use alluvium_pipeline::{Properties, Table, TableName};
 use alluvium_worker::{Completer, Declared, Job, Mode, Outcome};
 use arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 
 use super::{Answer, Statement, all_files, is_a_view};
@@ -33,8 +37,12 @@ impl Statement {
             None => Answer::nothing(),
         };
         answer.schema = alluvium_worker::named_by_list(&answer.schema, &clauses.columns);
-        let (kind, properties, span) =
-            (DatasetKind::StreamingTable, Properties::new(&clauses.properties)?, written.span.clone());
+        let (kind, properties, span) = (
+            DatasetKind::StreamingTable,
+            Properties::new(&clauses.properties)?.or(&self.settings.properties),
+            written.span.clone(),
+        );
+        self.warn_of_unknown(&properties);
         let table = Table {
             name: name.clone(),
             kind,
@@ -66,7 +74,12 @@ impl Statement {
         Ok(job.outcome(Some(change), Default::default()))
     }
 
+    pub(super) fn warn_of_unknown(&self, properties: &Properties) {
+        properties.0.keys().filter_map(|key| Properties::warning(key)).for_each(|warning| self.notes.warn(warning));
+    }
+
     pub(super) async fn insert(&self, job: &Job, snapshot: &Arc<Snapshot>, insert: &Insert) -> Result<Outcome> {
+        let insert = &Insert { evolve_schema: insert.evolve_schema || self.settings.evolves_schemas, ..insert.clone() };
         let mut answer = self.query(insert.query.clone(), None).await?;
         answer.schema = named(&snapshot.shape, insert, &answer.schema)?;
         let (mut columns, mut widened) = (snapshot.shape.columns.clone(), false);
@@ -90,13 +103,27 @@ impl Statement {
         } else if insert.overwrite && snapshot.shape.properties().flag("delta.appendOnly") == Some(true) {
             return Err(Error::failed("rows cannot be replaced, because the table has delta.appendOnly set"));
         }
-        let mut change = self
-            .write(job, declared, answer, "WRITE", if insert.overwrite { Isolation::Table } else { Isolation::Files })
-            .await?;
+        let isolation = match insert.overwrite {
+            true => Isolation::Table,
+            false if self.reads(&insert.query, job)? => Isolation::Rows,
+            false => Isolation::Files,
+        };
+        let mut change = self.write(job, declared, answer, "WRITE", isolation).await?;
         if insert.overwrite {
             change.removed = all_files(snapshot);
         }
+        if self.settings.overwrites_dynamically && !snapshot.shape.partition_columns.is_empty() {
+            change.removed = in_partitions_of(&snapshot.shape, &change.added, change.removed)?;
+        }
         Ok(job.outcome(Some(change).filter(Change::does_something), Default::default()))
+    }
+
+    /// Whether the query reads the job's table, by its name or by its path.
+    fn reads(&self, query: &Query, job: &Job) -> Result<bool> {
+        let sources = alluvium_pipeline::resolve_alone(query.clone(), &self.context)?.sources;
+        let roots =
+            sources.iter().filter_map(Source::table).map(|name| Ok(self.worker.lake.resolve(name)?.root.to_string()));
+        Ok(roots.collect::<Result<Vec<_>>>()?.contains(&job.table.root.to_string()))
     }
 
     /// The rows are taken to have the answer's column names.
@@ -145,4 +172,20 @@ fn named(shape: &Shape, insert: &Insert, given: &SchemaRef) -> Result<SchemaRef>
         return Err(Error::invalid(format!("the column `{twice}` is given twice")));
     }
     Ok(rows::schema(given.fields().iter().zip(names).map(|(field, name)| field.as_ref().clone().with_name(name))))
+}
+
+/// Those of `files` that lie in a partition which one of `written` does.
+fn in_partitions_of(shape: &Shape, written: &[DataFile], files: Vec<DataFile>) -> Result<Vec<DataFile>> {
+    let partition = |file: &DataFile| {
+        shape
+            .partition_of(file)?
+            .iter()
+            .map(|value| Ok(ScalarValue::try_from_array(value, 0)?))
+            .collect::<Result<Vec<_>>>()
+    };
+    let replaced = written.iter().map(partition).collect::<Result<HashSet<_>>>()?;
+    files
+        .into_iter()
+        .filter_map(|file| partition(&file).map(|own| replaced.contains(&own).then_some(file)).transpose())
+        .collect()
 }

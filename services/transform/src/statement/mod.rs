@@ -3,10 +3,12 @@
 mod alter;
 mod describe;
 mod edit;
+mod follow;
 mod insert;
 mod lineage;
 mod query;
 mod restore;
+mod unread;
 mod vacuum;
 
 use std::sync::Arc;
@@ -14,7 +16,7 @@ use std::sync::Arc;
 use alluvium_api::Scheduler;
 use alluvium_api::flight::Batches;
 use alluvium_api::{Error, Kind, Result, layers, rows, v1};
-use alluvium_lake::Snapshot;
+use alluvium_lake::{Change, Isolation, Snapshot, Version};
 use alluvium_pipeline::syntax::{Alteration, Command, Name, Parameters, Verb, parse_schema};
 use alluvium_pipeline::{Settings, TableName, TableRef};
 use alluvium_sql::Env;
@@ -30,6 +32,8 @@ pub(crate) use self::edit::expire;
 pub(crate) use self::query::Opened;
 
 const ATTEMPTS: u32 = 30;
+/// After losing so often, a statement counts as having run before the blind appends that overtook it.
+const STRICT_ATTEMPTS: u32 = 5;
 
 pub(crate) struct Answer {
     pub schema: SchemaRef,
@@ -105,6 +109,7 @@ impl Statement {
                 .await
             }
             Verb::Undrop => self.drop_table(&name, v1::DropTableRequest { undo: true, ..Default::default() }).await,
+            Verb::Purge { .. } => self.purge(&name, written, verb).await,
             _ => self.on_table(&name, written, verb).await,
         };
         answer.map_err(|error| if error.kind == Kind::Invalid { written.span.blame(error) } else { error })
@@ -118,11 +123,25 @@ impl Statement {
         Ok(Answer::nothing())
     }
 
+    /// The tables that were made for a dataset are purged with it.
+    async fn purge(&self, name: &TableName, written: &Name, verb: &Verb) -> Result<Answer> {
+        let made = self.worker.lake.made_for(name).await?;
+        if made.iter().any(TableName::is_staging) {
+            self.blank_unread_columns(name, &made).await?;
+        }
+        for other in made {
+            let sql = format!("REORG TABLE {} APPLY (PURGE)", quoted_table(other.as_str()));
+            let statement = Self::parse(&self.worker, v1::RunStatement { sql, context: None })?;
+            statement.on_table(&other, written, &Verb::Purge { filter: None }).await?;
+        }
+        self.on_table(name, written, verb).await
+    }
+
     async fn on_table(&self, name: &TableName, written: &Name, verb: &Verb) -> Result<Answer> {
         let mut attempt = 0;
         loop {
             let job = Job { notes: self.notes.clone(), ..Job::on_latest(&self.worker, name).await? };
-            match self.attempt(&job, name, written, verb).await {
+            match self.attempt(&job, name, written, verb, attempt < STRICT_ATTEMPTS).await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
                 Err(error) if error.kind == Kind::Conflict && attempt < ATTEMPTS => {
@@ -135,7 +154,14 @@ impl Statement {
     }
 
     /// `None` if only a first step was committed, and the statement must run again.
-    async fn attempt(&self, job: &Job, name: &TableName, written: &Name, verb: &Verb) -> Result<Option<Answer>> {
+    async fn attempt(
+        &self,
+        job: &Job,
+        name: &TableName,
+        written: &Name,
+        verb: &Verb,
+        is_strict: bool,
+    ) -> Result<Option<Answer>> {
         let snapshot = match (&job.snapshot, verb) {
             (_, Verb::Create { clauses, query, replace, if_absent }) => {
                 let outcome = match &job.snapshot {
@@ -156,17 +182,20 @@ impl Statement {
             }
             (None, _) => return Err(self.worker.lake.no_such_table(&TableRef::Named(name.clone()), []).await),
         };
-        let outcome = match verb {
-            Verb::Insert(_) | Verb::Edit { .. } | Verb::Merge(..) if job.checkpoint.is_view => {
+        let mut outcome = match verb {
+            Verb::Insert(_) | Verb::Edit { assignments: Some(_), .. } | Verb::Merge(..) if job.checkpoint.is_view => {
                 return Err(is_a_view(name));
             }
             Verb::Insert(insert) => self.insert(job, snapshot, insert).await?,
-            Verb::Edit { alias, assignments, filter } => {
-                self.edit(job, snapshot, written, alias.as_deref(), assignments.as_deref(), filter.as_ref()).await?
-            }
+            Verb::Edit { .. } => self.edit_family(job, snapshot, None).await?,
             Verb::Merge(source, _) => {
-                self.send(job, self.query(alluvium_pipeline::syntax::Query::all_of(source.clone()), None).await?)
-                    .await?
+                let source = self.query(alluvium_pipeline::syntax::Query::all_of(source.clone()), None).await?;
+                let mut outcome = self.send(job, source).await?;
+                if let Some(change) = outcome.change.as_mut().filter(|change| !change.removed.is_empty()) {
+                    self.follow(job, snapshot, follow::Deed { assigned: Some(&[]), ..Default::default() }, change)
+                        .await?;
+                }
+                outcome
             }
             Verb::Alter(alteration) => self.alter(job, snapshot, alteration).await?,
             Verb::Restore(reference) => self.restore(job, snapshot, reference).await?,
@@ -175,6 +204,10 @@ impl Statement {
             Verb::DescribeLineage(reference) => return self.lineage(name, reference).await.map(Some),
             other => return describe::table(job, snapshot, other).await.map(Some),
         };
+        if let Some(change) = outcome.change.as_mut().filter(|change| change.isolation == Isolation::Rows && !is_strict)
+        {
+            change.isolation = Isolation::BlindAppends;
+        }
         self.commit(job, outcome, verb).await
     }
 
@@ -189,6 +222,13 @@ impl Statement {
         .await
     }
 
+    /// Returns the version that holds the change.
+    async fn propose(&self, job: &Job, change: &Change) -> Result<Version> {
+        let proposal = Some(change.propose(job.snapshot.as_deref(), 0)?);
+        let request = v1::CommitRequest { table: job.table.name.clone(), proposal, ..Default::default() };
+        Ok(self.worker.scheduler()?.commit(request).await?.into_inner().version)
+    }
+
     async fn commit(
         &self,
         job: &Job,
@@ -197,12 +237,7 @@ impl Statement {
     ) -> Result<Option<Answer>> {
         let mut version = job.snapshot.as_ref().map(|snapshot| snapshot.version);
         if let Some(change) = &change {
-            let request = v1::CommitRequest {
-                table: job.table.name.clone(),
-                proposal: Some(change.propose(job.snapshot.as_deref(), 0)?),
-                ..Default::default()
-            };
-            version = Some(self.worker.scheduler()?.commit(request).await?.into_inner().version);
+            version = Some(self.propose(job, change).await?);
         }
         report.warnings.into_iter().for_each(|warning| self.notes.warn(warning));
         let (change, (written, removed)) = (change.unwrap_or_default(), (report.output_rows, report.deleted_rows));
@@ -233,9 +268,19 @@ impl Statement {
     }
 }
 
+fn quoted(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+fn quoted_table(name: &str) -> String {
+    name.split('.').map(quoted).collect::<Vec<_>>().join(".")
+}
+
 fn is_a_view(name: &TableName) -> Error {
-    Error::failed(format!("`{name}` is a materialized view, so it always equals its query"))
-        .with_help("change the tables that it reads, or its query")
+    Error::failed(format!(
+        "`{name}` is a materialized view, or a stream that is kept like one, so it always equals its query"
+    ))
+    .with_help("change the tables that it reads, or its query")
 }
 
 fn all_files(snapshot: &Arc<Snapshot>) -> Vec<alluvium_lake::DataFile> {

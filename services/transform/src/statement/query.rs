@@ -91,7 +91,7 @@ impl Statement {
             Origin::System(name) => Ok((system::table(&self.worker, name).await?, 0)),
             _ => {
                 let intake = opener
-                    .whole(source)
+                    .whole(source, None)
                     .await?
                     .ok_or_else(|| Error::failed("there are no files there to take columns from"))?;
                 Ok((intake.provider, intake.bytes))

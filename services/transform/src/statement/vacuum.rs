@@ -1,5 +1,6 @@
 //! VACUUM.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use alluvium_api::{Error, Result};
@@ -30,25 +31,28 @@ impl Statement {
                 error.with_help("if you are sure, set spark.databricks.delta.retentionDurationCheck.enabled = false")
             );
         }
-        let sweep = lake.plan_vacuum(name, retain, now).await?;
-        let held_by = (!sweep.held_by.is_empty()).then(|| sweep.held_by.iter().join(", "));
+        let (mut files, mut held_by) = (Vec::new(), BTreeSet::new());
+        for table in lake.made_for(name).await?.iter().chain([name]) {
+            let (sweep, root) = (lake.plan_vacuum(table, retain, now).await?, lake.folder(table)?);
+            files.extend(sweep.files.iter().map(|file| (root.at(file.location.clone()).to_string(), file.size)));
+            held_by.extend(sweep.held_by.iter().map(ToString::to_string));
+            if !dry_run {
+                lake.vacuum(table, sweep).await?;
+            }
+        }
+        let held_by = (!held_by.is_empty()).then(|| held_by.iter().join(", "));
         if let Some(readers) = &held_by {
             self.notes.warn(format!(
                 "older files of `{name}` are kept for {readers}; run the pipeline, and then VACUUM again"
             ));
         }
         if dry_run {
-            let root = lake.folder(name)?;
             return Answer::of(
                 "path STRING, size BIGINT",
-                sweep
-                    .files
-                    .iter()
-                    .map(|file| json!({"path": root.at(file.location.clone()).to_string(), "size": file.size})),
+                files.iter().map(|(path, size)| json!({"path": path, "size": size})),
             );
         }
-        let row = json!({"files_deleted": sweep.files.len(), "bytes_deleted": sweep.files.iter().map(|file| file.size).sum::<u64>(), "held_by": held_by});
-        lake.vacuum(name, sweep).await?;
+        let row = json!({"files_deleted": files.len(), "bytes_deleted": files.iter().map(|(_, size)| size).sum::<u64>(), "held_by": held_by});
         lake.forget_dropped(now).await?;
         Answer::of("files_deleted BIGINT, bytes_deleted BIGINT, held_by STRING", [row])
     }

@@ -1,6 +1,7 @@
 //! A librdkafka consumer, set up from Spark's options. It joins no group and commits no offsets. All its calls block.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use alluvium_api::reach;
@@ -18,7 +19,6 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What exactly-once reading rests on.
 const FIXED: &[(&str, &str)] = &[
-    ("isolation.level", "read_committed"),
     ("enable.auto.commit", "false"),
     ("auto.offset.reset", "error"),
     ("enable.partition.eof", "true"),
@@ -27,6 +27,9 @@ const FIXED: &[(&str, &str)] = &[
 const DEFAULTS: &[(&str, &str)] = &[
     ("client.id", "alluvium"),
     ("group.id", "alluvium"),
+    ("isolation.level", "read_committed"),
+    // OpenSSL is built in, and would not know where this system keeps its authorities.
+    ("ssl.ca.location", "probe"),
     // Messages are fetched only when they are known to be there, and a fetch that waits holds up the next request.
     ("fetch.wait.max.ms", "20"),
     ("fetch.queue.backoff.ms", "10"),
@@ -35,19 +38,44 @@ const DEFAULTS: &[(&str, &str)] = &[
 /// These would let a pipeline run programs on the worker.
 const REFUSED: &[&str] = &["plugin.", "sasl.kerberos.", "ssl.engine.", "ssl.providers"];
 
+/// Options of the Java client, each with librdkafka's name for it. One without cannot change what is read.
+const JAVA_NAMES: &[(&str, Option<&str>)] = &[
+    ("request.timeout.ms", Some("socket.timeout.ms")),
+    ("receive.buffer.bytes", Some("socket.receive.buffer.bytes")),
+    ("send.buffer.bytes", Some("socket.send.buffer.bytes")),
+    ("fetch.max.wait.ms", Some("fetch.wait.max.ms")),
+    ("max.poll.records", None),
+    ("default.api.timeout.ms", None),
+    ("ssl.protocol", None),
+    ("ssl.enabled.protocols", None),
+    ("metric.reporters", None),
+    ("exclude.internal.topics", None),
+];
+
 /// A topic and a partition.
 pub type Partition = (String, i32);
 
 /// Keeps librdkafka's last complaint, which says more than the error of the call that then times out.
 #[derive(Default)]
-pub struct Context(Mutex<Option<(bool, String)>>);
+pub struct Context(Mutex<Option<(bool, String)>>, Mutex<Option<i64>>);
+
+impl Context {
+    /// The offset at which the partition ended whose end was just polled. The crate passes it on only in the notice's text.
+    pub fn take_end(&self) -> Option<i64> {
+        self.1.lock().take()
+    }
+}
 
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
 
     fn error(&self, error: KafkaError, reason: &str) {
         match error.rdkafka_error_code() {
-            Some(Code::AllBrokersDown | Code::PartitionEOF) => {}
+            Some(Code::AllBrokersDown) => {}
+            Some(Code::PartitionEOF) => {
+                *self.1.lock() =
+                    reason.split_once("at offset ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok())
+            }
             code => *self.0.lock() = Some((matches!(code, Some(Code::Authentication | Code::SSL)), reason.to_owned())),
         }
     }
@@ -58,6 +86,8 @@ impl ConsumerContext for Context {}
 pub struct Client {
     pub consumer: BaseConsumer<Context>,
     servers: String,
+    /// The one that last told of the partitions.
+    broker: AtomicI32,
     pub timeout: Duration,
 }
 
@@ -81,10 +111,18 @@ impl Client {
                 config
                     .set("sasl.username", from_jaas(value, "username")?)
                     .set("sasl.password", from_jaas(value, "password")?);
+            } else if let Some((_, own)) = JAVA_NAMES.iter().find(|(java, _)| *java == name) {
+                // For Java, -1 is the system's default.
+                own.filter(|_| value != "-1").into_iter().for_each(|own| _ = config.set(own, value));
+            } else if name == "ssl.endpoint.identification.algorithm" && value.is_empty() {
+                config.set(name, "none");
             } else {
                 check_reach(name, value)?;
                 config.set(name, value);
             }
+        }
+        if config.get("ssl.ca.pem").is_some() && options.get("kafka.ssl.ca.location").is_none() {
+            config.remove("ssl.ca.location");
         }
         let consumer = config.create_with_context(Context::default()).map_err(|error| match error {
             KafkaError::ClientConfig(_, why, name, _) => {
@@ -93,7 +131,7 @@ impl Client {
             }
             other => Error::invalid(other.to_string()),
         })?;
-        Ok(Self { consumer, servers: servers.to_owned(), timeout: timeout.unwrap_or(TIMEOUT) })
+        Ok(Self { consumer, servers: servers.to_owned(), broker: 0.into(), timeout: timeout.unwrap_or(TIMEOUT) })
     }
 
     /// Refused credentials and missing rights are the user's to fix. Anything else may pass.
@@ -109,6 +147,11 @@ impl Client {
     pub fn partitions(&self, topic: Option<&str>) -> Result<Vec<Partition>> {
         let (metadata, mut found) =
             (self.consumer.fetch_metadata(topic, self.timeout).map_err(|error| self.explain(error))?, Vec::new());
+        let brokers = || metadata.brokers().iter().map(|broker| broker.id());
+        self.broker.store(
+            brokers().find(|id| *id == metadata.orig_broker_id()).or(brokers().next()).unwrap_or(0),
+            Ordering::Relaxed,
+        );
         for listed in metadata.topics() {
             match listed.error().map(Code::from) {
                 None => {
@@ -122,6 +165,18 @@ impl Client {
             }
         }
         Ok(found)
+    }
+
+    /// The id of the cluster under the empty name, and that of each topic that has one.
+    pub fn ids(&self, topics: &[&String]) -> Result<BTreeMap<String, String>> {
+        let ids = if topics.is_empty() {
+            Some(BTreeMap::new())
+        } else {
+            super::native::topic_ids(self, self.broker.load(Ordering::Relaxed), topics)
+        };
+        let mut ids = ids.ok_or_else(|| self.explain("it does not say which topics it has"))?;
+        ids.extend(self.consumer.client().fetch_cluster_id(Duration::ZERO).map(|id| (String::new(), id)));
+        Ok(ids)
     }
 
     /// For each partition, the offset of its `Beginning` or `End`, or of its first message from a time on.
@@ -158,7 +213,7 @@ impl Client {
 fn check_reach(name: &str, value: &str) -> Result<()> {
     if matches!(name, "bootstrap.servers" | "metadata.broker.list") || name.ends_with(".url") {
         value.split([',', ' ']).filter(|host| !host.is_empty()).try_for_each(|host| reach::check_host(host, 9092))
-    } else if name.ends_with(".location") || name.ends_with(".file") {
+    } else if (name.ends_with(".location") && value != "probe") || name.ends_with(".file") {
         reach::check_path(&std::path::absolute(value)?.to_string_lossy())
     } else {
         Ok(())

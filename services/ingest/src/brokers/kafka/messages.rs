@@ -11,7 +11,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, Timestamp, TopicPartitionList};
 use tokio_util::sync::CancellationToken;
 
@@ -66,12 +66,15 @@ impl Run {
             Timestamp::CreateTime(_) => 0,
             Timestamp::LogAppendTime(_) => 1,
         });
-        let headers = with_headers.then(|| message.headers()).flatten();
-        self.header_counts.push(headers.map_or(0, Headers::count));
-        for header in headers.into_iter().flat_map(Headers::iter) {
-            self.header_keys.append_value(header.key);
-            self.header_values.append_option(header.value);
+        let mut count = 0;
+        if with_headers {
+            super::native::each_header(message, |name, value| {
+                self.header_keys.append_value(name);
+                self.header_values.append_option(value);
+                count += 1;
+            });
         }
+        self.header_counts.push(count);
     }
 
     fn is_full(&self) -> bool {
@@ -142,7 +145,8 @@ fn read_topic(
         };
         heard = Instant::now();
         let Some(range) = ranges.get_mut(&partition).filter(|range| !range.is_empty()) else { continue };
-        match message.filter(|message| message.offset() < range.end) {
+        match message {
+            Some(message) if message.offset() >= range.end => range.start = range.end,
             Some(message) if message.offset() < range.start => continue,
             Some(message) => {
                 if run.is_full() || run.partition != partition {
@@ -151,7 +155,8 @@ fn read_topic(
                 run.push(&message, with_headers);
                 range.start = message.offset() + 1;
             }
-            None => range.start = range.end,
+            // A replica that lags ends before the offset that its leader gave, and sends the rest later.
+            None => range.start = consumer.context().take_end().unwrap_or(range.start).clamp(range.start, range.end),
         }
         if range.is_empty() {
             open -= 1;

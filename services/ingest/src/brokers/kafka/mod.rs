@@ -1,7 +1,10 @@
 //! Kafka. For each partition, the checkpoint holds the range of offsets that has been read, as `topic/0` = `5..120`.
 
+mod bounds;
 mod client;
 mod messages;
+mod native;
+mod query;
 mod shares;
 
 use std::collections::BTreeMap;
@@ -16,16 +19,19 @@ use alluvium_pipeline::Action;
 use alluvium_pipeline::options::Options;
 use alluvium_worker::{FlowJob, Intake, News};
 use async_trait::async_trait;
+use bounds::Bound;
 use client::{Client, Partition};
 use itertools::Itertools;
 pub use messages::columns;
 use parking_lot::Mutex;
+pub use query::{fetch, ticket};
 use rdkafka::Offset;
 use regex::Regex;
 use shares::Stretch;
 pub use shares::append_share;
 use tokio_util::sync::CancellationToken;
 
+use super::Standing;
 use super::{Connection, Fetched, Spool};
 use crate::secrets::Revealed;
 
@@ -44,34 +50,8 @@ enum Subscription {
     Assigned(BTreeMap<String, Vec<i32>>),
 }
 
-#[derive(PartialEq)]
-enum Start {
-    Earliest,
-    Latest,
-    /// By topic and partition. -2 is the earliest offset, and -1 the latest.
-    Offsets(BTreeMap<String, BTreeMap<i32, i64>>),
-    Time(i64),
-}
-
-impl Start {
-    fn new(options: &Options) -> Result<Self> {
-        if let Some(millis) = options.number("startingTimestamp", 0)? {
-            return Ok(Self::Time(millis.try_into()?));
-        }
-        // Changes are of no use without the snapshot that comes before them.
-        let default = if options.text("format").is_some() { "earliest" } else { "latest" };
-        let invalid =
-            |_| Error::invalid(r#"`startingOffsets` must be earliest, latest, or like {"topic": {"0": 23, "1": -2}}"#);
-        Ok(match options.text("startingOffsets").unwrap_or(default) {
-            text if text.eq_ignore_ascii_case("earliest") => Self::Earliest,
-            text if text.eq_ignore_ascii_case("latest") => Self::Latest,
-            text => Self::Offsets(serde_json::from_str(text).map_err(invalid)?),
-        })
-    }
-}
-
 pub fn starts_in_the_past(options: &Options) -> bool {
-    Start::new(options).is_ok_and(|start| start != Start::Latest)
+    Bound::start(options, true).is_ok_and(|start| start != Bound::Latest)
 }
 
 pub struct Kafka {
@@ -96,7 +76,7 @@ struct Plan {
 struct Reader {
     client: Client,
     subscription: Subscription,
-    start: Start,
+    start: Bound,
     fails_on_loss: bool,
     partitions: Option<(Instant, Vec<Partition>)>,
     /// Where the partitions ended when a triggered update first looked, with that update's id.
@@ -125,8 +105,8 @@ fn connect(options: &Options, revealed: &Revealed) -> Result<Client> {
     Client::new(revealed, millis.map(|millis| Duration::from_millis(millis.min(3_600_000))))
 }
 
-impl Kafka {
-    pub fn new(options: &Options, revealed: &Revealed) -> Result<Self> {
+impl Reader {
+    fn new(options: &Options, revealed: &Revealed, is_stream: bool) -> Result<Self> {
         let subscription = match ["subscribe", "subscribePattern", "assign"].map(|name| options.text(name)) {
             [Some(topics), None, None] => {
                 Subscription::Topics(topics.split(',').map(|topic| topic.trim().to_owned()).unique().collect())
@@ -144,14 +124,23 @@ impl Kafka {
                 ));
             }
         };
-        let reader = Reader {
+        Ok(Self {
             subscription,
-            start: Start::new(options)?,
+            start: Bound::start(options, is_stream)?,
             fails_on_loss: options.flag("failOnDataLoss")?.unwrap_or(true),
             client: connect(options, revealed)?,
             partitions: None,
             ends: Default::default(),
-        };
+        })
+    }
+}
+
+impl Kafka {
+    pub fn new(options: &Options, revealed: &Revealed) -> Result<Self> {
+        if options.text("endingOffsets").is_some() {
+            return Err(Error::invalid("a stream has no end, so it cannot have `endingOffsets`"));
+        }
+        let reader = Reader::new(options, revealed, true)?;
         Ok(Self {
             reader: Arc::new(Mutex::new(reader)),
             options: options.clone(),
@@ -161,9 +150,9 @@ impl Kafka {
         })
     }
 
-    async fn plan(&self, job: &FlowJob, before: Option<&BrokerPosition>) -> Result<Plan> {
-        let (job, before) = (job.clone(), before.cloned());
-        self.blocking(move |reader| reader.plan(&job, before)).await
+    async fn plan(&self, job: &FlowJob, standing: &Standing) -> Result<Plan> {
+        let (job, standing) = (job.clone(), standing.clone());
+        self.blocking(move |reader| reader.plan(&job, standing)).await
     }
 
     async fn blocking<T: Send + 'static>(
@@ -177,15 +166,15 @@ impl Kafka {
 
 #[async_trait]
 impl Connection for Kafka {
-    async fn share(&mut self, job: &FlowJob, before: Option<&BrokerPosition>) -> Result<Option<Intake>> {
+    async fn share(&mut self, job: &FlowJob, standing: &Standing) -> Result<Option<Intake>> {
         self.plan = None;
         if !matches!(job.flow().action, Action::Append) {
             return Ok(None);
         }
-        let (plan, most) = (self.plan(job, before).await?, self.most_offsets.filter(|_| !job.task.unlimited));
+        let (plan, most) = (self.plan(job, standing).await?, self.most_offsets.filter(|_| !job.task.unlimited));
         let bytes = count(&limit(&plan.wanted, most)).saturating_mul(self.message_bytes);
         let replicas = job.worker.helpers(Role::Ingest, bytes).await?;
-        if replicas.is_empty() {
+        if replicas.is_empty() || standing.before.as_ref().is_some_and(|before| before.ids != plan.before.ids) {
             self.plan = Some(plan);
             return Ok(None);
         }
@@ -196,15 +185,19 @@ impl Connection for Kafka {
         let batch = limit(&plan.wanted, most.into_iter().chain(room).min());
         let (position, more, backlog) = plan.after(&batch, |range| range.end);
         let (shares, bytes) = (shares::cut(&batch, replicas)?, count(&batch).saturating_mul(self.message_bytes));
-        let intake =
-            Intake::of(Stretch::new(job, &self.options, batch)?, News::Rows, Position::Broker(position), bytes);
+        let intake = Intake::of(
+            Stretch::new(&job.worker, job.read.clone(), &self.options, batch)?,
+            News::Rows,
+            Position::Broker(position),
+            bytes,
+        );
         Ok(Some(Intake { more, backlog, shares, ..intake }))
     }
 
-    async fn fetch(&mut self, job: &FlowJob, before: Option<&BrokerPosition>, mut spool: Spool) -> Result<Fetched> {
+    async fn fetch(&mut self, job: &FlowJob, standing: &Standing, mut spool: Spool) -> Result<Fetched> {
         let plan = match self.plan.take() {
             Some(plan) => plan,
-            None => self.plan(job, before).await?,
+            None => self.plan(job, standing).await?,
         };
         let mut batch = limit(&plan.wanted, self.most_offsets.filter(|_| !job.task.unlimited));
         let (offsets, stop) = (count(&batch), CancellationToken::new());
@@ -239,9 +232,11 @@ impl Connection for Kafka {
     }
 
     async fn lost(&mut self, before: &BrokerPosition) -> Result<Option<String>> {
-        let read = parse(before)?;
+        let (read, known) = (parse(before)?, before.ids.clone());
         let find = move |reader: &mut Reader| {
-            let held = reader.held(Duration::ZERO)?;
+            let mut held = reader.held(Duration::ZERO)?;
+            let ids = reader.ids(&held)?;
+            held.retain(|(topic, _), _| !differs(&known, &ids, "") && !differs(&known, &ids, topic));
             let starts = reader.starts(&held)?;
             let is_kept = |partition, range: &Range<i64>| {
                 held.get(partition)
@@ -299,20 +294,46 @@ impl Reader {
 
     /// Where a new stream starts.
     fn starts(&self, held: &Ranges) -> Result<BTreeMap<Partition, i64>> {
-        let by_time = match self.start {
-            Start::Time(millis) => self.client.offsets(&held.keys().cloned().collect_vec(), Offset::Offset(millis))?,
-            _ => BTreeMap::new(),
-        };
-        let start = |partition: &Partition, held: &Range<i64>| match &self.start {
-            Start::Earliest => held.start,
-            Start::Latest | Start::Time(_) => by_time.get(partition).copied().unwrap_or(held.end),
-            Start::Offsets(offsets) => match offsets.get(&partition.0).and_then(|topic| topic.get(&partition.1)) {
-                Some(-1) => held.end,
-                Some(offset @ 0..) => *offset,
-                _ => held.start,
-            },
-        };
-        Ok(held.iter().map(|(partition, held)| (partition.clone(), start(partition, held))).collect())
+        self.start.offsets(&self.client, held, |held| held.start)
+    }
+
+    fn ids(&self, held: &Ranges) -> Result<BTreeMap<String, String>> {
+        self.client.ids(&held.keys().map(|(topic, _)| topic).dedup().collect_vec())
+    }
+
+    /// An error, unless the options say to go on.
+    fn lose(&self, job: &FlowJob, problem: String) -> Result<()> {
+        if self.fails_on_loss {
+            return Err(
+                Error::failed(problem).with_help("set failOnDataLoss => false to go on from the earliest offset")
+            );
+        }
+        job.notes.warn(problem);
+        Ok(())
+    }
+
+    /// Forgets what was read of topics that have been made again, and brings the ids in `before` up to date.
+    fn check_ids(&self, job: &FlowJob, held: &Ranges, before: &mut BrokerPosition, read: &mut Ranges) -> Result<()> {
+        let ids = self.ids(held)?;
+        if differs(&before.ids, &ids, "") {
+            let error = Error::failed(
+                "`bootstrapServers` now leads to another Kafka cluster, where the stream's offsets mean nothing",
+            );
+            return Err(error.with_help("undo the edit, or rebuild the table with --full-refresh"));
+        }
+        for topic in read.keys().map(|(topic, _)| topic.clone()).dedup().collect_vec() {
+            if differs(&before.ids, &ids, &topic) {
+                self.lose(job, format!("the topic `{topic}` was deleted and made again, and any messages that it had left unread are gone"))?;
+                read.retain(|(own, _), _| *own != topic);
+            } else if held.keys().all(|(own, _)| *own != topic) {
+                self.lose(
+                    job,
+                    format!("the topic `{topic}` was deleted, and any messages that it had left unread are gone"),
+                )?;
+            }
+        }
+        before.ids.extend(ids);
+        Ok(())
     }
 
     /// Where to go on, given that `next` is the first offset not yet read.
@@ -328,16 +349,10 @@ impl Reader {
         } else {
             return Ok(next);
         };
-        if self.fails_on_loss {
-            return Err(
-                Error::failed(problem).with_help("set failOnDataLoss => false to go on from the earliest offset")
-            );
-        }
-        job.notes.warn(problem);
-        Ok(held.start)
+        self.lose(job, problem).map(|()| held.start)
     }
 
-    fn plan(&mut self, job: &FlowJob, before: Option<BrokerPosition>) -> Result<Plan> {
+    fn plan(&mut self, job: &FlowJob, Standing { before, ceiling }: Standing) -> Result<Plan> {
         let is_new_update = self.ends.0 != job.task.update_id;
         let held = self.held(if is_new_update { Duration::ZERO } else { DISCOVERY_INTERVAL })?;
         if is_new_update || job.task.continuous {
@@ -350,21 +365,31 @@ impl Reader {
             Some(before) => parse(before)?,
             None => self.starts(&held)?.into_iter().map(|(partition, start)| (partition, start..start)).collect(),
         };
-        if before.is_none() && self.start == Start::Latest && held.values().any(|held| !held.is_empty()) {
+        if before.is_none() && self.start == Bound::Latest && held.values().any(|held| !held.is_empty()) {
             job.notes.warn("the stream starts after the messages that Kafka already has; startingOffsets => 'earliest' would read them");
         }
-        let mut wanted = Ranges::new();
+        let (mut before, mut wanted) = (before.unwrap_or_default(), Ranges::new());
+        self.check_ids(job, &held, &mut before, &mut read)?;
+        let has_same_topic = |ceiling: &BrokerPosition, topic: &str| !differs(&ceiling.ids, &before.ids, topic);
+        let reached = ceiling.as_ref().map(parse).transpose()?;
         for (partition, held) in &held {
             // A partition that was added later is read from its beginning.
-            let range = read.entry(partition.clone()).or_insert(held.start..held.start);
+            let range = read.entry(partition.clone()).or_insert(0..0);
+            let was_empty = range.is_empty();
             range.end = self.resume(job, partition, range.end, held)?;
-            range.start = range.start.min(range.end);
-            wanted.insert(
-                partition.clone(),
-                range.end..self.ends.1.get(partition).map_or(0, |end| held.end.min(*end)).max(range.end),
-            );
+            range.start = if was_empty { range.end } else { range.start.min(range.end) };
+            let mut end = self.ends.1.get(partition).map_or(0, |end| held.end.min(*end));
+            if let Some((ceiling, reached)) = ceiling.as_ref().zip(reached.as_ref()) {
+                end = end.min(
+                    reached
+                        .get(partition)
+                        .filter(|_| has_same_topic(ceiling, &partition.0))
+                        .map_or(0, |reached| reached.end),
+                );
+            }
+            wanted.insert(partition.clone(), range.end..end.max(range.end));
         }
-        Ok(Plan { before: before.unwrap_or_default(), read, wanted, held })
+        Ok(Plan { before, read, wanted, held })
     }
 }
 
@@ -383,6 +408,11 @@ impl Plan {
         let (more, backlog) = (behind(&self.wanted) > 0, behind(&self.held));
         (BrokerPosition { offsets, ..self.before }, more, backlog)
     }
+}
+
+/// Whether both have an id under this name, and not the same.
+fn differs(known: &BTreeMap<String, String>, now: &BTreeMap<String, String>, name: &str) -> bool {
+    known.get(name).zip(now.get(name)).is_some_and(|(known, now)| known != now)
 }
 
 fn count(batch: &ByTopic) -> u64 {

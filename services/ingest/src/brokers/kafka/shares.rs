@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use alluvium_api::Error;
 use alluvium_api::Result;
 use alluvium_api::flight::Batches;
 use alluvium_lake::checkpoint::Position;
 use alluvium_lake::{Meter, exec};
 use alluvium_pipeline::options::Options;
+use alluvium_worker::Worker;
 use alluvium_worker::{FlowJob, Intake, News, Outcome, Scannable, run_share};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -37,7 +39,7 @@ pub(super) fn cut(batch: &ByTopic, replicas: Vec<String>) -> Result<Vec<(String,
 }
 
 pub async fn append_share(job: &FlowJob, options: &Options, share: &str) -> Result<Outcome> {
-    let stretch = Stretch::new(job, options, serde_json::from_str(share)?)?;
+    let stretch = Stretch::new(&job.worker, job.read.clone(), options, serde_json::from_str(share)?)?;
     let bytes = job.worker.resources.split_bytes;
     run_share(job, Intake::of(stretch, News::Rows, Position::Listing(String::new()), bytes), job.next_state()).await
 }
@@ -51,9 +53,9 @@ pub(super) struct Stretch {
 }
 
 impl Stretch {
-    pub fn new(job: &FlowJob, options: &Options, ranges: ByTopic) -> Result<Self> {
-        let empty = Spool::new(columns(options.is_on("includeHeaders")?), job).at_most(STEP_BYTES);
-        Ok(Self { options: options.clone(), ranges, empty, meter: job.read.clone() })
+    pub fn new(worker: &Worker, meter: Meter, options: &Options, ranges: ByTopic) -> Result<Self> {
+        let empty = Spool::at_most(columns(options.is_on("includeHeaders")?), worker, STEP_BYTES);
+        Ok(Self { options: options.clone(), ranges, empty, meter })
     }
 }
 
@@ -64,11 +66,11 @@ impl Scannable for Stretch {
 
     fn rows(&self, schema: SchemaRef, projection: Vec<usize>) -> Result<Batches> {
         let revealed = Revealed::new(&self.options)?;
-        let client = Arc::new(connect(&self.options, &revealed).map_err(|error| revealed.redact(error))?);
+        let client = Arc::new(connect(&self.options, &revealed).map_err(Error::without_secrets)?);
         let (empty, meter) = (self.empty.clone(), self.meter.clone());
         let spools = stream::try_unfold(self.ranges.clone(), move |left| step(client.clone(), left, empty.clone()));
         let rows = exec::run_ahead(spools.boxed(), 1).map(move |spool| {
-            let spool = spool.map_err(|error| revealed.redact(error))?;
+            let spool = spool.map_err(Error::without_secrets)?;
             meter.add(spool.bytes());
             spool.rows(schema.clone(), projection.clone())
         });

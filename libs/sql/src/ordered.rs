@@ -1,0 +1,162 @@
+//! Plans whose rows come out in their order of arrival.
+//!
+//! Joins, unions, window functions and DISTINCT all move rows. So each stream gets its ordinal as one more column, the
+//! column is carried up through the plan, and the result is sorted by it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use alluvium_api::Result;
+use arrow::array::Int64Array;
+use arrow::datatypes::DataType;
+use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, ScalarValue};
+use datafusion::datasource::provider_as_source;
+use datafusion::functions_aggregate::expr_fn::min;
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, Projection, Union, Volatility, lit};
+
+use crate::{Binder, Kernel};
+
+/// Whether running the plan in one partition could change the order of its rows.
+pub fn moves_rows(plan: &LogicalPlan) -> bool {
+    let has_subquery = |expr: &Expr| {
+        let is_one = |expr: &Expr| Ok(matches!(expr, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_)));
+        expr.exists(is_one).unwrap_or(true)
+    };
+    matches!(plan, LogicalPlan::Join(_) | LogicalPlan::Union(_) | LogicalPlan::Window(_) | LogicalPlan::Aggregate(_))
+        || plan.expressions().iter().any(has_subquery)
+        || plan.inputs().into_iter().any(moves_rows)
+}
+
+/// The same rows in order. `streams` has, for each source that orders them, its rows with their ordinal as a last column.
+/// `None` if the rows have no order of arrival, as after an aggregate or the query's own ORDER BY.
+pub fn by_arrival(plan: &LogicalPlan, streams: &[Option<Arc<dyn TableProvider>>]) -> Result<Option<LogicalPlan>> {
+    let Some(Carried { plan: carried, ordinals }) = (Carrier { streams, names: 0 }).carry(plan)? else {
+        return Ok(None);
+    };
+    let sorted = LogicalPlanBuilder::from(carried)
+        .sort(ordinals.into_iter().map(|ordinal| ordinal.sort(true, true)))?
+        .build()?;
+    project(sorted, columns(plan)).map(Some)
+}
+
+/// A plan with further columns, by which its rows are to be sorted.
+struct Carried {
+    plan: LogicalPlan,
+    ordinals: Vec<Expr>,
+}
+
+struct Carrier<'a> {
+    streams: &'a [Option<Arc<dyn TableProvider>>],
+    names: usize,
+}
+
+impl Carrier<'_> {
+    /// `None` for a plan whose rows have no ordinals.
+    fn carry(&mut self, plan: &LogicalPlan) -> Result<Option<Carried>> {
+        if let LogicalPlan::TableScan(scan) = plan {
+            let Some(rows) = Binder::source_of(scan).and_then(|index| self.streams.get(index)?.clone()) else {
+                return Ok(None);
+            };
+            let numbered =
+                LogicalPlanBuilder::scan(scan.table_name.clone(), provider_as_source(rows), None)?.build()?;
+            let ordinal = columns(&numbered).pop();
+            return self.with(numbered, columns(plan), ordinal).map(Some);
+        }
+        let carried = plan.inputs().into_iter().map(|input| self.carry(input)).collect::<Result<Vec<_>>>()?;
+        if carried.iter().all(Option::is_none) {
+            return Ok(None);
+        } else if let LogicalPlan::Union(_) = plan {
+            return self.unite(plan, carried).map(Some);
+        }
+        let mut ordinals: Vec<_> = carried.iter().flatten().flat_map(|input| input.ordinals.clone()).collect();
+        let inputs = carried.into_iter().zip(plan.inputs());
+        let mut inputs: Vec<_> =
+            inputs.map(|(carried, input)| carried.map_or_else(|| input.clone(), |it| it.plan)).collect();
+        let plan = match plan {
+            LogicalPlan::Projection(projection) => {
+                project(inputs.remove(0), [&projection.expr[..], &ordinals].concat())?
+            }
+            // DISTINCT. A row arrived with the first of its copies.
+            LogicalPlan::Aggregate(distinct) if distinct.aggr_expr.is_empty() => {
+                let (firsts, names) = ordinals.into_iter().map(|ordinal| self.named(min(ordinal))).unzip();
+                ordinals = names;
+                LogicalPlan::Aggregate(Aggregate::try_new(
+                    Arc::new(inputs.remove(0)),
+                    distinct.group_expr.clone(),
+                    firsts,
+                )?)
+            }
+            // The rows that one array gives share its ordinal, and keep their own order.
+            LogicalPlan::Unnest(unnest) => {
+                let exploded = LogicalPlanBuilder::from(inputs.remove(0))
+                    .unnest_columns_with_options(unnest.exec_columns.clone(), unnest.options.clone())?
+                    .build()?;
+                ordinals.push(self.counter());
+                return self.with(exploded, columns(plan), ordinals).map(Some);
+            }
+            LogicalPlan::Filter(_) | LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Limit(_) => {
+                plan.with_new_exprs(plan.expressions(), inputs)?
+            }
+            _ => return Ok(None),
+        };
+        // A semi join gives the columns of one side only.
+        ordinals.retain(|ordinal| ordinal.try_as_col().is_some_and(|column| plan.schema().has_column(column)));
+        Ok((!ordinals.is_empty()).then_some(Carried { plan, ordinals }))
+    }
+
+    /// Rows that two branches make of one row follow each other in the order of the branches.
+    fn unite(&mut self, union: &LogicalPlan, carried: Vec<Option<Carried>>) -> Result<Carried> {
+        let width = carried.iter().flatten().map(|input| input.ordinals.len()).max().unwrap_or(0);
+        let names: Vec<_> = (0..=width).map(|_| self.name()).collect();
+        let mut branches = Vec::new();
+        for (number, (carried, input)) in carried.into_iter().zip(union.inputs()).enumerate() {
+            let Carried { plan, mut ordinals } =
+                carried.unwrap_or(Carried { plan: input.clone(), ordinals: Vec::new() });
+            ordinals.resize(width, lit(ScalarValue::Int64(None)));
+            ordinals.insert(1, lit(number as i64));
+            let own = columns(input)
+                .into_iter()
+                .zip(union.schema().fields())
+                .map(|(column, field)| column.alias(field.name()));
+            let ordinals = ordinals.into_iter().zip(&names).map(|(ordinal, name)| ordinal.alias(name));
+            branches.push(Arc::new(project(plan, own.chain(ordinals).collect())?));
+        }
+        let ordinals = names.iter().map(|name| Column::new_unqualified(name).into()).collect();
+        Ok(Carried { plan: LogicalPlan::Union(Union::try_new_with_loose_types(branches)?), ordinals })
+    }
+
+    fn with(&mut self, plan: LogicalPlan, own: Vec<Expr>, ordinals: impl IntoIterator<Item = Expr>) -> Result<Carried> {
+        let (values, ordinals): (Vec<_>, _) = ordinals.into_iter().map(|ordinal| self.named(ordinal)).unzip();
+        Ok(Carried { plan: project(plan, [own, values].concat())?, ordinals })
+    }
+
+    fn name(&mut self) -> String {
+        self.names += 1;
+        format!("o{}", self.names)
+    }
+
+    /// The value under a new name, and the column that it then is.
+    fn named(&mut self, value: Expr) -> (Expr, Expr) {
+        let name = self.name();
+        (value.alias(&name), Column::new_unqualified(name).into())
+    }
+
+    fn counter(&mut self) -> Expr {
+        let next = AtomicI64::new(0);
+        let count = Kernel::new("ordinal", self.name(), DataType::Int64, Volatility::Volatile, move |args| {
+            let first = next.fetch_add(args.rows as i64, Ordering::Relaxed);
+            Ok(Arc::new(Int64Array::from_iter_values(first..first + args.rows as i64)))
+        });
+        count.call(Vec::new()).expr
+    }
+}
+
+fn columns(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}
+
+fn project(plan: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(plan))?))
+}
