@@ -106,7 +106,7 @@ def test_another_projects_pipeline_is_replaced_only_on_request(served: Deploymen
     sales = project("sales", "a", "b", "c", "d")
     served.client("deploy", sales)
     for rival in (project("payroll", "x"), project("half", "a", "b", "x")):
-        assert "--replace" in served.client("deploy", rival, status=2).stderr
+        assert "--replace" in served.client("deploy", rival, status=1).stderr
         assert deployed() == sales.read_text()
 
     # The same project in another place, any edit in one place, and another project on request.

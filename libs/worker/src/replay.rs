@@ -79,7 +79,7 @@ pub async fn around(job: &FlowJob, batch: impl Future<Output = Result<Outcome>>)
     if let Some(change) = &mut outcome.change {
         change.added.iter_mut().for_each(|file| file.tag_version(DataFile::REPLAY, replay.version));
         // A RESTORE leaves the quarantine table as it is, so these rows are there. After an edit they may be others.
-        if replay.fingerprint == job.flow().fingerprint && !job.checkpoint.is_view {
+        if replay.fingerprint == job.flow().fingerprint ^ job.rules() && !job.checkpoint.is_view {
             change.quarantine = None;
         }
     }
