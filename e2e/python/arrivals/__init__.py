@@ -1,0 +1,1 @@
+"""What arrives, from any file, feed or foreign table, is stored as it was meant."""
