@@ -123,6 +123,11 @@ fn files() {
 }
 
 #[test]
+fn arrivals() {
+    run_folder("arrivals");
+}
+
+#[test]
 fn cdc() {
     run_folder("cdc");
 }

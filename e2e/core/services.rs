@@ -60,10 +60,11 @@ fn the_shop_runs_on_four_processes() {
         block_on(assert_healthy_and_described(address.clone(), "arrow.flight.protocol.FlightService"));
     }
 
-        for source in fs::read_dir(shop.join("drops")).unwrap().flat_map(|drop| fs::read_dir(drop.unwrap().path()).unwrap()) {
+    for source in fs::read_dir(shop.join("drops")).unwrap().flat_map(|drop| fs::read_dir(drop.unwrap().path()).unwrap())
+    {
         fs::create_dir_all(project.path("landing").join(source.unwrap().file_name())).unwrap();
     }
-project.start_on_pipeline("deploy", &["--server", &server]).wait().succeeded();
+    project.start_on_pipeline("deploy", &["--server", &server]).wait().succeeded();
     let mut drops: Vec<_> = fs::read_dir(shop.join("drops")).unwrap().map(|drop| drop.unwrap().path()).collect();
     drops.sort();
     for drop in drops {

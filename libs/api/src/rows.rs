@@ -16,6 +16,11 @@ pub const HIDDEN_PREFIX: &str = "__alluvium_";
 /// The column that keeps the values which did not fit a file's schema.
 pub const RESCUED_DATA: &str = "_rescued_data";
 
+/// A hidden column that says which of a row's values did not fit, as a JSON object like that of [`RESCUED_DATA`].
+pub const LOST: &str = "__alluvium_lost";
+/// The key under which a record that could not be parsed is rescued.
+pub const CORRUPT_RECORD: &str = "_corrupt_record";
+
 pub const TIMESTAMP_NTZ: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 pub const DAY_TIME: DataType = DataType::Duration(TimeUnit::Microsecond);
 pub const YEAR_MONTH: DataType = DataType::Interval(IntervalUnit::YearMonth);
@@ -164,6 +169,13 @@ pub fn reshape(
             let columns = vec![recurse(map.keys(), &pair[0])?, recurse(map.values(), &pair[1])?];
             let pairs = StructArray::try_new(pair.clone(), columns, None)?;
             Arc::new(MapArray::try_new(entries.clone(), map.offsets().clone(), pairs, nulls, false)?)
+        }
+        // A column that has only been NULL may become anything.
+        (DataType::Utf8, _) if array.null_count() == array.len() => new_null_array(to, array.len()),
+        // An XML child that came alone at first.
+        (from, DataType::List(item)) if !from.is_nested() || matches!(from, DataType::Struct(_)) => {
+            let offsets = arrow::buffer::OffsetBuffer::from_lengths(std::iter::repeat_n(1, array.len()));
+            Arc::new(ListArray::try_new(item.clone(), offsets, recurse(array, item)?, nulls)?)
         }
         _ => leaf(array, to)?,
     })

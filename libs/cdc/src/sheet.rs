@@ -219,10 +219,45 @@ fn assemble(data_type: &DataType, cells: &mut impl Iterator<Item = ArrayRef>) ->
     Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, first.nulls().cloned(), first.len())?))
 }
 
+/// The placeholder as bytes in base64 and in hexadecimal, as an hstore in JSON, and as an item of an array of UUIDs.
+const SPELLINGS: [&str; 4] = [
+    "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==",
+    "5f5f646562657a69756d5f756e617661696c61626c655f76616c7565",
+    r#"{"__debezium_unavailable_value":"__debezium_unavailable_value"}"#,
+    "b68a35a7-17ad-35b3-af2a-ae46edb4545a",
+];
+
+/// The lists that have one item, which is among those `found`.
+fn only_items(offsets: &[i32], found: &BooleanBuffer) -> BooleanBuffer {
+    offsets.windows(2).map(|ends| ends[1] - ends[0] == 1 && found.value(ends[0] as usize)).collect()
+}
+
 /// The rows that hold Debezium's placeholder, if any do.
 pub(crate) fn placeholders(values: &ArrayRef) -> Option<BooleanBuffer> {
     let found = match values.data_type() {
-        DataType::Utf8 => BooleanArray::from_unary(values.as_string::<i32>(), |text| text == UNAVAILABLE),
+        DataType::Utf8 => BooleanArray::from_unary(values.as_string::<i32>(), |text| {
+            text.len() >= UNAVAILABLE.len() && (text == UNAVAILABLE || SPELLINGS.contains(&text))
+        }),
+        DataType::List(_) => {
+            let (list, items) = (values.as_list::<i32>(), values.as_list::<i32>().values());
+            // An array of integers has the placeholder's bytes, and any other has it as its only item.
+            if items.data_type().is_integer() {
+                let is_bytes = |ends: &[i32]| {
+                    (ends[1] - ends[0]) as usize == UNAVAILABLE.len()
+                        && arrow::compute::cast(&items.slice(ends[0] as usize, UNAVAILABLE.len()), &DataType::UInt8)
+                            .is_ok_and(|bytes| {
+                                bytes.as_primitive::<arrow::datatypes::UInt8Type>().values() == UNAVAILABLE.as_bytes()
+                            })
+                };
+                BooleanArray::new(list.offsets().windows(2).map(is_bytes).collect(), list.nulls().cloned())
+            } else {
+                BooleanArray::new(only_items(list.offsets(), &placeholders(items)?), list.nulls().cloned())
+            }
+        }
+        DataType::Map(..) => {
+            let map = values.as_map();
+            BooleanArray::new(only_items(map.offsets(), &placeholders(map.keys())?), map.nulls().cloned())
+        }
         DataType::Binary => {
             BooleanArray::from_unary(values.as_binary::<i32>(), |bytes| bytes == UNAVAILABLE.as_bytes())
         }

@@ -62,6 +62,7 @@ pub struct Metadata {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     pub format: Value,
+    #[serde(default, deserialize_with = "or_default")]
     pub schema_string: String,
     #[serde(default)]
     pub partition_columns: Vec<String>,
@@ -114,6 +115,9 @@ pub struct DataFile {
     pub data_change: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stats: Option<String>,
+    /// What a log checkpoint may have instead of `stats`. It is moved there as it is read.
+    #[serde(rename = "stats_parsed", skip_serializing)]
+    pub stats_parsed: Option<Box<Value>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "or_default")]
     pub tags: BTreeMap<String, Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -260,10 +264,17 @@ pub(crate) fn resolve(root: &Location, encoded: &str) -> Result<Location> {
     }
     let absolute =
         path.strip_prefix("file:").map_or(path.to_string(), |rest| format!("/{}", rest.trim_start_matches('/')));
-    match absolute.strip_prefix(&format!("{root}/")) {
-        Some(relative) => root.child(relative),
-        None => Err(Error::failed(format!(
-            "the table {root} has files outside its folder, as a shallow clone does, which is not supported"
-        ))),
+    let absolute = absolute.strip_prefix("s3a:").map_or(absolute.clone(), |rest| format!("s3:{rest}"));
+    let own = root.to_string().replacen("s3a:", "s3:", 1);
+    if let Some(relative) = absolute.strip_prefix(&format!("{own}/")) {
+        return root.child(relative);
     }
+    // A shallow clone.
+    let Some(key) = absolute.strip_prefix(&own[..own.len() - root.path().as_ref().len()]) else {
+        let error =
+            Error::failed(format!("the table {root} has files in another bucket or store, which is not supported"));
+        return Err(error.with_help("make a deep clone of it"));
+    };
+    alluvium_api::reach::check_path(&absolute)?;
+    Ok(root.at(object_store::path::Path::parse(key)?))
 }

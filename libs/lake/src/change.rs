@@ -104,7 +104,12 @@ impl Change {
         self.added.append(&mut other.added);
         self.feed.append(&mut other.feed);
         match (&mut self.quarantine, other.quarantine) {
-            (Some(own), Some(other)) => own.append(*other),
+            (Some(own), Some(mut other)) => {
+                // One may have needed a column for rescued data.
+                let both = own.metadata.take().into_iter().chain(other.metadata.take());
+                own.metadata = both.reduce(|a, b| if b.schema_string.len() > a.schema_string.len() { b } else { a });
+                own.append(*other);
+            }
             (own, other) => *own = own.take().or(other),
         }
     }

@@ -69,7 +69,7 @@ pub struct FlowState {
     /// New with every batch. A proposal names the one that it started from.
     pub id: i64,
     pub batches: u64,
-        /// Of the query, when the flow last ran.
+    /// Of the query, when the flow last ran.
     pub fingerprint: u64,
     /// The same of its table's expectations. 0 if there were none.
     pub rules: u64,
@@ -127,7 +127,7 @@ impl FlowState {
 pub struct Replay {
     /// Of the commit that took the rows away.
     pub version: Version,
-        /// Of the flow that read them, and of its table's expectations.
+    /// Of the flow that read them, and of its table's expectations.
     pub fingerprint: u64,
     pub sources: BTreeMap<String, Position>,
 }

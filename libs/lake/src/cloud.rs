@@ -19,6 +19,8 @@ pub struct CloudSettings {
     /// The `AWS_`, `AZURE_` and `GOOGLE_` variables, by their names in lower case.
     variables: Arc<BTreeMap<String, String>>,
     instance_credentials: bool,
+    /// Takes the place of the keys in the variables, as those of an assumed role do.
+    pub aws_keys: Option<object_store::aws::AwsCredentialProvider>,
 }
 
 impl CloudSettings {
@@ -31,7 +33,7 @@ impl CloudSettings {
             .iter()
             .filter(|(name, _)| is_secret(name))
             .for_each(|(_, value)| alluvium_api::secrets::remember(value));
-        Self { variables: Arc::new(variables), instance_credentials }
+        Self { variables: Arc::new(variables), instance_credentials, aws_keys: None }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -49,7 +51,9 @@ impl CloudSettings {
 
     /// The keys that an S3 client would have, for the client of another AWS service.
     pub fn aws_credentials(&self, service: &str) -> Result<object_store::aws::AwsCredentialProvider> {
-        if !self.instance_credentials && self.get("aws_access_key_id").is_none() {
+        if let Some(keys) = &self.aws_keys {
+            return Ok(keys.clone());
+        } else if !self.instance_credentials && self.get("aws_access_key_id").is_none() {
             return Err(Error::invalid(format!("there are no credentials for {service}")).with_help(
                 "set AWS_ACCESS_KEY_ID or `awsAccessKey`, or pass --instance-credentials to use this machine's role",
             ));
@@ -91,6 +95,7 @@ impl CloudSettings {
                 let builder = self
                     .known("aws_")
                     .fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
+                let builder = self.aws_keys.iter().cloned().fold(builder, AmazonS3Builder::with_credentials);
                 Arc::new(builder.with_url(base.as_str()).with_retry(retry).build()?)
             }
             "abfs" | "abfss" | "az" | "azure" => {

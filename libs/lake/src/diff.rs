@@ -108,6 +108,8 @@ impl Commit {
     /// The same for `REORG .. APPLY (PURGE)`.
     pub const PURGE: &str = "REORG";
 
+    /// The files are rewritten with wider types.
+    pub const CHANGE_COLUMN: &str = "CHANGE COLUMN";
     pub const RESTORE: &str = "RESTORE";
     pub const FULL_REFRESH: &str = "FULL REFRESH";
     /// A table that holds a dataset's input loses the rows behind those that were deleted from the dataset.
@@ -187,6 +189,15 @@ impl Commit {
         diff.deleted.extend(
             Self::changed(&self.removed).filter(|file| before.contains_key(&file.key())).cloned().map(Part::live),
         );
+        // A `remove` need not repeat its file's partition values.
+        let is_bare =
+            |part: &Part| part.file.partition_values.is_empty() && part.file.extended_file_metadata != Some(true);
+        if diff.deleted.iter().any(is_bare) && !table.at(self.version).await?.shape.partition_columns.is_empty() {
+            let files = table.at(self.version - 1).await?.files();
+            for part in &mut diff.deleted {
+                part.file = files.iter().find(|file| file.key() == part.file.key()).unwrap_or(&part.file).clone();
+            }
+        }
         Ok(diff)
     }
 }

@@ -3,6 +3,7 @@
 //! Anyone may write files, which have unique names and mean nothing until a commit names them. Only the catalog commits.
 
 mod actions;
+mod calendar;
 mod change;
 pub mod checkpoint;
 mod cloud;
@@ -38,9 +39,11 @@ mod traces;
 mod upload;
 mod vacuum;
 mod vectors;
+mod widening;
 mod writer;
 
 pub use actions::{Action, CommitInfo, DataFile, Metadata, Ordinals, Protocol, Txn};
+pub use calendar::Calendar;
 pub use change::{Change, Isolation};
 pub use cloud::CloudSettings;
 pub use commit::Outcome;
@@ -59,6 +62,7 @@ pub use schema::Shape;
 pub use snapshot::Snapshot;
 pub use table::Table;
 pub use vacuum::Sweep;
+pub use widening::Leeway;
 pub use writer::Writer;
 
 /// Versions count a table's commits from 0.

@@ -72,6 +72,16 @@ impl ParquetFile {
             .with_batch_size(BATCH_ROWS)
     }
 
+    pub fn calendar(&self) -> crate::Calendar {
+        let notes = self.metadata.metadata().file_metadata().key_value_metadata();
+        let note = |key: &str| {
+            let note = notes?.iter().find(|note| note.key == key)?;
+            Some(note.value.as_deref().unwrap_or_default().as_bytes())
+        };
+        let leaves = self.metadata.parquet_schema().columns();
+        crate::Calendar::of(note, leaves.iter().any(|leaf| leaf.physical_type() == parquet::basic::Type::INT96))
+    }
+
     pub fn rows(&self) -> u64 {
         self.metadata.metadata().file_metadata().num_rows() as u64
     }

@@ -165,13 +165,19 @@ impl Reader {
             Rows::All | Rows::Only(_) => RoaringTreemap::new(),
         };
         let supplies = wanted.fields().iter().map(|field| self.supply(&part, field)).collect::<Result<Vec<_>>>()?;
+        let (renamed, calendar) = (self.shape.names_by_id(file.metadata.schema().fields()), file.calendar());
+        let fields = renamed.as_ref().unwrap_or(file.metadata.schema().fields());
         let stored = supplies.iter().filter_map(|supply| match supply {
-            Supply::File(name, _) => rows::position(file.metadata.schema().fields(), name),
-            Supply::Ordinal { stored: true, .. } => rows::position(file.metadata.schema().fields(), ORDINAL),
+            Supply::File(name, _) => rows::position(fields, name),
+            Supply::Ordinal { stored: true, .. } => rows::position(fields, ORDINAL),
             _ => None,
         });
-        let mask = ProjectionMask::roots(file.metadata.parquet_schema(), stored);
-        let decoder = Arc::new(Decoder { wanted, supplies, deleted });
+        let stored: std::collections::BTreeSet<_> = stored.collect();
+        let mask = ProjectionMask::roots(file.metadata.parquet_schema(), stored.iter().copied());
+        // The footer's bounds go by the file's own names and calendar.
+        let bounds = if renamed.is_some() || calendar.is_legacy() { Arc::default() } else { bounds };
+        let renamed = renamed.map(|fields| rows::schema(stored.iter().map(|index| fields[*index].as_ref().clone())));
+        let decoder = Arc::new(Decoder { wanted, supplies, deleted, renamed, calendar });
 
         let (mut streams, mut first) = (Vec::new(), 0);
         for (group, mut ranges) in prune::rows_that_may_pass(&file, &self.shape, &bounds)?.into_iter().enumerate() {
@@ -276,11 +282,20 @@ struct Decoder {
     wanted: SchemaRef,
     supplies: Vec<Supply>,
     deleted: RoaringTreemap,
+    /// The stored columns under their physical names, if the file has others.
+    renamed: Option<SchemaRef>,
+    calendar: crate::Calendar,
 }
 
 impl Decoder {
     fn decode(&self, stored: &RecordBatch, positions: &mut Positions) -> Result<RecordBatch> {
-        let count = stored.num_rows();
+        let (count, mut stored) = (stored.num_rows(), self.calendar.rebase(stored.clone())?);
+        if let Some(renamed) = &self.renamed {
+            let pairs = stored.columns().iter().zip(renamed.fields());
+            let columns = pairs.map(|(values, field)| rows::conform(values, field.data_type(), Pairing::ByPosition));
+            stored = rows::batch(renamed, columns.collect::<Result<_>>()?, count)?;
+        }
+        let stored = &stored;
         let by_position = |supply: &Supply| matches!(supply, Supply::Position | Supply::Ordinal { .. });
         let needed = if !self.deleted.is_empty() || self.supplies.iter().any(by_position) { count } else { 0 };
         let positions = positions.take(needed);

@@ -128,7 +128,8 @@ async fn read_actions(file: Location, size: u64) -> Result<Vec<Action>> {
     let schema = parquet.metadata.parquet_schema();
     let is_needed = |leaf: &usize| match schema.column(*leaf).path().parts() {
         [action, field, ..] => {
-            ["add", "metaData", "protocol", "txn", "sidecar"].contains(&action.as_str()) && !field.ends_with("_parsed")
+            ["add", "metaData", "protocol", "txn", "sidecar"].contains(&action.as_str())
+                && field != "partitionValues_parsed"
         }
         _ => false,
     };
@@ -139,6 +140,10 @@ async fn read_actions(file: Location, size: u64) -> Result<Vec<Action>> {
         let mut json = LineDelimitedWriter::new(Vec::new());
         json.write(&without_empty_rows(&batch)?)?;
         actions.extend(parse(&json.into_inner(), &file)?);
+    }
+    for file in actions.iter_mut().filter_map(|action| action.add.as_mut()) {
+        let parsed = file.stats_parsed.take();
+        file.stats = file.stats.take().or_else(|| Some(parsed?.to_string()));
     }
     Ok(actions)
 }

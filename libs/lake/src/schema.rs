@@ -3,19 +3,25 @@
 use std::collections::HashMap;
 
 use alluvium_api::{Error, Result, rows};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{FieldRef, Fields};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Metadata;
+use crate::widening::{self, Leeway};
 
 const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 const COLUMN_ID: &str = "delta.columnMapping.id";
+const FIELD_ID: &str = "PARQUET:field_id";
 const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 
 /// Keys of a column's metadata.
 pub const COMMENT: &str = "comment";
 pub const GENERATED: &str = "delta.generationExpression";
+/// Spark's key for the type as it was declared, such as `varchar(2)`.
+pub const SIZED: &str = "__CHAR_VARCHAR_TYPE_STRING";
 /// Delta's own keys for these two need table features that keep other engines from writing.
 pub const IDENTITY: &str = "alluvium.identity";
 pub const DEFAULT: &str = "alluvium.default";
@@ -99,7 +105,26 @@ impl Column {
 
     /// Changes the type, if that is possible without loss, so that it also holds values of `incoming`.
     pub fn admit(&mut self, incoming: &DataType) -> Result<Fit> {
-        self.kind.admit(incoming)
+        self.widen(incoming, Leeway::Exact)
+    }
+
+    pub fn widen(&mut self, incoming: &DataType, leeway: Leeway) -> Result<Fit> {
+        self.kind.admit(incoming, leeway)
+    }
+
+    /// The first row that is NULL where the column, or a part of it, may not be.
+    pub fn first_null(&self, values: &ArrayRef) -> Option<usize> {
+        if self.nullable && self.kind.takes_nulls() || !values.data_type().is_nested() && values.null_count() == 0 {
+            return None;
+        }
+        (0..values.len()).find(|row| !self.kind.allows(values, *row, self.nullable))
+    }
+
+    /// The first row that is longer than the column's VARCHAR or CHAR. As in Spark, spaces at the end do not count.
+    pub fn first_too_long(&self, values: &ArrayRef) -> Option<usize> {
+        let most: usize = self.text(SIZED)?.split_once('(')?.1.strip_suffix(')')?.parse().ok()?;
+        let is_long = |text: &str| text.len() > most && text.trim_end_matches(' ').chars().count() > most;
+        values.as_string_opt::<i32>()?.iter().position(|text| text.is_some_and(is_long))
     }
 
     pub fn field(&self) -> Result<Field> {
@@ -113,7 +138,7 @@ impl Column {
         );
         Ok(match (self.text(PHYSICAL_NAME), self.metadata.get(COLUMN_ID)) {
             (Some(name), Some(id)) if physical => {
-                field.with_name(name).with_metadata(HashMap::from([("PARQUET:field_id".to_owned(), id.to_string())]))
+                field.with_name(name).with_metadata(HashMap::from([(FIELD_ID.to_owned(), id.to_string())]))
             }
             _ => field,
         })
@@ -201,26 +226,65 @@ impl Type {
         }
     }
 
-    fn admit(&mut self, incoming: &DataType) -> Result<Fit> {
+    /// Whether all its parts may be NULL.
+    fn takes_nulls(&self) -> bool {
+        let Self::Nested(nested) = self else { return true };
+        match &**nested {
+            Nested::Struct { fields } => fields.iter().all(|field| field.nullable && field.kind.takes_nulls()),
+            Nested::Array { element_type: inner, contains_null: nullable }
+            | Nested::Map { value_type: inner, value_contains_null: nullable, .. } => *nullable && inner.takes_nulls(),
+        }
+    }
+
+    fn allows(&self, values: &ArrayRef, row: usize, nullable: bool) -> bool {
+        let (Self::Nested(nested), true) = (self, values.is_valid(row)) else {
+            return nullable || values.is_valid(row);
+        };
+        let all =
+            |inner: &Self, items: &ArrayRef, nullable| (0..items.len()).all(|item| inner.allows(items, item, nullable));
+        match &**nested {
+            Nested::Struct { fields } => fields
+                .iter()
+                .zip(values.as_struct().columns())
+                .all(|(field, values)| field.kind.allows(values, row, field.nullable)),
+            Nested::Array { element_type, contains_null } => {
+                all(element_type, &values.as_list::<i32>().value(row), *contains_null)
+            }
+            Nested::Map { value_type, value_contains_null, .. } => {
+                all(value_type, values.as_map().value(row).column(1), *value_contains_null)
+            }
+        }
+    }
+
+    fn admit(&mut self, incoming: &DataType, leeway: Leeway) -> Result<Fit> {
+        let current = self.to_arrow(false)?;
+        if leeway == Leeway::Inference
+            && matches!(incoming, DataType::List(_))
+            && (!current.is_nested() || matches!(current, DataType::Struct(_)))
+        {
+            *self = Self::Nested(Box::new(Nested::Array { element_type: self.clone(), contains_null: true }));
+            return Ok(self.admit(incoming, leeway)?.max(Fit::Widened));
+        }
         let Self::Nested(nested) = self else {
-            let current = self.to_arrow(false)?;
-            return Ok(if holds(&current, incoming) {
-                Fit::Holds
-            } else if holds(incoming, &current) {
-                *self = Self::new(incoming)?;
-                Fit::Widened
-            } else {
-                Fit::Incompatible
+            return Ok(match widening::common(&current, incoming, leeway) {
+                Some(common) if common == current => Fit::Holds,
+                Some(common) => {
+                    *self = Self::new(&common)?;
+                    Fit::Widened
+                }
+                None => Fit::Incompatible,
             });
         };
         match (&mut **nested, incoming, rows::map_types(incoming)) {
             (_, DataType::Null, _) => Ok(Fit::Holds),
-            (Nested::Array { element_type, .. }, DataType::List(item), _) => element_type.admit(item.data_type()),
+            (Nested::Array { element_type, .. }, DataType::List(item), _) => {
+                element_type.admit(item.data_type(), leeway)
+            }
             (Nested::Map { key_type, value_type, .. }, _, Some((key, value))) => {
-                Ok(key_type.admit(key)?.max(value_type.admit(value)?))
+                Ok(key_type.admit(key, leeway)?.max(value_type.admit(value, leeway)?))
             }
             (Nested::Struct { fields }, DataType::Struct(incoming), _) => {
-                incoming.iter().try_fold(Fit::Holds, |worst, field| Ok(worst.max(admit(fields, field)?)))
+                incoming.iter().try_fold(Fit::Holds, |worst, field| Ok(worst.max(admit(fields, field, leeway)?)))
             }
             _ => Ok(Fit::Incompatible),
         }
@@ -228,35 +292,12 @@ impl Type {
 }
 
 /// Adds `field` to the columns, or makes the column of its name hold it.
-pub fn admit(columns: &mut Vec<Column>, field: &Field) -> Result<Fit> {
+pub fn admit(columns: &mut Vec<Column>, field: &Field, leeway: Leeway) -> Result<Fit> {
     match columns.iter_mut().find(|column| rows::same_name(&column.name, field.name())) {
-        Some(column) => column.admit(field.data_type()),
+        Some(column) => column.widen(field.data_type(), leeway),
         None => {
             columns.push(Column::new(field.name(), field.data_type())?);
             Ok(Fit::Holds)
-        }
-    }
-}
-
-/// Whether every value of `narrow` is exactly a value of `wide`.
-fn holds(wide: &DataType, narrow: &DataType) -> bool {
-    use DataType::*;
-    let digits = |data_type: &DataType| match *data_type {
-        Int8 => Some((3, 0)),
-        Int16 => Some((5, 0)),
-        Int32 => Some((10, 0)),
-        Int64 => Some((19, 0)),
-        Decimal128(precision, scale) => Some((precision as i8 - scale, scale)),
-        _ => None,
-    };
-    match (wide, narrow) {
-        (_, Null) | (Float64, Float32 | Int8 | Int16 | Int32) | (Timestamp(_, None), Date32) => true,
-        _ if wide.is_integer() && !narrow.is_integer() => false,
-        _ => {
-            wide == narrow
-                || digits(wide)
-                    .zip(digits(narrow))
-                    .is_some_and(|(wide, narrow)| wide.0 >= narrow.0 && wide.1 >= narrow.1)
         }
     }
 }
@@ -289,7 +330,13 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(metadata: Metadata) -> Result<Self> {
-        let Ok(Nested::Struct { fields: columns }) = serde_json::from_str(&metadata.schema_string) else {
+        // The first version of a table that Delta Live Tables made has no schema.
+        let text = if metadata.schema_string.is_empty() {
+            r#"{"type":"struct","fields":[]}"#
+        } else {
+            &metadata.schema_string
+        };
+        let Ok(Nested::Struct { fields: columns }) = serde_json::from_str(text) else {
             return Err(Error::failed("the table's schema cannot be read"));
         };
         let fields = |physical| {
@@ -312,6 +359,10 @@ impl Shape {
         check_names(&columns)?;
         if columns.len() <= metadata.partition_columns.len() {
             return Err(Error::invalid("a table needs at least one column that it is not partitioned by"));
+        }
+        if maps_by_id(&metadata) && before.is_some_and(|before| !maps_by_id(&before.metadata)) {
+            let error = Error::failed("column mapping by `id` can be chosen only when a table is created");
+            return Err(error.with_help("set delta.columnMapping.mode to `name`"));
         }
         let was_mapped = before.map(|shape| maps_columns(&shape.metadata));
         if maps_columns(&metadata) {
@@ -344,6 +395,11 @@ impl Shape {
         self.properties().get("delta.columnMapping.mode").is_some_and(|mode| mode != "none")
     }
 
+    /// A file's columns under their physical names, if the table finds them by their ids and the file has other names.
+    pub(crate) fn names_by_id(&self, stored: &Fields) -> Option<Fields> {
+        maps_by_id(&self.metadata).then(|| by_id(stored, self.physical.fields())).filter(|named| named != stored)
+    }
+
     pub fn has_change_feed(&self) -> bool {
         self.properties().flag("delta.enableChangeDataFeed") == Some(true)
     }
@@ -362,4 +418,41 @@ pub const CLUSTER_BY: &str = "alluvium.clusterBy";
 
 pub(crate) fn maps_columns(metadata: &Metadata) -> bool {
     metadata.configuration.get("delta.columnMapping.mode").is_some_and(|mode| !mode.eq_ignore_ascii_case("none"))
+}
+
+fn maps_by_id(metadata: &Metadata) -> bool {
+    metadata.configuration.get("delta.columnMapping.mode").is_some_and(|mode| mode.eq_ignore_ascii_case("id"))
+}
+
+fn by_id(stored: &Fields, physical: &Fields) -> Fields {
+    fn inside(stored: &DataType, physical: &DataType) -> DataType {
+        let retyped = |item: &FieldRef, own: &FieldRef| {
+            FieldRef::new(item.as_ref().clone().with_data_type(inside(item.data_type(), own.data_type())))
+        };
+        match (stored, physical, rows::map_types(stored).zip(rows::map_types(physical))) {
+            (DataType::Struct(stored), DataType::Struct(physical), _) => DataType::Struct(by_id(stored, physical)),
+            (DataType::List(item), DataType::List(own), _) => DataType::List(retyped(item, own)),
+            (_, _, Some((stored, own))) => rows::map(inside(stored.0, own.0), inside(stored.1, own.1)),
+            _ => stored.clone(),
+        }
+    }
+    let rename = |field: &FieldRef| {
+        let (renamed, id) = (field.as_ref().clone(), field.metadata().get(FIELD_ID));
+        match (id, physical.iter().find(|own| own.metadata().get(FIELD_ID) == id)) {
+            (None, _) => renamed,
+            (_, Some(own)) => renamed.with_name(own.name()).with_data_type(inside(field.data_type(), own.data_type())),
+            (Some(id), None) => renamed.with_name(format!("{}dropped_{id}", rows::HIDDEN_PREFIX)),
+        }
+    };
+    stored.iter().map(rename).collect()
+}
+
+impl Metadata {
+    /// A column's id is never used again, not even after a RESTORE.
+    pub fn keep_column_ids_of(&mut self, earlier: &Self) {
+        let (own, before) = (self.configuration.count(MAX_COLUMN_ID), earlier.configuration.count(MAX_COLUMN_ID));
+        if let Some(before) = before.filter(|before| own.is_some_and(|own| own < *before)) {
+            self.configuration.0.insert(MAX_COLUMN_ID.to_owned(), before.to_string());
+        }
+    }
 }

@@ -91,7 +91,8 @@ impl DataFile {
 pub(crate) fn bounds(stats: &Value, field: &Field) -> Option<(ArrayRef, ArrayRef)> {
     let text = |side: &str| match stats.get(side)?.get(field.name())? {
         Value::String(text) => Some(text.clone()),
-        Value::Number(number) => Some(number.to_string()),
+        // The file may be from before its column became text, which has another order.
+        Value::Number(number) if field.data_type().is_integer() => Some(number.to_string()),
         _ => None,
     };
     let (low, mut high) = (text("minValues")?, text("maxValues")?);

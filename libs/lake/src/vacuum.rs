@@ -65,6 +65,8 @@ impl Lake {
             files.flatten().filter(|_| is_waiting).try_for_each(|file| needed.file(file))?;
         }
         let (latest, log) = (table.existing().await?, table.listing().await?);
+        // A feature that we do not know may keep files of its own in the folder, as UniForm does.
+        crate::Protocol::covering(Some(&latest.protocol), &latest.shape)?;
         let oldest = if log.commits.contains_key(&0) {
             0
         } else {
@@ -107,8 +109,12 @@ impl Lake {
         // Statistics in the log can hold a deleted row's values, so the log before a purge goes with the files.
         let log_retention =
             latest.shape.properties().duration("delta.logRetentionDuration").unwrap_or(DEFAULT_LOG_RETENTION);
-        sweep.log_floor =
-            as_of(log_retention).await?.max(purged.unwrap_or(oldest)).min(first).min(log_floor).max(oldest);
+        let keeps_log = latest.shape.properties().flag("delta.enableExpiredLogCleanup") == Some(false);
+        sweep.log_floor = if keeps_log { oldest } else { as_of(log_retention).await? }
+            .max(purged.unwrap_or(oldest))
+            .min(first)
+            .min(log_floor)
+            .max(oldest);
         sweep.clears_partitions = purged.is_some() && !latest.shape.partition_columns.is_empty();
         let mut fence = purged
             .and_then(|version| log.commits.get(&version))

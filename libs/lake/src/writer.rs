@@ -176,7 +176,8 @@ fn split(batch: RecordBatch, values: &[ArrayRef]) -> Result<Vec<(Vec<Option<Stri
         groups.entry(key).or_default().push(index as u32);
     }
     let pattern = Some("%Y-%m-%d %H:%M:%S%.6f");
-    let options = FormatOptions::new().with_timestamp_format(pattern).with_timestamp_tz_format(pattern);
+    let options =
+        FormatOptions::new().with_timestamp_format(pattern).with_timestamp_tz_format(Some("%Y-%m-%dT%H:%M:%S%.6fZ"));
     let text = |column: &ArrayRef, row: usize| match column.data_type() {
         _ if column.is_null(row) => Ok(None),
         DataType::Binary => Err(Error::invalid("a table cannot be partitioned by a BINARY column")),

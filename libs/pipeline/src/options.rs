@@ -54,6 +54,17 @@ pub const FILES: Known = &[
     "primitivesAsString",
     "inferTimestamp",
     "wholeText",
+    "multiLine",
+    "enforceSchema",
+    "recursiveFileLookup",
+    "ignoreCorruptFiles",
+    "badRecordsPath",
+    "dataAddress sheetName",
+    "headerRows",
+    "roleArn",
+    "roleExternalId",
+    "roleSessionName",
+    "stsEndpoint",
     "rowTag",
     "attributePrefix",
     "valueTag",
@@ -79,17 +90,11 @@ pub const FILES_IGNORED: Known = &[
     "validateOptions",
     "fetchParallelism",
     "useStrictGlobber",
-    "recursiveFileLookup",
-    "multiLine",
     "mergeSchema",
     "samplingRatio",
-    "enforceSchema",
     "maxColumns",
     "maxCharsPerColumn",
-    "preferDate",
     "ignoreMissingFiles",
-    "readerCaseSensitive",
-    "ignoreSurroundingSpaces",
     "subscriptionId",
     "tenantId",
     "clientId",
@@ -99,13 +104,51 @@ pub const FILES_IGNORED: Known = &[
     "queueName",
     "overwriteSchema",
     "escapeQuotes",
-    "badRecordsPath",
-    "ignoreCorruptFiles",
-    "cleanSource cleanSource.moveDestination cleanSource.retentionDuration",
+    "cleanSource.moveDestination cleanSource.retentionDuration",
     "databricks.serviceCredential",
-    "roleArn roleExternalId roleSessionName stsEndpoint pathRewrites",
     "projectId client clientEmail privateKey privateKeyId subscription",
 ];
+
+/// Options of files that are accepted only with the values that ask for what happens anyway, and what that is.
+const FILES_FIXED: &[(&str, &str, &str)] = &[
+    ("cleanSource", "off", "no file is moved or deleted; use a lifecycle rule of the store"),
+    ("pathRewrites", "{}", "paths are mapped with --mount"),
+    ("preferDate", "true", "dates are inferred; use `schemaHints` for another type"),
+    ("readerCaseSensitive", "false", "names match in any case, and the exact one comes first"),
+    ("ignoreSurroundingSpaces", "true", "XML text is trimmed"),
+    ("locale", "en-us en us", "names of months are read in English"),
+    ("allowNonNumericNumbers", "true", "NaN and Infinity are read"),
+    (
+        "allowComments allowUnquotedFieldNames allowNumericLeadingZeros allowBackslashEscapingAnyCharacter",
+        "false",
+        "JSON must be standard",
+    ),
+    ("dropFieldIfAllNull", "false", "a column of NULLs is kept, and gets its type from its first value"),
+    ("prefersDecimal", "false", "fractions are doubles; use `schemaHints` for a decimal"),
+    ("ignoreNamespace", "false", "XML names keep their prefix"),
+    ("datetimeRebaseMode int96RebaseMode", "corrected exception", "old dates are rebased only where the file says so"),
+];
+
+/// Takes out the options of [`FILES_FIXED`], and refuses those that ask for something else.
+pub(crate) fn without_fixed(mut given: Vec<(String, Value, Span)>) -> Result<Vec<(String, Value, Span)>> {
+    let find = |written: &str| {
+        let lower = written.to_lowercase();
+        let bare = lower.strip_prefix("cloudfiles.").unwrap_or(&lower);
+        FILES_FIXED.iter().find(|(names, ..)| names.split(' ').any(|name| name.eq_ignore_ascii_case(bare)))
+    };
+    for (written, value, span) in given.extract_if(.., |(written, ..)| find(written).is_some()) {
+        let text = value.text().unwrap_or_default().trim();
+        let is_other = |values: &str| !values.split(' ').any(|value| value.eq_ignore_ascii_case(text));
+        if let Some((.., what)) =
+            find(&written).filter(|(_, values, _)| is_other(values) && !Parameters::is_unfilled(text))
+        {
+            return Err(span
+                .error(format!("`{written}` cannot be `{text}`"))
+                .with_help(format!("take the option out: {what}")));
+        }
+    }
+    Ok(given)
+}
 
 pub const TABLE_STREAM: Known = &[
     "startingVersion",
@@ -158,6 +201,10 @@ pub const KINESIS: Known = &[
     "initialPosition",
     "maxRecordsPerTrigger",
     "maxRecordsPerFetch",
+    "roleArn",
+    "roleExternalId",
+    "roleSessionName",
+    "stsEndpoint",
     "failOnDataLoss",
     "awsAccessKey",
     "awsSecretKey",
@@ -171,6 +218,10 @@ pub const SQS: Known = &[
     "region",
     "endpoint",
     "maxMessagesPerTrigger",
+    "roleArn",
+    "roleExternalId",
+    "roleSessionName",
+    "stsEndpoint",
     "visibilityTimeout",
     "awsAccessKey",
     "awsSecretKey",

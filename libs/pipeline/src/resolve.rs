@@ -168,14 +168,21 @@ impl<'a> Resolver<'a> {
             let reference = Reference { stream: reference.stream || call.name == "cloud_files", ..reference.clone() };
             return self.source(source::function(&call, &reference, self.definition)?, &reference, vec![call.name]);
         }
-        if call.name == "table_changes" {
+        if call.name == "table_changes" || call.name == "table_changes_by_path" {
             let [table, from, to @ ..] = &call.args[..] else {
                 return Err(
                     span.error("table_changes takes a table's name, a first version or time, and perhaps a last")
                 );
             };
-            let name = Parser::fragment("name", &constant::text(table)?, Parser::name)?;
-            let table = TableRef::Named(self.declarations.full_name(&name, &self.context)?);
+            let written = constant::text(table)?;
+            let table = if call.name == "table_changes" {
+                TableRef::Named(
+                    self.declarations.full_name(&Parser::fragment("name", &written, Parser::name)?, &self.context)?,
+                )
+            } else {
+                crate::credentials::check_address(&written, &span)?;
+                TableRef::Path(written.clone(), crate::paths::locate(&written, self.definition))
+            };
             let origin =
                 Origin::Changes { table, from: source::point(from)?, to: to.first().map(source::point).transpose()? };
             return self.source(origin, &Reference::new(reference.name.clone()), Vec::new());

@@ -75,7 +75,9 @@ pub enum Format {
     Csv,
     Debezium,
     Dms,
+    Excel,
     Json,
+    Orc,
     Parquet,
     Text,
     Xml,
@@ -96,7 +98,9 @@ const FORMATS: &[(&str, Format)] = &[
     ("csv", Format::Csv),
     ("debezium", Format::Debezium),
     ("dms", Format::Dms),
+    ("excel", Format::Excel),
     ("json", Format::Json),
+    ("orc", Format::Orc),
     ("parquet", Format::Parquet),
     ("text", Format::Text),
     ("xml", Format::Xml),
@@ -121,6 +125,12 @@ impl Source {
     /// Whether the SQL streams it, however its flow is kept.
     pub fn is_streamed(&self) -> bool {
         self.stream || self.accumulates
+    }
+
+    /// Whether the records that do not fit its schema go to the table's quarantine, since no column keeps them.
+    pub fn quarantines_misfits(&self) -> bool {
+        let (Origin::Files(Files { options, .. }) | Origin::Broker(_, options)) = &self.origin else { return false };
+        self.stream && ["schema", "badRecordsPath"].iter().any(|name| options.text(name).is_some())
     }
 
     /// The SQS queue that it takes messages or notifications from.
@@ -272,7 +282,7 @@ fn files(written: String, given: Given, reference: &Reference, definition: &Defi
     if reference.as_of.is_some() {
         return Err(span.error("only Delta tables have earlier versions"));
     }
-    let options = Options::new(given, options::FILES, options::FILES_IGNORED, None)?;
+    let options = Options::new(options::without_fixed(given)?, options::FILES, options::FILES_IGNORED, None)?;
     let path = paths::locate(&written, definition);
     let format = match options.text("format").filter(|name| !Parameters::is_unfilled(name)) {
         Some(name) if name.eq_ignore_ascii_case("delta") => return table(TableRef::Path(written, path), reference),

@@ -15,6 +15,7 @@ mod functions;
 pub mod json;
 mod kernel;
 mod lift;
+pub mod lineage;
 mod lists;
 pub mod ordered;
 pub mod origins;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use alluvium_api::Result;
+use alluvium_api::rows::LOST;
 use arrow::array::Int64Array;
 use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
@@ -14,6 +15,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_aggregate::expr_fn::min;
+use datafusion::logical_expr::Case;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, Projection, Union, Volatility, lit};
 
 use crate::{Binder, Kernel};
@@ -32,13 +34,33 @@ pub fn moves_rows(plan: &LogicalPlan) -> bool {
 /// The same rows in order. `streams` has, for each source that orders them, its rows with their ordinal as a last column.
 /// `None` if the rows have no order of arrival, as after an aggregate or the query's own ORDER BY.
 pub fn by_arrival(plan: &LogicalPlan, streams: &[Option<Arc<dyn TableProvider>>]) -> Result<Option<LogicalPlan>> {
-    let Some(Carried { plan: carried, ordinals }) = (Carrier { streams, names: 0 }).carry(plan)? else {
+    let Some(Carried { plan: carried, ordinals }) =
+        (Carrier { cargo: Cargo::Ordinals(streams), names: 0 }).carry(plan)?
+    else {
         return Ok(None);
     };
     let sorted = LogicalPlanBuilder::from(carried)
         .sort(ordinals.into_iter().map(|ordinal| ordinal.sort(true, true)))?
         .build()?;
     project(sorted, columns(plan)).map(Some)
+}
+
+/// The same rows with one more column, [`LOST`]. Its values are from the column that `columns` names for the row's source.
+/// `None` if they cannot be followed to the result.
+pub fn with_losses(plan: &LogicalPlan, sources: &[Option<&str>]) -> Result<Option<LogicalPlan>> {
+    let Some(carried) = (Carrier { cargo: Cargo::Losses(sources), names: 0 }).carry(plan)? else { return Ok(None) };
+    let first = |a: Expr, b: Expr| {
+        Expr::Case(Case::new(None, vec![(Box::new(a.clone().is_null()), Box::new(b))], Some(Box::new(a))))
+    };
+    let lost = carried.ordinals.into_iter().reduce(first).map(|lost| lost.alias(LOST));
+    project(carried.plan, columns(plan).into_iter().chain(lost).collect()).map(Some)
+}
+
+/// What is carried, for each source.
+#[derive(Clone, Copy)]
+enum Cargo<'a> {
+    Ordinals(&'a [Option<Arc<dyn TableProvider>>]),
+    Losses(&'a [Option<&'a str>]),
 }
 
 /// A plan with further columns, by which its rows are to be sorted.
@@ -48,7 +70,7 @@ struct Carried {
 }
 
 struct Carrier<'a> {
-    streams: &'a [Option<Arc<dyn TableProvider>>],
+    cargo: Cargo<'a>,
     names: usize,
 }
 
@@ -56,7 +78,15 @@ impl Carrier<'_> {
     /// `None` for a plan whose rows have no ordinals.
     fn carry(&mut self, plan: &LogicalPlan) -> Result<Option<Carried>> {
         if let LogicalPlan::TableScan(scan) = plan {
-            let Some(rows) = Binder::source_of(scan).and_then(|index| self.streams.get(index)?.clone()) else {
+            let streams = match self.cargo {
+                Cargo::Ordinals(streams) => streams,
+                Cargo::Losses(sources) => {
+                    let name = Binder::source_of(scan).and_then(|index| *sources.get(index)?);
+                    let lost = name.map(|name| Expr::Column(Column::new(Some(scan.table_name.clone()), name)));
+                    return lost.map(|lost| self.with(plan.clone(), columns(plan), [lost])).transpose();
+                }
+            };
+            let Some(rows) = Binder::source_of(scan).and_then(|index| streams.get(index)?.clone()) else {
                 return Ok(None);
             };
             let numbered =
@@ -93,7 +123,7 @@ impl Carrier<'_> {
                 let exploded = LogicalPlanBuilder::from(inputs.remove(0))
                     .unnest_columns_with_options(unnest.exec_columns.clone(), unnest.options.clone())?
                     .build()?;
-                ordinals.push(self.counter());
+                ordinals.extend(self.orders().then(|| self.counter()));
                 return self.with(exploded, columns(plan), ordinals).map(Some);
             }
             LogicalPlan::Filter(_) | LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Limit(_) => {
@@ -109,13 +139,15 @@ impl Carrier<'_> {
     /// Rows that two branches make of one row follow each other in the order of the branches.
     fn unite(&mut self, union: &LogicalPlan, carried: Vec<Option<Carried>>) -> Result<Carried> {
         let width = carried.iter().flatten().map(|input| input.ordinals.len()).max().unwrap_or(0);
-        let names: Vec<_> = (0..=width).map(|_| self.name()).collect();
+        let names: Vec<_> = (0..width + usize::from(self.orders())).map(|_| self.name()).collect();
         let mut branches = Vec::new();
         for (number, (carried, input)) in carried.into_iter().zip(union.inputs()).enumerate() {
             let Carried { plan, mut ordinals } =
                 carried.unwrap_or(Carried { plan: input.clone(), ordinals: Vec::new() });
-            ordinals.resize(width, lit(ScalarValue::Int64(None)));
-            ordinals.insert(1, lit(number as i64));
+            ordinals.resize(width, lit(if self.orders() { ScalarValue::Int64(None) } else { ScalarValue::Utf8(None) }));
+            if self.orders() {
+                ordinals.insert(1, lit(number as i64));
+            }
             let own = columns(input)
                 .into_iter()
                 .zip(union.schema().fields())
@@ -132,9 +164,13 @@ impl Carrier<'_> {
         Ok(Carried { plan: project(plan, [own, values].concat())?, ordinals })
     }
 
+    fn orders(&self) -> bool {
+        matches!(self.cargo, Cargo::Ordinals(_))
+    }
+
     fn name(&mut self) -> String {
         self.names += 1;
-        format!("o{}", self.names)
+        format!("{}{}", if self.orders() { "o" } else { "lost" }, self.names)
     }
 
     /// The value under a new name, and the column that it then is.

@@ -1,10 +1,16 @@
 //! Writing a query's rows to its table as new files.
 
 use alluvium_api::flight::Batches;
+use alluvium_api::rows;
 use alluvium_api::{Result, v1};
+use alluvium_lake::schema::Column;
 use alluvium_lake::{Isolation, Writer, exec};
+use arrow::array::{Array, RecordBatch};
+use arrow::compute::{filter, filter_record_batch, is_not_null, is_null};
+use arrow::datatypes::DataType;
 use futures::TryStreamExt;
 
+use crate::losses::Losses;
 use crate::{Completer, Declared, FlowJob, Outcome, Prepared, Rules};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,13 +27,51 @@ pub struct Appender<'a> {
     mode: Mode,
     rules: Rules,
     completer: Completer,
+    losses: Option<Losses>,
 }
 
 impl<'a> Appender<'a> {
     pub fn new(job: &'a FlowJob, declared: Declared, query: &Prepared, mode: Mode) -> Result<Self> {
         let rules = Rules::new(job, &query.rules, &query.bound.schema, mode)?;
         let completer = Completer::new(job.env, &declared.shape, &declared.state, &query.bound.schema);
-        Ok(Self { job, completer: completer.map_err(|error| job.dataset().span.blame(error))?, declared, mode, rules })
+        Ok(Self {
+            job,
+            completer: completer.map_err(|error| job.dataset().span.blame(error))?,
+            declared,
+            mode,
+            rules,
+            losses: None,
+        })
+    }
+
+    /// For rows whose last column says which values they have lost.
+    pub(crate) fn following(mut self, losses: Option<Losses>) -> Result<Self> {
+        let hidden = &mut self.declared.state.hidden;
+        if losses.as_ref().is_some_and(|losses| losses.are_stored) && hidden.is_empty() {
+            hidden.push(Column::new(rows::LOST, &DataType::Utf8)?);
+        }
+        Ok(Self { losses, ..self })
+    }
+
+    async fn complete(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
+        let Some(losses) = &self.losses else { return self.completer.complete(&self.rules.apply(batch).await?) };
+        let lost = rows::column(&batch, rows::LOST)?.clone();
+        if losses.are_quarantined && lost.null_count() < lost.len() {
+            let is_bad = is_not_null(&lost)?;
+            self.job
+                .notes
+                .warn(format!("the records that did not fit are kept in `{}`", self.job.dataset().name.quarantine()));
+            self.rules
+                .quarantine
+                .write_misfits(&filter_record_batch(&batch, &is_bad)?, filter(&lost, &is_bad)?)
+                .await?;
+        }
+        if losses.cost_the_row {
+            self.rules.dropped += (lost.len() - lost.null_count()) as u64;
+            batch = filter_record_batch(&batch, &is_null(&lost)?)?;
+        }
+        let batch = losses.translate(self.rules.apply(batch).await?)?;
+        rows::with_column(&self.completer.complete(&batch)?, rows::LOST, rows::column(&batch, rows::LOST)?.clone())
     }
 
     /// The outcome always has a change, which the caller gives the flow's new state.
@@ -36,7 +80,7 @@ impl<'a> Appender<'a> {
         let mut input_rows = 0;
         while let Some(batch) = rows.try_next().await? {
             input_rows += batch.num_rows() as u64;
-            writer.write(&self.completer.complete(&self.rules.apply(batch).await?)?).await?;
+            writer.write(&self.complete(batch).await?).await?;
         }
         self.declared.state.identities = self.completer.identities;
         let (operation, isolation, strategy) = match self.mode {

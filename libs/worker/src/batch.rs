@@ -8,8 +8,10 @@ use alluvium_lake::checkpoint::{FlowState, Position};
 use alluvium_pipeline::{Action, Source};
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
+use futures::StreamExt;
 use itertools::Itertools;
 
+use crate::losses::Losses;
 use crate::merging::{self, Instruction};
 use crate::{Appender, Declared, FlowJob, Mode, Outcome, Prepared, inputs, sharing, table_stream};
 use crate::{Order, check_edit, replay};
@@ -154,7 +156,8 @@ pub async fn run_share(job: &FlowJob, share: Intake, after: FlowState) -> Result
 
 async fn write(job: &FlowJob, intakes: &[Intake], after: FlowState) -> Result<Outcome> {
     let providers: Vec<_> = intakes.iter().map(|intake| intake.provider.clone()).collect();
-    let prepared = Prepared::new(job.dataset(), job.flow(), &providers, job.env, &job.tally)?;
+    let mut prepared = Prepared::new(job.dataset(), job.flow(), &providers, job.env, &job.tally)?;
+    let losses = Losses::follow(job, &providers, &mut prepared.bound)?;
     let order = intakes.iter().map(|intake| intake.order).max().unwrap_or_default();
     let session = job.worker.resources.engine.session(1, intakes.iter().map(|intake| intake.bytes).sum());
     let plan = crate::order::by_arrival(job, &providers, &prepared.bound.plan)?;
@@ -162,7 +165,11 @@ async fn write(job: &FlowJob, intakes: &[Intake], after: FlowState) -> Result<Ou
     if !matches!(job.flow().action, Action::Append) {
         let send = async |after, keeps_keys| {
             let instruction = Instruction::Flow { after: Box::new(after), order, keeps_keys };
-            merging::send(job, &instruction, prepared.bound.schema.clone(), rows().await?).await
+            let mut rows = rows().await?;
+            if let Some(losses) = losses.clone() {
+                rows = rows.map(move |batch| losses.translate(batch?)).boxed();
+            }
+            merging::send(job, &instruction, prepared.bound.schema.clone(), rows).await
         };
         // Whether a snapshot can be read whole shows only once it has been read.
         let outcome = send(after.clone(), false).await;
@@ -170,13 +177,15 @@ async fn write(job: &FlowJob, intakes: &[Intake], after: FlowState) -> Result<Ou
         job.notes.warn("the snapshot has a record that cannot be read, so no key is deleted for being missing from it");
         return send(FlowState { flawed, ..after }, true).await;
     }
-    let declared = Declared::new(job, &prepared.visible(), Mode::Append)?;
+    let declared = Declared::appending(job, &prepared)?;
     if declared.widened {
-        return declared.widen(job).await;
+        return declared.widen_for(job, Some(&prepared.bound)).await;
     }
     let mut outcome = match sharing::shares(job, &declared, intakes) {
         Some(shares) => sharing::append(job, shares).await?,
-        None => Appender::new(job, declared, &prepared, Mode::Append)?.write_all(rows().await?).await?,
+        None => {
+            Appender::new(job, declared, &prepared, Mode::Append)?.following(losses)?.write_all(rows().await?).await?
+        }
     };
     if let Some(change) = &mut outcome.change {
         change.flow = job.moving_to(after);

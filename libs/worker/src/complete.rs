@@ -118,10 +118,13 @@ impl Completer {
             Err(error.with_help("nothing was committed; correct the data, or filter such rows out"))
         };
         for (column, values) in self.shape.columns.iter().zip(complete.columns()) {
-            if !column.nullable && values.null_count() > 0 {
+            if let Some(row) = column.first_null(values) {
+                let part = if values.is_null(row) { "" } else { "a part of " };
+                return broken(format!("NOT NULL on {part}`{}`", column.name), row);
+            } else if let Some(row) = column.first_too_long(values) {
                 return broken(
-                    format!("NOT NULL on `{}`", column.name),
-                    (0..values.len()).position(|row| values.is_null(row)).unwrap_or(0),
+                    format!("the length of `{}`, {},", column.name, column.text(schema::SIZED).unwrap_or_default()),
+                    row,
                 );
             }
         }

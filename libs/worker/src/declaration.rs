@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, did_you_mean, rows, v1};
+use alluvium_lake::Leeway;
 use alluvium_lake::Part;
 use alluvium_lake::checkpoint::{FlowState, State};
 use alluvium_lake::schema::{self, Column, Fit};
@@ -13,6 +14,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use futures::TryStreamExt;
 use itertools::Itertools;
 
+use crate::Prepared;
 use crate::{FlowJob, Job, Mode, Outcome};
 
 const FULL_REFRESH: &str = "undo the edit, or rebuild the table with --full-refresh";
@@ -31,10 +33,33 @@ impl Declared {
     /// `incoming` are the columns that the batch has for the table.
     pub fn new(job: &FlowJob, incoming: &Schema, mode: Mode) -> Result<Self> {
         let current = job.snapshot.as_ref().map(|snapshot| &*snapshot.shape);
-        Self::of(job.dataset(), current, &job.checkpoint.state, incoming, mode)
+        let mut fields = incoming.fields().to_vec();
+        // Columns keep their places when a source gives them in another order.
+        if let Some(current) =
+            current.filter(|_| job.before.fingerprint == job.flow().fingerprint && mode == Mode::Replace)
+            && fields.iter().all(|field| rows::position(current.schema.fields(), field.name()).is_some())
+        {
+            fields.sort_by_cached_key(|field| rows::position(current.schema.fields(), field.name()));
+        }
+        let leeway = crate::leeway(job.dataset(), job.flow(), Some(&job.before), None);
+        Self::of(job.dataset(), current, &job.checkpoint.state, &Schema::new(fields), mode, leeway)
     }
 
-    pub fn of(table: &Table, current: Option<&Shape>, state: &State, incoming: &Schema, mode: Mode) -> Result<Self> {
+    /// For a query whose rows are appended.
+    pub(crate) fn appending(job: &FlowJob, query: &Prepared) -> Result<Self> {
+        let current = job.snapshot.as_ref().map(|snapshot| &*snapshot.shape);
+        let leeway = crate::leeway(job.dataset(), job.flow(), Some(&job.before), Some(&query.bound).zip(current));
+        Self::of(job.dataset(), current, &job.checkpoint.state, &query.visible(), Mode::Append, leeway)
+    }
+
+    pub fn of(
+        table: &Table,
+        current: Option<&Shape>,
+        state: &State,
+        incoming: &Schema,
+        mode: Mode,
+        leeway: Leeway,
+    ) -> Result<Self> {
         let kept = current.filter(|_| mode == Mode::Append);
         let mut state = if kept.is_some() {
             state.clone()
@@ -42,7 +67,7 @@ impl Declared {
             State { declared: state.declared.clone(), memory: state.memory.clone(), ..State::default() }
         };
         let build = |state: &mut State| {
-            let (mut columns, widened) = columns(table, kept, incoming)?;
+            let (mut columns, widened) = columns(table, kept, incoming, leeway)?;
             if let (Some(current), None) = (current, kept) {
                 keep_identities(&mut columns, current);
             }
@@ -105,24 +130,6 @@ impl Declared {
     pub fn layout(&self, job: &Job) -> Result<Layout> {
         Layout::new(&job.table.root, &self.shape, &self.state, job.worker.resources.buffer_bytes, &job.written)
     }
-
-    /// Rewrites the table's files and state with the wider types, as a commit of its own. The batch then runs again.
-    pub async fn widen(mut self, job: &Job) -> Result<Outcome> {
-        let (layout, reader) = (self.layout(job)?, job.reader(&self.shape));
-        let files = job.snapshot.iter().flat_map(|snapshot| snapshot.files()).collect_vec();
-        let (mut rewritten, mut remembered) = (Vec::new(), Vec::new());
-        for file in &files {
-            rewritten.extend(crate::rewrite(&reader, &layout, file).await?);
-        }
-        for file in std::mem::take(&mut self.state.files) {
-            remembered.extend(crate::rewrite(&reader, &layout.clone().of_state(), &Arc::new(file)).await?);
-        }
-        self.state.files = remembered;
-        let compacted = files.iter().map(|file| file.as_ref().clone()).collect();
-        let change =
-            Change { compacted, compacted_into: rewritten, ..self.change(job, "CHANGE COLUMN", Isolation::Table) };
-        Ok(Outcome { more: true, ..job.outcome(Some(change), v1::Report::default()) })
-    }
 }
 
 /// Other engines trust a table's constraints, so a change that brings a new CHECK must hold for the rows that stay.
@@ -149,7 +156,7 @@ pub async fn check_old_rows(job: &FlowJob, change: &mut Change) -> Result<()> {
 }
 
 /// The table's columns, and whether one was widened.
-fn columns(table: &Table, kept: Option<&Shape>, incoming: &Schema) -> Result<(Vec<Column>, bool)> {
+fn columns(table: &Table, kept: Option<&Shape>, incoming: &Schema, leeway: Leeway) -> Result<(Vec<Column>, bool)> {
     let declared = &table.clauses.columns;
     let find = |name: &str| rows::position(incoming.fields(), name).map(|index| incoming.field(index));
     let undeclared = incoming
@@ -173,7 +180,8 @@ fn columns(table: &Table, kept: Option<&Shape>, incoming: &Schema) -> Result<(Ve
     }
     let mut widened = false;
     for field in fields.iter().chain(&undeclared) {
-        match schema::admit(&mut columns, field)? {
+        let is_typed = declared.iter().any(|column| column.data_type.is_some() && column.name == *field.name());
+        match schema::admit(&mut columns, field, if is_typed { Leeway::Exact } else { leeway })? {
             Fit::Holds => {}
             Fit::Widened => widened = true,
             Fit::Incompatible => return Err(incompatible(table, kept, field)),
@@ -206,7 +214,7 @@ fn incompatible(table: &Table, kept: Option<&Shape>, field: &Field) -> Error {
         field.name(),
         table.name
     ));
-    error.with_help(format!("CAST it to {stored}, or rebuild the table with --full-refresh"))
+    error.with_help(format!("CAST it to {stored}, or rebuild the table with --full-refresh; if its source has widened it, run once without your edit"))
 }
 
 /// Copies a declaration's comment and constraints into the column. One without a declaration stays as it is.
@@ -224,6 +232,7 @@ fn annotate(column: &mut Column, declared: Option<&ColumnDef>, kept: Option<&Sha
     let texts = [
         (schema::COMMENT, declared.comment.clone()),
         (schema::GENERATED, generated),
+        (schema::SIZED, declared.sized.clone()),
         (schema::DEFAULT, default),
         (schema::IDENTITY, identity),
     ];

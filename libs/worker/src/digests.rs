@@ -40,7 +40,7 @@ impl Job {
 pub fn of(salt: &str, columns: &[ArrayRef], count: usize) -> Result<Vec<Digest>> {
     let widest = |column: &ArrayRef| match column.data_type() {
         DataType::Float32 => arrow::compute::cast(column, &DataType::Float64),
-        DataType::Date32 => arrow::compute::cast(column, &rows::TIMESTAMP_NTZ),
+        DataType::Date32 | DataType::Timestamp(..) => arrow::compute::cast(column, &rows::TIMESTAMP_NTZ),
         _ => Ok(column.clone()),
     };
     let (columns, options) = (columns.iter().map(widest).collect::<Result<Vec<_>, _>>()?, FormatOptions::new());

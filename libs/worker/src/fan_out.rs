@@ -46,10 +46,12 @@ pub(crate) async fn share(job: &FlowJob, table: &TableRef, scan: Scan) -> Result
         return Ok(Arc::new(scan));
     }
     let files: Vec<_> = scan.parts.iter().map(|part| (&part.file.path, &part.file.deletion_vector)).collect();
-    let shared = job
-        .worker
-        .decoded
-        .entry(format!("{} {files:?} {}", scan.reader.root, scan.reader.shape.metadata.schema_string));
+    let shared = job.worker.decoded.entry(format!(
+        "{} {files:?} {} {}",
+        scan.reader.root,
+        scan.reader.shape.metadata.schema_string,
+        scan.schema.fields().len()
+    ));
     let decode = || async {
         let mut rows = scan.rows(scan.schema.clone(), job.worker.resources.engine.session(1, 0).context());
         let (mut batches, mut held) = (Vec::new(), 0);

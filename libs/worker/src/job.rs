@@ -207,14 +207,14 @@ impl FlowJob {
         }
     }
 
-        /// A fingerprint of the table's expectations.
+    /// A fingerprint of the table's expectations.
     pub(crate) fn rules(&self) -> u64 {
         let rules = self.dataset().clauses.expectations.iter();
         let texts = rules.map(|rule| format!("{} {} {:?}", rule.name, rule.condition.text, rule.action));
         texts.fold(0, |seed, text| twox_hash::XxHash3_64::oneshot_with_seed(seed, text.as_bytes()))
     }
 
-/// What a change holds to give the flow this state.
+    /// What a change holds to give the flow this state.
     pub fn moving_to(&self, after: FlowState) -> Option<(String, FlowState)> {
         Some((self.flow().key.clone(), after))
     }

@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use alluvium_api::{Error, Result, rows, v1};
+use alluvium_lake::DataFile;
 use alluvium_lake::Part;
 use alluvium_lake::checkpoint::State;
 use alluvium_lake::schema::{self, Fit};
 use alluvium_lake::{Change, Isolation, Layout, Metadata, Shape, Writer};
+use arrow::array::ArrayRef;
 use arrow::array::{ListBuilder, RecordBatch, StringBuilder};
 use arrow::datatypes::{DataType, Field};
 use futures::TryStreamExt;
@@ -24,6 +26,8 @@ pub struct Quarantine {
     /// The table is created even while it has no rows, so that queries can name it.
     is_declared: bool,
     open: Option<(Change, Writer)>,
+    /// Files that were written before the table needed a column for rescued data.
+    earlier: Vec<DataFile>,
     /// While the flow reads input anew after a RESTORE: the rows that the table has, which are not written again.
     present: HashSet<Digest>,
 }
@@ -31,7 +35,7 @@ pub struct Quarantine {
 impl Quarantine {
     pub(crate) fn new(job: &FlowJob, mut fields: Vec<Field>, mode: Mode, is_declared: bool) -> Self {
         fields.retain(|field| field.name() != VIOLATIONS);
-        Self { job: job.clone(), fields, mode, is_declared, open: None, present: HashSet::new() }
+        Self { job: job.clone(), fields, mode, is_declared, open: None, earlier: Vec::new(), present: HashSet::new() }
     }
 
     /// `reasons` has the names of the broken rules for each row.
@@ -56,13 +60,30 @@ impl Quarantine {
         Ok(())
     }
 
+    /// For rows whose record did not fit a source's schema. `rescued` has what did not fit, and the record's text.
+    pub(crate) async fn write_misfits(&mut self, bad: &RecordBatch, rescued: ArrayRef) -> Result<()> {
+        if !self.fields.iter().any(|field| field.name() == rows::RESCUED_DATA) {
+            self.fields.push(rows::field(rows::RESCUED_DATA, DataType::Utf8));
+            if let Some((_, writer)) = self.open.take() {
+                self.earlier = writer.finish().await?;
+            }
+        }
+        let own = bad.project(
+            &(0..bad.num_columns())
+                .filter(|index| bad.schema_ref().field(*index).name() != rows::RESCUED_DATA)
+                .collect::<Vec<_>>(),
+        )?;
+        self.write(&rows::with_column(&own, rows::RESCUED_DATA, rescued)?, &vec![vec!["misfit"]; bad.num_rows()]).await
+    }
+
     pub(crate) async fn finish(mut self) -> Result<Option<Change>> {
         let (mut change, writer) = match self.open.take() {
             Some(open) => open,
             None if self.is_declared => self.start().await?,
             None => return Ok(None),
         };
-        change.added = writer.finish().await?;
+        change.added = self.earlier;
+        change.append(Change { added: writer.finish().await?, ..Change::default() });
         Ok((change.changes_rows() || change.metadata.is_some()).then_some(change))
     }
 
@@ -77,7 +98,7 @@ impl Quarantine {
         let mut change = Change::new("STREAMING UPDATE", Isolation::Files);
         let mut worst = Fit::Holds;
         for field in self.fields.iter().chain([&rows::field(VIOLATIONS, rows::list(DataType::Utf8))]) {
-            worst = worst.max(schema::admit(&mut columns, field)?);
+            worst = worst.max(schema::admit(&mut columns, field, alluvium_lake::Leeway::Inference)?);
             if worst == Fit::Incompatible {
                 let error = Error::failed(format!("the column `{}` of `{name}` has another type", field.name()));
                 return Err(error.with_help("drop that table, or rebuild both with --full-refresh"));

@@ -63,7 +63,8 @@ impl Prepared {
 }
 
 fn is_for_rules(field: &Field) -> bool {
-    field.name().strip_prefix(rows::HIDDEN_PREFIX).is_some_and(|rest| rest.starts_with("input_"))
+    field.name() == rows::LOST
+        || field.name().strip_prefix(rows::HIDDEN_PREFIX).is_some_and(|rest| rest.starts_with("input_"))
 }
 
 fn visible(schema: &SchemaRef) -> SchemaRef {

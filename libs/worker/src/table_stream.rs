@@ -6,6 +6,7 @@ use alluvium_api::rows;
 use alluvium_api::{Error, Kind, Result};
 use alluvium_lake::ORDINAL;
 use alluvium_lake::checkpoint::{Position, TablePosition};
+use alluvium_lake::schema::Column;
 use alluvium_lake::{Commit, DataFile, Effect, Part, Reader, Scan, Snapshot, Table};
 use alluvium_pipeline::TableRef;
 use alluvium_pipeline::options::Options;
@@ -96,7 +97,12 @@ pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
     let provider = match stream.is_feed {
         true => Arc::new(change_feed::scan(stream.reader, selection.parts)?),
         false => {
-            fan_out::share(job, name, Scan { by_arrival: true, ..Scan::new(stream.reader, selection.parts) }).await?
+            let mut scan = Scan { by_arrival: true, ..Scan::new(stream.reader, selection.parts) };
+            if table.checkpoint(Some(&snapshot)).await?.state.hidden.iter().any(|column| column.name == rows::LOST) {
+                let own = scan.schema.fields().iter().map(|field| field.as_ref().clone());
+                scan.schema = rows::schema(own.chain([rows::field(rows::LOST, DataType::Utf8)]));
+            }
+            fan_out::share(job, name, scan).await?
         }
     };
     Ok(Intake {
@@ -248,9 +254,30 @@ impl Stream<'_> {
             Effect::Updates if ignores => {}
             effect => return Err(self.not_an_append(&commit, effect)),
         }
+        self.check_columns(version).await?;
         let is_new =
             |file: &Arc<DataFile>| file.version_in(DataFile::REPLAY).is_none_or(|taken_away| taken_away <= at.began);
         Ok(commit.new_files().into_iter().filter(is_new).map(Part::live).collect())
+    }
+
+    /// Under a column mapping, a column that was replaced by another of its name would read as NULL from older files.
+    async fn check_columns(&self, version: i64) -> Result<()> {
+        if !self.reader.shape.has_mapping() {
+            return Ok(());
+        }
+        let stored_as =
+            |column: &Column| column.text("delta.columnMapping.physicalName").unwrap_or(&column.name).to_owned();
+        let (then, now) = (self.table.at(version).await?.shape.clone(), &self.reader.shape.columns);
+        let is_replaced = |old: &&Column| {
+            now.iter().any(|column| column.name == old.name)
+                && now.iter().all(|column| stored_as(column) != stored_as(old))
+        };
+        let Some(column) = then.columns.iter().find(is_replaced) else { return Ok(()) };
+        let error = Error::failed(format!(
+            "the column `{}` of `{}` was replaced after version {version}, which this stream has yet to read",
+            column.name, self.table.name
+        ));
+        Err(error.with_help("rebuild the table that reads it, with --full-refresh"))
     }
 
     /// Of the rows that a RESTORE brings back, those that were gone before the stream began.

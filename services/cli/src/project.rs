@@ -104,9 +104,22 @@ fn imports(python: &str) -> impl Iterator<Item = Vec<&str>> {
     lines.map(|line| line.split([' ', ',', '.', ';']).collect())
 }
 
+/// Either side may have folders such as `site=north`. So the cut is before a URL or a path that is there, or else at the last `=`.
+fn split_mount(text: &str) -> (String, String) {
+    let cuts = || text.match_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..]));
+    let is_place = |to: &str| {
+        to.starts_with(['/', '.'])
+            || to.split('=').next().is_some_and(|start| start.contains("://"))
+            || std::path::Path::new(to).exists()
+    };
+    let (from, to) = cuts().find(|(_, to)| is_place(to)).or_else(|| cuts().next_back()).unwrap_or((text, ""));
+    (from.to_owned(), to.to_owned())
+}
+
 pub(crate) fn with_context(mut definition: Definition, context: &Context) -> Result<Definition> {
     definition.configuration.extend(context.set.iter().flat_map(|pairs| pairs.0.clone()));
     for (from, to) in context.mount.iter().flat_map(|pairs| pairs.0.clone()) {
+        let (from, to) = split_mount(&format!("{from}={to}"));
         let to = if to.contains("://") {
             to
         } else {

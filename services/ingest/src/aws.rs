@@ -1,5 +1,7 @@
 //! Clients for AWS, from a source's options and otherwise from the environment. They get their keys as the S3 client does.
 
+use std::sync::Arc;
+use std::time::Instant;
 use std::time::{Duration, SystemTime};
 
 use alluvium_api::reach;
@@ -12,6 +14,7 @@ use aws_credential_types::provider::future;
 use aws_sdk_sqs::config::timeout::TimeoutConfig;
 use aws_sdk_sqs::config::{BehaviorVersion, Credentials, ProvideCredentials, Region, retry::RetryConfig};
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+use object_store::aws::AwsCredential;
 use object_store::aws::AwsCredentialProvider;
 
 use crate::secrets::Revealed;
@@ -25,6 +28,8 @@ const VARIABLES: &[(&str, &str)] = &[
     ("awsSessionToken", "aws_session_token"),
     ("azureAccountKey", "azure_storage_account_key"),
 ];
+/// Half of the hour for which a role's keys are good.
+const ROLE_LIFE: Duration = Duration::from_secs(1800);
 const CALL_TIME: Duration = Duration::from_secs(60);
 
 fn settings(worker: &Worker, options: &Revealed) -> Result<CloudSettings> {
@@ -45,11 +50,83 @@ fn settings(worker: &Worker, options: &Revealed) -> Result<CloudSettings> {
     for (variable, value) in VARIABLES.iter().filter_map(|(option, variable)| Some((variable, options.get(option)?))) {
         settings.set(variable, Some(value));
     }
+    if let Some(arn) = options.get("roleArn") {
+        settings.aws_keys = Some(Arc::new(Role::new(arn, &settings, options)?));
+    }
     Ok(settings)
 }
 
+/// The temporary keys of a role, which is assumed with the keys that the source would otherwise use.
+#[derive(Debug)]
+struct Role {
+    request: aws_sdk_sts::operation::assume_role::builders::AssumeRoleFluentBuilder,
+    /// With when they are to be renewed.
+    keys: tokio::sync::Mutex<Option<(Instant, Arc<AwsCredential>)>>,
+}
+
+impl Role {
+    fn new(arn: &str, settings: &CloudSettings, options: &Revealed) -> Result<Self> {
+        let region = region(settings, None)?;
+        let from_environment = || settings.get("aws_endpoint_url_sts").or(settings.get("aws_endpoint_url"));
+        let endpoint = options.get("stsEndpoint").or_else(from_environment).map(str::to_owned);
+        reach::check_host(&endpoint.clone().unwrap_or(format!("sts.{region}.amazonaws.com")), 443)?;
+        let mut config = aws_sdk_sts::Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .credentials_provider(Keys(settings.aws_credentials("STS")?))
+            .region(region)
+            .timeout_config(TimeoutConfig::builder().operation_timeout(CALL_TIME).build());
+        config.set_endpoint_url(endpoint);
+        let request = aws_sdk_sts::Client::from_conf(config.build())
+            .assume_role()
+            .role_arn(arn)
+            .role_session_name(options.get("roleSessionName").unwrap_or("alluvium"))
+            .set_external_id(options.get("roleExternalId").map(str::to_owned));
+        Ok(Self { request, keys: Default::default() })
+    }
+
+    async fn assume(&self) -> Result<AwsCredential> {
+        let answer = self
+            .request
+            .clone()
+            .send()
+            .await
+            .map_err(|fault| error(fault).context("cannot assume the role of `roleArn`"))?;
+        let keys = answer.credentials.ok_or_else(|| Error::failed("STS gave no keys for the role of `roleArn`"))?;
+        [&keys.secret_access_key, &keys.session_token]
+            .into_iter()
+            .for_each(|secret| alluvium_api::secrets::remember(secret));
+        Ok(AwsCredential {
+            key_id: keys.access_key_id,
+            secret_key: keys.secret_access_key,
+            token: Some(keys.session_token),
+        })
+    }
+}
+
+#[async_trait::async_trait]
+impl object_store::CredentialProvider for Role {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        let mut known = self.keys.lock().await;
+        if let Some((_, keys)) = known.as_ref().filter(|(until, _)| Instant::now() < *until) {
+            return Ok(keys.clone());
+        }
+        let keys = self
+            .assume()
+            .await
+            .map_err(|error| object_store::Error::Generic { store: "STS", source: error.boxed() })?;
+        Ok(known.insert((Instant::now() + ROLE_LIFE, Arc::new(keys))).1.clone())
+    }
+}
+
 pub fn stores(worker: &Worker, files: &Files) -> Result<Stores> {
-    if !VARIABLES.iter().any(|(option, _)| files.options.0.contains_key(*option)) {
+    if !VARIABLES
+        .iter()
+        .map(|(option, _)| *option)
+        .chain(["roleArn"])
+        .any(|option| files.options.0.contains_key(option))
+    {
         return Ok(worker.lake.stores.clone());
     }
     Ok(Stores::new(settings(worker, &Revealed::new(&files.options)?)?))

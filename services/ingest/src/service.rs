@@ -10,6 +10,7 @@ use alluvium_api::flight::{self, Answers};
 use alluvium_api::flight::{Handler, Messages};
 use alluvium_api::v1::{self, Role, TaskKind};
 use alluvium_api::{Error, Kind, Result};
+use alluvium_lake::Commit;
 use alluvium_lake::checkpoint::Position;
 use alluvium_pipeline::{Origin, Source};
 use alluvium_worker::audit;
@@ -99,9 +100,12 @@ impl Ingest {
         let refuted = Arc::new(AtomicBool::new(false));
         let first = Attempt { ingest: self, refuted: Some(refuted.clone()), guessed: false.into() };
         let mut outcome = run_batch(job, &first).await;
-        // A query that cannot be bound may name a column that the guess lacks.
-        let may_be_guess = |error: &Error| refuted.load(Ordering::Relaxed) || error.kind == Kind::Invalid;
-        if first.guessed.into_inner() && outcome.as_ref().is_err_and(may_be_guess) {
+        // The query may name a column that the guess lacks. And just after a table was widened, its types are ahead of the guess.
+        let may_be_guess = match &outcome {
+            Ok(outcome) => outcome.change.as_ref().is_some_and(|change| change.operation == Commit::CHANGE_COLUMN),
+            Err(error) => refuted.load(Ordering::Relaxed) || matches!(error.kind, Kind::Invalid | Kind::Failed),
+        };
+        if first.guessed.into_inner() && may_be_guess {
             outcome = run_batch(&job.afresh(), &Attempt { ingest: self, refuted: None, guessed: false.into() }).await;
         }
         for source in job.flow().input.sources.iter().filter(|_| outcome.is_err()) {

@@ -101,7 +101,7 @@ fn evolved(job: &Job, snapshot: &Snapshot, statement: Statement<'_>) -> Result<D
     if statement.merge.evolve_schema {
         let mut columns = snapshot.shape.columns.clone();
         for field in statement::new_columns(statement, &snapshot.shape.schema)? {
-            declared.widened |= schema::admit(&mut columns, &field)? == Fit::Widened;
+            declared.widened |= schema::admit(&mut columns, &field, alluvium_lake::Leeway::Exact)? == Fit::Widened;
         }
         declared.shape =
             Arc::new(Shape::with_columns(snapshot.shape.metadata.clone(), columns, Some(&snapshot.shape))?);

@@ -165,7 +165,14 @@ impl Planner<'_> {
             let scope = RowScope::new(env, &prepared.bound.schema);
             prepared.rules.iter().try_for_each(|rule| scope.condition(&rule.condition.expr).map(drop))?;
             let mode = if is_view { Mode::Replace } else { Mode::Append };
-            let declared = Declared::of(table, outlook.shape.as_deref(), &checkpoint.state, &prepared.visible(), mode)?;
+            let leeway = alluvium_worker::leeway(
+                table,
+                flow,
+                checkpoint.flows.get(&flow.key),
+                Some(&prepared.bound).zip(outlook.shape.as_deref()),
+            );
+            let declared =
+                Declared::of(table, outlook.shape.as_deref(), &checkpoint.state, &prepared.visible(), mode, leeway)?;
             Completer::new(env, &declared.shape, &declared.state, &prepared.bound.schema)
                 .map_err(|error| table.span.blame(error))?;
             (declared.shape, declared.widened)

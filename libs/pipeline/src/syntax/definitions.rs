@@ -293,11 +293,16 @@ impl Parser {
         let (span, name) = (self.here(), self.identifier()?);
         let options = ["COMMENT", "NOT", "GENERATED", "CONSTRAINT", "DEFAULT", "PRIMARY", "MASK"];
         let is_typed = matches!(self.peek(0), Token::Word(_)) && !options.iter().any(|word| self.is_at(0, word));
+        let (is_sized, mark) = (["VARCHAR (", "CHAR (", "CHARACTER ("].iter().any(|start| self.is(start)), self.mark());
         let data_type = if is_typed { Some(self.data_type()?) } else { None };
+        let sized = is_sized.then(|| {
+            self.text_since(mark).to_lowercase().replace(char::is_whitespace, "").replace("character", "char")
+        });
         let mut column = ColumnDef {
             name,
             span,
             data_type,
+            sized,
             not_null: false,
             comment: None,
             generated: None,

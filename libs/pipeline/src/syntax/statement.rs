@@ -67,6 +67,8 @@ pub struct ColumnDef {
     pub name: String,
     pub span: Span,
     pub data_type: Option<DataType>,
+    /// For a type such as `varchar(2)`, that text.
+    pub sized: Option<String>,
     pub not_null: bool,
     pub comment: Option<String>,
     pub generated: Option<Written>,

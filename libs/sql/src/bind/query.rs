@@ -100,7 +100,7 @@ impl Binder<'_> {
             |(qualifier, field): (Option<&datafusion::common::TableReference>, &arrow::datatypes::FieldRef)| {
                 let own = Expr::Column(datafusion::common::Column::new(qualifier.cloned(), field.name()));
                 let mut column = Column::bare(field.name(), Value::new(own, field.data_type().clone()));
-                if has_metadata && column.name == "_metadata" {
+                if (has_metadata && column.name == "_metadata") || column.name == alluvium_api::rows::LOST {
                     column.visibility = super::scope::Visibility::Hidden;
                 }
                 column

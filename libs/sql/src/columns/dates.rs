@@ -29,6 +29,22 @@ pub(super) fn iso_day(text: &str) -> Option<i32> {
 
 /// ISO 8601, `20240301`, `2024/03/01`, `25.03.2024`, `03/25/2024`, `1 Mar 2024` or `Friday, March 1, 2024`.
 pub fn read_moment(text: &str) -> Option<Moment> {
+    read_in_order(text, None)
+}
+
+/// Whether the day comes first, if the text is a date that can be read only one way round.
+pub fn shows_day_first(text: &str) -> Option<bool> {
+    let [day_first, month_first] = [true, false].map(|order| read_in_order(text, Some(order)).is_some());
+    (day_first != month_first).then_some(day_first)
+}
+
+/// 1 for `infinity`, and -1 for `-infinity`, as PostgreSQL writes the ends of time.
+pub fn infinity(text: &str) -> Option<i8> {
+    [("infinity", 1), ("-infinity", -1)].into_iter().find(|(word, _)| text.trim() == *word).map(|(_, sign)| sign)
+}
+
+/// `day_first` says how a date such as `03/04/2024` is read. One that is the other way round is then no date.
+pub(super) fn read_in_order(text: &str, day_first: Option<bool>) -> Option<Moment> {
     let text = text.trim();
     if let Some(moment) = read_iso(text) {
         return Some(moment);
@@ -56,6 +72,13 @@ pub fn read_moment(text: &str) -> Option<Moment> {
         ([.., Some(year)], [Some(date), None, _]) => day(year, month(parts[1])?, date),
         ([.., Some(year)], [None, Some(date), _]) => day(year, month(parts[0])?, date),
         ([.., Some(year)], [Some(a), Some(b), _]) if !is_spaced => match (day(year, a, b), day(year, b, a)) {
+            (one, other) if let Some(day_first) = day_first => {
+                if day_first {
+                    other
+                } else {
+                    one
+                }
+            }
             (Some(one), Some(other)) if one != other => return with_time(one, rest).map(|_| Moment::Ambiguous),
             (one, other) => one.or(other),
         },

@@ -18,7 +18,7 @@ use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, FieldRef};
 use base64::prelude::{BASE64_STANDARD, Engine};
-pub use dates::{Moment, read_moment};
+pub use dates::{Moment, infinity, read_moment, shows_day_first};
 pub(crate) use numbers::count_digits;
 pub use numbers::{Digits, plain_number};
 pub use record::{Leftover, Misfit, Record};

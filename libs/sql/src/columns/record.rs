@@ -102,6 +102,11 @@ impl Record {
         self.valid.append_null();
     }
 
+    /// Whether some object has had a member for this field, be it null.
+    pub fn has_met(&self, index: usize) -> bool {
+        self.filled[index] > 0
+    }
+
     pub(super) fn has(&self, name: &str) -> bool {
         self.fields.find(name).is_some()
     }
@@ -132,6 +137,16 @@ impl Record {
                 continue;
             };
             next = index + 1;
+            // Of `e` and `E`, the column takes the one that has its exact name.
+            if !expected
+                && self.fields[index].name().as_str() != name
+                && object.get(self.fields[index].name()).is_some()
+            {
+                if keeps_unknown {
+                    Leftover::add_member(&mut leftover, &name, Leftover::misfit(value, self.fields[index].data_type()));
+                }
+                continue;
+            }
             if std::mem::replace(&mut self.filled[index], row) == row {
                 // The name came twice, and the column has the first value.
                 Leftover::add_member(&mut leftover, &name, Leftover::misfit(value, self.fields[index].data_type()));

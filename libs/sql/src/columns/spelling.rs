@@ -3,11 +3,15 @@
 use alluvium_api::Result;
 use arrow::datatypes::i256;
 
-use super::dates::{self, Moment, read_moment};
+use super::dates::{self, Moment};
 use super::numbers::{Digits, plain_number, usual_integer};
 use crate::cast::{parse_boolean, parse_float};
 use crate::decimal::{self, Rounding};
 use crate::time::{self, DAY, Parsed, Pattern, SECOND, Zone};
+
+/// 0001-01-01 and 9999-12-31.
+const FIRST_DAY: i32 = -719_162;
+const LAST_DAY: i32 = 2_932_896;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fit {
@@ -27,6 +31,8 @@ pub struct Spelling {
     pub timestamp_format: Option<Pattern>,
     /// `1,234` is a little more than one.
     pub decimal_comma: bool,
+    /// Set once a column has shown which way round it writes `03/04/2024`.
+    pub day_first: Option<bool>,
     /// Words for doubles, besides `NaN`, `Inf` and `Infinity`.
     pub float_words: Vec<(String, f64)>,
     /// Members that a struct has no field for are left over, and not passed over.
@@ -45,6 +51,7 @@ impl Spelling {
             date_format: option("dateFormat").map(Pattern::new).transpose()?,
             timestamp_format: option("timestampFormat").map(Pattern::new).transpose()?,
             decimal_comma: false,
+            day_first: None,
             float_words: words.iter().filter_map(|(name, value)| Some((option(name)?.to_owned(), *value))).collect(),
             keeps_unknown: false,
             value_tag: None,
@@ -158,6 +165,12 @@ impl Spelling {
             Some(None) if self.fit == Fit::Spark => return None,
             _ if self.fit == Fit::Spark => time::parse_timestamp(text)?,
             _ => match self.moment(text, by_pattern.is_some() || self.date_format.is_some()) {
+                Some(Moment::Day(LAST_DAY)) if dates::infinity(text).is_some() => {
+                    return Some(i64::from(LAST_DAY + 1) * DAY - 1);
+                }
+                Some(Moment::Day(FIRST_DAY)) if dates::infinity(text).is_some() => {
+                    return Some(i64::from(FIRST_DAY) * DAY);
+                }
                 Some(Moment::Day(day)) => midnight(day),
                 Some(Moment::Time(time, is_whole)) if is_whole || self.fit == Fit::Declared => time,
                 _ => self.date_format.as_ref()?.parse(text.trim())?,
@@ -169,7 +182,11 @@ impl Spelling {
     /// Beside a pattern, only ISO 8601 is read too: any other spelling would contradict it.
     #[inline]
     fn moment(&self, text: &str, has_pattern: bool) -> Option<Moment> {
-        dates::read_iso(text).or_else(|| if has_pattern { None } else { read_moment(text) })
+        dates::read_iso(text).or_else(|| match dates::infinity(text) {
+            Some(sign) => Some(Moment::Day(if sign > 0 { LAST_DAY } else { FIRST_DAY })),
+            None if has_pattern => None,
+            None => dates::read_in_order(text, self.day_first),
+        })
     }
 }
 

@@ -54,9 +54,9 @@ fn ambiguous_spellings_do_not_fit() {
 #[test]
 fn what_has_no_place_is_left_over() {
     let mut column = column("a INT, b STRUCT<c: INT>, d ARRAY<INT>, m MAP<STRING, INT>", Fit::Declared, false);
-    let text = r#"{"A":1,"b":{"c":"x","new":2},"d":[1,"y"],"m":{"k":3},"a":4}"#;
+    let text = r#"{"a":1,"b":{"c":"x","new":2},"d":[1,"y"],"m":{"k":3},"A":4}"#;
     let leftover = column.push_json(Scanner::default().scan(text).unwrap()).unwrap();
-    assert_eq!(leftover.json, r#"{"b":{"c":"x","new":2},"d":[1,"y"],"a":4}"#);
+    assert_eq!(leftover.json, r#"{"b":{"c":"x","new":2},"d":[1,"y"],"A":4}"#);
     assert_eq!((leftover.misfit.unwrap().path.as_str(), leftover.unknown.as_deref()), ("b.c", Some("b.new")));
     assert_eq!(show(&column.finish().unwrap(), 0, Zone::UTC), "{1, {null}, [1, null], {k -> 3}}");
 }

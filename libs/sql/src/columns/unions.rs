@@ -1,4 +1,4 @@
-//! Avro's unions, which Spark shows as structs.
+//! Avro's unions and UUIDs, which Spark shows as structs and strings.
 
 use std::sync::Arc;
 
@@ -27,11 +27,15 @@ pub fn without_unions(array: &ArrayRef) -> Result<ArrayRef> {
             structure(branches.enumerate().map(member).collect::<Result<_>>()?, array.logical_nulls())
         }
         DataType::Struct(fields) => {
-            let names = fields.iter().map(|field| field.name().clone());
-            structure(names.zip(array.as_struct().columns().iter().cloned()).collect(), array.nulls().cloned())
+            let members = fields.iter().zip(array.as_struct().columns());
+            structure(
+                members.map(|(field, values)| (field.name().clone(), uuids_as_text(field, values))).collect(),
+                array.nulls().cloned(),
+            )
         }
-        DataType::List(_) => {
-            let (list, items) = (array.as_list::<i32>(), without_unions(array.as_list::<i32>().values())?);
+        DataType::List(item) => {
+            let (list, items) =
+                (array.as_list::<i32>(), without_unions(&uuids_as_text(item, array.as_list::<i32>().values()))?);
             Ok(Arc::new(ListArray::try_new(
                 rows::element(items.data_type().clone()),
                 list.offsets().clone(),
@@ -50,4 +54,11 @@ pub fn without_unions(array: &ArrayRef) -> Result<ArrayRef> {
         }
         _ => Ok(array.clone()),
     }
+}
+
+fn uuids_as_text(field: &arrow::datatypes::Field, values: &ArrayRef) -> ArrayRef {
+    let is_uuid = field.metadata().values().any(|value| value == "uuid" || value == "arrow.uuid");
+    let Some(bytes) = values.as_fixed_size_binary_opt().filter(|_| is_uuid) else { return values.clone() };
+    let texts = bytes.iter().map(|bytes| Some(uuid::Uuid::from_slice(bytes?).ok()?.to_string()));
+    Arc::new(texts.collect::<arrow::array::StringArray>())
 }

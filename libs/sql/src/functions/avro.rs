@@ -1,8 +1,7 @@
 //! `from_avro`: Avro values, with a schema or in the framing of a Confluent schema registry.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use alluvium_api::rows::{self, Pairing};
 use alluvium_api::{Error, Result};
@@ -10,36 +9,32 @@ use arrow::array::{Array, ArrayRef, AsArray, new_empty_array, new_null_array};
 use arrow::datatypes::DataType;
 use arrow_avro::reader::{Decoder, ReaderBuilder};
 use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SchemaStore};
-use parking_lot::Mutex;
-use reqwest::{StatusCode, Url};
+use reqwest::Url;
+use serde_json::Value as Json;
 
 use super::documents::Options;
+use super::registry::{ANSWER_LIFE, REGISTRY_VARIABLE, look_up};
 use super::{Call, Function, function};
 use crate::columns::without_unions;
 use crate::{Value, kernel};
 
 pub(super) const FUNCTIONS: &[Function] = &[function("from_avro", 2..=3, from_avro)];
 
-/// A registry's URL with a user and a password in it. They are sent to that registry and to no other.
-const REGISTRY_VARIABLE: &str = "ALLUVIUM_SCHEMA_REGISTRY";
-/// How soon a subject's new version gives the result its new fields.
-const ANSWER_LIFE: Duration = Duration::from_secs(60);
-const TIMEOUT: Duration = Duration::from_secs(15);
-
-/// Each URL's schema, or `None` where there is none, and when that was asked.
-type Answers = HashMap<Url, (Instant, Option<String>)>;
-static ANSWERS: LazyLock<Mutex<Answers>> = LazyLock::new(Mutex::default);
+/// When a value's schema is not the one that gave the result its shape, the subject is asked again at most this often.
+const RECHECK: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
 struct Reader {
     schema: String,
     registry: Option<Url>,
+    /// Set if the schema was this subject's latest.
+    subject: Option<String>,
     returns: DataType,
     fails_fast: bool,
 }
 
 fn from_avro(call: Call) -> Result<Value> {
-    let options = Options::of(&call, 2, "mode schemaRegistryAddress schemaRegistrySubject")?;
+    let options = Options::of(&call, 2, "mode schemaRegistryAddress schemaRegistrySubject avroSchemaEvolutionMode")?;
     let address = |text: &str| {
         let url =
             Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
@@ -51,7 +46,7 @@ fn from_avro(call: Call) -> Result<Value> {
     let registry = options.get("schemaRegistryAddress").map(address).transpose()?;
     let schema = match (&registry, options.get("schemaRegistrySubject"), call.type_of(1)) {
         (Some(registry), Some(subject), DataType::Null) => {
-            look_up(registry, &["subjects", subject, "versions", "latest"])?
+            look_up(registry, &["subjects", subject, "versions", "latest"], ANSWER_LIFE)?
                 .ok_or_else(|| Error::failed(format!("the schema registry has no subject `{subject}`")))?
         }
         (_, None, DataType::Utf8) => call.constant_text(1)?,
@@ -67,7 +62,8 @@ fn from_avro(call: Call) -> Result<Value> {
         .and_then(|_| decoder(&schema, &schema, 1));
     let empty = empty.map_err(|error| call.error(format!("cannot use its schema: {}", error.message)))?.schema();
     let returns = rows::canonical(without_unions(&new_empty_array(empty.field(0).data_type()))?.data_type());
-    let reader = Reader { schema, registry, returns: returns.clone(), fails_fast };
+    let subject = options.get("schemaRegistrySubject").map(str::to_owned);
+    let reader = Reader { schema, registry, subject, returns: returns.clone(), fails_fast };
     Ok(kernel(call.name, reader.clone(), vec![call.typed(0, &DataType::Binary)?], returns, move |args| {
         reader.read(&args.array(0)?)
     }))
@@ -103,13 +99,14 @@ impl Reader {
         let (mut parts, mut places) = (vec![new_null_array(&self.returns, 1)], vec![(0, 0); values.len()]);
         for (id, group) in groups {
             let writer = match id.zip(self.registry.as_ref()) {
-                Some((id, registry)) => look_up(registry, &["schemas", "ids", &id.to_string()])?,
+                Some((id, registry)) => look_up(registry, &["schemas", "ids", &id.to_string()], ANSWER_LIFE)?,
                 None => Some(self.schema.clone()),
             };
             let Some(writer) = writer else {
                 self.refuse(Error::failed(format!("the registry has no schema {}", id.unwrap_or_default())))?;
                 continue;
             };
+            self.check_latest(&writer)?;
             // A bad value spoils the decoder, so a run that has one is halved until it stands alone.
             let mut runs = vec![&group[..]];
             while let Some(run) = runs.pop() {
@@ -126,8 +123,24 @@ impl Reader {
         Ok(arrow::compute::interleave(&parts.iter().map(|part| &**part).collect::<Vec<&dyn Array>>(), &places)?)
     }
 
+    /// A newer version may have fields that the result lacks. The error passes, since the query is then bound anew.
+    fn check_latest(&self, writer: &str) -> Result<()> {
+        let (Some(registry), Some(subject), true) = (&self.registry, &self.subject, writer != self.schema) else {
+            return Ok(());
+        };
+        match look_up(registry, &["subjects", subject, "versions", "latest"], RECHECK)? {
+            Some(latest) if latest != self.schema => {
+                Err(Error::unavailable(format!("the subject `{subject}` has a new version")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn decode(&self, writer: &str, values: &[(usize, &[u8])]) -> Result<ArrayRef> {
-        let (mut decoder, mut framed) = (decoder(writer, &self.schema, values.len())?, Vec::new());
+        let mut reader = serde_json::from_str(&self.schema)?;
+        let is_changed = writer != self.schema && take_units(&mut reader, &serde_json::from_str(writer)?)?;
+        let reader = if is_changed { reader.to_string() } else { self.schema.clone() };
+        let (mut decoder, mut framed) = (decoder(writer, &reader, values.len())?, Vec::new());
         for (done, (_, bytes)) in values.iter().enumerate() {
             framed.splice(.., [0; 5].iter().chain(*bytes).copied());
             if decoder.decode(&framed)? != framed.len() || decoder.capacity() != values.len() - done - 1 {
@@ -144,50 +157,61 @@ impl Reader {
     }
 }
 
-fn look_up(registry: &Url, path: &[&str]) -> Result<Option<String>> {
-    alluvium_api::reach::check_host(registry.as_str(), 0)?;
-    let mut url = registry.clone();
-    url.path_segments_mut()
-        .map_err(|()| Error::invalid("the schema registry's address has no path"))?
-        .pop_if_empty()
-        .extend(path);
-    if let Some((_, schema)) = ANSWERS.lock().get(&url).filter(|(asked, _)| asked.elapsed() < ANSWER_LIFE) {
-        return Ok(schema.clone());
-    }
-    // Functions are not asynchronous, and the caller's runtime cannot be entered again.
-    let ask = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(fetch(&url));
-    let schema =
-        std::thread::scope(|scope| scope.spawn(ask).join()).map_err(|_| Error::internal("a request panicked"))?;
-    let schema = schema.map_err(|error| error.context(format!("the schema registry at {url}")))?;
-    let mut answers = ANSWERS.lock();
-    answers.retain(|_, (asked, _)| asked.elapsed() < ANSWER_LIFE);
-    answers.insert(url, (Instant::now(), schema.clone()));
-    Ok(schema)
-}
-
-async fn fetch(url: &Url) -> Result<Option<String>> {
-    let mut target = url.clone();
-    let account = std::env::var(REGISTRY_VARIABLE).ok().and_then(|text| Url::parse(&text).ok());
-    if let Some(account) = account.filter(|account| account.origin() == url.origin()) {
-        // The client takes these out of the URL, and sends them as basic authentication.
-        let _ = (target.set_username(account.username()), target.set_password(account.password()));
-    }
-    let passing = |error: reqwest::Error| Error::unavailable(error.without_url().to_string());
-    let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
-    let response = client.get(target).send().await.map_err(passing)?;
-    match response.status() {
-        StatusCode::NOT_FOUND => return Ok(None),
-        status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-            return Err(Error::unavailable(status.to_string()));
+/// The library resolves schemas without their logical types, and would read 1.50 as 0.0150 once a decimal has more places.
+/// So the reader's schema is given the writer's units, and the values are converted afterwards. Returns whether any differed.
+fn take_units(reader: &mut Json, writer: &Json) -> Result<bool> {
+    fn definition<'a>(schema: &'a Json, name: &Json) -> Option<&'a Json> {
+        let short = |name: &Json| name.as_str().and_then(|name| name.rsplit('.').next()).map(str::to_owned);
+        match schema {
+            Json::Object(_) if schema["fields"].is_array() && short(&schema["name"]) == short(name) => Some(schema),
+            Json::Object(members) => members.values().find_map(|part| definition(part, name)),
+            Json::Array(parts) => parts.iter().find_map(|part| definition(part, name)),
+            _ => None,
         }
-        status if !status.is_success() => {
-            return Err(Error::failed(status.to_string()).with_help(format!("credentials go in {REGISTRY_VARIABLE}")));
-        }
-        _ => {}
     }
-    let answer: serde_json::Value = serde_json::from_slice(&response.bytes().await.map_err(passing)?)?;
-    let is_plain = answer["schemaType"].as_str().is_none_or(|kind| kind == "AVRO")
-        && answer["references"].as_array().is_none_or(Vec::is_empty);
-    let schema = answer["schema"].as_str().filter(|_| is_plain);
-    Ok(Some(schema.ok_or_else(|| Error::failed("it is not an Avro schema, or it refers to other schemas"))?.to_owned()))
+    fn walk(reader: &mut Json, writer: &Json, whole: &Json) -> Result<bool> {
+        let mut is_changed = false;
+        match (&mut *reader, writer) {
+            (Json::Array(branches), _) => {
+                for branch in branches {
+                    is_changed |= walk(branch, writer, whole)?;
+                }
+            }
+            (Json::Object(own), _) if own.contains_key("fields") => {
+                let record = definition(whole, own.get("name").unwrap_or(&Json::Null)).unwrap_or(writer);
+                let written = record["fields"].as_array().map_or(&[][..], Vec::as_slice);
+                for field in own["fields"].as_array_mut().into_iter().flatten().filter(|field| field.is_object()) {
+                    let is_same = |other: &&Json| {
+                        other["name"] == field["name"]
+                            || field["aliases"].as_array().is_some_and(|names| names.contains(&other["name"]))
+                    };
+                    let other = written.iter().find(is_same).map_or(&Json::Null, |other| &other["type"]);
+                    is_changed |= walk(&mut field["type"], other, whole)?;
+                }
+            }
+            (Json::Object(own), Json::Array(branches)) => {
+                let is_like = |branch: &&Json| {
+                    branch.is_object() && own.contains_key("logicalType") == branch.get("logicalType").is_some()
+                };
+                return branches.iter().find(is_like).map_or(Ok(false), |branch| walk(reader, branch, whole));
+            }
+            (Json::Object(own), _) if own.contains_key("logicalType") && writer.get("logicalType").is_some() => {
+                if writer["scale"].as_u64() > own.get("scale").and_then(Json::as_u64).or(Some(0)) {
+                    return Err(Error::failed("a decimal has more places than the result's schema gives it"));
+                }
+                is_changed = ["logicalType", "scale", "precision"].iter().any(|key| own.get(*key) != writer.get(key));
+                if is_changed {
+                    *reader = writer.clone();
+                }
+            }
+            (Json::Object(own), _) => {
+                for (key, part) in own.iter_mut().filter(|(key, _)| ["items", "values"].contains(&key.as_str())) {
+                    is_changed |= walk(part, &writer[key], whole)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(is_changed)
+    }
+    walk(reader, writer, writer)
 }

@@ -26,7 +26,9 @@ mod matching;
 mod maths;
 mod operators;
 mod printf;
+mod protobuf;
 mod ranking;
+mod registry;
 mod rounding;
 mod schemas;
 mod sequences;
@@ -71,6 +73,7 @@ const TABLES: &[(Kind, &[Function])] = &[
     (Kind::Scalar, aggregates::GROUPING_FUNCTIONS),
     (Kind::Scalar, arrays::FUNCTIONS),
     (Kind::Scalar, avro::FUNCTIONS),
+    (Kind::Scalar, protobuf::FUNCTIONS),
     (Kind::Scalar, ciphers::FUNCTIONS),
     (Kind::Scalar, clock::FUNCTIONS),
     (Kind::Scalar, conditional::FUNCTIONS),

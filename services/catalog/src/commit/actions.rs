@@ -16,6 +16,11 @@ pub(super) fn of(head: Option<&Snapshot>, change: Change, txn: Txn, author: &Aut
     let current = head.map(|head| &head.shape.metadata);
     let mut metadata =
         change.metadata.or_else(|| current.cloned()).ok_or_else(|| Error::invalid("a new table needs a schema"))?;
+    current.inspect(|current| metadata.keep_column_ids_of(current));
+    let only_appends = current.is_some_and(|current| current.configuration.flag("delta.appendOnly") == Some(true));
+    if only_appends && !change.removed.is_empty() && !matches!(author, Author::Flow { .. } | Author::Rebuild { .. }) {
+        return Err(Error::failed("rows cannot be changed or deleted, because the table has delta.appendOnly set"));
+    }
     // Only a table whose rows change asks its readers to understand deletion vectors.
     let files = change.added.iter().chain(&change.kept).chain(&change.compacted_into);
     if files.clone().any(|file| file.deletion_vector.is_some()) {

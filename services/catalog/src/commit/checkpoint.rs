@@ -77,7 +77,11 @@ fn note_replays(restored: &mut Checkpoint, before: &Checkpoint, version: Version
         state.name.clone_from(&reached.name);
         state.replays.clone_from(&reached.replays);
         if state.sources != reached.sources || state.batches == 0 {
-            state.replays.push(Replay { version, fingerprint: reached.fingerprint ^ reached.rules, sources: reached.sources.clone() });
+            state.replays.push(Replay {
+                version,
+                fingerprint: reached.fingerprint ^ reached.rules,
+                sources: reached.sources.clone(),
+            });
         }
     }
 }

@@ -13,6 +13,7 @@ use alluvium_worker::{FlowJob, Worker};
 use arrow::array::{BinaryArray, StringArray, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
+use aws_sdk_kinesis::operation::get_records::{GetRecordsError, GetRecordsOutput};
 use aws_sdk_kinesis::primitives::DateTime;
 use aws_sdk_kinesis::types::{Record, ShardIteratorType};
 use prost::Message;
@@ -28,6 +29,13 @@ const HOUR: i64 = 3_600_000;
 const HEARTBEAT: i64 = 6 * HOUR;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_FETCH: u64 = 10_000;
+/// A shard allows five reads and 2 MB in a second, to all its readers together.
+const CALL_PAUSE: Duration = Duration::from_millis(210);
+const BYTES_A_SECOND: f64 = (2 << 20) as f64;
+/// How long a shard may refuse to be read before the batch fails.
+const THROTTLED_TIME: Duration = Duration::from_secs(120);
+/// AWS refuses a client whose clock is 15 minutes off.
+const CLOCK_MARGIN: i64 = HOUR / 3;
 const SHARDS_AT_ONCE: usize = 8;
 /// What the Kinesis Producer Library starts an aggregated record with. It ends one with an MD5 digest.
 const AGGREGATE_MARK: &[u8] = &[0xf3, 0x89, 0x9a, 0xc2];
@@ -46,12 +54,17 @@ struct Mark {
     last: Option<String>,
     /// Until there is one, the time to start at. Without either, the shard is read from its beginning.
     from: Option<i64>,
-    /// When the first record that was read arrived.
+    /// When the first record that was read arrived, and when the last did.
     first: Option<i64>,
+    newest: Option<i64>,
     /// Everything that arrived before this time has been read.
     upto: i64,
     /// The shard was closed, and has been read to its end.
     done: bool,
+    /// The last read came to the shard's end, at the time `upto`.
+    is_current: bool,
+    /// Where that read left off. It lasts five minutes, and saves walking a quiet stretch again.
+    iterator: Option<String>,
 }
 
 type Marks = BTreeMap<String, Mark>;
@@ -82,6 +95,8 @@ pub struct Kinesis {
     most_records: Option<u64>,
     per_fetch: u64,
     fails_on_loss: bool,
+    /// When each shard may be read again.
+    rested: parking_lot::Mutex<BTreeMap<String, tokio::time::Instant>>,
 }
 
 fn parse(position: Option<&BrokerPosition>) -> Result<Marks> {
@@ -90,6 +105,10 @@ fn parse(position: Option<&BrokerPosition>) -> Result<Marks> {
         .flat_map(|it| &it.offsets)
         .map(|(key, mark)| Ok((key.clone(), serde_json::from_str(mark)?)))
         .collect()
+}
+
+fn is_after(record: &Record, sequence: &str) -> bool {
+    (record.sequence_number().len(), record.sequence_number()) > (sequence.len(), sequence)
 }
 
 fn arrival(record: &Record) -> Option<i64> {
@@ -104,6 +123,7 @@ impl Kinesis {
             most_records: options.number("maxRecordsPerTrigger", 1)?,
             per_fetch: options.number("maxRecordsPerFetch", 1)?.unwrap_or(MAX_FETCH).min(MAX_FETCH),
             fails_on_loss: options.flag("failOnDataLoss")?.unwrap_or(true),
+            rested: Default::default(),
             client: aws::kinesis(worker, revealed)?,
         };
         kinesis.start().map(|_| kinesis)
@@ -184,26 +204,64 @@ impl Kinesis {
         Ok(None)
     }
 
+    async fn iterator(&self, shard: &Shard, mark: &Mark) -> Result<Option<String>> {
+        let request = self.client.get_shard_iterator().stream_name(&shard.stream).shard_id(&shard.id);
+        let quiet_since = mark
+            .is_current
+            .then_some(mark.upto - CLOCK_MARGIN)
+            .filter(|since| mark.newest.is_none_or(|newest| newest < *since));
+        let request = match (&mark.last, mark.from.max(quiet_since)) {
+            (Some(last), _) if quiet_since.is_none() => {
+                request.shard_iterator_type(ShardIteratorType::AfterSequenceNumber).starting_sequence_number(last)
+            }
+            (_, Some(from)) => {
+                request.shard_iterator_type(ShardIteratorType::AtTimestamp).timestamp(DateTime::from_millis(from))
+            }
+            (_, None) => request.shard_iterator_type(ShardIteratorType::TrimHorizon),
+        };
+        Ok(request.send().await.map_err(aws::error)?.shard_iterator)
+    }
+
+    /// One read, no sooner than the shard allows.
+    async fn records(&self, key: &str, iterator: Option<String>, limit: u64) -> Result<GetRecordsOutput> {
+        let began = tokio::time::Instant::now();
+        loop {
+            let rested = self.rested.lock().get(key).copied();
+            tokio::time::sleep_until(rested.unwrap_or(began)).await;
+            let asked = tokio::time::Instant::now();
+            let answer =
+                self.client.get_records().set_shard_iterator(iterator.clone()).limit(limit as i32).send().await;
+            let is_throttled = |error: &GetRecordsError| error.is_provisioned_throughput_exceeded_exception();
+            let (pause, is_refused) = match &answer {
+                Ok(page) => {
+                    let bytes: usize = page.records.iter().map(|record| record.data.as_ref().len()).sum();
+                    (Duration::from_secs_f64(bytes as f64 / BYTES_A_SECOND), false)
+                }
+                Err(error) if error.as_service_error().is_some_and(is_throttled) => {
+                    (asked.elapsed() + POLL_INTERVAL, true)
+                }
+                Err(_) => (Duration::ZERO, false),
+            };
+            self.rested.lock().insert(key.to_owned(), asked + CALL_PAUSE + pause);
+            if !is_refused || began.elapsed() > THROTTLED_TIME {
+                return answer.map_err(|error| aws::error(error).context(key));
+            }
+        }
+    }
+
     /// Leaves the shard without an iterator if it has ended.
     async fn page(&self, shard: &mut Shard, mark: &Mark, limit: u64) -> Result<Page> {
-        if shard.iterator.is_none() {
-            let request = self.client.get_shard_iterator().stream_name(&shard.stream).shard_id(&shard.id);
-            let request = match (&mark.last, mark.from) {
-                (Some(last), _) => {
-                    request.shard_iterator_type(ShardIteratorType::AfterSequenceNumber).starting_sequence_number(last)
-                }
-                (None, Some(from)) => {
-                    request.shard_iterator_type(ShardIteratorType::AtTimestamp).timestamp(DateTime::from_millis(from))
-                }
-                (None, None) => request.shard_iterator_type(ShardIteratorType::TrimHorizon),
-            };
-            shard.iterator = request.send().await.map_err(aws::error)?.shard_iterator;
-        }
-        let request = self.client.get_records().set_shard_iterator(shard.iterator.take()).limit(limit as i32);
-        let answer = request.send().await.map_err(|error| aws::error(error).context(shard.key()))?;
+        let (key, known) = (shard.key(), shard.iterator.take().or_else(|| mark.iterator.clone()));
+        let resumed = if known.is_some() { self.records(&key, known, limit).await.ok() } else { None };
+        let mut answer = match resumed {
+            Some(answer) => answer,
+            None => self.records(&key, self.iterator(shard, mark).await?, limit).await?,
+        };
         shard.iterator = answer.next_shard_iterator;
         // A page may be empty long before a shard's end, and a closed shard's last records must come before its children's.
         let is_short = answer.records.is_empty() || (!shard.is_closed && (answer.records.len() as u64) < limit);
+        // A start by time may come before the last record that was read.
+        answer.records.retain(|record| mark.last.as_ref().is_none_or(|last| is_after(record, last)));
         Ok(Page { is_current: is_short && answer.millis_behind_latest.unwrap_or(0) == 0, records: answer.records })
     }
 
@@ -234,9 +292,7 @@ impl Kinesis {
                 let (mark, fetched) = (marks.entry(shard.key()).or_default(), page.records.len());
                 if let Some(ceiling) = ceiling {
                     let last = ceiling.get(&shard.key()).and_then(|mark| mark.last.as_deref()).unwrap_or_default();
-                    page.records.retain(|record| {
-                        (record.sequence_number().len(), record.sequence_number()) <= (last.len(), last)
-                    });
+                    page.records.retain(|record| !is_after(record, last));
                 }
                 let is_at_ceiling = page.records.len() < fetched;
                 let newest = page.records.last().and_then(arrival);
@@ -244,6 +300,9 @@ impl Kinesis {
                 mark.first = mark.first.or(page.records.first().and_then(arrival));
                 mark.upto = if page.is_current && !is_at_ceiling { now } else { newest.unwrap_or(mark.upto) };
                 mark.done = shard.iterator.is_none() && !is_at_ceiling;
+                mark.newest = newest.or(mark.newest);
+                mark.is_current = page.is_current && !is_at_ceiling && (mark.last.is_none() || mark.newest.is_some());
+                mark.iterator = shard.iterator.clone().filter(|_| !is_at_ceiling);
                 left = left.saturating_sub(page.records.len() as u64);
                 add_rows(&shard, &page.records, spool)?;
                 if !mark.done
@@ -301,7 +360,6 @@ impl Connection for Kinesis {
         let (marks, mut shards) = (parse(before)?, self.shards().await?);
         shards.retain(|shard| !marks.get(&shard.key()).is_some_and(|mark| mark.done));
         loop {
-            // Kinesis allows five reads of a shard in a second, to all its readers together.
             tokio::time::sleep(POLL_INTERVAL).await;
             for shard in &mut shards {
                 let Some(mark) = marks.get(&shard.key()).filter(|mark| now_millis() - mark.upto < HEARTBEAT) else {

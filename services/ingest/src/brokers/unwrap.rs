@@ -15,7 +15,7 @@ use arrow::datatypes::{Fields, Int32Type, Int64Type, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Spool;
-use crate::decode::{Certainty, Evolution, Members, Piece, Place, Reading, Remembered, Target};
+use crate::decode::{Certainty, Evolution, Piece, Place, Reading, Remembered, Target};
 use crate::formats::{self, Separate};
 use crate::service::Attempt;
 
@@ -43,7 +43,12 @@ fn events(messages: &RecordBatch) -> Result<(impl Piece + use<>, String)> {
     let column = |name| rows::column(messages, name);
     let pairs = column("offset")?.as_primitive::<Int64Type>().values().iter().zip(column("value")?.as_binary::<i32>());
     let records = pairs.filter_map(|(offset, value)| {
-        Some((*offset as u64, formats::to_text(value.filter(|it| !it.is_empty())?).into_owned()))
+        // Bytes that are not UTF-8 make the record one that cannot be parsed, and it is rescued.
+        let bytes = value.filter(|it| !it.is_empty())?;
+        Some((
+            *offset as u64,
+            std::str::from_utf8(bytes).map_or_else(|_| format!("not UTF-8: {}", bytes.escape_ascii()), str::to_owned),
+        ))
     });
     let name = format!(
         "{}/{}",
@@ -62,15 +67,19 @@ pub async fn intake(
     mut position: BrokerPosition,
 ) -> Result<Option<Intake>> {
     let remembered = Remembered::load(position.schema.as_ref())?;
+    let mut reading = reading.recalling(remembered.as_ref());
     let (mut fields, mut certainty) = (reading.known(remembered.as_ref())?, Certainty::Final);
     if remembered.is_none() || reading.evolution == Evolution::Add {
         match attempt.guess().filter(|_| remembered.is_some()) {
             Some(flag) => certainty = Certainty::MayGrow(flag),
             None => {
-                let (mut found, mut batches) = (Members::default(), spool.batches());
+                let (mut found, mut batches) = (reading.seed(&fields), spool.batches());
                 while let Some(messages) = batches.try_next().await? {
-                    events(&messages)?.0.guess(&reading, &mut found);
+                    let mut more = reading.seed(&fields);
+                    events(&messages)?.0.guess(&reading, &mut more)?;
+                    found.merge(more, None);
                 }
+                reading.warn_of_absences(&fields, &found, |_| false, &job.notes);
                 fields = reading.evolve(&fields, found)?;
             }
         }
@@ -92,7 +101,13 @@ pub async fn intake(
 
 impl Scannable for Unwrapped {
     fn columns(&self) -> SchemaRef {
-        rows::schema(self.fields.iter().map(|field| field.as_ref().clone()).chain(self.reading.extra_fields()))
+        rows::schema(
+            self.fields
+                .iter()
+                .map(|field| field.as_ref().clone())
+                .chain(self.reading.extra_fields())
+                .chain(self.reading.lost_field()),
+        )
     }
 
     fn rows(&self, schema: SchemaRef, projection: Vec<usize>) -> Result<Batches> {

@@ -29,6 +29,7 @@ pub enum Mode {
 
 const EVOLUTIONS: &[(&str, Evolution)] = &[
     ("addNewColumns", Evolution::Add),
+    ("addNewColumnsWithTypeWidening", Evolution::Add),
     ("rescue", Evolution::Rescue),
     ("failOnNewColumns", Evolution::Fail),
     ("none", Evolution::Ignore),
@@ -53,6 +54,7 @@ pub struct Reading {
     pub infers_times: bool,
     /// For inferred columns.
     pub spelling: Spelling,
+    pub traits: super::Traits,
 }
 
 impl Reading {
@@ -82,7 +84,12 @@ impl Reading {
                 .transpose()?
                 .unwrap_or_default(),
             evolution,
-            mode: options.choice("mode", MODES)?.unwrap_or(Mode::Keep),
+            mode: options.choice("mode", MODES)?.unwrap_or(if options.text("badRecordsPath").is_some() {
+                Mode::Drop
+            } else {
+                Mode::Keep
+            }),
+            traits: Default::default(),
             rescued_column: rescued_column.map(str::to_owned),
             corrupt_column: corrupt_column.map(str::to_owned),
             infers_types: options.flag("inferColumnTypes")?.unwrap_or(true) && !options.is_on("primitivesAsString")?,
@@ -100,6 +107,7 @@ impl Reading {
                 return Err(Error::invalid(format!("the schema names `{}` twice", field.name())));
             }
         }
+        self.options.flag("ignoreCorruptFiles")?;
         formats::check_options(self)
     }
 
@@ -112,7 +120,16 @@ impl Reading {
     /// Names that we fill in ourselves, so that a source's column of that name has no place.
     pub fn is_reserved(&self, name: &str) -> bool {
         let ours = [Some("_metadata"), self.rescued_column.as_deref(), self.corrupt_column.as_deref()];
-        name.starts_with(rows::HIDDEN_PREFIX) || ours.into_iter().flatten().any(|ours| rows::same_name(ours, name))
+        name.to_lowercase().starts_with(rows::HIDDEN_PREFIX)
+            || name.contains('\0')
+            || ours.into_iter().flatten().any(|ours| rows::same_name(ours, name))
+    }
+
+    /// Whether a stream shows the flow which records are faulty, in a hidden column, since no other column keeps them.
+    pub fn shows_losses(&self) -> bool {
+        let has_schema = self.options.text("schema").is_some();
+        self.options.text("badRecordsPath").is_some()
+            || (has_schema && self.mode == Mode::Keep && self.rescued_column.is_none() && self.corrupt_column.is_none())
     }
 
     /// Whether the records must be looked at before there is a schema.

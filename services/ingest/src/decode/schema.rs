@@ -3,9 +3,13 @@
 use alluvium_api::{Error, Result, rows};
 use alluvium_lake::schema::Column;
 use alluvium_pipeline::Format;
+use alluvium_worker::Notes;
+use arrow::datatypes::FieldRef;
 use arrow::datatypes::{DataType, Field, Fields};
 use serde::{Deserialize, Serialize};
 
+use super::excerpt;
+use super::traits::{self, Traits};
 use super::{Evolution, Members, Reading};
 
 /// What a checkpoint keeps about a source, besides how far it has been read.
@@ -19,6 +23,7 @@ pub struct Remembered {
     pub listed: Option<i64>,
     /// The columns that were given. If the `schema` option is taken away, they stay.
     given: Vec<Column>,
+    traits: Traits,
 }
 
 impl Remembered {
@@ -27,7 +32,7 @@ impl Remembered {
     }
 
     pub fn new(fields: &Fields, reading: &Reading) -> Result<Self> {
-        let mut remembered = Self::default();
+        let mut remembered = Self { traits: reading.traits.clone(), ..Self::default() };
         for field in fields {
             let is_given = reading.given.iter().flatten().any(|given| rows::same_name(given.name(), field.name()));
             let list = if is_given { &mut remembered.given } else { &mut remembered.columns };
@@ -42,6 +47,27 @@ impl Remembered {
 }
 
 impl Reading {
+    /// Takes on what earlier batches have shown.
+    pub fn recalling(mut self, remembered: Option<&Remembered>) -> Self {
+        self.traits = remembered.map(|remembered| remembered.traits.clone()).unwrap_or_default();
+        self.traits.width.0 = self.traits.width.1;
+        self
+    }
+
+    /// The known columns, with void for the strings that have only been NULL.
+    fn unsettled(&self, known: &Fields) -> Fields {
+        let unsettled = |field: &FieldRef| match self.is_declared(field.name()) {
+            true => field.data_type().clone(),
+            false => self.traits.unsettled(&traits::path("", field.name()), field.data_type()),
+        };
+        known.iter().map(|field| rows::field(field.name(), unsettled(field))).collect()
+    }
+
+    /// What inference starts from.
+    pub fn seed(&self, known: &Fields) -> Members {
+        Members::settled(&self.unsettled(known), "", &self.traits, &|name| self.is_declared(name))
+    }
+
     /// The columns that there are before any new record is looked at.
     pub fn known(&self, remembered: Option<&Remembered>) -> Result<Fields> {
         let mut fields: Vec<Field> = self.given.clone().unwrap_or_default();
@@ -66,11 +92,37 @@ impl Reading {
         self.format == Format::Debezium && matches!(name, "_op" | "_source")
     }
 
-    /// Adds what was found in the records to the known columns.
-    pub fn evolve(&self, known: &Fields, mut found: Members) -> Result<Fields> {
+    /// Adds what was found in the records, starting from [`Self::seed`], to the known columns and their traits.
+    pub fn evolve(&mut self, known: &Fields, mut found: Members) -> Result<Fields> {
         self.hints.iter().for_each(|(path, data_type)| found.pin(path, data_type));
         let is_open = self.given.is_none() || self.evolution == Evolution::Add;
-        found.fields(known, |name| !self.is_reserved(name) && (is_open || self.is_envelope(name)))
+        let admits = |name: &str| !self.is_reserved(name) && (is_open || self.is_envelope(name));
+        let fields = found.fields(&self.unsettled(known), self, admits)?;
+        self.traits.columns.clear();
+        found.note("", &fields, &mut self.traits);
+        if !self.infers_types {
+            self.traits.columns.clear();
+        }
+        self.traits.optional.extend(found.absent().map(|(name, _)| name.to_lowercase()));
+        self.traits.width.1 = self.traits.width.1.max(found.width);
+        Ok(fields)
+    }
+
+    /// Warns of the known columns that every record used to have, and the latest do not. `is_supplied` picks those that
+    /// do not come from records.
+    pub fn warn_of_absences(&self, known: &Fields, found: &Members, is_supplied: impl Fn(&str) -> bool, notes: &Notes) {
+        let is_news = |name: &str| rows::position(known, name).is_some() && self.expects(name) && !is_supplied(name);
+        for (name, _) in found.absent().filter(|(name, has_stopped)| *has_stopped && is_news(name)) {
+            notes.warn(format!(
+                "the column `{}` has stopped arriving, and is NULL in new rows; if it was renamed at the source, join the two with coalesce",
+                excerpt(name)
+            ));
+        }
+    }
+
+    /// Whether the column is inferred, and every record so far has had it.
+    pub fn expects(&self, name: &str) -> bool {
+        !self.is_declared(name) && !self.traits.optional.contains(&name.to_lowercase())
     }
 
     pub fn apply_hints(&self, fields: Fields) -> Result<Fields> {

@@ -5,13 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use alluvium_api::{Error, Result, rows};
+use alluvium_pipeline::Format;
+use alluvium_sql::columns::Misfit;
 use alluvium_sql::columns::{Column, Fit, Leftover, Record, Spelling};
 use alluvium_sql::json::{self, Json};
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, new_null_array};
+use arrow::datatypes::FieldRef;
 use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 
+use super::guess::wider;
 use super::trouble::Counts;
 use super::{Evolution, Fault, Mode, Reading, Trouble};
+use super::{Guess, traits};
 use alluvium_api::flight::Batches;
 use alluvium_worker::Notes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -20,7 +25,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 #[derive(Debug, Clone)]
 pub enum Certainty {
     Final,
-    /// The types are settled, but new columns are yet to be looked for.
+    /// They are those of earlier batches. New columns and wider types are yet to be looked for.
     MayGrow(Arc<AtomicBool>),
     /// They come from a sample.
     Sampled(Arc<AtomicBool>),
@@ -78,7 +83,46 @@ impl Target {
         Self { reading, fields, needed, certainty, trouble: Trouble::default() }
     }
 
-    /// The projected rows. `last` gives the column that follows the extra ones.
+    /// Starts again if the source states a wider type for a column, or has stopped giving one.
+    pub fn meet_types(&self, stated: &Fields) -> Result<()> {
+        let (Certainty::MayGrow(flag) | Certainty::Sampled(flag)) = &self.certainty else { return Ok(()) };
+        let is_wider = |known: &FieldRef| {
+            let own = rows::position(stated, known.name()).map(|index| rows::canonical(stated[index].data_type()));
+            !self.reading.is_declared(known.name())
+                && own.is_some_and(|own| wider(known.data_type(), &own) != *known.data_type())
+        };
+        if self.fields.iter().any(is_wider) { Err(start_again(flag)) } else { Ok(()) }
+    }
+
+    /// Starts again if a piece lacks a column that every record has had.
+    pub fn meet_absence(&self, has: impl Fn(usize) -> bool) -> Result<()> {
+        let Certainty::MayGrow(flag) = &self.certainty else { return Ok(()) };
+        let is_missed = |(index, field): (usize, &FieldRef)| !has(index) && self.reading.expects(field.name());
+        if self.fields.iter().enumerate().any(is_missed) { Err(start_again(flag)) } else { Ok(()) }
+    }
+
+    /// Starts again if the values say something new of their columns.
+    fn check_traits(&self, decoded: &Decoded) -> Result<()> {
+        let (Certainty::MayGrow(flag) | Certainty::Sampled(flag)) = &self.certainty else { return Ok(()) };
+        let minds_sizes = matches!(self.reading.format, Format::Csv | Format::Excel | Format::Json | Format::Xml);
+        let is_outgrown = |(field, values): (&FieldRef, &ArrayRef)| {
+            !self.reading.is_declared(field.name())
+                && self.reading.traits.are_outgrown(&traits::path("", field.name()), values, minds_sizes)
+        };
+        if self.fields.iter().zip(&decoded.columns).any(is_outgrown) { Err(start_again(flag)) } else { Ok(()) }
+    }
+
+    /// Whether inference could find a type that the value fits.
+    fn may_widen_for(&self, misfit: &Misfit) -> bool {
+        let is_nested = self.reading.spelling.value_tag.is_some() && misfit.text.starts_with('[');
+        match Guess::of_text(misfit.text.trim(), &self.reading.spelling) {
+            Guess::Number(_) | Guess::Code => misfit.wanted.is_numeric(),
+            Guess::Times(_) => misfit.wanted.is_temporal(),
+            _ => is_nested,
+        }
+    }
+
+    /// The projected rows. `last` gives `_metadata`.
     pub fn assemble(
         &self,
         decoded: &Decoded,
@@ -86,15 +130,23 @@ impl Target {
         (schema, projection): (&SchemaRef, &[usize]),
         last: impl Fn() -> Result<ArrayRef>,
     ) -> Result<RecordBatch> {
+        self.check_traits(decoded)?;
+        let shows_losses = schema.fields().iter().any(|field| field.name() == rows::LOST);
         let corrupt = usize::from(self.reading.corrupt_column.is_some());
-        let column = |index: &usize| match index.checked_sub(self.fields.len()) {
+        let column = |(index, field): (&usize, &FieldRef)| match index.checked_sub(self.fields.len()) {
+            _ if field.name() == rows::LOST => Ok(decoded.lost_column(place)),
             None => Ok(decoded.columns[*index].clone()),
             Some(extra) if extra < corrupt => Ok(decoded.corrupt_column()),
             Some(extra) if extra < self.reading.extra_fields().count() => Ok(decoded.rescued_column(place)),
             Some(_) => last(),
         };
-        let rows = rows::batch(schema, projection.iter().map(column).collect::<Result<_>>()?, decoded.rows)?;
-        Ok(match decoded.kept(&self.reading) {
+        let rows = rows::batch(
+            schema,
+            projection.iter().zip(schema.fields()).map(column).collect::<Result<_>>()?,
+            decoded.rows,
+        )?;
+        // A flow that is shown the faulty rows takes them out itself.
+        Ok(match decoded.kept(&self.reading).filter(|_| !shows_losses) {
             Some(kept) => arrow::compute::filter_record_batch(&rows, &kept)?,
             None => rows,
         })
@@ -102,13 +154,20 @@ impl Target {
 
     pub fn spelling(&self, field: &Field, decimal_comma: bool) -> Arc<Spelling> {
         let fit = if self.reading.is_declared(field.name()) { Fit::Declared } else { Fit::Lossless };
-        Arc::new(Spelling { fit, decimal_comma, keeps_unknown: self.heeds_unknown(), ..self.reading.spelling.clone() })
+        let day_first = self.reading.traits.day_first(&traits::path("", field.name()));
+        Arc::new(Spelling {
+            fit,
+            decimal_comma,
+            day_first,
+            keeps_unknown: self.heeds_unknown(),
+            ..self.reading.spelling.clone()
+        })
     }
 
     /// For a column that the schema lacks. It is an error unless the column is to be rescued or passed over.
     pub fn meet_unknown(&self, name: &str) -> Result<()> {
         match &self.certainty {
-            _ if name.is_empty() || self.reading.is_reserved(name) => Ok(()),
+            _ if name.is_empty() || name.ends_with('.') || self.reading.is_reserved(name) => Ok(()),
             Certainty::MayGrow(flag) | Certainty::Sampled(flag) => Err(start_again(flag)),
             Certainty::Final if self.reading.evolution == Evolution::Fail => {
                 let fault = Fault::Unknown(name.to_owned());
@@ -181,6 +240,10 @@ impl<'a> Sink<'a> {
             }
         }
         if let Some(misfit) = leftover.misfit {
+            // Only the first misfit is named, and another may ask for a wider type.
+            if let (Certainty::MayGrow(flag), true) = (&self.target.certainty, members.contains(',')) {
+                return Err(start_again(flag));
+            }
             self.note(row, Fault::Misfit(misfit), text, at)?;
         }
         self.rescue_members(row, members);
@@ -191,7 +254,7 @@ impl<'a> Sink<'a> {
     pub fn push_corrupt(&mut self, text: &str, why: &'static str, at: usize) -> Result<()> {
         let row = self.record.rows();
         self.record.push_null();
-        self.rescue(row, "_corrupt_record", text);
+        self.rescue(row, rows::CORRUPT_RECORD, text);
         self.note(row, Fault::Corrupt(why), text, at)
     }
 
@@ -213,7 +276,9 @@ impl<'a> Sink<'a> {
     /// Counts a fault of the record `text`, or fails because of it.
     pub fn note(&mut self, row: usize, fault: Fault, text: &str, at: usize) -> Result<()> {
         let reading = &self.target.reading;
-        if let (Fault::Misfit(misfit), Certainty::Sampled(flag)) = (&fault, &self.target.certainty)
+        if let (Fault::Misfit(misfit), Certainty::Sampled(flag) | Certainty::MayGrow(flag)) =
+            (&fault, &self.target.certainty)
+            && (matches!(self.target.certainty, Certainty::Sampled(_)) || self.target.may_widen_for(misfit))
             && !reading.is_declared(misfit.path.split('.').next().unwrap_or_default())
         {
             return Err(start_again(flag));
@@ -244,6 +309,12 @@ impl<'a> Sink<'a> {
         Ok(())
     }
 
+    /// For a piece of JSON objects.
+    pub fn check_absences(&self) -> Result<()> {
+        let has_objects = (0..self.target.fields.len()).any(|index| self.record.has_met(index));
+        self.target.meet_absence(|index| !has_objects || self.record.has_met(index))
+    }
+
     pub fn finish(self) -> Result<Decoded> {
         self.target.trouble.add(self.counts, &self.place.name, self.flawed);
         Ok(Decoded { rows: self.record.rows(), columns: self.record.finish_columns()?, ..self.decoded })
@@ -272,6 +343,20 @@ impl Decoded {
         self.spread(&self.rescued, |members| format!("{{{members},\"_file_path\":{path}}}"))
     }
 
+    /// For each faulty row, what was rescued of it and its whole text.
+    fn lost_column(&self, place: &Place) -> ArrayRef {
+        let describe = |(row, text): &(usize, String)| {
+            let rescued = self.rescued.binary_search_by_key(row, |(at, _)| *at).ok();
+            let mut members = rescued.map(|at| self.rescued[at].1.clone()).unwrap_or_default();
+            for (name, value) in [("_record", text), ("_file_path", &place.name)] {
+                json::write_name(&mut members, name);
+                json::write_string(&mut members, value);
+            }
+            (*row, members)
+        };
+        self.spread(&self.faulty.iter().map(describe).collect::<Vec<_>>(), |members| format!("{{{members}}}"))
+    }
+
     fn corrupt_column(&self) -> ArrayRef {
         self.spread(&self.faulty, str::to_owned)
     }
@@ -294,6 +379,11 @@ impl Decoded {
 }
 
 impl Reading {
+    /// The hidden column that comes last in a stream, if any does.
+    pub fn lost_field(&self) -> Option<Field> {
+        self.shows_losses().then(|| rows::field(rows::LOST, DataType::Utf8))
+    }
+
     /// The columns that follow those of the records.
     pub fn extra_fields(&self) -> impl Iterator<Item = Field> {
         self.corrupt_column.iter().chain(&self.rescued_column).map(|name| rows::field(name, DataType::Utf8))

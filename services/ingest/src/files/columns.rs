@@ -1,6 +1,10 @@
 //! Finds the columns of some files: those in their records, and those in their folders' names.
 
+use std::sync::Arc;
+
+use alluvium_api::Kind;
 use alluvium_api::{Result, rows};
+use alluvium_pipeline::Format;
 use arrow::datatypes::Fields;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -16,6 +20,8 @@ pub enum Look {
     /// Only the folders' names are looked at.
     Outside,
     Sample,
+    /// The first piece of every file.
+    Starts,
     Everything,
 }
 
@@ -38,10 +44,20 @@ impl FileScan {
             ));
         }
         let rescues = found.has_corrupt && self.reading.rescued_column.is_some();
-        self.fields = self.reading.evolve(&self.fields, found)?;
+        let is_supplied = |name: &str| {
+            (name == "Op" && self.reading.format == Format::Dms)
+                || self.files.iter().flat_map(Listed::folder_values).any(|(folder, _)| rows::same_name(&folder, name))
+        };
+        self.reading.warn_of_absences(&self.fields, &found, is_supplied, &self.notes);
+        if look != Look::Outside {
+            self.fields = Arc::make_mut(&mut self.reading).evolve(&self.fields, found)?;
+        }
         let has_content = rescues || !self.fields.is_empty();
         if is_first || self.reading.given.is_some() || self.reading.evolution == Evolution::Add {
+            let own = self.fields.len();
             self.fields = with_folders(&self.fields, &self.files, &self.reading)?;
+            let from_folders = self.fields[own..].iter().map(|field| field.name().to_lowercase());
+            Arc::make_mut(&mut self.reading).traits.optional.extend(from_folders);
         }
         self.fields = self.reading.apply_hints(self.fields.clone())?;
         Ok(has_content)
@@ -50,22 +66,44 @@ impl FileScan {
     async fn guess(&self, look: Look) -> Result<Members> {
         let (step, pieces) = match look {
             Look::Sample => (self.files.len().div_ceil(SAMPLED_FILES).max(1), 1),
+            Look::Starts => (1, 1),
             _ => (1, usize::MAX),
         };
         let scan = self.clone();
         let files = stream::iter((0..self.files.len()).step_by(step))
             .map(move |index| scan.open(index, None).take(pieces).boxed());
         let (reading, value_tag) = (self.reading.clone(), self.reading.spelling.value_tag.as_deref());
+        let seed = reading.seed(&self.fields);
         let guesses = self.work_on(files, move |_, piece| {
-            let mut found = Members::default();
-            piece.guess(&reading, &mut found);
-            Ok(found)
+            let mut found = seed.clone();
+            piece.guess(&reading, &mut found).map(|()| found)
         });
         let merge = |mut all: Members, found| {
             all.merge(found, value_tag);
             std::future::ready(Ok(all))
         };
-        guesses.try_fold(Members::default(), merge).await
+        guesses.try_fold(self.reading.seed(&self.fields), merge).await
+    }
+
+    /// With `ignoreCorruptFiles`, leaves out the files that cannot be read to their end, so that none gives a part of its rows.
+    pub async fn leave_out_corrupt(&mut self) -> Result<()> {
+        if !self.reading.options.is_on("ignoreCorruptFiles")? {
+            return Ok(());
+        }
+        let (quiet, mut sound) = (FileScan { notes: Default::default(), ..self.clone() }, Vec::new());
+        for (index, file) in self.files.iter().enumerate() {
+            let (reading, pieces) = (self.reading.clone(), stream::iter([quiet.open(index, Some(Arc::default()))]));
+            let checks = quiet.work_on(pieces, move |_, piece| piece.guess(&reading, &mut Members::default()));
+            match checks.try_collect::<()>().await {
+                Ok(()) => sound.push(file.clone()),
+                Err(error) if error.kind == Kind::Failed => {
+                    self.notes.warn(format!("{}; it is passed over, as `ignoreCorruptFiles` asks", error.message))
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.files = sound.into();
+        Ok(())
     }
 }
 
@@ -86,5 +124,6 @@ fn with_folders(known: &Fields, files: &[Listed], reading: &Reading) -> Result<F
         value.filter(|_| reading.infers_types).inspect(|value| guess.see_text(value, &reading.spelling));
         found.add(&name, guess, None);
     }
-    found.fields(known, |name| !reading.is_reserved(name))
+    // Folders come in the order of their depth, whatever the format.
+    found.fields(known, &Reading { format: Format::Csv, ..reading.clone() }, |name| !reading.is_reserved(name))
 }

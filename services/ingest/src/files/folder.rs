@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use alluvium_api::{Error, Result};
@@ -33,6 +34,10 @@ pub struct Folder {
     name_pattern: Option<GlobSet>,
     /// How many levels of folders can hold a match.
     depth: usize,
+    /// Without `recursiveFileLookup`, the most parts that a path may have besides `name=value` folders.
+    most_parts: usize,
+    /// The last listing showed the log of Spark's streaming sink.
+    is_sink: AtomicBool,
     modified: std::ops::Range<i64>,
     pub marker: Option<String>,
     pub settle_time: Duration,
@@ -74,6 +79,13 @@ impl Folder {
             files: files.clone(),
             base,
             depth: if only.is_some() { 0 } else { usize::MAX },
+            most_parts: match options.flag("recursiveFileLookup")? {
+                Some(false) if !pattern.is_some_and(|pattern| pattern.contains("**")) => {
+                    pattern.map_or(0, |pattern| pattern.split('/').filter(|part| !part.contains('=')).count()) + 1
+                }
+                _ => usize::MAX,
+            },
+            is_sink: false.into(),
             only,
             pattern: pattern.map(|pattern| globs(&[pattern, &format!("{pattern}/**")])).transpose()?,
             name_pattern: options.text("pathGlobFilter").map(|pattern| globs(&[pattern])).transpose()?,
@@ -89,7 +101,7 @@ impl Folder {
     }
 
     /// `example` is a file of the source, whose name tells the format if no option does.
-    pub fn reading(&self, example: Option<&str>) -> Result<Arc<Reading>> {
+    pub fn reading(&self, example: Option<&str>) -> Result<Reading> {
         let format = self.files.format.or_else(|| example.map_or(Some(Format::Json), formats::by_name));
         let unknown = || {
             let error = Error::invalid(format!(
@@ -98,7 +110,7 @@ impl Folder {
             ));
             error.with_help("say what it is, as in format => 'csv'")
         };
-        Ok(Arc::new(Reading::new(format.ok_or_else(unknown)?, &self.files.options, self.zone)?))
+        Reading::new(format.ok_or_else(unknown)?, &self.files.options, self.zone)
     }
 
     pub fn full_path(&self, relative: &str) -> String {
@@ -125,6 +137,8 @@ impl Folder {
     pub fn accepts(&self, file: &Listed) -> bool {
         self.may_hold(&file.path)
             && file.size > 0
+            && (self.most_parts == usize::MAX
+                || file.folder().split_terminator('/').filter(|part| !part.contains('=')).count() < self.most_parts)
             && self.marker.as_deref() != Some(file.name())
             && self.modified.contains(&file.modified)
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&file.path))
@@ -139,9 +153,15 @@ impl Folder {
     /// Also returns the markers of complete folders.
     pub async fn list_with_markers(self: &Arc<Self>) -> Result<(Vec<Listed>, Vec<Listed>)> {
         let mut found = self.list_all().await?;
+        let tables = super::logs::delta_tables(&found);
+        self.is_sink.store(self.only.is_none() && self.has_sink_log(&found), Ordering::Relaxed);
         let markers: Vec<_> = found.extract_if(.., |file| Some(file.name()) == self.marker_name()).collect();
         let is_marked = marked_by(&markers);
         found.retain(|file| self.accepts(file) && (self.marker.is_none() || is_marked(file)));
+        self.refuse_tables(&tables, &found)?;
+        if self.is_sink.load(Ordering::Relaxed) {
+            self.keep_committed(&mut found).await?;
+        }
         Ok((found, markers))
     }
 
@@ -190,7 +210,7 @@ impl Folder {
             return Err(error.with_help("check the path, or map it with --mount FROM=TO"));
         }
         if self.base.on_disk().is_some() || self.only.is_some() {
-            return self.look_at(vec![self.only.clone().unwrap_or_default()]).await;
+            return self.find(vec![self.only.clone().unwrap_or_default()]).await;
         }
         let objects = self.base.store().list(Some(self.base.path()));
         let files = objects.map_ok(|object| Listed::in_store(self.base.relative(&object), &object));
@@ -199,6 +219,15 @@ impl Folder {
 
     /// The files at these paths, and on a disk those below them.
     pub async fn look_at(self: &Arc<Self>, paths: Vec<String>) -> Result<Vec<Listed>> {
+        let mut found = self.find(paths).await?;
+        if !found.is_empty() && self.only.is_none() && (self.is_sink.load(Ordering::Relaxed) || self.has_sink_log(&[]))
+        {
+            self.keep_committed(&mut found).await?;
+        }
+        Ok(found)
+    }
+
+    async fn find(self: &Arc<Self>, paths: Vec<String>) -> Result<Vec<Listed>> {
         let Some(root) = self.base.on_disk() else {
             let look = async |path: String| {
                 Ok(self.base.child(&path)?.head().await?.map(|object| Listed::in_store(&path, &object)))

@@ -90,8 +90,11 @@ impl Listed {
     }
 }
 
+/// As in Spark, `_name=value` is a folder like any other. The endings are those of files that are still being copied.
 pub fn is_hidden(name: &str) -> bool {
-    name.starts_with(['_', '.'])
+    name.starts_with('.')
+        || (name.starts_with('_') && !name.contains('='))
+        || ["._COPYING_", ".filepart", ".crdownload"].iter().any(|ending| name.ends_with(ending))
 }
 
 /// Walks a local folder, through symbolic links.
@@ -102,6 +105,7 @@ pub struct Walk<'a> {
     pub depth: usize,
     /// A folder that is never entered.
     pub storage: Option<(u64, u64)>,
+    /// With an empty entry for each Delta log.
     pub found: Vec<Listed>,
 }
 
@@ -129,6 +133,10 @@ impl Walk<'_> {
             for entry in unless_gone(fs::read_dir(path), path)?.into_iter().flatten() {
                 let entry = entry?;
                 let name = entry.file_name();
+                if name == super::logs::DELTA_LOG {
+                    let path = format!("{relative}/{}/", super::logs::DELTA_LOG).trim_start_matches('/').to_owned();
+                    self.found.push(Listed { path, ..Listed::default() });
+                }
                 if is_hidden(&name.to_string_lossy()) && name.to_str() != self.marker {
                     continue;
                 }

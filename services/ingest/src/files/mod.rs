@@ -7,6 +7,7 @@ mod folder;
 mod inbox;
 mod ledger;
 mod listing;
+mod logs;
 mod moves;
 mod notices;
 mod scan;

@@ -171,7 +171,12 @@ impl Scannable for FileScan {
     fn columns(&self) -> SchemaRef {
         let metadata = rows::field("_metadata", DataType::Struct(metadata_fields()));
         rows::schema(
-            self.fields.iter().map(|field| field.as_ref().clone()).chain(self.reading.extra_fields()).chain([metadata]),
+            self.fields
+                .iter()
+                .map(|field| field.as_ref().clone())
+                .chain(self.reading.extra_fields())
+                .chain([metadata])
+                .chain(self.reading.lost_field().filter(|_| self.table.is_some())),
         )
     }
 

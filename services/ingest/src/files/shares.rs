@@ -15,12 +15,14 @@ use super::folder::Folder;
 use super::listing::Listed;
 use super::scan::FileScan;
 use crate::decode::Certainty;
+use crate::decode::{Reading, Traits};
 
 #[derive(Serialize, Deserialize)]
 struct Share {
     files: Vec<Listed>,
     format: Format,
     columns: Vec<Column>,
+    traits: Traits,
     /// Set if the columns are a guess: whether their types are too.
     is_sampled: Option<bool>,
 }
@@ -47,7 +49,16 @@ pub(super) async fn of(job: &FlowJob, scan: &FileScan) -> Result<Vec<(String, St
     let share = |(address, files)| {
         let columns =
             scan.fields.iter().map(|field| Column::new(field.name(), field.data_type())).collect::<Result<_>>()?;
-        Ok((address, serde_json::to_string(&Share { files, format: scan.reading.format, columns, is_sampled })?))
+        Ok((
+            address,
+            serde_json::to_string(&Share {
+                files,
+                format: scan.reading.format,
+                columns,
+                traits: scan.reading.traits.clone(),
+                is_sampled,
+            })?,
+        ))
     };
     if runs.len() < 2 { Ok(Vec::new()) } else { replicas.into_iter().zip(runs).map(share).collect() }
 }
@@ -58,7 +69,7 @@ pub async fn append(job: &FlowJob, source: &Files, share: &str) -> Result<Outcom
     let folder = Folder::open(&job.worker, &source, job.env.zone).await?;
     let refuted = Arc::new(AtomicBool::new(false));
     let scan = FileScan {
-        reading: folder.reading(None)?,
+        reading: Arc::new(Reading { traits: share.traits, ..folder.reading(None)? }),
         folder,
         files: share.files.into(),
         fields: share.columns.iter().map(Column::field).collect::<Result<_>>()?,

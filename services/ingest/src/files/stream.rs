@@ -9,7 +9,6 @@ use alluvium_lake::checkpoint::{FileState, FilesPosition, LedgerEntry, Position}
 use alluvium_pipeline::{Files, Format, Source};
 use alluvium_worker::Order;
 use alluvium_worker::{FlowJob, Intake, News};
-use arrow::datatypes::Fields;
 use itertools::Itertools;
 use tokio::sync::OwnedMutexGuard;
 
@@ -120,7 +119,16 @@ impl Streams {
         let remembered = Remembered::load(judge.ledger.position.schema.as_ref())?;
         let Some(scan) = plan_scan(attempt, &judge, &choice, remembered.as_ref()).await? else { return Ok(None) };
         choice.warn_of_changes(&judge);
-        let position = judge.ledger.with(&job.table, choice.entries(&judge), |_| true).await?;
+        let mut entries = choice.entries(&judge);
+        // A damaged file that was passed over is read once it has been replaced.
+        for file in choice.read.iter().filter(|_| scan.files.len() < choice.read.len()) {
+            let is_left_out =
+                !judge.replaces(file) && file.from == 0 && scan.files.iter().all(|read| read.path != file.path);
+            for entry in entries.iter_mut().filter(|entry| is_left_out && entry.path == file.path) {
+                (entry.state, entry.content) = (FileState::Skipped, None);
+            }
+        }
+        let position = judge.ledger.with(&job.table, entries, |_| true).await?;
         let mut memory = Remembered::new(&scan.fields, &scan.reading)?;
         memory.listed =
             backfill.or(remembered.and_then(|remembered| remembered.listed)).filter(|_| judge.ceiling.is_none());
@@ -219,7 +227,7 @@ async fn plan_scan(
     let example =
         judge.ledger.entries().find(|entry| entry.state != FileState::Skipped).map(|entry| entry.path.as_str());
     let candidate = choice.read.first().or(choice.noted.first().map(|(file, _)| file)).map(|file| file.path.as_str());
-    let reading = judge.folder.reading(example.or(candidate))?;
+    let reading = Arc::new(judge.folder.reading(example.or(candidate))?.recalling(remembered));
     let mut scan = FileScan {
         folder: judge.folder.clone(),
         files: choice.read.clone().into(),
@@ -231,16 +239,17 @@ async fn plan_scan(
         meter: job.read.clone(),
         notes: job.notes.clone(),
     };
+    scan.leave_out_corrupt().await?;
     if remembered.is_none() && choice.read.is_empty() {
         return Ok(start_without_rows(&mut scan, choice, judge).await?.then_some(scan));
-    } else if let Some(fields) = look_ahead(&scan, choice).await {
-        return Ok(Some(FileScan { fields, ..scan }));
+    } else if let Some(FileScan { fields, reading, .. }) = look_ahead(&scan, choice).await {
+        return Ok(Some(FileScan { fields, reading, ..scan }));
     } else if find_columns(&mut scan, attempt, remembered.is_none()).await? || remembered.is_some() {
         return Ok(Some(scan));
     }
     let mut following = FileScan { files: choice.following.clone().into(), ..scan.clone() };
     if following.find_columns(Look::Everything, true).await? {
-        return Ok(Some(FileScan { fields: following.fields, ..scan }));
+        return Ok(Some(FileScan { fields: following.fields, reading: following.reading, ..scan }));
     }
     let names = name_some(choice.read.iter().map(|file| judge.folder.full_path(&file.path)));
     job.notes.warn(format!("there is no record to take columns from in {names}, so `{}` waits", job.table.name));
@@ -249,7 +258,7 @@ async fn plan_scan(
 
 /// A rate limit must not decide the types, so a small first batch takes them from the files behind it too.
 /// If one of those cannot be read, that is left for its own batch to say.
-async fn look_ahead(scan: &FileScan, choice: &Choice) -> Option<Fields> {
+async fn look_ahead(scan: &FileScan, choice: &Choice) -> Option<FileScan> {
     let mut bytes = scan.bytes();
     let fits = |file: &&Listed| {
         bytes += file.size;
@@ -260,16 +269,20 @@ async fn look_ahead(scan: &FileScan, choice: &Choice) -> Option<Fields> {
         return None;
     }
     let mut all = FileScan { files: files.into(), ..scan.clone() };
-    all.find_columns(Look::Everything, true).await.ok()?.then_some(all.fields)
+    all.find_columns(Look::Everything, true).await.ok()?.then_some(all)
 }
 
 /// A first attempt trusts a sample, or the columns that there are. Only if that fails is everything looked at.
 async fn find_columns(scan: &mut FileScan, attempt: &Attempt<'_>, is_first: bool) -> Result<bool> {
     let infers = is_first && scan.reading.needs_inference();
-    if scan.files.is_empty() || !(infers || scan.reading.evolution == Evolution::Add) {
+    // A column that is dropped from the database shifts those after it, which shows only in the number of fields.
+    if scan.reading.format == Format::Dms && !infers && scan.reading.evolution != Evolution::Add {
+        let is_known = scan.reading.given.as_ref().is_none_or(|given| scan.reading.traits.width.1 >= given.len());
+        return scan.find_columns(if is_known { Look::Outside } else { Look::Starts }, is_first).await;
+    } else if scan.files.is_empty() || !(infers || scan.reading.evolution == Evolution::Add) {
         return scan.find_columns(Look::Outside, is_first).await;
     }
-    let states_types = matches!(scan.reading.format, Format::Parquet | Format::Avro);
+    let states_types = matches!(scan.reading.format, Format::Parquet | Format::Avro | Format::Orc);
     let look = match attempt.guess() {
         Some(flag) if infers && !states_types => (Look::Sample, Certainty::Sampled(flag)),
         Some(flag) if !infers => (Look::Outside, Certainty::MayGrow(flag)),
@@ -287,7 +300,7 @@ async fn start_without_rows(scan: &mut FileScan, choice: &Choice, judge: &Judge<
     let mut sample = FileScan { files: existing.cloned().collect(), ..scan.clone() };
     if !sample.files.is_empty() || (!infers && (has_others || judge.skips_existing)) {
         sample.find_columns(if infers { Look::Sample } else { Look::Outside }, true).await?;
-        scan.fields = sample.fields;
+        (scan.fields, scan.reading) = (sample.fields, sample.reading);
         return Ok(true);
     }
     let path = &judge.folder.files.path;

@@ -27,7 +27,7 @@ pub fn age(micros: i64) -> Option<Duration> {
 }
 
 pub fn is_packed(file: &Listed) -> bool {
-    [".gz", ".zst", ".bz2", ".deflate"].iter().any(|extension| file.path.ends_with(extension))
+    [".gz", ".zst", ".bz2", ".deflate", ".xz", ".lz4", ".zip"].iter().any(|extension| file.path.ends_with(extension))
 }
 
 /// Files that a process holds open for writing, by name and identity. Linux shows those of the same user, and root all.
@@ -110,7 +110,7 @@ impl Folder {
                     .next()
                     .filter(|line| line.len() < tail.len() || file.size <= TAIL_BYTES);
                 let is_broken = |line: &[u8]| {
-                    line.starts_with(b"{") && Scanner::default().scan_first(&formats::to_text(line)).is_err()
+                    line.starts_with(b"{") && Scanner::default().scan_first(&String::from_utf8_lossy(line)).is_err()
                 };
                 !matches!(last, b'}' | b']') || line.is_some_and(is_broken)
             }

@@ -14,7 +14,6 @@ use alluvium_pipeline::options::SNAPSHOT;
 use alluvium_sql::time::Zone;
 use alluvium_worker::Notes;
 use alluvium_worker::{Scannable, Worker};
-use arrow::datatypes::Fields;
 use arrow_flight::{FlightData, FlightEndpoint, FlightInfo, Ticket};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -27,13 +26,14 @@ use super::scan::FileScan;
 use super::unfinished::Writers;
 use super::{Listed, Watcher};
 use crate::decode::Certainty;
+use crate::decode::Traits;
 
 const REMEMBERED_SCHEMAS: usize = 256;
 
 #[derive(Default)]
 pub struct Wholes {
     /// The columns of each source, with the fingerprint of the files that they were inferred from.
-    inferred: Mutex<HashMap<String, (String, Fields)>>,
+    inferred: Mutex<HashMap<String, (String, FileScan)>>,
 }
 
 /// All that any replica needs to give the same rows.
@@ -42,6 +42,7 @@ struct Plan {
     source: Files,
     files: Vec<Listed>,
     columns: Vec<Column>,
+    traits: Traits,
 }
 
 async fn open(worker: &Worker, source: &Files) -> Result<Arc<Folder>> {
@@ -86,7 +87,7 @@ async fn list(folder: &Arc<Folder>, before: &str, notes: &Notes) -> Result<(Vec<
 }
 
 fn scan_of(worker: &Worker, folder: Arc<Folder>, files: Vec<Listed>) -> Result<FileScan> {
-    let reading = folder.reading(files.first().map(|file| file.path.as_str()))?;
+    let reading = Arc::new(folder.reading(files.first().map(|file| file.path.as_str()))?);
     let (meter, notes, buffer_bytes) = (Default::default(), Default::default(), worker.resources.buffer_bytes);
     let (fields, certainty) = (reading.known(None)?, Certainty::Final);
     Ok(FileScan { folder, files: files.into(), fields, reading, certainty, table: None, buffer_bytes, meter, notes })
@@ -117,7 +118,12 @@ impl Wholes {
         self.find_columns(&mut scan, &request, &fingerprint).await?;
         let columns =
             scan.fields.iter().map(|field| Column::new(field.name(), field.data_type())).collect::<Result<_>>()?;
-        let ticket = serde_json::to_vec(&Plan { source, files: scan.files.to_vec(), columns })?;
+        let ticket = serde_json::to_vec(&Plan {
+            source,
+            files: scan.files.to_vec(),
+            columns,
+            traits: scan.reading.traits.clone(),
+        })?;
         let info = FlightInfo::new().try_with_schema(&scan.columns())?.with_total_bytes(scan.bytes() as i64);
         let endpoint = (!request.describe).then(|| FlightEndpoint::new().with_ticket(Ticket::new(ticket)));
         Ok(FlightInfo { endpoint: endpoint.into_iter().collect(), ..info }.with_app_metadata(summary(&scan, listing)))
@@ -125,8 +131,9 @@ impl Wholes {
 
     /// The reader cannot start again with other columns, so inference has to see every record.
     async fn find_columns(&self, scan: &mut FileScan, request: &v1::ReadFiles, fingerprint: &str) -> Result<()> {
-        if let Some((_, fields)) = self.inferred.lock().get(&request.source).filter(|(known, _)| known == fingerprint) {
-            scan.fields = fields.clone();
+        scan.leave_out_corrupt().await?;
+        if let Some((_, found)) = self.inferred.lock().get(&request.source).filter(|(known, _)| known == fingerprint) {
+            (scan.fields, scan.reading) = (found.fields.clone(), found.reading.clone());
             return Ok(());
         }
         scan.find_columns(if scan.reading.needs_inference() { Look::Everything } else { Look::Outside }, true).await?;
@@ -134,7 +141,10 @@ impl Wholes {
         if inferred.len() >= REMEMBERED_SCHEMAS {
             inferred.clear();
         }
-        inferred.insert(request.source.clone(), (fingerprint.to_owned(), scan.fields.clone()));
+        inferred.insert(
+            request.source.clone(),
+            (fingerprint.to_owned(), FileScan { files: Arc::default(), ..scan.clone() }),
+        );
         Ok(())
     }
 
@@ -142,6 +152,7 @@ impl Wholes {
         let plan: Plan =
             serde_json::from_slice(&request.ticket).map_err(|_| Error::invalid("the ticket is not one of ours"))?;
         let mut scan = scan_of(worker, open(worker, &plan.source).await?, plan.files)?;
+        Arc::make_mut(&mut scan.reading).traits = plan.traits;
         scan.fields = plan.columns.iter().map(Column::field).collect::<Result<_>>()?;
         let projection: Vec<_> = request.columns.iter().map(|column| *column as usize).collect();
         let schema = Arc::new(scan.columns().project(&projection)?);

@@ -1,10 +1,8 @@
 //! Cuts a stream of text into blocks of whole records. Only this part of reading a file is serial, so it does little.
 
-use std::borrow::Cow;
 use std::io::Read;
 
 use alluvium_api::{Error, Result};
-use alluvium_worker::Notes;
 use arrow::datatypes::DataType;
 
 use super::Opening;
@@ -27,8 +25,6 @@ pub struct Blocks {
     known: u64,
     /// The most records in a block.
     most_records: usize,
-    name: String,
-    notes: Notes,
 }
 
 pub struct Block {
@@ -36,13 +32,11 @@ pub struct Block {
     line: u64,
     /// About how many records it has.
     pub lines: usize,
-    name: String,
-    notes: Notes,
 }
 
 impl Blocks {
     pub fn open(opening: &Opening) -> Result<Self> {
-        let (name, notes, size) = (opening.location.to_string(), opening.notes.clone(), Some(opening.file.size));
+        let size = Some(opening.file.size);
         let most_records =
             BLOCK_VALUES / opening.known.iter().map(|field| leaves(field.data_type())).sum::<usize>().max(1);
         Ok(Self {
@@ -53,8 +47,6 @@ impl Blocks {
             at_end: false,
             line: 1,
             known: opening.file.from,
-            name,
-            notes,
         })
     }
 
@@ -73,7 +65,14 @@ impl Blocks {
         Ok(&self.buffer[..whole_lines(&self.buffer).filter(|_| !self.at_end).unwrap_or(self.buffer.len())])
     }
 
-    pub fn skip(&mut self, length: usize) {
+    /// Passes over a header, which must be text too.
+    pub fn skip_header(&mut self, length: usize) -> Result<()> {
+        as_text(&self.buffer[..length], self.line)?;
+        self.skip(length);
+        Ok(())
+    }
+
+    fn skip(&mut self, length: usize) {
         self.line += count_lines(&self.buffer[..length]) as u64;
         self.buffer.drain(..length);
         self.known = self.known.saturating_sub(length as u64);
@@ -106,26 +105,26 @@ impl Blocks {
         let bytes = std::mem::replace(&mut self.buffer, rest);
         let (line, lines) = (self.line, count_lines(&bytes));
         self.line += lines as u64;
-        Ok(Some(Block { bytes, line, lines: lines + 1, name: self.name.clone(), notes: self.notes.clone() }))
+        Ok(Some(Block { bytes, line, lines: lines + 1 }))
     }
 }
 
 impl Block {
-    pub fn text(&self) -> Cow<'_, str> {
-        let text = input::to_text(&self.bytes);
-        if matches!(text, Cow::Owned(_)) {
-            self.notes.warn(format!(
-                "{} is not UTF-8, and was read as Windows-1252; set `encoding` to say what it is",
-                self.name
-            ));
-        }
-        text
+    pub fn text(&self) -> Result<&str> {
+        as_text(&self.bytes, self.line)
     }
 
     /// The line of a position in [`Self::text`].
-    pub fn locate(&self, text: &str, at: usize) -> (&'static str, u64) {
-        ("line", self.line + count_lines(&text.as_bytes()[..at]) as u64)
+    pub fn locate(&self, at: usize) -> (&'static str, u64) {
+        ("line", self.line + count_lines(&self.bytes[..at]) as u64)
     }
+}
+
+/// The bytes start on this line.
+fn as_text(bytes: &[u8], line: u64) -> Result<&str> {
+    std::str::from_utf8(bytes).map_err(|error| {
+        input::undecodable(&format!("line {}", line + count_lines(&bytes[..error.valid_up_to()]) as u64))
+    })
 }
 
 fn leaves(data_type: &DataType) -> usize {

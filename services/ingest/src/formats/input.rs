@@ -1,24 +1,27 @@
 //! A file's bytes as a stream: exactly the file that was listed, unpacked, and with UTF-16 and the like turned to UTF-8.
 
-use std::borrow::Cow;
 use std::fs::File;
+use std::io::Seek;
 use std::io::{self, Cursor, Read};
 
 use alluvium_api::{Error, Result};
 use alluvium_lake::Meter;
+use alluvium_pipeline::Format;
 use alluvium_pipeline::options::Options;
 use bytes::{Buf, Bytes};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Encoding, UTF_8};
 
 use super::Opening;
+use super::decoding::Decoding;
 use crate::files::Listed;
 
 pub type Input = Box<dyn Read + Send>;
 
 /// How much of an object one request fetches.
 const RANGE_BYTES: u64 = 4 << 20;
-const HEAD_BYTES: u64 = 256;
+const HEAD_BYTES: u64 = 512;
+/// The file in a zip archive is unpacked to a temporary one.
+const MAX_MEMBER_BYTES: u64 = 64 << 30;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Codec {
@@ -27,6 +30,9 @@ enum Codec {
     Zstd,
     Bzip2,
     Deflate,
+    Xz,
+    Lz4,
+    Zip,
 }
 
 /// The first bytes of files that are not text.
@@ -35,8 +41,10 @@ const NOT_TEXT: &[(&[u8], &str)] = &[
     (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
     (b"PAR1\x15", "a Parquet file"),
     (b"Obj\x01", "an Avro file"),
-    (b"\xfd7zXZ", "compressed with xz"),
-    (b"\x04\x22\x4d\x18", "compressed with LZ4"),
+    (b"ORC\x00", "an ORC file"),
+    (b"\x1f\x8b", "compressed twice, or with gzip against its `compression`"),
+    (b"7z\xbc\xaf", "a 7-Zip archive"),
+    (b"Rar!\x1a", "a RAR archive"),
     (b"\xff\x06\x00\x00sNaPpY", "compressed with Snappy"),
     (b"%PDF-", "a PDF document"),
     (b"\x89PNG", "an image"),
@@ -61,6 +69,9 @@ impl Packaging {
             ("zstd", Some(Codec::Zstd)),
             ("bzip2", Some(Codec::Bzip2)),
             ("deflate", Some(Codec::Deflate)),
+            ("xz", Some(Codec::Xz)),
+            ("lz4", Some(Codec::Lz4)),
+            ("zip", Some(Codec::Zip)),
             // Parquet and Avro files name their own codec.
             ("snappy", None),
         ];
@@ -88,6 +99,57 @@ pub fn raw(opening: &Opening) -> Result<Input> {
     }))
 }
 
+/// The first bytes, and a copy of the file, for a format that is not read from front to back.
+pub fn seekable(opening: &Opening) -> Result<(Vec<u8>, File)> {
+    let (head, input) = peek(raw(opening)?)?;
+    Ok((head, spool(input)?))
+}
+
+fn spool(mut input: impl Read) -> Result<File> {
+    let mut file = tempfile::tempfile()?;
+    io::copy(&mut input, &mut file)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+/// The one file in a zip archive.
+fn only_member(input: Input) -> Result<Input> {
+    let mut archive = zip::ZipArchive::new(io::BufReader::new(spool(input)?)).map_err(|error| {
+        Error::failed(format!("it is a zip archive or an Excel workbook that cannot be opened: {error}"))
+    })?;
+    let names = archive.file_names().collect::<Result<Vec<_>, _>>().map_err(io::Error::from)?;
+    if names.iter().any(|name| name == "xl/workbook.xml") {
+        return Err(Error::failed("it is an Excel workbook").with_help("read it with format => 'excel'"));
+    }
+    let is_data = |name: &str| !name.ends_with('/') && !name.starts_with("__MACOSX/") && !name.ends_with(".DS_Store");
+    let members: Vec<_> = (0..names.len()).filter(|index| is_data(&names[*index])).collect();
+    let [only] = members[..] else {
+        return Err(Error::failed(format!("it is a zip archive of {} files, and only one can be read", members.len()))
+            .with_help("unpack it"));
+    };
+    let member = archive.by_index(only).map_err(io::Error::from)?;
+    let file = spool(member.take(MAX_MEMBER_BYTES))?;
+    if file.metadata()?.len() == MAX_MEMBER_BYTES {
+        return Err(Error::failed(format!("it unpacks to more than {} GB", MAX_MEMBER_BYTES >> 30))
+            .with_help("compress it with gzip instead"));
+    }
+    Ok(Box::new(file))
+}
+
+/// LZ4 frames, one after another.
+struct Frames(lz4_flex::frame::FrameDecoder<io::BufReader<Input>>);
+
+impl Read for Frames {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.0.read(buffer)?;
+            if count > 0 || buffer.is_empty() || io::BufRead::fill_buf(self.0.get_mut())?.is_empty() {
+                return Ok(count);
+            }
+        }
+    }
+}
+
 pub fn unpacked(opening: &Opening) -> Result<Input> {
     let (head, input) = peek(raw(opening)?)?;
     decoder(opening, &head, input)
@@ -98,6 +160,9 @@ fn decoder(opening: &Opening, head: &[u8], input: Input) -> Result<Input> {
         [0x1f, 0x8b, ..] => Codec::Gzip,
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Codec::Zstd,
         [b'B', b'Z', b'h', _, 0x31, 0x41, 0x59, ..] | [b'B', b'Z', b'h', _, 0x17, 0x72, 0x45, ..] => Codec::Bzip2,
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => Codec::Xz,
+        [0x04, 0x22, 0x4d, 0x18, ..] => Codec::Lz4,
+        [b'P', b'K', 3, 4, ..] => Codec::Zip,
         _ if opening.file.path.ends_with(".deflate") => Codec::Deflate,
         _ => Codec::None,
     };
@@ -107,27 +172,55 @@ fn decoder(opening: &Opening, head: &[u8], input: Input) -> Result<Input> {
         Codec::Zstd => Box::new(zstd::Decoder::new(input)?),
         Codec::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(input)),
         Codec::Deflate => Box::new(flate2::read::ZlibDecoder::new(input)),
+        Codec::Xz => Box::new(liblzma::read::XzDecoder::new_multi_decoder(input)),
+        Codec::Lz4 => Box::new(Frames(lz4_flex::frame::FrameDecoder::new(io::BufReader::new(input)))),
+        Codec::Zip => only_member(input)?,
     })
 }
 
-/// Without its byte-order mark. Bytes that are not UTF-8 may remain, for [`to_text`].
+/// Without its byte-order mark. Bytes that do not decode remain, as bytes that are not UTF-8.
 pub fn text(opening: &Opening) -> Result<Input> {
-    let (head, mut input) = peek(unpacked(opening)?)?;
-    if let Some((_, kind)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
-        let error = Error::failed(format!("it is {kind}, which cannot be read as {:?}", opening.reading.format));
-        return Err(error.with_help("save it as text, or pick the right files with `fileNamePattern`"));
+    let format = opening.reading.format;
+    if format == Format::Excel {
+        return super::excel::as_csv(opening);
     }
-    let zeros = |from: usize| head.iter().skip(from).step_by(2).filter(|byte| **byte == 0).count() * 4 > head.len();
-    let unmarked =
-        [(zeros(1), UTF_16LE), (zeros(0), UTF_16BE)].into_iter().find_map(|(is, encoding)| is.then_some(encoding));
-    let chosen = Packaging::new(&opening.reading.options)?.encoding.or(unmarked).or_else(|| declared_in_xml(&head));
+    let foreign = |kind: &str| {
+        let error = Error::failed(format!("it is {kind}, which cannot be read as {format:?}"));
+        Err(error.with_help("replace it, or pick the right files with `fileNamePattern`"))
+    };
+    let (head, mut input) = peek(unpacked(opening)?)?;
+    let is_tar = head.get(257..262) == Some(b"ustar") && head.contains(&0);
+    if let Some(kind) = NOT_TEXT
+        .iter()
+        .find(|(magic, _)| head.starts_with(magic))
+        .map(|(_, kind)| *kind)
+        .or(is_tar.then_some("a tar archive"))
+    {
+        return foreign(kind);
+    }
+    let chosen = Packaging::new(&opening.reading.options)?.encoding.or_else(|| declared_in_xml(&head));
     let (encoding, mark) = Encoding::for_bom(&head).unwrap_or((chosen.unwrap_or(UTF_8), 0));
     input.read_exact(&mut [0; 4][..mark])?;
-    Ok(if encoding == UTF_8 {
-        input
-    } else {
-        Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(input))
-    })
+    let (head, input) = peek(if encoding == UTF_8 { input } else { Box::new(Decoding::new(input, encoding)) })?;
+    let start = head.trim_ascii_start().to_ascii_lowercase();
+    let is_markup = ["<!doctype html", "<html", "<?xml"].iter().any(|tag| start.starts_with(tag.as_bytes()));
+    if is_markup && !matches!(format, Format::Text | Format::Xml) {
+        return foreign("a web page or an XML document");
+    } else if head.iter().filter(|byte| **byte == 0).count() * 4 > head.len() {
+        let error = Error::failed(
+            "it is full of NUL bytes, as a file is after a crash, or in UTF-16 without a byte order mark",
+        );
+        return Err(error.with_help("replace it, or set `encoding` to UTF-16LE or UTF-16BE"));
+    }
+    Ok(input)
+}
+
+/// `place` names a line, or another part of the file.
+pub fn undecodable(place: &str) -> Error {
+    Error::failed(format!(
+        "{place} has bytes that are not text in its encoding, which is UTF-8 unless `encoding` names another"
+    ))
+    .with_help("set `encoding`, such as to windows-1252 or Shift_JIS")
 }
 
 fn declared_in_xml(head: &[u8]) -> Option<&'static Encoding> {
@@ -136,17 +229,6 @@ fn declared_in_xml(head: &[u8]) -> Option<&'static Encoding> {
     };
     // A declaration that can be read as bytes is not in UTF-16, whatever it says.
     Encoding::for_label_no_replacement(&declaration.encoding()?.ok()?).map(Encoding::output_encoding)
-}
-
-/// Whatever is not UTF-8 is taken for Windows-1252. The result is borrowed if there was no such byte.
-pub fn to_text(bytes: &[u8]) -> Cow<'_, str> {
-    let convert = |_| {
-        let parts = bytes
-            .utf8_chunks()
-            .map(|part| [part.valid().into(), WINDOWS_1252.decode_without_bom_handling(part.invalid()).0]);
-        Cow::Owned(parts.flatten().collect::<String>())
-    };
-    std::str::from_utf8(bytes).map_or_else(convert, Cow::Borrowed)
 }
 
 /// The first bytes, and the stream with them still in it.

@@ -5,7 +5,7 @@ use alluvium_pipeline::Format;
 use alluvium_sql::json::{Json, Kind, Scanner};
 
 use super::blocks::{Block, Blocks, whole_lines};
-use super::{Cutter, Opening, debezium, input};
+use super::{Cutter, Opening, debezium};
 use crate::decode::{Decoded, Members, Piece, Place, Reading, Sink, Target};
 
 /// A record's value, or its text and why that is no JSON.
@@ -48,7 +48,8 @@ pub fn open(opening: Opening) -> Result<Cutter> {
 /// Whether the first record that is whole fills a line, and no array is open around it.
 fn is_by_line(head: &[u8]) -> bool {
     let mut lines = head.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.trim_ascii().is_empty());
-    let is_record = |line: &[u8]| line.starts_with(b"{") && Scanner::default().scan(&input::to_text(line)).is_ok();
+    let is_record =
+        |line: &[u8]| line.starts_with(b"{") && Scanner::default().scan(&String::from_utf8_lossy(line)).is_ok();
     let opens_array = head
         .trim_ascii_start()
         .strip_prefix(b"[")
@@ -112,7 +113,7 @@ fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
 
 impl Records for Text {
     fn each(&self, visit: &mut Visit) -> Result<()> {
-        let (text, mut scanner) = (self.block.text(), Scanner::default());
+        let (text, mut scanner) = (self.block.text()?, Scanner::default());
         let (bytes, mut at) = (text.as_bytes(), 0);
         loop {
             at = skip_between(bytes, at, self.by_line);
@@ -153,22 +154,21 @@ impl Records for Text {
     }
 
     fn locate(&self, at: usize) -> (&'static str, u64) {
-        self.block.locate(&self.block.text(), at)
+        self.block.locate(at)
     }
 }
 
 const NO_OBJECT: &str = "it is not a JSON object";
 
 impl<R: Records> Piece for Objects<R> {
-    fn guess(&self, reading: &Reading, found: &mut Members) {
-        // Nothing here fails.
-        let _ = self.0.each(&mut |record, _| {
+    fn guess(&self, reading: &Reading, found: &mut Members) -> Result<()> {
+        self.0.each(&mut |record, _| {
             match record {
                 Ok(object) if object.kind() == Kind::Object => found.see_json(object, reading, 0),
                 _ => found.has_corrupt = true,
             }
             Ok(())
-        });
+        })
     }
 
     fn decode(&self, target: &Target, place: &Place) -> Result<Decoded> {
@@ -179,6 +179,7 @@ impl<R: Records> Piece for Objects<R> {
             Ok(value) => sink.push_corrupt(value.raw(), NO_OBJECT, at),
             Err((text, why)) => sink.push_corrupt(text, why, at),
         })?;
+        sink.check_absences()?;
         sink.finish()
     }
 }

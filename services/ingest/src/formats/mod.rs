@@ -1,8 +1,12 @@
 //! File formats. Each cuts a file into pieces as it streams in, and the pieces are then decoded side by side.
 
 mod blocks;
+mod connect;
+mod contain;
 mod csv;
 pub mod debezium;
+mod decoding;
+mod excel;
 mod input;
 mod json;
 mod text;
@@ -19,7 +23,7 @@ use arrow::datatypes::{Field, Fields};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt};
 
-pub use self::input::{changed, is_cut_short, to_text};
+pub use self::input::{changed, is_cut_short};
 pub use self::json::Separate;
 use crate::decode::{Piece, Reading};
 use crate::files::Listed;
@@ -42,14 +46,14 @@ pub struct Opening {
 }
 
 pub fn open(opening: Opening) -> Pieces {
+    let parquet = |opening| contain::stream(typed::parquet(opening).try_flatten_stream().boxed()).boxed();
     let cutter: fn(Opening) -> Result<Cutter> = match opening.reading.format {
-        Format::Parquet => return typed::parquet(opening).try_flatten_stream().boxed(),
-        Format::Dms if opening.file.path.to_lowercase().ends_with(".parquet") => {
-            return typed::parquet(opening).try_flatten_stream().boxed();
-        }
+        Format::Parquet => return parquet(opening),
+        Format::Dms if opening.file.path.to_lowercase().ends_with(".parquet") => return parquet(opening),
         Format::Avro => typed::avro,
         Format::Binary => text::binary,
-        Format::Csv | Format::Dms => csv::open,
+        Format::Orc => typed::orc,
+        Format::Csv | Format::Dms | Format::Excel => csv::open,
         Format::Debezium | Format::Json => json::open,
         Format::Text => text::lines,
         Format::Xml => xml::open,
@@ -62,7 +66,8 @@ pub fn open(opening: Opening) -> Pieces {
         };
         Ok::<_, Error>(next()?.map(|piece| (piece, (None, Some(next)))))
     };
-    let blocking = move |state| async move { tokio::task::spawn_blocking(move || step(state)).await? };
+    let blocking =
+        move |state| async move { tokio::task::spawn_blocking(move || contain::call(|| step(state))?).await? };
     stream::try_unfold((Some(opening), None), blocking).boxed()
 }
 
@@ -80,6 +85,7 @@ pub fn check_options(reading: &Reading) -> Result<()> {
     input::Packaging::new(&reading.options)?;
     match reading.format {
         Format::Csv | Format::Dms => csv::Settings::new(reading).map(drop),
+        Format::Excel => excel::Address::new(&reading.options).and_then(|_| csv::Settings::new(reading)).map(drop),
         Format::Xml => xml::Names::new(reading).map(drop),
         Format::Text => reading.options.flag("wholeText").map(drop),
         _ => Ok(()),
@@ -94,6 +100,8 @@ pub fn by_name(path: &str) -> Option<Format> {
         "json" | "jsonl" | "ndjson" => Some(Format::Json),
         "parquet" | "parq" => Some(Format::Parquet),
         "avro" => Some(Format::Avro),
+        "orc" => Some(Format::Orc),
+        "xlsx" | "xlsm" | "xls" => Some(Format::Excel),
         "xml" => Some(Format::Xml),
         "txt" | "log" => Some(Format::Text),
         _ => None,

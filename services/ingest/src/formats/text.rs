@@ -68,17 +68,19 @@ fn padded(mut columns: Vec<ArrayRef>, target: &Target) -> Decoded {
 }
 
 impl Piece for Lines {
-    fn guess(&self, _: &Reading, _: &mut Members) {}
+    fn guess(&self, _: &Reading, _: &mut Members) -> Result<()> {
+        self.0.text().map(drop)
+    }
 
     fn decode(&self, target: &Target, _: &Place) -> Result<Decoded> {
-        let text = self.0.text();
+        let text = self.0.text()?;
         let values: StringArray = match &self.1 {
             Rows::Lines => {
                 let lines = text.split_terminator('\n').map(|line| line.strip_suffix('\r').unwrap_or(line));
                 lines.flat_map(|line| line.split('\r')).map(Some).collect()
             }
             Rows::Separated(separator) => text.split_terminator(separator.as_str()).map(Some).collect(),
-            Rows::Whole => vec![&*text].into(),
+            Rows::Whole => vec![text].into(),
         };
         Ok(padded(vec![Arc::new(values)], target))
     }
@@ -104,7 +106,9 @@ pub fn binary(opening: Opening) -> Result<Cutter> {
 }
 
 impl Piece for Whole {
-    fn guess(&self, _: &Reading, _: &mut Members) {}
+    fn guess(&self, _: &Reading, _: &mut Members) -> Result<()> {
+        Ok(())
+    }
 
     fn decode(&self, target: &Target, _: &Place) -> Result<Decoded> {
         Ok(padded(self.0.clone(), target))

@@ -1,4 +1,4 @@
-//! Parquet and Avro, whose files state their types. A column of the right type passes through untouched.
+//! Parquet, Avro and ORC, whose files state their types. A column of the right type passes through untouched.
 
 use std::io::BufReader;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use futures::{StreamExt, stream};
 use parquet::arrow::ProjectionMask;
 
 use super::{Cutter, Opening, Pieces, input};
+use crate::decode::excerpt;
 use crate::decode::{Decoded, Members, Piece, Place, Reading, Sink, Target};
 use crate::files::Listed;
 
@@ -30,19 +31,38 @@ struct Typed {
 }
 
 /// Numbers the rows of a file's batches.
-fn numberer() -> impl FnMut(RecordBatch) -> Box<dyn Piece> {
-    let mut next = 1;
+fn numberer(opening: &Opening) -> impl FnMut(RecordBatch) -> Box<dyn Piece> + use<> {
+    let (mut next, name, notes) = (1, opening.location.to_string(), opening.notes.clone());
     move |rows| {
+        for (field, _) in
+            rows.schema_ref().fields().iter().zip(rows.columns()).filter(|(_, values)| has_nanoseconds(values))
+        {
+            notes.warn(format!(
+                "`{}` in {name} has nanoseconds, and a timestamp keeps only microseconds",
+                excerpt(field.name())
+            ));
+        }
         let first = next;
         next += rows.num_rows() as u64;
         Box::new(Typed { rows, first })
     }
 }
 
+fn has_nanoseconds(values: &ArrayRef) -> bool {
+    match values.as_primitive_opt::<arrow::datatypes::TimestampNanosecondType>() {
+        Some(times) => times.iter().flatten().any(|time| time % 1000 != 0),
+        None if values.data_type().is_nested() => {
+            values.to_data().child_data().iter().any(|child| has_nanoseconds(&arrow::array::make_array(child.clone())))
+        }
+        None => false,
+    }
+}
+
 pub async fn parquet(opening: Opening) -> Result<Pieces> {
+    let mut number = numberer(&opening);
     let (path, listed) = (opening.location.on_disk(), opening.file.clone());
     let file = ParquetFile::open_tagged(opening.location, listed.size, opening.file.tag, opening.meter).await?;
-    let (schema, mut number) = (file.metadata.schema().clone(), numberer());
+    let schema = file.metadata.schema().clone();
     let Some(unneeded) = opening.unneeded.filter(|_| file.rows() > 0) else {
         return Ok(stream::iter([Ok(number(RecordBatch::new_empty(schema)))]).boxed());
     };
@@ -58,23 +78,38 @@ pub async fn parquet(opening: Opening) -> Result<Pieces> {
         now.is_ok_and(|now| now.is_same(&listed) && now.identity == listed.identity)
     };
     let check = stream::once(async move { (!path.is_none_or(is_same)).then(|| Err(input::changed())) });
-    Ok(batches.map(move |rows| Ok(number(rows?))).chain(check.filter_map(std::future::ready)).boxed())
+    let calendar = file.calendar();
+    Ok(batches.map(move |rows| Ok(number(calendar.rebase(rows?)?))).chain(check.filter_map(std::future::ready)).boxed())
 }
 
 pub fn avro(opening: Opening) -> Result<Cutter> {
     let builder = arrow_avro::reader::ReaderBuilder::new().with_batch_size(BATCH_ROWS);
     let mut reader = builder.build(BufReader::with_capacity(1 << 16, input::unpacked(&opening)?))?;
-    let (mut columns, mut number) = (Some(RecordBatch::new_empty(reader.schema())), numberer());
+    let (mut columns, mut number) = (Some(RecordBatch::new_empty(reader.schema())), numberer(&opening));
+    let calendar = alluvium_lake::Calendar::of(|key| reader.avro_header().get(key), false);
     Ok(Box::new(move || {
         let rows = if opening.unneeded.is_some() { reader.next().transpose()? } else { None };
         let Some(rows) = rows.or(columns.take()) else { return Ok(None) };
         let rows = without_unions(&(Arc::new(StructArray::from(rows)) as ArrayRef))?;
-        Ok(Some(number(rows.as_struct().into())))
+        Ok(Some(number(calendar.rebase(rows.as_struct().into())?)))
+    }))
+}
+
+pub fn orc(opening: Opening) -> Result<Cutter> {
+    let damaged = |error| Error::failed(format!("it cannot be read as ORC: {error}"));
+    let builder = orc_rust::ArrowReaderBuilder::try_new(input::seekable(&opening)?.1).map_err(damaged)?;
+    let builder =
+        builder.with_batch_size(BATCH_ROWS).with_timestamp_precision(orc_rust::schema::TimestampPrecision::Microsecond);
+    let (mut columns, mut number, mut reader) =
+        (Some(RecordBatch::new_empty(builder.schema())), numberer(&opening), builder.build());
+    Ok(Box::new(move || {
+        let rows = if opening.unneeded.is_some() { reader.next().transpose()? } else { None };
+        Ok(rows.or(columns.take()).map(&mut number))
     }))
 }
 
 impl Piece for Typed {
-    fn guess(&self, _: &Reading, found: &mut Members) {
+    fn guess(&self, _: &Reading, found: &mut Members) -> Result<()> {
         let fields = self
             .rows
             .schema_ref()
@@ -82,11 +117,16 @@ impl Piece for Typed {
             .iter()
             .map(|field| rows::field(field.name(), rows::canonical(field.data_type())));
         found.merge(Members::of_fields(&fields.collect()), None);
+        Ok(())
     }
 
     fn decode(&self, target: &Target, place: &Place) -> Result<Decoded> {
         let (count, mut columns) = (self.rows.num_rows(), vec![None; target.fields.len()]);
-        let mut unusual = Vec::new();
+        let (stated, mut unusual) = (self.rows.schema_ref().fields(), Vec::new());
+        target.meet_types(stated)?;
+        target.meet_absence(|index| {
+            !target.needed[index] || rows::position(stated, target.fields[index].name()).is_some()
+        })?;
         for (field, array) in self.rows.schema_ref().fields().iter().zip(self.rows.columns()) {
             let index = rows::position(&target.fields, field.name().trim());
             let array = rows::conform(array, &rows::canonical(field.data_type()), Pairing::ByName)?;
@@ -145,7 +185,7 @@ fn keeps_all(from: &DataType, to: &DataType, target: &Target) -> bool {
         (List(from), List(to)) => keeps_all(from.data_type(), to.data_type(), target),
         (Decimal128(_, from), Decimal128(_, to)) => from <= to,
         (Timestamp(_, None), Timestamp(..)) => target.reading.spelling.zone == alluvium_sql::time::Zone::UTC,
-        (Null, _) | (Float32, Float64) | (Binary, Utf8) | (Utf8, Binary) => true,
+        (Null, _) | (Float32 | Int8 | Int16 | Int32, Float64) | (Binary, Utf8) | (Utf8, Binary) => true,
         // A value that is too large makes the conversion fail.
         _ => from.is_integer() && (to.is_integer() || matches!(to, Decimal128(..))),
     }

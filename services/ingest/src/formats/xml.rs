@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 
 use super::blocks::{BLOCK_BYTES, MAX_RECORD_BYTES, too_long};
-use super::input::{self, Input, to_text};
+use super::input::{self, Input};
 use super::json::{Objects, Separate};
 use super::{Cutter, Opening};
 use crate::decode::{Reading, excerpt};
@@ -109,8 +109,8 @@ impl Document {
                     let Some(parent) = open.last_mut() else { return Ok(Some(self.names.json(element, true))) };
                     parent.members.entry(element.name.clone()).or_default().push(self.names.json(element, false));
                 }
-                (Event::Text(text), Some(element)) => element.text += &to_text(&text).replace("\r\n", "\n"),
-                (Event::CData(text), Some(element)) => element.text += &to_text(&text),
+                (Event::Text(text), Some(element)) => element.text += &to_text(&text)?.replace("\r\n", "\n"),
+                (Event::CData(text), Some(element)) => element.text += to_text(&text)?,
                 (Event::GeneralRef(reference), Some(element)) => element.text += &resolve(&reference)?,
                 (Event::Eof, None) if self.outer == 0 => return Ok(None),
                 (Event::Eof, _) => return Err(Error::failed("the XML ends before its elements are closed")),
@@ -123,23 +123,27 @@ impl Document {
     }
 }
 
+fn to_text(bytes: &[u8]) -> Result<&str> {
+    std::str::from_utf8(bytes).map_err(|_| input::undecodable("an element"))
+}
+
 /// Entities that a document defines for itself are never expanded.
 fn resolve(reference: &BytesRef) -> Result<String> {
-    let name = to_text(reference);
+    let name = to_text(reference)?;
     let known = reference.resolve_char_ref()?.map(String::from);
-    let known = known.or_else(|| quick_xml::escape::resolve_predefined_entity(&name).map(str::to_owned));
-    known.ok_or_else(|| Error::failed(format!("the entity `&{};` is not one of XML's own", excerpt(&name))))
+    let known = known.or_else(|| quick_xml::escape::resolve_predefined_entity(name).map(str::to_owned));
+    known.ok_or_else(|| Error::failed(format!("the entity `&{};` is not one of XML's own", excerpt(name))))
 }
 
 impl Names {
     fn start(&self, tag: &BytesStart) -> Result<Element> {
-        let mut element = Element { name: to_text(tag.name().as_ref()).into_owned(), ..Element::default() };
+        let mut element = Element { name: to_text(tag.name().as_ref())?.to_owned(), ..Element::default() };
         let Some(prefix) = &self.attribute_prefix else { return Ok(element) };
         for attribute in tag.attributes() {
             let attribute = attribute?;
-            let name = to_text(attribute.key.as_ref());
+            let name = to_text(attribute.key.as_ref())?;
             if attribute.key.as_namespace_binding().is_none() && name != "xsi:nil" {
-                let value = self.scalar(&quick_xml::escape::unescape(&to_text(&attribute.value))?);
+                let value = self.scalar(&quick_xml::escape::unescape(to_text(&attribute.value)?)?);
                 element.members.entry(format!("{prefix}{name}")).or_default().push(value);
             }
         }

@@ -30,7 +30,7 @@ pub(super) struct Admission {
     sequence_type: DataType,
     delete_when: Option<Compiled>,
     truncate_when: Option<Compiled>,
-    rescued: Option<Rescued>,
+    rescued: Rescued,
     rules: Rules,
     has_rules: bool,
     has_quarantine: bool,
@@ -95,7 +95,7 @@ impl Admission {
             sequence_type: target.sequence_type.clone(),
             delete_when: condition(&clauses.delete_when)?,
             truncate_when: condition(&clauses.truncate_when)?,
-            rescued: Rescued::new(clauses, source),
+            rescued: Rescued::new(clauses, source, &target.selected),
             rules: Rules::new(job, rules, source, Mode::Append)?,
             has_rules: !rules.is_empty(),
             has_quarantine: job.dataset().quarantine().is_some(),
@@ -136,7 +136,8 @@ impl Admission {
         let truncates = holds(self.truncate_when.as_ref(), &rows)?;
         self.truncate = Truncate::latest(self.truncate.take(), &sequences, &truncates, first)?;
         let deletes = &holds(self.delete_when.as_ref(), &rows)? & &!&truncates;
-        let upserts = self.judge(&rows, !&(&deletes | &truncates)).await?;
+        let sound = self.sound(&rows).await?;
+        let upserts = self.judge(&rows, &sound & &!&(&deletes | &truncates)).await?;
         let floats = self.floats(&rows, &sequences, &deletes)?;
         self.has_floats |= floats.count_set_bits() > 0;
         let placed =
@@ -223,7 +224,13 @@ impl Admission {
     }
 
     async fn set_aside(&mut self, rows: RecordBatch, by_columns: bool) -> Result<RecordBatch> {
-        let faults = self.rescued.as_ref().map(|rescued| rescued.faults(&rows, by_columns)).unwrap_or_default();
+        let delete_when = self.delete_when.as_ref().filter(|_| self.rescued.has_any(&rows));
+        // A snapshot's row that was set aside here would pass for deleted, so its values are judged later.
+        let valueless = match self.snapshots {
+            Some(_) => BooleanBuffer::new_set(rows.num_rows()),
+            None => holds(delete_when.filter(|_| by_columns), &rows)?,
+        };
+        let faults = self.rescued.faults(&rows, by_columns.then_some(&valueless));
         if faults.is_empty() {
             return Ok(rows);
         }
@@ -240,10 +247,30 @@ impl Admission {
             reasons = is_new.values().set_indices().map(|row| reasons[row].clone()).collect();
         }
         self.warnings.quarantined += reasons.len() as u64;
+        self.warnings.truncates += reasons.iter().filter(|reason| reason[0] == "truncate").count() as u64;
         if self.has_quarantine && !reasons.is_empty() {
             self.rules.quarantine.write(&bad, &reasons).await?;
         }
         Ok(filter_record_batch(&rows, &BooleanArray::new(!&is_bad, None))?)
+    }
+
+    /// The rows that have all their values. Any other is a snapshot's, and leaves its key's old row as it is.
+    async fn sound(&mut self, rows: &RecordBatch) -> Result<BooleanBuffer> {
+        let count = rows.num_rows();
+        if self.snapshots.is_none() || !self.rescued.has_any(rows) {
+            return Ok(BooleanBuffer::new_set(count));
+        }
+        let faults = self.rescued.faults(rows, Some(&BooleanBuffer::new_unset(count)));
+        let is_bad = BooleanBuffer::collect_bool(count, |row| faults.binary_search_by_key(&row, |(at, _)| *at).is_ok());
+        self.warnings.quarantined += faults.len() as u64;
+        if self.has_quarantine && !faults.is_empty() {
+            let reasons: Vec<_> = faults.iter().map(|(_, reason)| vec![*reason]).collect();
+            self.rules
+                .quarantine
+                .write(&filter_record_batch(rows, &BooleanArray::new(is_bad.clone(), None))?, &reasons)
+                .await?;
+        }
+        Ok(!&is_bad)
     }
 
     fn sequences(&self, rows: &RecordBatch) -> Result<ArrayRef> {

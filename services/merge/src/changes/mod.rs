@@ -83,7 +83,7 @@ pub(crate) async fn apply(
     }
     let mut target = Target::new(job, clauses, &source)?;
     if target.declared.widened {
-        return target.declared.widen(job).await;
+        return target.declared.widen_for(job, None).await;
     }
     let mut admission = Admission::new(job, clauses, &target, &source, order, keeps_keys)?;
     let mut store = Store::new(job, &target)?;

@@ -1,26 +1,29 @@
-//! Events that cannot be trusted. A value that did not fit its column reads as NULL, and as a key, a sequence or the
-//! ground of a delete, that NULL would change the wrong row.
+//! Events that cannot be trusted. A value that did not fit its column reads as NULL. As a key, a sequence or the ground of
+//! a delete, that NULL would change the wrong row, and as a stored value it would blank the right one.
 
-use alluvium_api::rows;
+use alluvium_api::rows::{self, CORRUPT_RECORD};
 use alluvium_pipeline::syntax::{ApplyChanges, Expr, ExprKind};
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Schema};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{DataType, FieldRef, Schema};
 use serde_json::{Map, Value};
 
-/// The key under which a record that could not be parsed is rescued.
-const CORRUPT_RECORD: &str = "_corrupt_record";
-
 pub(super) struct Rescued {
-    /// The place of `_rescued_data`.
-    column: usize,
+    /// The place of the column that says which values were lost.
+    column: Option<usize>,
     /// The columns and fields that an event rests on, each with the violation that a rescued value there is.
     grounds: Vec<(Vec<String>, &'static str)>,
+    stored: Vec<FieldRef>,
+    /// The place of Debezium's `_op`, if no clause says what a truncate is.
+    operation: Option<usize>,
 }
 
 impl Rescued {
-    /// `None` if the source has no rescued data.
-    pub fn new(clauses: &ApplyChanges, source: &Schema) -> Option<Self> {
-        let column = rows::position(source.fields(), rows::RESCUED_DATA)?;
+    /// `selected` are the source's columns that go to the table.
+    pub fn new(clauses: &ApplyChanges, source: &Schema, selected: &[usize]) -> Self {
+        let text = |name| {
+            rows::position(source.fields(), name).filter(|place| *source.field(*place).data_type() == DataType::Utf8)
+        };
         let keys = clauses.keys.iter().map(|key| (Expr::column(key), "rescued_key"));
         let sequences = clauses.sequence.iter().cloned().chain(clauses.version_by.iter().map(Expr::column));
         let conditions = clauses.delete_when.iter().chain(&clauses.truncate_when).cloned();
@@ -38,26 +41,48 @@ impl Rescued {
             pending.extend(expr.children().into_iter().map(|child| (child.clone(), violation)));
         }
         grounds.retain(|(path, _)| !path.is_empty());
-        (*source.field(column).data_type() == DataType::Utf8).then_some(Self { column, grounds })
+        let stored = selected.iter().map(|place| source.fields()[*place].clone());
+        Self {
+            column: text(rows::LOST).or(text(rows::RESCUED_DATA)),
+            grounds,
+            stored: stored.collect(),
+            operation: text("_op").filter(|_| clauses.truncate_when.is_none()),
+        }
     }
 
-    /// The rows that could not be parsed, or with `by_columns` those that rest on a rescued value, each with its violation.
-    pub fn faults(&self, rows: &RecordBatch, by_columns: bool) -> Vec<(usize, &'static str)> {
-        let texts = rows.column(self.column).as_string::<i32>();
-        if texts.null_count() == texts.len() {
-            return Vec::new();
+    /// Whether some row has anything rescued.
+    pub fn has_any(&self, rows: &RecordBatch) -> bool {
+        self.column.is_some_and(|column| rows.column(column).null_count() < rows.num_rows())
+    }
+
+    /// The rows that could not be parsed, each with its violation. Given the rows whose values do not count, it
+    /// finds those that have lost something instead, and truncates that would pass for rows.
+    pub fn faults(&self, rows: &RecordBatch, valueless: Option<&BooleanBuffer>) -> Vec<(usize, &'static str)> {
+        let mut faults = Vec::new();
+        if let Some(operations) =
+            self.operation.filter(|_| valueless.is_some()).map(|place| rows.column(place).as_string::<i32>())
+        {
+            faults.extend(
+                operations.iter().enumerate().filter(|(_, it)| *it == Some("t")).map(|(row, _)| (row, "truncate")),
+            );
         }
-        let fault = |text: &str| {
-            if !by_columns && !text.contains(CORRUPT_RECORD) {
-                return None;
-            }
+        let Some(column) = self.column.filter(|_| self.has_any(rows)) else { return faults };
+        let fault = |row: usize, text: &str| {
             let values: Map<String, Value> = serde_json::from_str(text).ok()?;
-            match by_columns {
-                true => self.grounds.iter().find(|(path, _)| holds(&values, path)).map(|(_, violation)| *violation),
-                false => values.contains_key(CORRUPT_RECORD).then_some("corrupt_record"),
-            }
+            let Some(valueless) = valueless else {
+                return values.contains_key(CORRUPT_RECORD).then_some("corrupt_record");
+            };
+            let is_lost = |field: &FieldRef| {
+                values.get(field.name()).and_then(|value| alluvium_worker::misfits(value, field.data_type())).is_some()
+            };
+            let ground = self.grounds.iter().find(|(path, _)| holds(&values, path)).map(|(_, violation)| *violation);
+            ground.or((!valueless.value(row) && self.stored.iter().any(is_lost)).then_some("rescued_value"))
         };
-        texts.iter().enumerate().filter_map(|(row, text)| Some((row, fault(text?)?))).collect()
+        let texts = rows.column(column).as_string::<i32>().iter().enumerate();
+        faults.extend(texts.filter_map(|(row, text)| Some((row, fault(row, text?)?))));
+        faults.sort_by_key(|(row, _)| *row);
+        faults.dedup_by_key(|(row, _)| *row);
+        faults
     }
 }
 

@@ -56,6 +56,8 @@ impl Target {
             keys.iter().filter_map(|key| rows::position(source.fields(), payload.schema.field(*key).name())).collect();
         let hidden = [rows::field(SEQUENCE, sequence_type.clone()), rows::field(KIND, DataType::Int8)];
         declared.state.keys = keys.iter().map(|key| payload.schema.field(*key).name().clone()).collect();
+        declared.widened |=
+            super::sequence_type(&declared.state)?.is_some_and(|stored| stored != sequence_type && !stored.is_nested());
         declared.state.hidden =
             hidden.iter().map(|field| Column::new(field.name(), field.data_type())).collect::<Result<_>>()?;
         declared.state.history = clauses.history;
@@ -116,7 +118,11 @@ fn find(name: &Name, schema: &Schema) -> Result<usize> {
 fn selected(clauses: &ApplyChanges, source: &Schema, version: Option<usize>) -> Result<Vec<usize>> {
     let find_all = |names: &[Name]| names.iter().map(|name| find(name, source)).collect::<Result<Vec<_>>>();
     let without = |left_out: Vec<usize>| {
-        (0..source.fields().len()).filter(|index| !left_out.contains(index) && Some(*index) != version).collect_vec()
+        (0..source.fields().len())
+            .filter(|index| {
+                !left_out.contains(index) && Some(*index) != version && source.field(*index).name() != rows::LOST
+            })
+            .collect_vec()
     };
     let selected = match &clauses.columns {
         Some(Columns::Only(names)) => find_all(names)?.into_iter().unique().collect(),
@@ -157,7 +163,14 @@ fn sequence_type(job: &FlowJob, clauses: &ApplyChanges, given: &DataType) -> Res
     }
     let known = known.unwrap_or_else(|| given.clone());
     let mut column = Column::new("SEQUENCE BY", &known)?;
-    if aligned(given, &known).map(|given| column.admit(&given)).transpose()?.is_none_or(|fit| fit == Fit::Incompatible)
+    // Numbers that become text would change their order.
+    let may_follow = !super::spelling::has_text(given);
+    let leeway = alluvium_worker::leeway(job.dataset(), job.flow(), Some(&job.before), None);
+    let leeway = if may_follow { leeway } else { leeway.min(alluvium_lake::Leeway::Values) };
+    if aligned(given, &known)
+        .map(|given| column.widen(&given, leeway))
+        .transpose()?
+        .is_none_or(|fit| fit == Fit::Incompatible)
     {
         let (name, known, given) = (&job.dataset().name, rows::type_name(&known), rows::type_name(given));
         let error = Error::failed(format!("the sequence of `{name}` is {known}, and cannot be compared with {given}"));

@@ -64,7 +64,7 @@ impl Expiry {
         for commit in table.read_commits(before.version.max(copied.unwrap_or(0)) + 1..=snapshot.version).await? {
             match commit.operation() {
                 Commit::RETENTION => {
-                    let deleted = super::history::diff_of(job, table, &commit, snapshot).await?.deleted;
+                    let deleted = commit.diff(table, &job.read).await?.deleted;
                     expiry.new.push((commit.version, expiry.without_forgotten(deleted).await?));
                 }
                 Commit::RESTORE | Commit::FULL_REFRESH => expiry.undo_after(commit.restored_version().unwrap_or(-1)),

@@ -51,7 +51,7 @@ impl History {
                         is_followed && !(source.accumulates && commit.operation() == Commit::RETENTION)
                     };
                     for commit in commits.iter().filter(is_seen) {
-                        let Diff { inserted, deleted } = diff_of(job, &table, commit, &snapshot).await?;
+                        let Diff { inserted, deleted } = commit.diff(&table, &job.read).await?;
                         diff.inserted.extend(inserted);
                         diff.deleted.extend(deleted);
                     }
@@ -140,17 +140,4 @@ async fn keeps_its_columns(table: &Table, before: &TablePosition, commits: &[Com
         .chain([&*first.shape])
         .flat_map(|shape| &shape.columns)
         .all(|column| present.contains(&identity(column))))
-}
-
-pub(super) async fn diff_of(job: &FlowJob, table: &Table, commit: &Commit, now: &Snapshot) -> Result<Diff> {
-    let mut diff = commit.diff(table, &job.read).await?;
-    let is_partitioned = !now.shape.partition_columns.is_empty();
-    // A `remove` need not repeat its file's partition values.
-    if is_partitioned && diff.deleted.iter().any(|part| part.file.partition_values.is_empty()) {
-        let files = table.at(commit.version - 1).await?.files();
-        for part in &mut diff.deleted {
-            part.file = files.iter().find(|file| file.is_same(&part.file)).unwrap_or(&part.file).clone();
-        }
-    }
-    Ok(diff)
 }

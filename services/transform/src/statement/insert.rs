@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use alluvium_api::{Error, Result, did_you_mean, rows};
 use alluvium_lake::DataFile;
+use alluvium_lake::Leeway;
 use alluvium_lake::checkpoint::State;
 use alluvium_lake::schema::{self, Fit};
 use alluvium_lake::{Change, Isolation, Shape, Snapshot, Writer};
@@ -60,8 +61,14 @@ impl Statement {
             metadata.configuration.0.retain(|key, _| key.starts_with("delta.columnMapping."));
             Shape::new(metadata)
         });
-        let mut declared =
-            Declared::of(&table, current.transpose()?.as_ref(), &State::default(), &answer.schema, Mode::Replace)?;
+        let mut declared = Declared::of(
+            &table,
+            current.transpose()?.as_ref(),
+            &State::default(),
+            &answer.schema,
+            Mode::Replace,
+            Leeway::Exact,
+        )?;
         declared.state.declared.clear();
         let operation = format!(
             "CREATE {}TABLE{}",
@@ -86,7 +93,7 @@ impl Statement {
         for field in answer.schema.fields() {
             if insert.evolve_schema {
                 // A type that cannot be admitted is cast, as without evolution.
-                widened |= schema::admit(&mut columns, field)? == Fit::Widened;
+                widened |= schema::admit(&mut columns, field, Leeway::Exact)? == Fit::Widened;
             } else if rows::position(snapshot.shape.schema.fields(), field.name()).is_none() {
                 let help = did_you_mean(field.name(), columns.iter().map(|column| &column.name));
                 let help =

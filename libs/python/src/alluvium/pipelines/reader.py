@@ -10,11 +10,12 @@ from .problems import AnalysisException, Refusal
 from .steps import Step
 
 _BROKERS = {"kafka": "read_kafka", "kinesis": "read_kinesis", "sqs": "read_sqs"}
-_FILES = ("avro", "binaryfile", "csv", "debezium", "dms", "json", "parquet", "text", "xml")
+_FILES = ("avro", "binaryfile", "csv", "debezium", "dms", "excel", "json", "orc", "parquet", "text", "xml")
 _OTHER_NAMES = {
     "com.databricks.spark.csv": "csv",
     "com.databricks.spark.xml": "xml",
     "com.databricks.spark.avro": "avro",
+    "com.crealytics.spark.excel": "excel",
 }
 
 

@@ -18,6 +18,18 @@ pub struct Dialect {
     terminator: Option<u8>,
     /// The bytes at which an unquoted field may end.
     stops: [bool; 256],
+    pub rules: Rules,
+}
+
+/// What becomes of quotes that RFC 4180 cannot make sense of.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Rules {
+    /// A quote that its line does not close is text.
+    pub is_single_line: bool,
+    /// A field that is invalid as it stands is read with backslashes as escapes, as Spark writes it.
+    pub tries_backslash: bool,
+    /// The header's number of fields. Between tabs, lines that each have so many are rows, whatever their quotes.
+    pub width: usize,
 }
 
 /// Where a field's content is.
@@ -26,7 +38,8 @@ pub struct Cell {
     start: usize,
     end: usize,
     pub quoted: bool,
-    escaped: bool,
+    /// The character that escapes others in it. 0 if none does.
+    escape: u8,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,7 +63,8 @@ impl Cell {
 impl Dialect {
     pub fn new(quote: Option<u8>, escape: Option<u8>, comment: Option<u8>, terminator: Option<u8>) -> Self {
         let escape = escape.filter(|escape| Some(*escape) != quote);
-        Self { separator: Vec::new(), quote, escape, comment, terminator, stops: [false; 256] }.with_separator(",")
+        Self { separator: Vec::new(), quote, escape, comment, terminator, stops: [false; 256], rules: Rules::default() }
+            .with_separator(",")
     }
 
     pub fn with_separator(&self, separator: &str) -> Self {
@@ -58,6 +72,14 @@ impl Dialect {
             self.ends_line(byte as u8) || separator.as_bytes().first() == Some(&(byte as u8))
         });
         Self { separator: separator.into(), stops, ..self.clone() }
+    }
+
+    pub fn with_rules(self, rules: Rules) -> Self {
+        Self { rules, ..self }
+    }
+
+    pub fn with_backslashes(&self) -> Self {
+        Self { escape: Some(b'\\'), ..self.clone() }
     }
 
     pub fn separator(&self) -> &[u8] {
@@ -113,6 +135,9 @@ impl Dialect {
             let (cell, end) = match self.quote.filter(|quote| bytes.get(opening) == Some(quote)) {
                 None => self.plain(bytes, at, at),
                 Some(quote) => match self.quoted(bytes, opening, quote) {
+                    found if self.is_stray(bytes, start, opening, found.as_ref().ok()) => {
+                        self.plain(bytes, at, opening)
+                    }
                     Ok(found) => found,
                     Err(verdict) => return (verdict, self.next_line(bytes, opening)),
                 },
@@ -139,7 +164,7 @@ impl Dialect {
                 if Some(bytes[end]) == self.quote {
                     return ControlFlow::Continue(at);
                 }
-                cells.push(Cell { start: at, end, quoted: false, escaped: false });
+                cells.push(Cell { start: at, end, quoted: false, escape: 0 });
                 if bytes[end] != separator {
                     return ControlFlow::Break(end);
                 }
@@ -156,25 +181,54 @@ impl Dialect {
         loop {
             at += bytes[at..].iter().position(|byte| self.stops[usize::from(*byte)]).unwrap_or(bytes.len() - at);
             if at == bytes.len() || self.is_separator(bytes, at) || self.ends_line(bytes[at]) {
-                return (Cell { start, end: at, quoted: false, escaped: false }, at);
+                return (Cell { start, end: at, quoted: false, escape: 0 }, at);
             }
             at += 1;
         }
     }
 
+    /// Whether the quote at `opening` is text, in a record that begins at `start`. `found` is the field that it would open.
+    #[inline]
+    fn is_stray(&self, bytes: &[u8], start: usize, opening: usize, found: Option<&(Cell, usize)>) -> bool {
+        if !self.rules.is_single_line && self.separator != b"\t" {
+            return false;
+        }
+        let second = self.next_line(bytes, opening);
+        let is_row = |line: &[u8]| memchr::memchr_iter(b'\t', line).count() + 1 == self.rules.width;
+        let are_rows = || is_row(&bytes[start..second]) && is_row(&bytes[second..self.next_line(bytes, second)]);
+        found.is_none_or(|(cell, _)| cell.end >= second) && (self.rules.is_single_line || are_rows())
+    }
+
     fn quoted(&self, bytes: &[u8], opening: usize, quote: u8) -> Result<(Cell, usize), Verdict> {
-        let (mut at, mut escaped) = (opening + 1, false);
+        let found = self.quoted_with(bytes, opening, quote, self.escape);
+        if found.is_ok_and(|(cell, _)| cell.quoted) || !self.rules.tries_backslash {
+            return found;
+        }
+        let line = &bytes[opening..self.next_line(bytes, opening)];
+        let escaped =
+            memchr::memmem::find(line, &[b'\\', quote]).map(|_| self.quoted_with(bytes, opening, quote, Some(b'\\')));
+        escaped.filter(|escaped| escaped.is_ok_and(|(cell, _)| cell.quoted)).unwrap_or(found)
+    }
+
+    fn quoted_with(
+        &self,
+        bytes: &[u8],
+        opening: usize,
+        quote: u8,
+        escape: Option<u8>,
+    ) -> Result<(Cell, usize), Verdict> {
+        let (mut at, mut used, escape) = (opening + 1, 0, escape.unwrap_or(quote));
         let closing = loop {
             let rest = bytes.get(at..).unwrap_or_default();
-            at += memchr::memchr2(quote, self.escape.unwrap_or(quote), rest).ok_or(Verdict::Unclosed)?;
+            at += memchr::memchr2(quote, escape, rest).ok_or(Verdict::Unclosed)?;
             if bytes[at] == quote && bytes.get(at + 1) != Some(&quote) {
                 break at;
             }
-            (at, escaped) = (at + 2, true);
+            (at, used) = (at + 2, escape);
         };
         let (rest, end) = self.plain(bytes, closing + 1, closing + 1);
         if bytes[rest.range()].iter().all(|byte| *byte == b' ') {
-            Ok((Cell { start: opening + 1, end: closing, quoted: true, escaped }, end))
+            Ok((Cell { start: opening + 1, end: closing, quoted: true, escape: used }, end))
         } else if bytes[opening..closing].iter().any(|byte| self.ends_line(*byte)) {
             Err(Verdict::Broken("a quote is not closed"))
         } else if bytes[closing - 1] == b'\\' {
@@ -188,10 +242,10 @@ impl Dialect {
     /// A field's value, given its content.
     #[inline]
     pub fn value<'a>(&self, cell: &Cell, content: &'a str) -> Cow<'a, str> {
-        if !cell.escaped {
+        if cell.escape == 0 {
             return content.into();
         }
-        let is_special = |c: &char| [self.quote, self.escape].contains(&u8::try_from(*c).ok().or(Some(0)));
+        let is_special = |c: &char| [self.quote, Some(cell.escape)].contains(&u8::try_from(*c).ok().or(Some(0)));
         let (mut value, mut chars) = (String::with_capacity(content.len()), content.chars().peekable());
         while let Some(c) = chars.next() {
             value.push(if is_special(&c) { chars.next_if(is_special).unwrap_or(c) } else { c });

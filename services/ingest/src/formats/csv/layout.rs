@@ -8,9 +8,10 @@ use alluvium_sql::columns::{Digits, plain_number, read_moment};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
 use super::Settings;
+use super::dialect::Cell;
+use super::dialect::Rules;
 use super::dialect::{Dialect, Verdict};
 use crate::formats::Opening;
-use crate::formats::input::to_text;
 
 const SEPARATORS: [&str; 4] = [",", ";", "\t", "|"];
 const SAMPLE_ROWS: usize = 100;
@@ -47,6 +48,9 @@ pub fn detect(head: &[u8], settings: &Settings, opening: &Opening) -> Layout {
     // Excel reads a first line such as `sep=;`.
     let announced = match head[start..] {
         [b's', b'e', b'p', b'=', separator @ ..0x80, b'\r' | b'\n', ..] => Some(char::from(separator).to_string()),
+        [b'"', b's', b'e', b'p', b'=', separator @ ..0x80, b'"', b'\r' | b'\n', ..] => {
+            Some(char::from(separator).to_string())
+        }
         _ => None,
     };
     if announced.is_some() {
@@ -63,18 +67,64 @@ pub fn detect(head: &[u8], settings: &Settings, opening: &Opening) -> Layout {
         separators.iter().map(|it| Sample::new(head, start, settings.dialect.with_separator(it))).collect();
     let (sample, header) = find_header(&samples, settings, opening);
     let header_row = header.map(|(row, _)| &sample.rows[row]);
-    let data = &sample.rows[header.map_or(0, |(row, _)| row + 1)..];
+    let mut data = &sample.rows[header.map_or(0, |(row, _)| row + 1)..];
+    // sqlcmd underlines its header.
+    let is_rule =
+        |row: &&Row| row.cells.len() == row.width && row.cells.iter().all(|cell| cell.bytes().all(|byte| byte == b'-'));
+    let rule =
+        data.first().filter(|row| header.is_some() && row.cells.iter().any(|cell| cell.len() > 2)).filter(is_rule);
+    data = &data[usize::from(rule.is_some())..];
+    if header.is_none() {
+        warn_of_names_in_data(sample, settings, opening);
+    }
+    let body = rule.or(header_row).map_or(start, |row| row.next);
+    let width = header_row.or(data.first()).map_or(0, |row| row.width);
+    let dialect = sample.dialect.clone().with_rules(Rules { width, ..sample.dialect.rules });
     let names = match header {
         Some((row, true)) => renamed(names_from(&sample.rows[row]), settings, opening),
         _ => names_by_position(data, opening),
     };
     Layout {
-        dialect: sample.dialect.clone(),
+        dialect: with_its_escapes(dialect, &head[body..]),
         names,
-        body: header_row.map_or(start, |row| row.next),
+        body,
         decimal_comma: settings.decimal_comma.unwrap_or_else(|| has_decimal_commas(&sample.dialect, data)),
         padded: header_row
             .is_some_and(|row| row.cells.len() > 1 && row.cells[1..].iter().all(|name| name.starts_with(' '))),
+    }
+}
+
+/// `"5\\", red"` is valid without escapes, as two fields. So backslashes escape if only that gives every row its width.
+fn with_its_escapes(dialect: Dialect, body: &[u8]) -> Dialect {
+    let is_even = |dialect: &Dialect| {
+        let (mut at, mut cells, width) = (0, Vec::new(), dialect.rules.width);
+        while at < body.len() {
+            let (verdict, next) = dialect.record(body, at, &mut cells);
+            if verdict != Verdict::Whole || (cells.len() != width && !cells.iter().all(Cell::is_blank)) {
+                return false;
+            }
+            at = next;
+        }
+        true
+    };
+    let may_escape =
+        dialect.rules.tries_backslash && memchr::memmem::find(body, b"\\\"").is_some() && !is_even(&dialect);
+    Some(dialect.with_backslashes()).filter(|escaping| may_escape && is_even(escaping)).unwrap_or(dialect)
+}
+
+/// Where every column is a string, a header with a renamed column looks just like data.
+fn warn_of_names_in_data(sample: &Sample, settings: &Settings, opening: &Opening) {
+    let first = sample
+        .rows
+        .first()
+        .filter(|row| settings.header.is_none() && opening.reading.format != Format::Dms && row.looks_like_names());
+    let is_name = |cell: &&String| rows::position(&opening.known, cell.trim()).is_some();
+    if let Some(name) = first.and_then(|row| row.cells.iter().find(is_name)) {
+        opening.notes.warn(format!(
+            "the first row of {} is read as data, though it has the column's name `{}`; set `header` to be sure",
+            opening.location,
+            name.trim()
+        ));
     }
 }
 
@@ -104,7 +154,7 @@ fn find_header<'a>(
             && samples[0].has_values_below(0);
         return (&samples[0], (is_new || (is_dms && first.cells[0] == "Op")).then_some((0, true)));
     }
-    let fits = samples.iter().filter_map(|sample| Some((sample, sample.likely_header()?)));
+    let fits = samples.iter().filter_map(|sample| Some((sample, sample.likely_header(settings.header == Some(true))?)));
     let best = fits.min_by_key(|(sample, row)| (sample.ragged_rows(*row), usize::MAX - sample.rows[*row].cells.len()));
     let (sample, row) = best.unwrap_or((&samples[0], 0));
     if settings.header.is_none()
@@ -131,7 +181,9 @@ impl Sample {
         let (mut rows, mut cells, mut follows_blank) = (Vec::new(), Vec::new(), false);
         while at < head.len() && rows.len() < SAMPLE_ROWS {
             let (verdict, next) = dialect.record(head, at, &mut cells);
-            let values = cells.iter().map(|cell| dialect.value(cell, &to_text(&head[cell.range()])).into_owned());
+            let values = cells
+                .iter()
+                .map(|cell| dialect.value(cell, &String::from_utf8_lossy(&head[cell.range()])).into_owned());
             let mut values: Vec<_> = values.collect();
             values.truncate(values.iter().rposition(|value| !value.trim().is_empty()).map_or(0, |last| last + 1));
             let is_blank = values.is_empty();
@@ -176,19 +228,27 @@ impl Sample {
     }
 
     /// With no names to go by: the first row that is as wide as those below it.
-    fn likely_header(&self) -> Option<usize> {
+    fn likely_header(&self, is_promised: bool) -> Option<usize> {
         let is_below_title = |index: &usize| {
             let (above, row, below) = (&self.rows[..*index], &self.rows[*index], &self.rows[index + 1..]);
-
-            let is_usual = self.dialect.separator() == b","
+            let is_set_apart = above[1..].iter().chain([row]).any(|row| row.follows_blank);
+            // Otherwise the row above could be a header that is too short, or that of one column whose values hold commas.
+            let is_title = |title: &Row| {
+                title.cells.len() == 1
+                    || title.cells[0].starts_with('#')
+                    || title.width >= row.width
+                    || (!is_promised && title.cells.len() + 1 < row.cells.len())
+            };
+            let is_plain = above.iter().all(is_title) && self.ragged_rows(*index) * 4 <= below.len();
+            let is_usual = !is_promised
+                && self.dialect.separator() == b","
                 && above.iter().all(|title| title.cells.len() == 1)
+                && !row.cells.iter().any(|cell| cell.starts_with(' '))
                 && !below.is_empty();
             above.iter().all(|title| title.cells.len() < row.cells.len())
                 && row.looks_like_names()
                 && self.ragged_rows(*index) * 2 <= below.len()
-                && (above[1..].iter().chain([row]).any(|row| row.follows_blank)
-                    || self.has_values_below(*index)
-                    || is_usual)
+                && (is_set_apart || (is_plain && (self.has_values_below(*index) || is_usual)))
         };
         let titled = (1..self.rows.len().min(MAX_TITLE_ROWS)).find(is_below_title);
         titled.or((self.rows.first()?.width > 1).then_some(0))
@@ -250,7 +310,9 @@ fn renamed(names: Vec<String>, settings: &Settings, opening: &Opening) -> Vec<St
         rows::same_name(name, own) || !given.iter().any(|other| rows::same_name(name, other))
     };
     let may_rename = settings.header == Some(true) && reading.format == Format::Csv && !reading.spelling.keeps_unknown;
-    if !may_rename || names.len() != given.len() || !names.iter().zip(&given).all(is_in_place) {
+    if settings.is_by_position && !given.is_empty() {
+        return given;
+    } else if !may_rename || names.len() != given.len() || !names.iter().zip(&given).all(is_in_place) {
         return names;
     }
     if let Some((name, own)) = names.iter().zip(&given).find(|(name, own)| !rows::same_name(name, own)) {
@@ -287,12 +349,12 @@ fn names_by_position(data: &[Row], opening: &Opening) -> Vec<String> {
     has_op.then(|| "Op".to_owned()).into_iter().chain(names).collect()
 }
 
-/// Semicolons go with decimal commas, unless the numbers say otherwise.
+/// Whether the numbers show that, as `7,25` does and `1,200` does not.
 fn has_decimal_commas(dialect: &Dialect, data: &[Row]) -> bool {
     let shows = |mark: char| {
         let is_last = |cell: &&String| cell.rfind([',', '.']).is_some_and(|at| cell[at..].starts_with(mark));
         let is_clear = |cell: &String| cell.matches(mark).count() == 1 && plain_number(cell, mark == '.').is_some();
         data.iter().flat_map(|row| &row.cells).filter(is_last).any(is_clear)
     };
-    dialect.separator() != b"," && !shows('.') && (dialect.separator() == b";" || shows(','))
+    dialect.separator() != b"," && !shows('.') && shows(',')
 }

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use alluvium_api::{Result, rows};
+use alluvium_pipeline::Format;
 use alluvium_sql::columns::{Misfit, Spelling};
 use dialect::{Cell, Verdict};
 use layout::Layout;
@@ -30,7 +31,7 @@ pub fn open(opening: Opening) -> Result<Cutter> {
     let (settings, mut blocks) = (Settings::new(&opening.reading)?, Blocks::open(&opening)?);
     let layout = layout::detect(blocks.head()?, &settings, &opening);
     warn_of_renamed_columns(&layout, &opening);
-    blocks.skip(layout.body);
+    blocks.skip_header(layout.body)?;
     let (shared, mut is_first) = (Arc::new((settings, layout)), true);
     Ok(Box::new(move || {
         let block = blocks.next(|bytes| shared.1.dialect.cut(bytes))?;
@@ -57,6 +58,15 @@ fn warn_of_renamed_columns(layout: &Layout, opening: &Opening) {
 }
 
 impl Rows {
+    fn text(&self) -> Result<&str> {
+        self.block.as_ref().map_or(Ok(""), Block::text)
+    }
+
+    /// 1 if the rows start with the `Op` of DMS.
+    fn op_fields(&self) -> usize {
+        usize::from(self.shared.1.names.first().is_some_and(|name| name == "Op"))
+    }
+
     /// Calls `visit` with each record that is not blank: its verdict, its cells, its text and where it starts.
     fn each(&self, text: &str, mut visit: impl FnMut(Verdict, &[Cell], &str, usize) -> Result<()>) -> Result<()> {
         let (mut at, mut cells) = (0, Vec::new());
@@ -189,21 +199,24 @@ struct Unusual<'a> {
 }
 
 impl Piece for Rows {
-    fn guess(&self, reading: &Reading, found: &mut Members) {
+    fn guess(&self, reading: &Reading, found: &mut Members) -> Result<()> {
         let layout = &self.shared.1;
         let spelling = Spelling { decimal_comma: layout.decimal_comma, ..reading.spelling.clone() };
-        let mut guesses = vec![if reading.infers_types { Guess::Nothing } else { Guess::Text }; layout.names.len()];
-        let text = self.block.as_ref().filter(|_| reading.infers_types).map(Block::text).unwrap_or_default();
-        // Nothing here fails.
-        let _ = self.each(&text, |verdict, cells, _, _| {
+        let first = |name: &String| if reading.infers_types { found.guess(name) } else { Guess::Text };
+        let (mut guesses, mut width): (Vec<_>, _) = (layout.names.iter().map(first).collect(), 0);
+        let text = self.text()?;
+        self.each(text, |verdict, cells, _, _| {
             // The fields of a row of another width may be out of place, as those of a footer are.
             let is_sound = verdict == Verdict::Whole && cells.len() >= guesses.len();
-            for (guess, cell) in guesses.iter_mut().zip(cells).filter(|_| is_sound) {
-                self.value(&text, cell).inspect(|value| guess.see_text(value, &spelling));
+            for (guess, cell) in guesses.iter_mut().zip(cells).filter(|_| is_sound && reading.infers_types) {
+                self.value(text, cell).inspect(|value| guess.see_text(value, &spelling));
             }
+            width = width.max(cells.len().min(guesses.len()));
             Ok(())
-        });
-        layout.names.iter().zip(guesses).for_each(|(name, guess)| found.add(name, guess, None));
+        })?;
+        found.merge(Members::of_header(layout.names.iter().zip(guesses)), None);
+        found.width = if reading.format == Format::Dms { width.saturating_sub(self.op_fields()) } else { 0 };
+        Ok(())
     }
 
     fn decode(&self, target: &Target, place: &Place) -> Result<Decoded> {
@@ -212,10 +225,18 @@ impl Piece for Rows {
         let unknown =
             || layout.names.iter().zip(&columns).filter(|(_, column)| column.is_none() && target.heeds_unknown());
         unknown().try_for_each(|(name, _)| target.meet_unknown(name))?;
+        target.meet_absence(|index| columns.contains(&Some(index)))?;
         let absent = (0..target.fields.len()).filter(|index| !columns.contains(&Some(*index))).collect();
         let plan = Plan { target, has_unknown: unknown().next().is_some(), columns, absent };
-        let text = self.block.as_ref().map(Block::text).unwrap_or_default();
-        let locate = |at| self.block.as_ref().map_or(("line", 1), |block| block.locate(&text, at));
+        let text = self.text()?;
+        // A row of DMS that is narrower than earlier ones has lost a column, and nothing says which.
+        let least = if layout.body == 0 {
+            (target.reading.traits.width.0 + self.op_fields()).min(layout.names.len())
+        } else {
+            0
+        };
+        let least = if target.reading.format == Format::Dms && target.reading.given.is_some() { least } else { 0 };
+        let locate = |at| self.block.as_ref().map_or(("line", 1), |block| block.locate(at));
         let mut sink = Sink::new(
             target,
             place,
@@ -224,14 +245,17 @@ impl Piece for Rows {
             self.block.as_ref().map_or(0, |block| block.lines),
         )?;
         let mut run = Run::default();
-        self.each(&text, |verdict, cells, record, at| {
+        self.each(text, |verdict, cells, record, at| {
             let why = match verdict {
+                Verdict::Whole if cells.len() < least => {
+                    Some("it has fewer fields than earlier rows; if a column was dropped, take it out of `schema`")
+                }
                 Verdict::Whole => None,
                 Verdict::Unclosed => Some("a quote is not closed"),
                 Verdict::Broken(why) => Some(why),
             };
             if why.is_some() || run.cells.len() >= RUN_CELLS {
-                self.fill(&mut sink, &plan, &text, &mut run)?;
+                self.fill(&mut sink, &plan, text, &mut run)?;
             }
             match why {
                 Some(why) => sink.push_corrupt(record.trim_end(), why, at)?,
@@ -239,7 +263,7 @@ impl Piece for Rows {
             }
             Ok(())
         })?;
-        self.fill(&mut sink, &plan, &text, &mut run)?;
+        self.fill(&mut sink, &plan, text, &mut run)?;
         sink.finish()
     }
 }

@@ -4,12 +4,15 @@ use alluvium_api::{Error, Result};
 use alluvium_pipeline::Format;
 
 use super::dialect::Dialect;
+use super::dialect::Rules;
 use crate::decode::Reading;
 
 pub struct Settings {
     pub dialect: Dialect,
     pub separator: Option<String>,
     pub header: Option<bool>,
+    /// A schema names the fields, whatever the header says.
+    pub is_by_position: bool,
     pub skip_rows: usize,
     pub decimal_comma: Option<bool>,
     pub null_value: Option<String>,
@@ -33,6 +36,8 @@ impl Settings {
         if separator.as_ref().is_some_and(|separator| separator.is_empty() || separator.contains(['\n', '\r'])) {
             return Err(Error::invalid("`sep` cannot be empty or hold a line end"));
         }
+        let is_excel = reading.format == Format::Excel;
+        let header_rows = options.choice("headerRows", &[("0", false), ("1", true)])?;
         let null_value = options.text("nullValue").or((reading.format == Format::Dms).then_some("NULL"));
         let null_value = null_value.filter(|text| !text.is_empty());
         Ok(Self {
@@ -41,9 +46,15 @@ impl Settings {
                 byte("escape", None)?,
                 byte("comment", None)?,
                 byte("lineSep", None)?,
-            ),
-            separator,
-            header: options.flag("header")?,
+            )
+            .with_rules(Rules {
+                is_single_line: options.flag("multiLine")? == Some(false) && !is_excel,
+                tries_backslash: options.text("escape").is_none() && !is_excel,
+                width: 0,
+            }),
+            separator: if is_excel { Some(",".to_owned()) } else { separator },
+            header: options.flag("header")?.or(header_rows),
+            is_by_position: options.is_on("enforceSchema")?,
             skip_rows: options.number("skipRows", 0)?.unwrap_or(0) as usize,
             decimal_comma: options.choice("decimalSeparator", &[(".", false), (",", true)])?,
             null_value: null_value.map(str::to_owned),

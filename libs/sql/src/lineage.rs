@@ -1,0 +1,58 @@
+//! Which columns of its sources each column of a query's result is made of.
+
+use datafusion::common::Column;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use crate::Binder;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ingredient {
+    pub source: usize,
+    pub column: String,
+    /// The result has that column's values as they are.
+    pub is_unchanged: bool,
+}
+
+/// For the result's column at `index`.
+pub fn of(plan: &LogicalPlan, index: usize) -> Vec<Ingredient> {
+    let inputs = plan.inputs();
+    let named = |column: &Column| {
+        let found = inputs.iter().find_map(|input| Some(of(input, input.schema().maybe_index_of_column(column)?)));
+        found.unwrap_or_default()
+    };
+    let changed = |ingredient: Ingredient| Ingredient { is_unchanged: false, ..ingredient };
+    let computed = |value: &Expr| match value.clone().unalias_nested().data {
+        Expr::Column(column) => named(&column),
+        other => {
+            let mut all = Vec::new();
+            for ingredient in other.column_refs().into_iter().flat_map(named).map(changed) {
+                if !all.contains(&ingredient) {
+                    all.push(ingredient);
+                }
+            }
+            all
+        }
+    };
+    let own = Column::from(plan.schema().qualified_field(index));
+    match plan {
+        LogicalPlan::TableScan(scan) => Vec::from_iter(Binder::source_of(scan).map(|source| Ingredient {
+            source,
+            column: own.name,
+            is_unchanged: true,
+        })),
+        LogicalPlan::Projection(projection) => computed(&projection.expr[index]),
+        LogicalPlan::Aggregate(aggregate) => {
+            aggregate.group_expr.iter().chain(&aggregate.aggr_expr).nth(index).map(computed).unwrap_or_default()
+        }
+        LogicalPlan::Window(window) if index >= window.input.schema().fields().len() => {
+            computed(&window.window_expr[index - window.input.schema().fields().len()])
+        }
+        LogicalPlan::Union(_) | LogicalPlan::SubqueryAlias(_) => {
+            inputs.iter().flat_map(|input| of(input, index)).collect()
+        }
+        LogicalPlan::Unnest(unnest) => {
+            of(&unnest.input, unnest.dependency_indices[index]).into_iter().map(changed).collect()
+        }
+        _ => named(&own),
+    }
+}
