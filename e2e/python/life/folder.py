@@ -17,6 +17,7 @@ from deltalake import DeltaTable, QueryBuilder
 from lakes import PATIENCE_SECONDS, Lake
 from life.rows import EVENT_COLUMNS, Row
 
+TIMEOUT_SECONDS = float(os.environ.get("LIFE_TIMEOUT", PATIENCE_SECONDS))
 LONG_AGO = 1_700_000_000
 HISTORY_COLUMNS = {"seq": '"__START_AT"', "until": '"__END_AT"', "is_current": '"__END_AT" IS NULL'}
 
@@ -54,7 +55,7 @@ class Folder(Lake):
                 with suppress(subprocess.TimeoutExpired):
                     processes[0].communicate(timeout=kill_at * self._run_seconds)
                 processes[0].kill()
-            errors = [process.communicate(timeout=PATIENCE_SECONDS)[1] for process in processes]
+            errors = [process.communicate(timeout=TIMEOUT_SECONDS)[1] for process in processes]
         finally:
             for process in processes:
                 process.kill()

@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 
 from life import steps
+from life.drift.lives import DriftingLife
 from life.lives import Life
 from life.outcomes import MismatchError
 from life.pipelines import draw_pipeline
@@ -15,22 +16,25 @@ from life.pipelines import draw_pipeline
 MEMORY_DISK = Path("/dev/shm")
 
 
-def seeds(ranges: str | None = None) -> list[int]:
+def seeds(ranges: str | None = None, *, usual: str = "0:6") -> list[int]:
     """From text such as `7,100:200`."""
     found: list[int] = []
-    for part in (ranges or os.environ.get("LIFE_SEEDS", "0:6")).split(","):
+    for part in (ranges or os.environ.get("LIFE_SEEDS", usual)).split(","):
         first, _, end = part.partition(":")
         found += range(int(first), int(end) if end else int(first) + 1)
     return found
 
 
-def failure(seed: int, *, keep: bool = False) -> str | None:
+def failure(seed: int, *, keep: bool = False, drifts: bool = False) -> str | None:
     """Lives the seed's life, and tells its story if it goes wrong."""
     path = Path(tempfile.mkdtemp(prefix=f"life-{seed}-", dir=MEMORY_DISK if MEMORY_DISK.is_dir() else None))
     random = Random(seed)
-    life, verdict = Life(path, draw_pipeline(random)), None
+    life, verdict = DriftingLife(path, random) if drifts else Life(path, draw_pipeline(random)), None
     try:
-        _live(life, random)
+        if drifts:
+            life.live()
+        else:
+            _live(life, random)
     except MismatchError as error:
         verdict = str(error)
     except Exception:
