@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -65,3 +66,11 @@ def test_damage_is_refused_or_read(lake: Landing, name: str, seed: int) -> None:
     written = [table for table in files if any(lake.table(table).glob("_delta_log/*.json"))]
     counts = {table: read_with_deltalake(lake.table(table)).num_rows for table in written}
     assert counts.get("sound") == len(rows), done.stderr
+
+
+@pytest.mark.parametrize("name", ["column.orc", "metadata.orc", "decimal.parquet"])
+def test_a_file_that_makes_a_library_panic_is_named(lake: Landing, name: str) -> None:
+    lake.put(f"landing/{name}", (Path(__file__).parent / "damaged" / name).read_bytes())
+    said = lake.refusal("SELECT * FROM read_files('landing')")
+    assert name in said
+    assert "panicked" not in said

@@ -29,3 +29,8 @@ def test_rows_come_back_the_same(lake: Landing, name: str, seed: int) -> None:
         assert pa.types.is_decimal(table["serial"].type)
         assert pa.types.is_integer(table["late"].type)
         assert pa.types.is_boolean(table["paid"].type)
+
+
+def test_an_escaped_quote_may_end_a_line(lake: Landing) -> None:
+    lake.load("a.csv", b'id,note\n1,"a\\"b"\n2,"x\\"\ny"\n', "format => 'csv'")
+    assert [row["note"] for row in lake.rows()] == ['a"b', 'x"\ny']

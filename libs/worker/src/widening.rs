@@ -8,6 +8,7 @@ use alluvium_lake::Commit;
 use alluvium_lake::Shape;
 use alluvium_lake::checkpoint::FlowState;
 use alluvium_lake::{Change, DataFile, Isolation, Layout, Leeway};
+use alluvium_pipeline::Files;
 use alluvium_pipeline::Source;
 use alluvium_pipeline::{Flow, Origin, Table};
 use alluvium_sql::columns::{Column, Fit, Spelling};
@@ -24,17 +25,18 @@ use crate::{Declared, FlowJob, Job, Outcome};
 /// A type that changes though the query has not been edited comes from the source. So does one from a hint, and that of a
 /// column which `query` passes on as it is. It is given with the table as it stands.
 pub fn leeway(table: &Table, flow: &Flow, before: Option<&FlowState>, query: Option<(&Bound, &Shape)>) -> Leeway {
-    let has_hints = flow.input.sources.iter().any(|source| match &source.origin {
-        Origin::Files(files) => files.options.text("schemaHints").is_some(),
-        Origin::Broker(_, options) => options.text("schemaHints").is_some(),
-        _ => false,
-    });
+    let has_option = |name: &str| {
+        flow.input.sources.iter().any(|source| match &source.origin {
+            Origin::Files(Files { options, .. }) | Origin::Broker(_, options) => options.text(name).is_some(),
+            _ => false,
+        })
+    };
     let passes_changes_on = || {
         query.is_some_and(|(query, shape)| {
             let is_changed = |old: &&FieldRef| {
                 query.schema.field_with_name(old.name()).is_ok_and(|new| new.data_type() != old.data_type())
             };
-            flow.input.sources.iter().all(|source| source.table().is_some())
+            !has_option("schema")
                 && shape.schema.fields().iter().filter(is_changed).all(|old| is_passed_on(query, old.name()))
         })
     };
@@ -42,7 +44,7 @@ pub fn leeway(table: &Table, flow: &Flow, before: Option<&FlowState>, query: Opt
     let keys = |flow: &Flow| flow.input.sources.iter().map(Source::key).collect::<Vec<_>>();
     let speaks_for_all = table.flows.iter().all(|other| other.once || keys(other) == keys(flow));
     let is_as_it_was = before.is_some_and(|before| before.fingerprint == flow.fingerprint);
-    if speaks_for_all && (is_as_it_was || has_hints || passes_changes_on()) {
+    if speaks_for_all && (is_as_it_was || has_option("schemaHints") || passes_changes_on()) {
         Leeway::Inference
     } else {
         Leeway::Values
