@@ -258,6 +258,15 @@ pub(crate) fn partition_value(text: Option<&str>, column: &Field) -> Result<Scal
     }
 }
 
+/// A file may be from before its column had a type, and hold blank text there.
+fn in_later_type(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let Some(texts) = values.as_string_opt::<i32>().filter(|_| *to != DataType::Binary) else {
+        return rows::conform(values, to, Pairing::ByName);
+    };
+    let is_blank = BooleanArray::from_unary(texts, |text| text.trim().is_empty());
+    rows::conform(&arrow::compute::nullif(values, &is_blank)?, to, Pairing::ByName)
+}
+
 /// The positions of the rows that a row group has yet to give.
 struct Positions {
     /// Of the row group's first row, which the ranges count from.
@@ -304,7 +313,7 @@ impl Decoder {
             Ok(match supply {
                 Supply::File(name, physical) => match rows::position(stored.schema_ref().fields(), name) {
                     Some(index) => rows::conform(
-                        &rows::conform(stored.column(index), physical, Pairing::ByName)?,
+                        &rows::reshape(stored.column(index), physical, Pairing::ByName, &in_later_type)?,
                         field.data_type(),
                         Pairing::ByPosition,
                     )?,

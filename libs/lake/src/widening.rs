@@ -10,7 +10,9 @@ pub enum Leeway {
     Exact,
     /// Also to one that holds the usual values, such as a double for a bigint. The rewrite checks those that are stored.
     Values,
-    /// Also as inference does: a number to text, a value to an array of it, and text that is all NULL to anything.
+    /// Also to text, where one flow of a table gives that and another does not.
+    Shared,
+    /// Or as inference does: whole numbers to text, a value to an array of it, and text to whatever it spells.
     Inference,
 }
 
@@ -52,7 +54,8 @@ pub(crate) fn common(stored: &DataType, incoming: &DataType, leeway: Leeway) -> 
         // As `price * 1.1` does when its price becomes a double.
         (Decimal128(..), Float64) if follows => Float64,
         (Utf8, _) if follows => incoming.clone(),
-        (_, Utf8) if follows && stored.is_numeric() => Utf8,
+        (_, Utf8) if leeway >= Leeway::Shared && stored.is_integer() => Utf8,
+        (Utf8, _) if leeway == Leeway::Shared && !incoming.is_nested() => Utf8,
         _ => {
             let (stored, incoming) = digits(stored).zip(digits(incoming))?;
             let scale = stored.1.max(incoming.1);

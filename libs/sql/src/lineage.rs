@@ -1,11 +1,13 @@
 //! Which columns of its sources each column of a query's result is made of.
 
 use datafusion::common::Column;
+use datafusion::logical_expr::JoinType;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use itertools::Itertools;
 
 use crate::Binder;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Ingredient {
     pub source: usize,
     pub column: String,
@@ -23,15 +25,7 @@ pub fn of(plan: &LogicalPlan, index: usize) -> Vec<Ingredient> {
     let changed = |ingredient: Ingredient| Ingredient { is_unchanged: false, ..ingredient };
     let computed = |value: &Expr| match value.clone().unalias_nested().data {
         Expr::Column(column) => named(&column),
-        other => {
-            let mut all = Vec::new();
-            for ingredient in other.column_refs().into_iter().flat_map(named).map(changed) {
-                if !all.contains(&ingredient) {
-                    all.push(ingredient);
-                }
-            }
-            all
-        }
+        other => other.column_refs().into_iter().flat_map(named).map(changed).unique().collect(),
     };
     let own = Column::from(plan.schema().qualified_field(index));
     match plan {
@@ -52,6 +46,16 @@ pub fn of(plan: &LogicalPlan, index: usize) -> Vec<Ingredient> {
         }
         LogicalPlan::Unnest(unnest) => {
             of(&unnest.input, unnest.dependency_indices[index]).into_iter().map(changed).collect()
+        }
+        // An outer join keeps a row whose key finds no partner, with NULLs.
+        LogicalPlan::Join(join) if join.join_type.is_outer() => {
+            let conditions = join.on.iter().flat_map(|(left, right)| [left, right]).chain(&join.filter);
+            let is_optional = join.join_type != JoinType::Left || !join.left.schema().has_column(&own);
+            named(&own)
+                .into_iter()
+                .chain(conditions.filter(|_| is_optional).flat_map(computed).map(changed))
+                .unique()
+                .collect()
         }
         _ => named(&own),
     }

@@ -5,9 +5,14 @@ use alluvium_api::rows;
 use alluvium_api::{Result, v1};
 use alluvium_lake::schema::Column;
 use alluvium_lake::{Isolation, Writer, exec};
+use arrow::array::AsArray;
 use arrow::array::{Array, RecordBatch};
+use arrow::compute::cast;
 use arrow::compute::{filter, filter_record_batch, is_not_null, is_null};
 use arrow::datatypes::DataType;
+use arrow::datatypes::Float64Type;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::TryStreamExt;
 
 use crate::losses::Losses;
@@ -54,17 +59,11 @@ impl<'a> Appender<'a> {
     }
 
     async fn complete(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
-        let Some(losses) = &self.losses else { return self.completer.complete(&self.rules.apply(batch).await?) };
+        self.warn_of_cut_fractions(&batch)?;
+        let Some(losses) = self.losses.clone() else { return self.completer.complete(&self.rules.apply(batch).await?) };
         let lost = rows::column(&batch, rows::LOST)?.clone();
-        if losses.are_quarantined && lost.null_count() < lost.len() {
-            let is_bad = is_not_null(&lost)?;
-            self.job
-                .notes
-                .warn(format!("the records that did not fit are kept in `{}`", self.job.dataset().name.quarantine()));
-            self.rules
-                .quarantine
-                .write_misfits(&filter_record_batch(&batch, &is_bad)?, filter(&lost, &is_bad)?)
-                .await?;
+        if losses.are_quarantined && losses.rereads.is_empty() {
+            self.keep_misfits(&batch).await?;
         }
         if losses.cost_the_row {
             self.rules.dropped += (lost.len() - lost.null_count()) as u64;
@@ -72,6 +71,53 @@ impl<'a> Appender<'a> {
         }
         let batch = losses.translate(self.rules.apply(batch).await?)?;
         rows::with_column(&self.completer.complete(&batch)?, rows::LOST, rows::column(&batch, rows::LOST)?.clone())
+    }
+
+    async fn keep_misfits(&mut self, batch: &RecordBatch) -> Result<()> {
+        let lost = rows::column(batch, rows::LOST)?;
+        if lost.null_count() == lost.len() {
+            return Ok(());
+        }
+        let is_bad = is_not_null(lost)?;
+        self.job
+            .notes
+            .warn(format!("the records that did not fit are kept in `{}`", self.job.dataset().name.quarantine()));
+        self.rules.quarantine.write_misfits(&filter_record_batch(batch, &is_bad)?, filter(lost, &is_bad)?).await
+    }
+
+    /// Every faulty record gives a warning, so a batch without one is not read again.
+    async fn reread_misfits(&mut self) -> Result<()> {
+        let has_warned = !self.job.notes.warnings().is_empty();
+        for source in self.losses.clone().into_iter().flat_map(|losses| losses.rereads).filter(|_| has_warned) {
+            let plan = LogicalPlanBuilder::scan("source", provider_as_source(source.clone()), None)?.build()?;
+            let mut batches = self.job.worker.resources.engine.session(1, 0).run(&plan, source.schema()).await?;
+            while let Some(batch) = batches.try_next().await? {
+                self.keep_misfits(&batch.project(&[batch.num_columns() - 1])?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A column that is declared as an integer keeps that type when its source widens.
+    fn warn_of_cut_fractions(&self, batch: &RecordBatch) -> Result<()> {
+        let stored = self.declared.shape.schema.fields();
+        for (field, values) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            let is_cut = field.data_type().is_floating()
+                && rows::position(stored, field.name()).is_some_and(|index| stored[index].data_type().is_integer());
+            if is_cut
+                && cast(values, &DataType::Float64)?
+                    .as_primitive::<Float64Type>()
+                    .iter()
+                    .flatten()
+                    .any(|value| value.fract() != 0.0)
+            {
+                self.job.notes.warn(format!(
+                    "the column `{}` is declared as an integer, so its fractions are cut off; declare it DOUBLE, or CAST it in the query",
+                    field.name()
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// The outcome always has a change, which the caller gives the flow's new state.
@@ -82,6 +128,7 @@ impl<'a> Appender<'a> {
             input_rows += batch.num_rows() as u64;
             writer.write(&self.complete(batch).await?).await?;
         }
+        self.reread_misfits().await?;
         self.declared.state.identities = self.completer.identities;
         let (operation, isolation, strategy) = match self.mode {
             Mode::Append => ("STREAMING UPDATE", Isolation::Files, "append"),

@@ -181,7 +181,7 @@ fn columns(table: &Table, kept: Option<&Shape>, incoming: &Schema, leeway: Leewa
     let mut widened = false;
     for field in fields.iter().chain(&undeclared) {
         let is_typed = declared.iter().any(|column| column.data_type.is_some() && column.name == *field.name());
-        match schema::admit(&mut columns, field, if is_typed { Leeway::Exact } else { leeway })? {
+        match schema::admit(&mut columns, field, if is_typed { Leeway::Values } else { leeway })? {
             Fit::Holds => {}
             Fit::Widened => widened = true,
             Fit::Incompatible => return Err(incompatible(table, kept, field)),

@@ -13,6 +13,7 @@ use alluvium_sql::{Bound, ordered};
 use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::LogicalPlan;
 use serde_json::{Map, Value};
 
 use crate::FlowJob;
@@ -26,6 +27,8 @@ pub(crate) struct Losses {
     pub are_stored: bool,
     /// The values are those of a source's records, and no column of the table keeps them.
     pub are_quarantined: bool,
+    /// If the query may drop or repeat rows, those sources. Their faulty records are then found by reading them again.
+    pub rereads: Vec<Arc<dyn TableProvider>>,
     /// `badRecordsPath` keeps such rows out of the table.
     pub cost_the_row: bool,
 }
@@ -36,6 +39,11 @@ fn feeds_changes(pipeline: &Pipeline, table: &Table) -> bool {
         reader.flows.iter().any(|flow| matches!(flow.action, Action::ApplyChanges(_)))
             || feeds_changes(pipeline, reader)
     })
+}
+
+fn keeps_each_row(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::TableScan(_))
+        && plan.inputs().into_iter().all(keeps_each_row)
 }
 
 impl Losses {
@@ -77,6 +85,10 @@ impl Losses {
             .enumerate()
             .map(|(index, field)| (field.name().clone(), lineage::of(&bound.plan, index)))
             .collect();
+        let rereads = inputs().zip(providers).filter(|((source, schema), _)| {
+            are_quarantined && !keeps_each_row(&bound.plan) && source.quarantines_misfits() && has(schema, LOST)
+        });
+        let rereads = rereads.map(|(_, provider)| provider.clone()).collect();
         let cost_the_row = flow.input.sources.iter().any(|source| bad_records(&source.origin));
         (bound.schema, bound.plan) = (rows::schema(fields.chain([rows::field(LOST, DataType::Utf8)])), plan);
         Ok(Some(Self {
@@ -84,6 +96,7 @@ impl Losses {
             sources,
             are_stored: appends && is_needed && !cost_the_row,
             are_quarantined,
+            rereads,
             cost_the_row,
         }))
     }

@@ -25,12 +25,8 @@ use crate::{Declared, FlowJob, Job, Outcome};
 /// A type that changes though the query has not been edited comes from the source. So does one from a hint, and that of a
 /// column which `query` passes on as it is. It is given with the table as it stands.
 pub fn leeway(table: &Table, flow: &Flow, before: Option<&FlowState>, query: Option<(&Bound, &Shape)>) -> Leeway {
-    let has_option = |name: &str| {
-        flow.input.sources.iter().any(|source| match &source.origin {
-            Origin::Files(Files { options, .. }) | Origin::Broker(_, options) => options.text(name).is_some(),
-            _ => false,
-        })
-    };
+    let has_option = |name| has_option(flow, name);
+    let is_as_it_was = before.is_some_and(|before| before.fingerprint == flow.fingerprint);
     let passes_changes_on = || {
         query.is_some_and(|(query, shape)| {
             let is_changed = |old: &&FieldRef| {
@@ -43,12 +39,18 @@ pub fn leeway(table: &Table, flow: &Flow, before: Option<&FlowState>, query: Opt
     // Flows with different sources could disagree, and one that has had only NULLs would turn the other's numbers to text.
     let keys = |flow: &Flow| flow.input.sources.iter().map(Source::key).collect::<Vec<_>>();
     let speaks_for_all = table.flows.iter().all(|other| other.once || keys(other) == keys(flow));
-    let is_as_it_was = before.is_some_and(|before| before.fingerprint == flow.fingerprint);
-    if speaks_for_all && (is_as_it_was || has_option("schemaHints") || passes_changes_on()) {
-        Leeway::Inference
-    } else {
-        Leeway::Values
+    match speaks_for_all {
+        true if is_as_it_was || has_option("schemaHints") || passes_changes_on() => Leeway::Inference,
+        false if is_as_it_was => Leeway::Shared,
+        _ => Leeway::Values,
     }
+}
+
+fn has_option(flow: &Flow, name: &str) -> bool {
+    flow.input.sources.iter().any(|source| match &source.origin {
+        Origin::Files(Files { options, .. }) | Origin::Broker(_, options) => options.text(name).is_some(),
+        _ => false,
+    })
 }
 
 fn is_passed_on(query: &Bound, name: &str) -> bool {
@@ -63,6 +65,8 @@ struct Conversion {
     zone: Option<Zone>,
     /// The columns whose rescued values may fit now.
     recovered: Vec<String>,
+    /// The user has chosen types, so text such as `01` may become a number.
+    has_hints: bool,
 }
 
 impl Declared {
@@ -87,7 +91,11 @@ impl Declared {
             }
             recovered.extend((is_passed_on(old.name()) && is_passed_on(RESCUED_DATA)).then(|| old.name().clone()));
         }
-        self.rewrite(job, Conversion { zone: Some(job.env.zone), recovered }).await
+        self.rewrite(
+            job,
+            Conversion { zone: Some(job.env.zone), recovered, has_hints: has_option(job.flow(), "schemaHints") },
+        )
+        .await
     }
 
     async fn rewrite(mut self, job: &Job, conversion: Conversion) -> Result<Outcome> {
@@ -154,7 +162,13 @@ impl Conversion {
     fn values(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         let is_large = |value: Option<i64>| value.is_some_and(|value| value.unsigned_abs() > 1 << 53);
         match (values.data_type(), to, self.zone) {
-            (DataType::Utf8, ..) => Err(Error::failed("the table has text in it")),
+            (DataType::Utf8, ..) => {
+                let fit = if self.has_hints { Fit::Declared } else { Fit::Lossless };
+                let spelling = Arc::new(Spelling::new(fit, self.zone.unwrap_or(Zone::UTC), |_| None)?);
+                let (mut column, mut fits) = (Column::new(to, &spelling, values.len())?, true);
+                column.push_texts(values.as_string::<i32>().iter().map(|text| text.map(Into::into)), |_| fits = false);
+                if fits { column.finish() } else { Err(Error::failed("the table has other text in it")) }
+            }
             (DataType::Int64, DataType::Float64, _) if values.as_primitive::<Int64Type>().iter().any(is_large) => {
                 Err(Error::failed("the table has whole numbers in it that a double would round"))
             }

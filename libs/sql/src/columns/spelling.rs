@@ -33,6 +33,8 @@ pub struct Spelling {
     pub decimal_comma: bool,
     /// Set once a column has shown which way round it writes `03/04/2024`.
     pub day_first: Option<bool>,
+    /// A double or a decimal may have zeros in front, even if its type was inferred.
+    pub takes_padding: bool,
     /// Words for doubles, besides `NaN`, `Inf` and `Infinity`.
     pub float_words: Vec<(String, f64)>,
     /// Members that a struct has no field for are left over, and not passed over.
@@ -52,6 +54,7 @@ impl Spelling {
             timestamp_format: option("timestampFormat").map(Pattern::new).transpose()?,
             decimal_comma: false,
             day_first: None,
+            takes_padding: false,
             float_words: words.iter().filter_map(|(name, value)| Some((option(name)?.to_owned(), *value))).collect(),
             keeps_unknown: false,
             value_tag: None,
@@ -71,7 +74,7 @@ impl Spelling {
     #[inline(never)]
     fn unusual_integer(&self, text: &str) -> Option<i64> {
         match text.parse() {
-            Ok(value) => (!self.loses_its_start(text)).then_some(value),
+            Ok(value) => (self.fit != Fit::Lossless || !Digits::is_a_code(text)).then_some(value),
             Err(_) if self.fit == Fit::Spark => None,
             Err(_) => self.exact(text, 0, true)?.to_i128()?.try_into().ok(),
         }
@@ -124,7 +127,7 @@ impl Spelling {
 
     #[inline]
     fn loses_its_start(&self, number: &str) -> bool {
-        self.fit == Fit::Lossless && Digits::is_a_code(number)
+        self.fit == Fit::Lossless && !self.takes_padding && Digits::is_a_code(number)
     }
 
     /// Where the comma is the decimal mark, `1.234` may well be a thousand and more.

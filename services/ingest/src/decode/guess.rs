@@ -23,7 +23,7 @@ pub enum Guess {
     Number(Number),
     Times(Times),
     Text,
-    /// Digits that a number would not keep, as in a postcode. They make even a settled column of numbers text.
+    /// Digits that a number would not keep, as in a postcode. They make even a settled column of whole numbers text.
     Code,
     /// Numbers or dates, and also this value, which makes them all text.
     Mixed(String),
@@ -183,6 +183,9 @@ impl Guess {
                 Self::List(item)
             }
             (stated @ Self::Stated(_), ..) | (_, stated @ Self::Stated(_), _) => stated,
+            (Self::Number(number), Self::Code, _) if number.is_settled && number.data_type() != DataType::Int64 => {
+                Self::Number(number)
+            }
             (Self::Number(_) | Self::Code, Self::Code, _) | (Self::Code, ..) => Self::Code,
             (settled, ..) if settled.is_settled() => settled,
             (Self::Struct(mut members), text, Some(tag)) | (text, Self::Struct(mut members), Some(tag)) => {
@@ -236,7 +239,7 @@ impl Guess {
             (Self::List(item), Some(known)) if reading.spelling.value_tag.is_some() => {
                 rows::list(item.data_type(Some(known), reading)?)
             }
-            (Self::Code, Some(known)) if known.is_numeric() => DataType::Utf8,
+            (Self::Code, Some(known)) if known.is_integer() => DataType::Utf8,
             (Self::Stated(stated), Some(known)) => wider(known, stated),
             (_, Some(known)) if !self.is_settled() => known.clone(),
             (Self::Struct(members), _) if !members.is_empty() => fields(members, &Fields::empty())?,

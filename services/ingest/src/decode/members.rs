@@ -25,6 +25,7 @@ pub struct Members {
     pub has_corrupt: bool,
     /// The most fields that a row without a header has had.
     pub width: usize,
+    pub decimal_comma: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -135,6 +136,7 @@ impl Members {
         self.overflowed |= other.overflowed;
         self.has_corrupt |= other.has_corrupt;
         self.width = self.width.max(other.width);
+        self.decimal_comma |= other.decimal_comma;
         self.records += other.records;
         self.fields.values_mut().filter(|_| other.records > 0).for_each(|member| member.has_stopped = true);
         for Member { name, guess, met, .. } in other.fields.into_values() {

@@ -104,6 +104,7 @@ impl Reading {
             self.traits.columns.clear();
         }
         self.traits.optional.extend(found.absent().map(|(name, _)| name.to_lowercase()));
+        self.traits.decimal_comma |= found.decimal_comma;
         self.traits.width.1 = self.traits.width.1.max(found.width);
         Ok(fields)
     }

@@ -154,11 +154,14 @@ impl Target {
 
     pub fn spelling(&self, field: &Field, decimal_comma: bool) -> Arc<Spelling> {
         let fit = if self.reading.is_declared(field.name()) { Fit::Declared } else { Fit::Lossless };
+        // Fractions that became text would be spelt otherwise than they came, so `007.5` beside them is a number.
+        let takes_padding = !matches!(self.certainty, Certainty::Sampled(_));
         let day_first = self.reading.traits.day_first(&traits::path("", field.name()));
         Arc::new(Spelling {
             fit,
             decimal_comma,
             day_first,
+            takes_padding,
             keeps_unknown: self.heeds_unknown(),
             ..self.reading.spelling.clone()
         })

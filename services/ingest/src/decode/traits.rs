@@ -31,6 +31,8 @@ pub struct Traits {
     pub optional: BTreeSet<String>,
     /// For DMS with a schema, the most fields that a row has had: before this batch, and with it.
     pub width: (usize, usize),
+    /// Some CSV file has shown that its decimal mark is a comma.
+    pub decimal_comma: bool,
 }
 
 /// Names a field of the struct at `above`. The items of an array have the path of the array.

@@ -206,6 +206,12 @@ pub fn text(opening: &Opening) -> Result<Input> {
     let is_markup = ["<!doctype html", "<html", "<?xml"].iter().any(|tag| start.starts_with(tag.as_bytes()));
     if is_markup && !matches!(format, Format::Text | Format::Xml) {
         return foreign("a web page or an XML document");
+    } else if start.starts_with(b"{\"")
+        && format == Format::Csv
+        && opening.reading.given.is_none()
+        && opening.reading.options.flag("header")? != Some(false)
+    {
+        return foreign("JSON");
     } else if head.iter().filter(|byte| **byte == 0).count() * 4 > head.len() {
         let error = Error::failed(
             "it is full of NUL bytes, as a file is after a crash, or in UTF-16 without a byte order mark",

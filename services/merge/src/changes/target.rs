@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use alluvium_api::{Error, Result, did_you_mean, rows};
 use alluvium_cdc::{ARRIVAL, END_AT, KIND, Model, SEQUENCE, START_AT};
+use alluvium_lake::Leeway;
 use alluvium_lake::checkpoint::State;
 use alluvium_lake::schema::{self, Column, Fit};
 use alluvium_lake::{Metadata, Shape};
@@ -163,15 +164,10 @@ fn sequence_type(job: &FlowJob, clauses: &ApplyChanges, given: &DataType) -> Res
     }
     let known = known.unwrap_or_else(|| given.clone());
     let mut column = Column::new("SEQUENCE BY", &known)?;
-    // Numbers that become text would change their order.
-    let may_follow = !super::spelling::has_text(given);
     let leeway = alluvium_worker::leeway(job.dataset(), job.flow(), Some(&job.before), None);
-    let leeway = if may_follow { leeway } else { leeway.min(alluvium_lake::Leeway::Values) };
-    if aligned(given, &known)
-        .map(|given| column.widen(&given, leeway))
-        .transpose()?
-        .is_none_or(|fit| fit == Fit::Incompatible)
-    {
+    let leeway = if leeway == Leeway::Shared { Leeway::Values } else { leeway };
+    let given_type = aligned(given, &known, leeway == Leeway::Inference);
+    if given_type.map(|given| column.widen(&given, leeway)).transpose()?.is_none_or(|fit| fit == Fit::Incompatible) {
         let (name, known, given) = (&job.dataset().name, rows::type_name(&known), rows::type_name(given));
         let error = Error::failed(format!("the sequence of `{name}` is {known}, and cannot be compared with {given}"));
         return Err(error.with_help(format!("CAST it to {known}, or rebuild the table with --full-refresh")));
@@ -188,10 +184,14 @@ fn has_order(data_type: &DataType) -> bool {
 }
 
 /// Structs compare field by field, so the given fields take the known ones' names. `None` if their numbers differ.
-fn aligned(given: &DataType, known: &DataType) -> Option<DataType> {
+/// With `keeps_numbers`, numbers that the source has made text are read as numbers again, which keeps their order.
+fn aligned(given: &DataType, known: &DataType, keeps_numbers: bool) -> Option<DataType> {
+    if keeps_numbers && *given == DataType::Utf8 && known.is_numeric() {
+        return Some(known.clone());
+    }
     let (DataType::Struct(given), DataType::Struct(known)) = (given, known) else { return Some(given.clone()) };
     let field = |(given, known): (&Arc<Field>, &Arc<Field>)| {
-        Some(rows::field(known.name(), aligned(given.data_type(), known.data_type())?))
+        Some(rows::field(known.name(), aligned(given.data_type(), known.data_type(), keeps_numbers)?))
     };
     let fields = given.iter().zip(known).map(field).collect::<Option<Vec<_>>>()?;
     (given.len() == known.len()).then(|| DataType::Struct(fields.into()))

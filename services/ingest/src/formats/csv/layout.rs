@@ -88,7 +88,9 @@ pub fn detect(head: &[u8], settings: &Settings, opening: &Opening) -> Layout {
         dialect: with_its_escapes(dialect, &head[body..]),
         names,
         body,
-        decimal_comma: settings.decimal_comma.unwrap_or_else(|| has_decimal_commas(&sample.dialect, data)),
+        decimal_comma: settings
+            .decimal_comma
+            .unwrap_or_else(|| has_decimal_commas(&sample.dialect, data, opening.reading.traits.decimal_comma)),
         padded: header_row
             .is_some_and(|row| row.cells.len() > 1 && row.cells[1..].iter().all(|name| name.starts_with(' '))),
     }
@@ -107,8 +109,9 @@ fn with_its_escapes(dialect: Dialect, body: &[u8]) -> Dialect {
         }
         true
     };
-    let may_escape =
-        dialect.rules.tries_backslash && memchr::memmem::find(body, b"\\\"").is_some() && !is_even(&dialect);
+    let may_escape = dialect.rules.tries_backslash
+        && memchr::memmem::find(body, b"\\\"").is_some()
+        && !is_even(&dialect.clone().with_rules(Rules { tries_backslash: false, ..dialect.rules }));
     Some(dialect.with_backslashes()).filter(|escaping| may_escape && is_even(escaping)).unwrap_or(dialect)
 }
 
@@ -349,12 +352,12 @@ fn names_by_position(data: &[Row], opening: &Opening) -> Vec<String> {
     has_op.then(|| "Op".to_owned()).into_iter().chain(names).collect()
 }
 
-/// Whether the numbers show that, as `7,25` does and `1,200` does not.
-fn has_decimal_commas(dialect: &Dialect, data: &[Row]) -> bool {
+/// Whether the numbers show that, as `7,25` does and `1,200` does not, or those of an earlier file did.
+fn has_decimal_commas(dialect: &Dialect, data: &[Row], were_shown: bool) -> bool {
     let shows = |mark: char| {
         let is_last = |cell: &&String| cell.rfind([',', '.']).is_some_and(|at| cell[at..].starts_with(mark));
         let is_clear = |cell: &String| cell.matches(mark).count() == 1 && plain_number(cell, mark == '.').is_some();
         data.iter().flat_map(|row| &row.cells).filter(is_last).any(is_clear)
     };
-    dialect.separator() != b"," && !shows('.') && shows(',')
+    dialect.separator() != b"," && !shows('.') && (were_shown || shows(','))
 }

@@ -215,6 +215,7 @@ impl Piece for Rows {
             Ok(())
         })?;
         found.merge(Members::of_header(layout.names.iter().zip(guesses)), None);
+        found.decimal_comma = layout.decimal_comma;
         found.width = if reading.format == Format::Dms { width.saturating_sub(self.op_fields()) } else { 0 };
         Ok(())
     }
