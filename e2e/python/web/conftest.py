@@ -75,7 +75,7 @@ def shop(site: Site) -> Site:
         [(1, "FR", 500), (2, "DE", 700), (3, "FR", 100)],
         [(4, "NL", 900), (None, "DE", 300), (5, "FR", -40), (6, "DE", 200), (7, "DE", 600)],
     ]
-        (site.lake.folder / "orders").mkdir()
+    (site.lake.folder / "orders").mkdir()
     site.deploy("shop", SHOP)
     for number, drop in enumerate(drops):
         orders = [{"id": key, "country": country, "cents": cents} for key, country, cents in drop]
