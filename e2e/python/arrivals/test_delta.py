@@ -133,7 +133,7 @@ def test_not_null_holds_within_a_struct(lake: Landing) -> None:
     create(lake.table("t"), struct(column("id", "long"), column("buyer", buyer)))
     lake.sql("INSERT INTO t VALUES (1, named_struct('name', 'Ada'))")
     refusal = lake.refusal("INSERT INTO t VALUES (2, named_struct('name', CAST(NULL AS STRING)))")
-    assert "NOT NULL on `buyer" in refusal
+    assert "NOT NULL on a part of `buyer`" in refusal
     assert read_with_deltalake(lake.table("t")).to_pylist() == [{"id": 1, "buyer": {"name": "Ada"}}]
 
 
