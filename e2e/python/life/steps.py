@@ -251,8 +251,12 @@ def _merge(table: Table, person: int, amount: int) -> Statement:
 
 def _change(life: Life, table: Table, statement: Statement) -> None:
     def effect(model: Model) -> None:
-        require(not model.tables[table.name].rebuilt, "it should have been refused: a full refresh is under way")
+        stored = model.tables[table.name]
+        before = list(stored.rows)
         statement.effect(model)
+        # A statement that matches no row commits nothing, so there is nothing to refuse.
+        is_harmless = not stored.rebuilt or list(stored.rows) == before
+        require(is_harmless, "it should have been refused: a full refresh is under way")
 
     life.sql([statement.sql], effect, may_be_refused=table.name in life.interrupted)
 
