@@ -68,6 +68,8 @@ pub struct Record {
     places: HashMap<String, usize>,
     /// For each column, how many rows it had after its last member of an object.
     filled: Vec<usize>,
+    /// The field that came first in the last object, and then for each field the one that last came after it.
+    successors: Vec<usize>,
     valid: NullBufferBuilder,
 }
 
@@ -76,6 +78,7 @@ impl Record {
     pub fn new(fields: Fields, columns: Vec<Column>) -> Self {
         Self {
             filled: vec![0; fields.len()],
+            successors: (0..=fields.len()).collect(),
             fields,
             columns,
             places: HashMap::new(),
@@ -125,9 +128,10 @@ impl Record {
 
     /// Adds a row from an object's members. Without `keeps_unknown`, those that have no column are passed over.
     pub fn push_object(&mut self, object: Json, keeps_unknown: bool) -> Option<Box<Leftover>> {
-        let (row, mut next, mut count, mut leftover) = (self.rows() + 1, 0, 0, None);
+        let (row, mut last, mut count, mut leftover) = (self.rows() + 1, 0, 0, None);
         for (name, value) in object.members() {
-            // Members mostly come in the order of the fields.
+            // Members mostly come in the same order as before, which need not be that of the fields.
+            let next = self.successors[last];
             let expected = self.fields.get(next).is_some_and(|field| *field.name() == *name);
             let Some(index) = (if expected { Some(next) } else { self.find(&name) }) else {
                 if keeps_unknown {
@@ -136,7 +140,7 @@ impl Record {
                 }
                 continue;
             };
-            next = index + 1;
+            (self.successors[last], last) = (index, index + 1);
             // Of `e` and `E`, the column takes the one that has its exact name.
             if !expected
                 && self.fields[index].name().as_str() != name
