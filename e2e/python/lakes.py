@@ -41,17 +41,21 @@ class Lake:
         partial.write_text("".join(json.dumps(row) + "\n" for row in rows))
         partial.rename(file)
 
-    def command(self, *arguments: str, status: int = 0) -> subprocess.CompletedProcess[str]:
-        done = subprocess.run(
+    def attempt(self, *arguments: str, errors: str = "strict") -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
             [self.binary, *arguments],
             cwd=self.folder,
             env=self.environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
+            errors=errors,
             timeout=PATIENCE_SECONDS,
             check=False,
         )
+
+    def command(self, *arguments: str, status: int = 0) -> subprocess.CompletedProcess[str]:
+        done = self.attempt(*arguments)
         assert done.returncode == status, done.stdout + done.stderr
         return done
 

@@ -24,25 +24,10 @@ class Landing(Lake):
         self.environment = {name: value for name, value in self.environment.items() if not name.startswith("AWS_")}
         self.environment["ALLUVIUM_SECRET_AWS_KEY"] = "test-secret"
 
-    def attempt(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def attempt(self, *arguments: str, errors: str = "replace") -> subprocess.CompletedProcess[str]:
         """The command may fail, but neither hang nor panic."""
-        done = subprocess.run(
-            [self.binary, *arguments],
-            cwd=self.folder,
-            env=self.environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=PATIENCE_SECONDS,
-            check=False,
-        )
+        done = super().attempt(*arguments, errors=errors)
         assert "panicked" not in done.stderr, done.stderr
-        return done
-
-    def command(self, *arguments: str, status: int = 0) -> subprocess.CompletedProcess[str]:
-        done = self.attempt(*arguments)
-        assert done.returncode == status, done.stdout + done.stderr
         return done
 
     def refusal(self, statement: str, status: int = 1) -> str:
