@@ -6,7 +6,8 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=../../proto");
-    let files = ["catalog", "flight", "pipeline", "scheduler"].map(|name| format!("alluvium/v1/{name}.proto"));
+    let files =
+        ["catalog", "change", "flight", "pipeline", "scheduler"].map(|name| format!("alluvium/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["../../proto"])?;
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
@@ -16,8 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(std::path::Path::new(&std::env::var("OUT_DIR")?).join("flight.bin"), flight.encode_to_vec())?;
 
     let mut builder = tonic_prost_build::configure().btree_map(".");
-    let stored =
-        "Definition SourceFile Report ExpectationCount StartUpdateRequest WatchUpdateResponse TableProgress Schedule";
+    let stored = "Definition SourceFile FoundTable Report ExpectationCount StartUpdateRequest WatchUpdateResponse TableProgress Schedule";
     for message in
         stored.split(' ').chain(["Problem", "Location", "Flaw", "Column", "Event", "DescribeDatasetResponse"])
     {

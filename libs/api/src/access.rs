@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use alluvium_core::{Error, Kind, Result};
 use sha2::{Digest, Sha256};
-
-use crate::{Error, Kind, Result};
 
 const LEAST_TOKEN_LENGTH: usize = 16;
 
@@ -101,7 +100,9 @@ impl Tokens {
     }
 
     pub fn random() -> String {
-        format!("{:032x}", rand::random::<u128>())
+        #[expect(clippy::disallowed_methods, reason = "it must not be predictable")]
+        let bits: u128 = rand::random();
+        format!("{bits:032x}")
     }
 
     /// A new admin token, and tokens that accept only that one.

@@ -1,6 +1,6 @@
 //! Arrow Flight without the boilerplate: rows to messages and back, and a service that has only the calls it needs.
 
-use arrow::array::RecordBatch;
+use alluvium_core::{Batches, Error, Messages, Result};
 use arrow::datatypes::SchemaRef;
 use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::encode::FlightDataEncoderBuilder;
@@ -18,10 +18,7 @@ use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::access::Caller;
-use crate::{Error, Result, v1};
-
-pub type Batches = BoxStream<'static, Result<RecordBatch>>;
-pub type Messages<T> = BoxStream<'static, Result<T>>;
+use crate::v1;
 
 /// The schema, then the rows.
 pub fn encode(schema: SchemaRef, descriptor: Option<FlightDescriptor>, rows: Batches) -> Messages<FlightData> {

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use alluvium_core::{Error, Kind, Result};
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
@@ -13,8 +14,8 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 
+use crate::Tls;
 use crate::access::{Caller, Tokens};
-use crate::{Error, Kind, Result, Tls};
 
 /// The default lets everyone do everything.
 #[derive(Clone, Default)]
@@ -133,8 +134,9 @@ pub fn http_error(error: Error) -> Response {
         Kind::Failed => StatusCode::PRECONDITION_FAILED,
         Kind::Busy => StatusCode::TOO_MANY_REQUESTS,
         Kind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        Kind::Internal | Kind::Unspecified => StatusCode::INTERNAL_SERVER_ERROR,
+        Kind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
     };
     let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-    (status, challenge, [(header::CONTENT_TYPE, "application/json")], error.to_json().to_string()).into_response()
+    (status, challenge, [(header::CONTENT_TYPE, "application/json")], crate::problem_json(error).to_string())
+        .into_response()
 }

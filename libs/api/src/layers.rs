@@ -5,22 +5,20 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use alluvium_core::retry::pause_before;
 use alluvium_telemetry::TRACEPARENT;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full};
 use tonic::body::Body;
-use tonic::{Code, Status};
+use tonic::{Code, Status, transport};
 use tower::retry::{Policy, RetryLayer};
 use tower::timeout::TimeoutLayer;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt};
 use tracing::Instrument;
 use tracing::instrument::Instrumented;
-
-use crate::Channel;
-use crate::network::Connection;
 
 /// How long one attempt at a control call may take to start answering.
 pub const DEADLINE: Duration = Duration::from_secs(60);
@@ -90,12 +88,6 @@ fn send_trace(mut request: Request<Body>) -> Request<Body> {
     request
 }
 
-/// The pause before retry number `attempt`, counted from 0: doubling from 50 ms up to 10 s, with jitter.
-pub fn pause_before(attempt: u32) -> Duration {
-    let full = Duration::from_millis(50 << attempt.min(8)).min(Duration::from_secs(10));
-    full.mul_f64(rand::random_range(0.75..1.0))
-}
-
 #[derive(Clone, Default)]
 struct Backoff {
     attempt: u32,
@@ -149,6 +141,10 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for ContinueTrace<S> {
         self.0.call(request).instrument(span)
     }
 }
+
+pub type Channel = BoxCloneSyncService<Request<Body>, Response<Body>, tonic::Status>;
+
+pub type Connection = BoxCloneSyncService<Request<Body>, Response<Body>, transport::Error>;
 
 #[cfg(test)]
 mod tests {

@@ -1,25 +1,21 @@
-//! What Alluvium's services have in common on the wire: contracts, clients, errors, and the Arrow types of rows.
+//! What Alluvium's services have in common on the wire: contracts, clients, tower layers and access.
 
 pub mod access;
 mod dialer;
-mod error;
 pub mod flight;
 mod gate;
 pub mod layers;
 mod network;
-pub mod private;
-pub mod reach;
-pub mod rows;
-pub mod secrets;
+mod problem;
 mod server;
-mod status;
 mod tls;
 
-pub use error::{Error, Failure, Kind, Result, did_you_mean};
 pub use gate::{Gate, http_error};
-pub use network::{Catalog, Channel, Credentials, MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, Network, Scheduler};
+pub use layers::Channel;
+pub use network::{Catalog, Credentials, MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, Network, Scheduler};
+pub use problem::problem_json;
 pub use server::{Listener, Readiness, Server};
-pub use tls::Tls;
+pub use tls::{Tls, choose_cryptography};
 
 /// The stack of every thread that parses or plans SQL, which recurses as deep as the limits on nesting allow.
 /// Only the part in use takes memory.

@@ -8,33 +8,30 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+use alluvium_core::{Error, Result, world};
 use arrow_flight::flight_service_client::FlightServiceClient;
-use http::{HeaderValue, Request, Response, header};
+use http::{HeaderValue, Request, header};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use rand::seq::IndexedRandom;
 use tokio::sync::mpsc;
 use tonic::body::Body;
 use tonic::transport::{self, Endpoint};
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
+use crate::layers::{self, Channel, Connection};
+use crate::server::{CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::v1::catalog_service_client::CatalogServiceClient;
 use crate::v1::scheduler_service_client::SchedulerServiceClient;
 use crate::v1::{self, Role};
-use crate::{Error, Listener, Result, Tls, dialer, layers};
+use crate::{Listener, Tls, dialer};
 
-pub type Channel = BoxCloneSyncService<Request<Body>, Response<Body>, tonic::Status>;
-pub type Connection = BoxCloneSyncService<Request<Body>, Response<Body>, transport::Error>;
 pub type Catalog = CatalogServiceClient<Channel>;
 pub type Scheduler = SchedulerServiceClient<Channel>;
 
 /// The largest gRPC message that a service accepts from another, and from a user.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 pub const MAX_USER_MESSAGE_BYTES: usize = 64 << 20;
-
-pub(crate) const STREAM_WINDOW: u32 = 4 << 20;
-pub(crate) const CONNECTION_WINDOW: u32 = 1 << 30;
 
 /// A peer may still be starting. The pauses between this many attempts add up to eight seconds.
 const PEER_ATTEMPTS: u32 = 13;
@@ -94,6 +91,16 @@ impl Network {
         Ok(Scheduler::new(layers::control(self.channel(addresses)?)).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
+    /// The definition, with the tables that the databases of its mirrors have now. `ingest` is a replica's address.
+    pub async fn find_tables(&self, ingest: &str, definition: &v1::Definition) -> Result<v1::Definition> {
+        self.ask(ingest, &v1::FindTables { definition: Some(definition.clone()) }).await
+    }
+
+    /// Puts a question to the Flight service of a worker.
+    pub async fn ask<A: prost::Message + Default>(&self, address: &str, question: &impl prost::Name) -> Result<A> {
+        crate::flight::ask(self.flight(address)?, tonic::Request::new(crate::flight::ticket(question))).await
+    }
+
     pub fn flight(&self, addresses: &str) -> Result<FlightServiceClient<Channel>> {
         Ok(FlightServiceClient::new(self.channel(addresses)?).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
@@ -125,7 +132,7 @@ impl Network {
         if self.connections.lock().contains_key(&local) {
             return Ok(local);
         }
-        Ok(self.replicas(catalog, role).await?.choose(&mut rand::rng()).cloned().unwrap_or_default())
+        Ok(world::choose(&self.replicas(catalog, role).await?).cloned().unwrap_or_default())
     }
 
     /// A call that is relayed keeps its own token.

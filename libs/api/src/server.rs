@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use alluvium_core::{Error, Result};
 use axum::routing::get;
 use http::StatusCode;
 use tokio::io::DuplexStream;
@@ -23,8 +24,7 @@ use tower::Service;
 
 use crate::gate::Guard;
 use crate::layers::ContinueTrace;
-use crate::network::{CONNECTION_WINDOW, STREAM_WINDOW};
-use crate::{Error, Gate, Result, v1};
+use crate::{Gate, v1};
 
 /// A distributed query travels in a header.
 const MAX_HEADER_BYTES: u32 = 256 << 10;
@@ -164,5 +164,9 @@ impl Server {
 
 /// gRPC clients take this status for UNIMPLEMENTED.
 async fn unknown() -> axum::response::Response {
-    crate::http_error(Error::new(crate::Kind::NotFound, "this service has no such call or page"))
+    crate::http_error(Error::new(alluvium_core::Kind::NotFound, "this service has no such call or page"))
 }
+
+pub(crate) const CONNECTION_WINDOW: u32 = 1 << 30;
+
+pub(crate) const STREAM_WINDOW: u32 = 4 << 20;

@@ -41,6 +41,6 @@ impl Tls {
 }
 
 /// Our dependencies bring two libraries, and rustls will not choose between them.
-fn choose_cryptography() {
+pub fn choose_cryptography() {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }

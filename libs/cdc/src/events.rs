@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use alluvium_api::{Result, rows};
-use arrow::array::{ArrayRef, Int8Array, RecordBatch, UInt32Array};
-use arrow::array::{AsArray, Int64Array};
+use alluvium_core::{Result, rows};
+use arrow::array::{Array, ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::take_arrays;
 
 use crate::keys::Order;
-use crate::{Keys, Kind, Model, SEQUENCE, sheet};
+use crate::{Keys, Kind, Model, SEQUENCE, values};
 
 pub struct Events {
     pub(crate) rows: RecordBatch,
@@ -17,7 +16,7 @@ pub struct Events {
     pub(crate) sequences: ArrayRef,
     /// The first row of each key, and then the number of rows.
     starts: Vec<u32>,
-    /// The rows that hold Debezium's placeholder.
+    /// The rows that hold Debezium's placeholder, or have gaps.
     unavailable: Option<BooleanBuffer>,
     /// Set if one of the events [floats](Kind::FLOATS).
     pub(crate) arrivals: Option<Int64Array>,
@@ -29,7 +28,12 @@ impl Events {
         let keys = model.key_columns(&rows);
         let (order, count) = (Order::new(&keys, &keys)?, rows.num_rows());
         let starts = (0..count).filter(|row| *row == 0 || order.of(row - 1, *row).is_ne());
-        let unavailable = unavailable(&rows.columns()[..model.payload.fields().len()])?;
+        let unavailable = match rows.column_by_name(crate::GAPS) {
+            Some(gaps) => {
+                gaps.logical_nulls().map_or(Some(BooleanBuffer::new_set(count)), |valid| Some(valid.into_inner()))
+            }
+            None => unavailable(&rows.columns()[..model.payload.fields().len()])?,
+        };
         let kinds = Kind::column(&rows)?;
         let has_floats = kinds.values().iter().any(|kind| Kind(*kind).is(Kind::FLOATS));
         let arrivals = has_floats.then(|| rows::column(&rows, crate::ARRIVAL)).transpose()?;
@@ -87,6 +91,23 @@ impl Events {
         self.starts[key] as usize..self.starts[key + 1] as usize
     }
 
+    /// Which of `count` rows leave the column as it was, if any do. The events are the first of those.
+    pub(crate) fn gaps_in(&self, column: &str, count: usize) -> Option<BooleanBuffer> {
+        let gaps =
+            self.rows.column_by_name(crate::GAPS).filter(|gaps| gaps.null_count() < gaps.len())?.as_list::<i32>();
+        let names_it =
+            |row| gaps.value(row).as_string::<i32>().iter().flatten().any(|name| rows::same_name(name, column));
+        let found = BooleanBuffer::collect_bool(count, |row| row < gaps.len() && gaps.is_valid(row) && names_it(row));
+        Some(found).filter(|found| found.count_set_bits() > 0)
+    }
+
+    /// Whether each key has one event, a plain upsert with all its values.
+    pub(crate) fn are_single_upserts(&self) -> bool {
+        self.key_count() == self.rows.num_rows()
+            && self.kinds.values().iter().all(|kind| Kind(*kind) == Kind::UPSERT)
+            && self.unavailable.as_ref().is_none_or(|rows| rows.count_set_bits() == 0)
+    }
+
     pub(crate) fn kind(&self, row: usize) -> Kind {
         Kind(self.kinds.value(row))
     }
@@ -103,7 +124,7 @@ impl Events {
 pub fn unavailable(columns: &[ArrayRef]) -> Result<Option<BooleanBuffer>> {
     let mut rows = None;
     for column in columns {
-        let found = sheet::leaves(column)?.into_iter().filter_map(|leaf| sheet::placeholders(&leaf));
+        let found = values::leaves(column)?.into_iter().filter_map(|leaf| values::placeholders(&leaf));
         rows = found.chain(rows).reduce(|a, b| &a | &b);
     }
     Ok(rows)

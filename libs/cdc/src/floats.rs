@@ -4,12 +4,6 @@
 //! version: at its own sequence if that is the latest, or else just after the latest. It gives way to an event that arrives
 //! later with a lower sequence, as one of a transaction that was open during a snapshot does.
 
-use alluvium_api::Result;
-use arrow::array::{ArrayRef, Int64Array};
-use arrow::compute::cast;
-use arrow::compute::kernels::numeric::add_wrapping;
-use arrow::datatypes::DataType;
-
 use crate::Kind;
 use crate::sheet::{Moment, Sheet};
 use crate::timeline::{Event, Timeline};
@@ -48,14 +42,4 @@ impl Timeline {
             self.events.push(event);
         }
     }
-}
-
-/// The next value after each sequence. One that cannot be counted stays as it is.
-pub(crate) fn successors(sequences: &ArrayRef) -> Result<ArrayRef> {
-    let data_type = sequences.data_type();
-    if !(data_type.is_integer() || data_type.is_temporal()) {
-        return Ok(sequences.clone());
-    }
-    let next = add_wrapping(&cast(sequences, &DataType::Int64)?, &Int64Array::new_scalar(1))?;
-    Ok(cast(&next, data_type)?)
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use arrow::array::{Array, ArrayRef, DynComparator, make_comparator};
 use arrow::compute::SortOptions;
 
@@ -40,6 +40,19 @@ impl Keys {
 pub fn last_key_start(columns: &[ArrayRef]) -> Result<usize> {
     let (order, last) = (Order::new(columns, columns)?, columns[0].len() - 1);
     Ok(first_where(0..last, |row| order.of(row, last).is_eq()))
+}
+
+/// Whether there are keys, and each is above the one before it. The first must be above the `last` ones, whose place they then take.
+pub fn rise(last: &mut Option<Vec<ArrayRef>>, keys: Vec<ArrayRef>) -> Result<bool> {
+    let (order, count) = (Order::new(&keys, &keys)?, keys[0].len());
+    let mut rises = count > 0 && (1..count).all(|row| order.of(row - 1, row).is_lt());
+    if let Some(last) = last.as_ref().filter(|_| rises) {
+        rises = Order::new(last, &keys)?.of(last[0].len() - 1, 0).is_lt();
+    }
+    if rises {
+        *last = Some(keys);
+    }
+    Ok(rises)
 }
 
 /// Compares the rows of two sets of columns.

@@ -2,7 +2,7 @@
 
 use std::ops::BitOr;
 
-use alluvium_api::{Result, rows};
+use alluvium_core::{Result, rows};
 use arrow::array::{AsArray, Int8Array, RecordBatch};
 use arrow::datatypes::Int8Type;
 

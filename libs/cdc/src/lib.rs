@@ -13,12 +13,13 @@ mod reconcile;
 mod sheet;
 mod timeline;
 mod truncate;
+mod values;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 
 pub use events::{Events, unavailable};
-pub use keys::{Keys, last_key_start};
+pub use keys::{Keys, last_key_start, rise};
 pub use kind::Kind;
 pub use needs::{Hit, Need, needs};
 pub use reconcile::{Edits, Stored, apply};
@@ -30,6 +31,8 @@ pub const SEQUENCE: &str = "__alluvium_sequence";
 pub const KIND: &str = "__alluvium_kind";
 /// Of events: their place in the batch.
 pub const ARRIVAL: &str = "__alluvium_arrival";
+/// Of [exact](Model::is_exact) events: the names of the columns that keep the value which they had.
+pub const GAPS: &str = "__alluvium_gaps";
 pub const START_AT: &str = "__START_AT";
 pub const END_AT: &str = "__END_AT";
 
@@ -51,6 +54,8 @@ pub struct Model {
     /// The sequence of a truncate in this batch. It discards the stored events up to and including it.
     pub truncated: Option<ArrayRef>,
     pub snapshots: Option<Snapshots>,
+    /// The events come in order and once each, so none is remembered. They say their [`GAPS`], and have no placeholders.
+    pub is_exact: bool,
 }
 
 /// The events are the rows of whole snapshots, each with its version as its sequence.

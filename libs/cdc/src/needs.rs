@@ -1,6 +1,6 @@
 //! Which of a key's stored rows must be read in full. Reading a row's values costs far more than finding it.
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use arrow::array::{Array, ArrayRef, DynComparator};
 
 use crate::keys::comparator;

@@ -7,9 +7,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
-use arrow::array::{Array, ArrayRef, DynComparator, Int8Array, RecordBatch, UInt32Array};
-use arrow::datatypes::DataType;
+use alluvium_core::{Result, rows};
+use arrow::array::{Array, ArrayRef, DynComparator, Int8Array, RecordBatch, UInt32Array, new_null_array};
 
 use crate::keys::comparator;
 use crate::sheet::{Image, Moment, Sheet};
@@ -41,6 +40,9 @@ pub struct Edits {
 }
 
 pub fn apply(model: &Model, events: &Events, stored: &Stored) -> Result<Edits> {
+    if stored.hits.is_empty() && model.snapshots.is_none() && events.are_single_upserts() {
+        return as_they_are(model, events);
+    }
     let sheet = Sheet::new(model, events, &stored.rows)?;
     let to_truncate = model.truncated.as_ref().map(|truncated| comparator(sheet.sequences(), truncated)).transpose()?;
     let (timeline, visible, output) = Default::default();
@@ -56,6 +58,39 @@ pub fn apply(model: &Model, events: &Events, stored: &Stored) -> Result<Edits> {
         work.key(events.rows_of(index), by_key.next_if(|rows| key(&rows[0]) == index).unwrap_or_default());
     }
     work.finish()
+}
+
+/// For new keys with one upsert each, as in most first loads. No value is copied.
+fn as_they_are(model: &Model, events: &Events) -> Result<Edits> {
+    let (payload, count) = (events.rows.columns()[..model.payload.fields().len()].to_vec(), events.rows.num_rows());
+    let (at, never) = (&events.sequences, new_null_array(events.sequences.data_type(), count));
+    let bounds = model.history.then(|| [at.clone(), never]);
+    let shown = stored_rows(model, payload, bounds, at.clone(), events.kinds.clone())?;
+    Ok(Edits {
+        removed: Vec::new(),
+        replaced: UInt32Array::new_null(count),
+        remembered: shown.slice(0, 0),
+        tombstones: shown.slice(0, 0),
+        shown,
+        conflicts: 0,
+        duplicate: None,
+    })
+}
+
+/// With the columns of [`Stored::rows`].
+fn stored_rows(
+    model: &Model,
+    payload: Vec<ArrayRef>,
+    bounds: Option<[ArrayRef; 2]>,
+    sequences: ArrayRef,
+    kinds: Int8Array,
+) -> Result<RecordBatch> {
+    let (count, own) = (kinds.len(), model.payload.fields().iter().map(|field| field.as_ref().clone()));
+    let added = [START_AT, END_AT].into_iter().zip(bounds.into_iter().flatten());
+    let added = added.chain([(SEQUENCE, sequences), (KIND, Arc::new(kinds) as ArrayRef)]);
+    let added = added.map(|(name, values)| (rows::field(name, values.data_type().clone()), values));
+    let (fields, columns): (Vec<_>, _) = own.zip(payload).chain(added).unzip();
+    rows::batch(&rows::schema(fields), columns, count)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,7 +152,7 @@ impl Work<'_> {
         } else {
             self.timeline.find_current(&self.sheet);
         }
-        if self.model.snapshots.as_ref().is_some_and(|snapshots| !snapshots.shared) {
+        if self.model.is_exact || self.model.snapshots.as_ref().is_some_and(|snapshots| !snapshots.shared) {
             // No event can come late, so the visible rows say all that matters.
             self.timeline.events.iter_mut().for_each(|event| (event.raw, event.is_wanted) = (event.shown, false));
         }
@@ -303,28 +338,18 @@ impl Work<'_> {
             remembered: self.batch(&self.output.remembered)?,
             tombstones: self.batch(&self.output.tombstones)?,
             replaced: self.output.replaced.into(),
-            conflicts: self.timeline.conflicts,
-            duplicate: self.output.duplicate,
+            // One transaction may change a row many times.
+            conflicts: if self.model.is_exact { 0 } else { self.timeline.conflicts },
+            duplicate: self.output.duplicate.filter(|_| !self.model.is_exact),
         })
     }
 
     fn batch(&self, new: &[NewRow]) -> Result<RecordBatch> {
         let images: Vec<_> = new.iter().map(|row| (row.key, row.image)).collect();
-        let mut columns = self.sheet.columns(self.model, &images)?;
-        let mut fields: Vec<_> = self.model.payload.fields().iter().map(|field| field.as_ref().clone()).collect();
-        let mut add = |name: &str, moment: fn(&NewRow) -> Moment| {
-            let values = self.sheet.moments(new.iter().map(moment))?;
-            fields.push(rows::field(name, values.data_type().clone()));
-            columns.push(values);
-            Ok::<_, alluvium_api::Error>(())
-        };
-        if self.model.history {
-            add(START_AT, |row| row.bounds.0)?;
-            add(END_AT, |row| row.bounds.1)?;
-        }
-        add(SEQUENCE, |row| row.at)?;
-        fields.push(rows::field(KIND, DataType::Int8));
-        columns.push(Arc::new(Int8Array::from_iter_values(new.iter().map(|row| row.kind.0))) as ArrayRef);
-        rows::batch(&rows::schema(fields), columns, new.len())
+        let moments = |moment: fn(&NewRow) -> Moment| self.sheet.moments(new.iter().map(moment));
+        let bounds =
+            if self.model.history { Some([moments(|row| row.bounds.0)?, moments(|row| row.bounds.1)?]) } else { None };
+        let kinds = Int8Array::from_iter_values(new.iter().map(|row| row.kind.0));
+        stored_rows(self.model, self.sheet.columns(self.model, &images)?, bounds, moments(|row| row.at)?, kinds)
     }
 }

@@ -5,16 +5,15 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, DynComparator, RecordBatch, StructArray, UInt32Array, new_null_array,
-};
+use alluvium_core::{Result, rows};
+use arrow::array::{Array, ArrayRef, DynComparator, RecordBatch, StructArray, UInt32Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{concat, nullif, take};
+use arrow::compute::{concat, take};
 use arrow::datatypes::DataType;
 
 use crate::keys::comparator;
-use crate::{END_AT, Events, Kind, Model, SEQUENCE, START_AT, UNAVAILABLE};
+use crate::values::{leaves, placeholders};
+use crate::{END_AT, Events, Kind, Model, SEQUENCE, START_AT};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Image {
@@ -76,7 +75,9 @@ impl Sheet {
             let (is_key, is_tracked) = (model.keys.contains(&index), model.tracked.contains(&index));
             for values in leaves(&column)? {
                 let ignored = values.logical_nulls().filter(|_| ignores_nulls && model.ignorable.contains(&index));
-                let gaps = Open { placeholders: placeholders(&values), nulls: ignored.map(|valid| !valid.inner()) };
+                let placeholders =
+                    if model.is_exact { events.gaps_in(field.name(), values.len()) } else { placeholders(&values) };
+                let gaps = Open { placeholders, nulls: ignored.map(|valid| !valid.inner()) };
                 let slot = (!is_key && (gaps.placeholders.is_some() || gaps.nulls.is_some())).then_some(open.len());
                 open.extend(slot.map(|_| gaps));
                 cells.push(Cell { order: comparator(&values, &values)?, values, is_key, is_tracked, slot });
@@ -92,7 +93,7 @@ impl Sheet {
         let mut sequences = concat(&parts)?;
         let given = sequences.len();
         if model.history && events.has_floats() {
-            sequences = concat(&[&sequences, &crate::floats::successors(&sequences)?])?;
+            sequences = concat(&[&sequences, &crate::values::successors(&sequences)?])?;
         }
         let (events, stored, versions) = (events.rows.num_rows(), stored.num_rows(), versions.len());
         let order = comparator(&sequences, &sequences)?;
@@ -200,69 +201,10 @@ impl Sheet {
     }
 }
 
-/// A column's cells. A struct gives one that is NULL where it is, and then its fields, which are NULL there too.
-pub(crate) fn leaves(column: &ArrayRef) -> Result<Vec<ArrayRef>> {
-    let Some(record) = column.as_struct_opt() else { return Ok(vec![column.clone()]) };
-    let presence = BooleanArray::new(BooleanBuffer::new_set(record.len()), record.nulls().cloned());
-    let (mut cells, absent): (Vec<ArrayRef>, _) = (vec![Arc::new(presence)], arrow::compute::is_null(record)?);
-    for field in record.columns() {
-        cells.extend(leaves(&nullif(field, &absent)?)?);
-    }
-    Ok(cells)
-}
-
 /// The reverse of [`leaves`].
 fn assemble(data_type: &DataType, cells: &mut impl Iterator<Item = ArrayRef>) -> Result<ArrayRef> {
-    let first = cells.next().ok_or_else(|| alluvium_api::Error::internal("a column has too few cells"))?;
+    let first = cells.next().ok_or_else(|| alluvium_core::Error::internal("a column has too few cells"))?;
     let DataType::Struct(fields) = data_type else { return Ok(first) };
     let children = fields.iter().map(|field| assemble(field.data_type(), cells)).collect::<Result<_>>()?;
     Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, first.nulls().cloned(), first.len())?))
-}
-
-/// The placeholder as bytes in base64 and in hexadecimal, as an hstore in JSON, and as an item of an array of UUIDs.
-const SPELLINGS: [&str; 4] = [
-    "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==",
-    "5f5f646562657a69756d5f756e617661696c61626c655f76616c7565",
-    r#"{"__debezium_unavailable_value":"__debezium_unavailable_value"}"#,
-    "b68a35a7-17ad-35b3-af2a-ae46edb4545a",
-];
-
-/// The lists that have one item, which is among those `found`.
-fn only_items(offsets: &[i32], found: &BooleanBuffer) -> BooleanBuffer {
-    offsets.windows(2).map(|ends| ends[1] - ends[0] == 1 && found.value(ends[0] as usize)).collect()
-}
-
-/// The rows that hold Debezium's placeholder, if any do.
-pub(crate) fn placeholders(values: &ArrayRef) -> Option<BooleanBuffer> {
-    let found = match values.data_type() {
-        DataType::Utf8 => BooleanArray::from_unary(values.as_string::<i32>(), |text| {
-            text.len() >= UNAVAILABLE.len() && (text == UNAVAILABLE || SPELLINGS.contains(&text))
-        }),
-        DataType::List(_) => {
-            let (list, items) = (values.as_list::<i32>(), values.as_list::<i32>().values());
-            // An array of integers has the placeholder's bytes, and any other has it as its only item.
-            if items.data_type().is_integer() {
-                let is_bytes = |ends: &[i32]| {
-                    (ends[1] - ends[0]) as usize == UNAVAILABLE.len()
-                        && arrow::compute::cast(&items.slice(ends[0] as usize, UNAVAILABLE.len()), &DataType::UInt8)
-                            .is_ok_and(|bytes| {
-                                bytes.as_primitive::<arrow::datatypes::UInt8Type>().values() == UNAVAILABLE.as_bytes()
-                            })
-                };
-                BooleanArray::new(list.offsets().windows(2).map(is_bytes).collect(), list.nulls().cloned())
-            } else {
-                BooleanArray::new(only_items(list.offsets(), &placeholders(items)?), list.nulls().cloned())
-            }
-        }
-        DataType::Map(..) => {
-            let map = values.as_map();
-            BooleanArray::new(only_items(map.offsets(), &placeholders(map.keys())?), map.nulls().cloned())
-        }
-        DataType::Binary => {
-            BooleanArray::from_unary(values.as_binary::<i32>(), |bytes| bytes == UNAVAILABLE.as_bytes())
-        }
-        _ => return None,
-    };
-    let found = found.nulls().map_or_else(|| found.values().clone(), |valid| found.values() & valid.inner());
-    (found.count_set_bits() > 0).then_some(found)
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use alluvium_api::rows::{self, Pairing};
-use alluvium_api::{Error, Result};
+use alluvium_core::rows::{self, Pairing};
+use alluvium_core::{Error, Result};
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Int64Type};

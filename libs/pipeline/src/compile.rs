@@ -3,25 +3,29 @@
 use std::sync::Arc;
 
 use alluvium_api::v1::Definition;
-use alluvium_api::{Error, Result, did_you_mean};
+use alluvium_core::{Error, Result, did_you_mean};
+use alluvium_syntax::*;
+use alluvium_syntax::{Call, ExprKind, Item, Relation, RelationKind, VERSION_COLUMN, VERSION_FUNCTIONS};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::declarations::{Context, Declarations, Declared};
 use crate::options::SNAPSHOT;
 use crate::resolve::Resolver;
-use crate::syntax::*;
-use crate::syntax::{Call, ExprKind, Item, Relation, RelationKind, VERSION_COLUMN, VERSION_FUNCTIONS};
 use crate::unknown::Unknown;
-use crate::{Action, Flow, Origin, Pipeline, Properties, Table, TableName, graph, staging};
-use crate::{FlowKeys, renames};
+use crate::{
+    Action, Database, Flow, FlowKeys, Origin, Pipeline, Read, Table, TableName, graph, mirrors, renames, sinks, staging,
+};
 
 const MAX_TABLES: usize = 2000;
 
 /// Checks what can be checked in each statement alone, with no data and no parameter values. Returns the warnings.
 pub fn check_syntax(definition: &Definition) -> Result<Vec<String>> {
     let declarations = Declarations::read(definition, true)?;
-    let nothing = Declarations::default();
+    let mut nothing = Declarations::default();
+    nothing.connections.are_assumed = true;
+    declarations.mirrors.iter().try_for_each(|mirror| mirrors::tables(&nothing, definition, mirror).map(drop))?;
+    declarations.sinks.iter().try_for_each(|sink| sinks::table(&nothing, definition, sink).map(drop))?;
     let datasets = declarations.datasets.values().map(|dataset| (dataset.statement.body.as_ref(), &dataset.context));
     for (body, context) in
         datasets.chain(declarations.flows.iter().map(|flow| (Some(&flow.statement.body), &flow.context)))
@@ -43,7 +47,7 @@ pub fn check_syntax(definition: &Definition) -> Result<Vec<String>> {
         Unknown(&declarations).query(&mut resolver.finish(query)?.0.query)?;
     }
     for dataset in declarations.datasets.values() {
-        Properties::new(&dataset.statement.table.properties)?;
+        crate::properties::of(&dataset.statement.table.properties)?;
         for mut rule in dataset.statement.table.expectations.clone() {
             Resolver::new(&nothing, definition, dataset.context.clone()).expr(&mut rule.condition.expr)?;
             Unknown(&declarations).expr(&mut rule.condition.expr)?;
@@ -70,6 +74,11 @@ pub fn compile_with_keys(definition: &Definition, keys: &FlowKeys) -> Result<Pip
             _ => drop(tables.insert(name.clone(), compiler.table(name, statement, context)?)),
         }
     }
+    let mirrored =
+        declarations.mirrors.iter().map(|mirror| mirrors::tables(&declarations, definition, mirror)).flatten_ok();
+    for table in mirrored.chain(declarations.sinks.iter().map(|sink| sinks::table(&declarations, definition, sink))) {
+        mirrors::add(&mut tables, &declarations, table?)?;
+    }
     let mut dependants = Vec::new();
     for Declared { statement, context } in &declarations.flows {
         let table = compiler.target(&mut tables, &statement.target, context)?;
@@ -88,6 +97,7 @@ pub fn compile_with_keys(definition: &Definition, keys: &FlowKeys) -> Result<Pip
     }
     let mut tables: Vec<_> = tables.into_values().collect();
     crate::follows::link(&mut tables, dependants)?;
+    sinks::finish(&mut tables)?;
     tables.iter().try_for_each(|table| compiler.check_flows(table))?;
     check_queues(&tables)?;
     for table in &mut tables {
@@ -95,6 +105,7 @@ pub fn compile_with_keys(definition: &Definition, keys: &FlowKeys) -> Result<Pip
     }
     let staged: Vec<_> = tables.iter_mut().map(staging::stage).flatten_ok().try_collect()?;
     tables.extend(staged);
+    tables.extend(mirrors::journals(&declarations, definition, &tables));
     check_names(&tables)?;
     Ok(Pipeline { name: definition.name.clone(), tables: graph::sort(tables)?, views, warnings: compiler.warnings })
 }
@@ -135,9 +146,9 @@ impl<'a> Compiler<'a> {
         let conditions = clauses.expectations.iter_mut().map(|rule| &mut rule.condition);
         generated.chain(conditions).try_for_each(|written| resolve_row_expression(&mut resolver, &mut written.expr))?;
 
-        let properties = Properties::new(&clauses.properties)?.or(&context.settings.properties);
+        let properties = crate::properties::of(&clauses.properties)?.or(&context.settings.properties);
         let unknown =
-            |(key, _): &(Name, Expr)| Some(format!("{}: {}", key.span, Properties::warning(&key.to_string())?));
+            |(key, _): &(Name, Expr)| Some(format!("{}: {}", key.span, crate::properties::warning(&key.to_string())?));
         self.warnings.extend(clauses.properties.iter().filter_map(unknown));
         let mut table = Table {
             name: name.clone(),
@@ -168,6 +179,9 @@ impl<'a> Compiler<'a> {
         let name = self.declarations.full_name(target, context)?;
         let help = did_you_mean(name.as_str(), tables.keys().map(TableName::as_str));
         match tables.get_mut(&name) {
+            Some(table) if table.flows.iter().any(|flow| matches!(flow.action, Action::Mirror { .. })) => {
+                Err(target.span.error(format!("`{target}` is a mirror, so it has only the rows of its database")))
+            }
             Some(table) if table.kind == DatasetKind::StreamingTable => Ok(table),
             None if !self.declarations.datasets.contains_key(&name) => {
                 let error = target.span.error(format!("the pipeline does not define the target `{target}`"));
@@ -217,19 +231,19 @@ impl<'a> Compiler<'a> {
         let reads_whole = is_snapshot || matches!(action, Action::Refresh(_));
         for source in &mut input.sources {
             let has_stream_options = matches!(&source.origin, Origin::Table { options, .. } if !options.0.is_empty());
+            let is_endless =
+                matches!(source.origin, Origin::Broker(..) | Origin::Database(Database { read: Read::Events, .. }));
             if matches!(source.origin, Origin::System(_)) {
                 return Err(source
                     .span
                     .error("a pipeline cannot read the system tables")
                     .with_help("query them with `alluvium sql`"));
-            } else if reads_whole
-                && (has_stream_options || source.watermark.is_some() || matches!(source.origin, Origin::Broker(..)))
-            {
+            } else if reads_whole && (has_stream_options || source.watermark.is_some() || is_endless) {
                 return Err(source
                     .span
                     .error("this can only be read as a stream")
                     .with_help("read it into a streaming table"));
-            } else if let Origin::Broker(..) = source.origin {
+            } else if is_endless {
                 source.stream = true;
             }
             source.stream &= !reads_whole;

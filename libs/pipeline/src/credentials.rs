@@ -1,10 +1,9 @@
 //! Credentials that are written out. A definition is stored, and shown to every reader, so they are refused.
 //! No error from here quotes its line.
 
-use alluvium_api::{Error, Result};
-
-use crate::options::Value;
-use crate::syntax::Parameters;
+use alluvium_core::{Error, Result};
+use alluvium_syntax::constant::{self, Value};
+use alluvium_syntax::{Parameters, Parser};
 
 /// How the names of options and settings end that hold one.
 const NAMES: &[&str] = &[
@@ -62,6 +61,21 @@ pub(crate) fn check_address(text: &str, place: &dyn std::fmt::Display) -> Result
     }
     let error = Error::invalid(format!("{place}: an address holds a password or a signature"));
     Err(error.with_help("give it in the environment or as secret('scope', 'key'), so that it is never stored"))
+}
+
+/// A setting may be `secret('scope', 'key')`, or hold `{{secrets/scope/key}}`.
+pub(crate) fn with_secrets(value: &str) -> Value {
+    let call = without_prefix(value, "secret(").and_then(|_| Parser::fragment("setting", value, Parser::expr).ok());
+    call.and_then(|call| constant::value(&call).ok()).unwrap_or_else(|| Value::with_secrets(value))
+}
+
+pub(crate) fn without_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
+    key.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
+}
+
+/// A name without a dot is a parameter, and is judged by where it is used.
+pub(crate) fn check_setting(key: &str, value: &str, place: &dyn std::fmt::Display) -> Result<()> {
+    check(if key.contains('.') { key } else { "" }, &with_secrets(value), place)
 }
 
 #[cfg(test)]

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alluvium_api::v1::{Definition, SourceFile};
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
+use alluvium_syntax::*;
 use indexmap::IndexMap;
 
+use crate::connections::{Connection, Connections};
 use crate::names::{Namespace, without_live};
-use crate::syntax::*;
 use crate::{Settings, TableName};
 
 /// The most SQL that one pipeline may have.
@@ -18,6 +19,13 @@ const MAX_BYTES: usize = 64 << 20;
 pub(crate) struct Context {
     pub namespace: Namespace,
     pub settings: Settings,
+}
+
+impl TableName {
+    /// The full name of what a statement calls `name`.
+    pub fn qualified(name: &alluvium_syntax::Name, context: &Definition) -> Result<Self> {
+        Context::new(context)?.namespace.qualify(name)
+    }
 }
 
 impl Context {
@@ -43,6 +51,9 @@ pub(crate) struct Declarations {
     pub datasets: IndexMap<TableName, Declared<CreateDataset>>,
     pub functions: IndexMap<TableName, Declared<CreateFunction>>,
     pub flows: Vec<Declared<CreateFlow>>,
+    pub connections: Connections,
+    pub mirrors: Vec<Declared<CreateMirror>>,
+    pub sinks: Vec<Declared<CreateSink>>,
     pub warnings: Vec<String>,
 }
 
@@ -76,7 +87,7 @@ impl Declarations {
         let mut declarations = Self { warnings, ..Self::default() };
         for file in &definition.files {
             for (statement, context) in declarations.read_file(file, start.clone())? {
-                declarations.add(statement, context, lenient)?;
+                declarations.add(statement, context, definition, lenient)?;
             }
         }
         Ok(declarations)
@@ -107,7 +118,13 @@ impl Declarations {
         Ok(statements)
     }
 
-    fn add(&mut self, statement: Statement, context: Arc<Context>, lenient: bool) -> Result<()> {
+    fn add(
+        &mut self,
+        statement: Statement,
+        context: Arc<Context>,
+        definition: &Definition,
+        lenient: bool,
+    ) -> Result<()> {
         let twice = |name: &Name, earlier: Option<Name>| match earlier.filter(|_| !lenient) {
             Some(earlier) => Err(name.span.error(format!("`{name}` is already defined at {}", earlier.span))),
             None => Ok(()),
@@ -129,6 +146,19 @@ impl Declarations {
             }
             Statement::Flow(statement) => {
                 self.flows.push(Declared { statement, context });
+                Ok(())
+            }
+            Statement::Connection(statement) => {
+                let connection = Connection::new(&statement, &definition.name)?;
+                let earlier = self.connections.all.insert(connection.name.clone(), connection);
+                twice(&statement.name, earlier.map(|earlier| Name { parts: Vec::new(), span: earlier.span }))
+            }
+            Statement::Mirror(statement) => {
+                self.mirrors.push(Declared { statement, context });
+                Ok(())
+            }
+            Statement::Sink(statement) => {
+                self.sinks.push(Declared { statement, context });
                 Ok(())
             }
             Statement::Inert(words, span) => {
@@ -166,7 +196,7 @@ impl Reading {
             if let Some((key, value, span)) = script.assignment(&self.parameters)? {
                 let Some(value) = value else { continue };
                 self.strings.clone_from(&script.strings);
-                Settings::check_for_credential(&key, &value, &span)?;
+                crate::credentials::check_setting(&key, &value, &span)?;
                 self.warnings.extend(Settings::warning(&key).map(|warning| format!("{span}: {warning}")));
                 Arc::make_mut(&mut self.context).settings.set(&key, &value).map_err(|error| span.blame(error))?;
                 self.parameters.values.insert(key, value);

@@ -1,15 +1,14 @@
 //! Which queries may have another answer than they had in an earlier release. Their views are computed again.
 
-use alluvium_api::Result;
-
-use crate::syntax::{Body, Expr, ExprKind, Literal, Query, Walker};
+use alluvium_core::Result;
+use alluvium_syntax::{Body, Expr, ExprKind, Literal, Query, Walker};
 
 /// Raised by a release that mends answers, which then lists here what it has mended. `CHANGELOG.md` has the same list.
 pub const EDITION: u32 = 1;
 
 /// Operators are among them.
 const FUNCTIONS: &str = "\
-    * + - / : acosh approx_percentile array_agg array_contains array_distinct array_except array_intersect \
+    * + - / : <=> acosh approx_percentile array_agg array_contains array_distinct array_except array_intersect \
     array_position array_remove array_union arrays_overlap asinh base64 between bigint binary bit_length boolean \
     bround ceil ceiling coalesce collect_list collect_set contains convert_timezone crc32 date date_diff date_format \
     date_part datediff datepart decimal double elt endswith extract float floor format_number format_string \
@@ -64,6 +63,6 @@ impl Walker for Search {
 }
 
 fn has_aggregate(expr: &mut Expr) -> bool {
-    matches!(&*expr.kind, ExprKind::Call(call) if crate::syntax::AGGREGATES.contains(&call.name.as_str()))
+    matches!(&*expr.kind, ExprKind::Call(call) if alluvium_syntax::AGGREGATES.contains(&call.name.as_str()))
         || expr.children().into_iter().any(has_aggregate)
 }

@@ -1,8 +1,8 @@
 //! DEPENDS ON: flows that start only after others have run.
 
-use alluvium_api::{Result, did_you_mean};
+use alluvium_core::{Result, did_you_mean};
+use alluvium_syntax::Name;
 
-use crate::syntax::Name;
 use crate::{Table, TableName};
 
 /// The flow that a name means. One without a name of its own is called after its table.

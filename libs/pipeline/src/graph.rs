@@ -2,20 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use alluvium_api::{Error, Result};
+use alluvium_core::Result;
 use itertools::Itertools;
 use petgraph::algo::tarjan_scc;
 use petgraph::graphmap::DiGraphMap;
 use petgraph::unionfind::UnionFind;
 
-use crate::Source;
-use crate::{Action, Pipeline, Table, TableName, TableRef};
-
-pub(crate) fn cycle(names: &[TableName]) -> Error {
-    let path = names.iter().chain(names.first()).join(" -> ");
-    Error::invalid(format!("these datasets form a cycle: {path}"))
-        .with_help("a dataset cannot read itself, even through others")
-}
+use crate::resolve::cycle;
+use crate::{Action, Pipeline, Source, Table, TableRef};
 
 /// Sorts the tables so that each comes after those it reads, and fills in `upstream`.
 pub(crate) fn sort(tables: Vec<Table>) -> Result<Vec<Table>> {

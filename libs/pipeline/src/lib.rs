@@ -1,40 +1,43 @@
 //! Pipeline text to tables, flows and a graph. Nothing here does I/O, so every service reaches the same result.
 
 mod compile;
-mod constant;
+mod connections;
 mod credentials;
 mod declarations;
 pub mod editions;
+mod export;
 mod follows;
 mod graph;
+mod mirrors;
 mod model;
 mod names;
 pub mod options;
 mod paths;
 mod project;
-mod properties;
+pub mod properties;
 mod pushed;
 mod renames;
 mod resolve;
 pub mod sequence;
 mod settings;
+mod sinks;
 mod source;
 mod staging;
 mod stamps;
 mod state;
-pub mod syntax;
 mod unknown;
+mod wire;
 
 pub use compile::{check_syntax, compile, compile_with_keys};
-pub use model::{Action, Flow, Pipeline, Table};
+pub use export::Export;
+pub use model::{Action, Destination, Flow, Journal, Pipeline, Table};
 pub use names::TableName;
 pub use project::Project;
-pub use properties::Properties;
 pub use pushed::compile_with_push;
 pub use renames::{FlowKeys, Kept};
 pub use resolve::{Resolved, resolve_alone};
 pub use settings::Settings;
-pub use source::{AsOf, Broker, Files, Format, Origin, Source, TableRef};
+pub use source::{AsOf, Broker, Database, Files, Format, Origin, Read, Source, TableRef};
 
 #[cfg(test)]
 mod tests;

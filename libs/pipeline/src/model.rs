@@ -1,14 +1,15 @@
 //! A compiled pipeline.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use alluvium_api::{Error, Result, did_you_mean};
+use alluvium_core::{Error, Result, did_you_mean};
+use alluvium_syntax::{
+    ApplyChanges, DatasetKind, Matching, Merge, Properties, RefreshPolicy, Span, TableClauses, Violation,
+};
 
-use crate::syntax::Matching;
-use crate::syntax::{ApplyChanges, DatasetKind, Merge, RefreshPolicy, Span, TableClauses, Violation};
-use crate::{Properties, Resolved, TableName, TableRef};
+use crate::options::Options;
+use crate::{Resolved, TableName, TableRef};
 
 #[derive(Debug)]
 pub struct Pipeline {
@@ -68,10 +69,40 @@ pub enum Action {
     CloseWindows,
     ApplyChanges(Box<ApplyChanges>),
     Merge(Box<Merge>),
-    Replace(Box<crate::syntax::Replace>),
+    Replace(Box<alluvium_syntax::Replace>),
+    /// Writes a database's log to its journal.
+    Record(Journal),
+    /// Keeps the table equal to a database's, or with `history` keeps every version of its rows.
+    Mirror {
+        history: bool,
+    },
+    /// A sink's last flow.
+    Deliver(Destination),
+}
+
+#[derive(Debug, Clone)]
+pub struct Journal {
+    /// Set if a mirror has all the database's tables: the schemas and names of those that it was compiled with.
+    pub found: Option<Vec<(String, String)>>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Destination {
+    Delta(TableRef),
+    Kafka(Options),
+    /// The options are the connection's, and the `schema` and `table`. With keys, the flow has a table as its source.
+    Database {
+        options: Options,
+        keys: Vec<String>,
+    },
 }
 
 impl Action {
+    /// Whether it has no query of the user's, and is all the ingest service's work.
+    pub fn is_built_in(&self) -> bool {
+        matches!(self, Self::Record(_) | Self::Mirror { .. } | Self::Deliver(_))
+    }
+
     /// Whether the query's rows go to the merge service, and not straight to the table.
     pub fn merges(&self) -> bool {
         matches!(self, Self::ApplyChanges(_) | Self::Merge(_) | Self::Replace(_))
@@ -92,6 +123,19 @@ impl Pipeline {
         })
     }
 
+    /// Each journal's table, with what its flow records and from where.
+    pub fn journals(&self) -> impl Iterator<Item = (&Table, &Journal, &crate::Source)> {
+        self.tables.iter().filter_map(|table| match &table.flows[..] {
+            [Flow { action: Action::Record(journal), input, .. }] => Some((table, journal, input.sources.first()?)),
+            _ => None,
+        })
+    }
+
+    /// Whether a mirror has whatever tables its database does, so that the database has to be asked for them.
+    pub fn finds_tables(&self) -> bool {
+        self.journals().any(|(_, journal, _)| journal.found.is_some())
+    }
+
     /// Whether the pipeline writes a table of this name, as a dataset or as a dataset's quarantine.
     pub fn writes(&self, name: &TableName) -> bool {
         self.tables.iter().any(|table| table.name == *name || table.quarantine().as_ref() == Some(name))
@@ -99,9 +143,27 @@ impl Pipeline {
 }
 
 impl Table {
+    /// A streaming table that has only this flow, and no clauses.
+    pub(crate) fn of_flow(name: TableName, flow: Flow) -> Self {
+        let (statements, clauses, properties, upstream, follows) = Default::default();
+        let (kind, span, flows) = (DatasetKind::StreamingTable, flow.span.clone(), vec![flow]);
+        Self { name, kind, span, statements, clauses, properties, flows, upstream, follows, quarantine_is_taken: false }
+    }
+
     /// As users are told it.
     pub fn kind_name(&self) -> &'static str {
-        if self.kind == DatasetKind::MaterializedView { "materialized view" } else { "streaming table" }
+        match self.flows.last().map(|flow| &flow.action) {
+            Some(Action::Record(_)) => "connection",
+            Some(Action::Mirror { .. }) => "mirror",
+            Some(Action::Deliver(_)) => "sink",
+            _ if self.kind == DatasetKind::MaterializedView => "materialized view",
+            _ => "streaming table",
+        }
+    }
+
+    /// For a sink.
+    pub fn destination(&self) -> Option<&Destination> {
+        self.flows.iter().find_map(|flow| if let Action::Deliver(to) = &flow.action { Some(to) } else { None })
     }
 
     /// Whether `pipelines.reset.allowed = false` keeps it out of full refreshes.
@@ -155,16 +217,22 @@ impl Flow {
     }
 
     /// The query of WITH VERSION.
-    pub fn next_version(&self) -> Option<&crate::syntax::Query> {
+    pub fn next_version(&self) -> Option<&alluvium_syntax::Query> {
         if let Action::ApplyChanges(clauses) = &self.action { clauses.next_version.as_ref() } else { None }
     }
 
-    /// Whether it streams from files or a broker, which is the ingest service's work.
+    /// Whether it streams from outside the lake or delivers to there, which is the ingest service's work.
     pub fn ingests(&self) -> bool {
-        self.input.sources.iter().any(|source| source.stream && source.is_outside())
+        self.action.is_built_in() || self.input.sources.iter().any(|source| source.stream && source.is_outside())
     }
 
+    /// Whether its batches may never catch up with a live source. A journal's end when its copies do.
+    pub fn may_run_on(&self) -> bool {
+        !self.action.is_built_in() && self.input.sources.iter().any(|source| source.stream && source.table().is_none())
+    }
+
+    /// Whether it can have input that no commit tells of.
     pub fn reads_outside(&self) -> bool {
-        self.input.sources.iter().any(|source| source.is_outside())
+        self.input.sources.iter().any(|source| source.is_outside() && source.table().is_none())
     }
 }

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
+use alluvium_syntax::Name;
 use serde::{Deserialize, Serialize};
-
-use crate::syntax::Name;
 
 /// The first part of the names of the tables that Alluvium adds to a pipeline for its own use.
 const STAGING: &str = "__staging";
+const JOURNAL: &str = "__journal";
 
 /// One to three parts, in lower case, joined by dots.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,18 +51,30 @@ impl TableName {
         Self::parse(self.0.strip_suffix("_quarantine")?).ok()
     }
 
-    /// The full name of what a statement calls `name`.
-    pub fn qualified(name: &Name, context: &alluvium_api::v1::Definition) -> Result<Self> {
-        crate::declarations::Context::new(context)?.namespace.qualify(name)
+    pub fn is_reserved(&self) -> bool {
+        self.is_hidden() || self.0.starts_with("system.")
     }
 
-    pub fn is_reserved(&self) -> bool {
-        self.is_staging() || self.0.starts_with("system.")
+    /// Whether lists of tables leave it out.
+    pub fn is_hidden(&self) -> bool {
+        self.is_staging() || self.is_journal()
     }
 
     pub(crate) fn staging(label: &str, fingerprint: u64) -> Self {
+        Self::hidden(STAGING, label, fingerprint)
+    }
+
+    pub(crate) fn journal(connection: &str, fingerprint: u64) -> Self {
+        Self::hidden(JOURNAL, connection, fingerprint)
+    }
+
+    pub fn is_journal(&self) -> bool {
+        self.0.split('.').next() == Some(JOURNAL)
+    }
+
+    fn hidden(schema: &str, label: &str, fingerprint: u64) -> Self {
         let label: String = label.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(100).collect();
-        Self(format!("{STAGING}.{label}_{:08x}", fingerprint as u32))
+        Self(format!("{schema}.{label}_{:08x}", fingerprint as u32))
     }
 
     pub fn is_staging(&self) -> bool {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use alluvium_api::{Error, Result, did_you_mean};
+use alluvium_core::{Error, Result, did_you_mean};
+use alluvium_syntax::constant::Value;
+use alluvium_syntax::quantities::{parse_bytes, parse_duration, parse_flag};
+use alluvium_syntax::{Parameters, Span};
 use serde::{Deserialize, Serialize};
-
-use crate::syntax::{Interval, Parameters, Span};
 
 /// Each entry is an option's name and then its other spellings.
 pub type Known = &'static [&'static str];
@@ -51,6 +52,7 @@ pub const FILES: Known = &[
     "ignoreLeadingWhiteSpace",
     "ignoreTrailingWhiteSpace",
     "decimalSeparator",
+    "decimalHandlingMode",
     "primitivesAsString",
     "singleVariantColumn",
     "inferTimestamp",
@@ -183,6 +185,7 @@ pub const KAFKA: Known = &[
     "schemaEvolutionMode",
     "rescuedDataColumn",
     "mode",
+    "decimalHandlingMode",
 ];
 pub const KAFKA_IGNORED: Known = &[
     "minPartitions",
@@ -229,65 +232,48 @@ pub const SQS: Known = &[
     "awsSessionToken",
 ];
 
-/// In one value.
-const MAX_SECRETS: usize = 100;
+pub const CONNECTION: Known = &[
+    "host",
+    "port",
+    "database",
+    "user username",
+    "password",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "maxBytesPerTrigger",
+    "copyConnections",
+    "retainedLogAlert",
+];
+
+pub const CONNECTION_IGNORED: Known = &["trustServerCertificate"];
+
+/// Beside those of a connection.
+pub const REMOTE_QUERY: Known = &["url", "query", "dbtable", "pollInterval"];
+
+/// Options of Spark's JDBC source that only tune it.
+pub const REMOTE_QUERY_IGNORED: Known = &[
+    "driver",
+    "fetchSize",
+    "numPartitions",
+    "partitionColumn",
+    "lowerBound",
+    "upperBound",
+    "pushDownPredicate pushDownAggregate pushDownLimit pushDownOffset",
+    "queryTimeout",
+    "isolationLevel",
+];
+
+pub const KAFKA_SINK: Known = &["bootstrapServers kafka.bootstrap.servers", "topic", "transactional"];
+pub const DELTA_SINK: Known = &["path", "tableName"];
+pub const SINK_IGNORED: Known = &["checkpointLocation", "mergeSchema"];
+
+pub const EXPORT: Known = &["format", "path", "header", "sep delimiter", "escapeFormulas"];
 
 /// Set by the compiler on files that are taken for a complete set: those of a ONCE flow, or of APPLY CHANGES FROM SNAPSHOT.
 /// It is `versions` if VERSION BY tells several snapshots apart, and otherwise `whole`.
 pub const SNAPSHOT: &str = "snapshot";
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Piece {
-    Text(String),
-    Secret { scope: String, key: String },
-}
-
-/// Text, parts of which may be secrets that only the worker that needs them looks up.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Value(pub Vec<Piece>);
-
-impl From<Piece> for Value {
-    fn from(piece: Piece) -> Self {
-        Self(vec![piece])
-    }
-}
-
-impl From<String> for Value {
-    fn from(text: String) -> Self {
-        Piece::Text(text).into()
-    }
-}
-
-impl Value {
-    /// Text in which Databricks' `{{secrets/scope/key}}` stands for a secret.
-    pub(crate) fn with_secrets(text: &str) -> Self {
-        let first = || {
-            let (before, rest) = text.split_once("{{secrets/")?;
-            let (name, after) = rest.split_once("}}")?;
-            let (scope, key) = name.split_once('/')?;
-            let secret = Piece::Secret { scope: scope.to_owned(), key: key.to_owned() };
-            Some(Self::join(vec![before.to_owned().into(), secret.into(), Self::with_secrets(after)]))
-        };
-        let is_bounded = text.matches("{{secrets/").count() <= MAX_SECRETS;
-        is_bounded.then(first).flatten().unwrap_or_else(|| text.to_owned().into())
-    }
-
-    pub(crate) fn join(values: Vec<Value>) -> Self {
-        let mut pieces = vec![Piece::Text(String::new())];
-        for piece in values.into_iter().flat_map(|value| value.0) {
-            match (pieces.last_mut(), piece) {
-                (Some(Piece::Text(before)), Piece::Text(text)) => *before += &text,
-                (_, piece) => pieces.push(piece),
-            }
-        }
-        Self(pieces)
-    }
-
-    /// The value, if no part of it is a secret.
-    pub fn text(&self) -> Option<&str> {
-        if let [Piece::Text(text)] = &self.0[..] { Some(text) } else { None }
-    }
-}
 
 /// Options under their first spelling.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -297,7 +283,7 @@ impl Options {
     /// `passed_on` is the prefix of options that go to a client library, which checks them itself.
     pub(crate) fn new(
         given: Vec<(String, Value, Span)>,
-        known: Known,
+        known: &[&'static str],
         ignored: Known,
         passed_on: Option<&str>,
     ) -> Result<Self> {
@@ -305,8 +291,9 @@ impl Options {
         for (written, value, span) in given {
             let lower = written.to_lowercase();
             let bare = lower.strip_prefix("cloudfiles.").unwrap_or(&lower);
-            let find =
-                |list: Known| list.iter().find(|entry| entry.split(' ').any(|name| name.eq_ignore_ascii_case(bare)));
+            let find = |list: &[&'static str]| {
+                list.iter().copied().find(|entry| entry.split(' ').any(|name| name.eq_ignore_ascii_case(bare)))
+            };
             if find(known).or(find(ignored)).is_some() || passed_on.is_some() {
                 crate::credentials::check(&written, &value, &span)?;
             }
@@ -316,10 +303,12 @@ impl Options {
                 None if passed_on.is_some_and(|prefix| lower.starts_with(prefix)) => lower.clone(),
                 None => {
                     let help = did_you_mean(bare, known.iter().chain(ignored).flat_map(|entry| entry.split(' ')));
-                    return Err(span.error(format!("`{written}` is not an option of this source")).or_help(help));
+                    return Err(span.error(format!("`{written}` is not an option here")).or_help(help));
                 }
             };
-            if value.text().is_none() && passed_on.is_none() && !name.starts_with("aws") {
+            let is_login =
+                name.starts_with("aws") || ["host", "port", "database", "user", "password", "url"].contains(&&*name);
+            if value.text().is_none() && passed_on.is_none() && !is_login {
                 return Err(span.error(format!("`{written}` cannot be a secret")));
             }
             // `inferSchema` and `cloudFiles.inferColumnTypes` are often both given, and either asks for types.
@@ -329,6 +318,11 @@ impl Options {
             }
         }
         Ok(options)
+    }
+
+    pub(crate) fn with(mut self, name: &str, text: impl Into<String>) -> Self {
+        self.0.insert(name.to_owned(), text.into().into());
+        self
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -375,30 +369,4 @@ impl Options {
         };
         chosen.map(|(_, value)| Some(*value)).ok_or_else(unknown)
     }
-}
-
-pub fn parse_flag(name: &str, text: &str) -> Result<bool> {
-    let flag = text.trim().to_lowercase().parse();
-    flag.map_err(|_| Error::invalid(format!("`{name}` must be true or false, not `{text}`")))
-}
-
-pub fn parse_duration(name: &str, text: &str) -> Result<Duration> {
-    let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
-    let short = [("ms", "milliseconds"), ("s", "seconds"), ("m", "minutes"), ("h", "hours"), ("d", "days")];
-    let unit = short.iter().find(|(short, _)| *short == text[digits..].trim());
-    let spelt = unit.map_or_else(|| text.to_owned(), |(_, unit)| format!("{} {unit}", &text[..digits]));
-    let micros = Interval::parse(&spelt).ok().and_then(Interval::micros).and_then(|micros| u64::try_from(micros).ok());
-    let invalid =
-        || Error::invalid(format!("`{name}` must be a length of time such as `30 seconds` or `7 days`, not `{text}`"));
-    micros.map(Duration::from_micros).ok_or_else(invalid)
-}
-
-/// A size such as `512MB` or `10g`. The units are powers of 1024, as in Spark.
-pub fn parse_bytes(name: &str, text: &str) -> Result<u64> {
-    let lower = text.trim().to_lowercase();
-    let (amount, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit.trim_end_matches(['b', 'i']));
-    let bytes = amount.trim().parse::<f64>().ok().zip(power).map(|(amount, power)| amount * 1024f64.powi(power as i32));
-    let invalid = || Error::invalid(format!("`{name}` must be a size such as `512MB`, not `{text}`"));
-    bytes.filter(|bytes| *bytes >= 1.0).map(|bytes| bytes as u64).ok_or_else(invalid)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use serde::Deserialize;
 use serde_norway::Value;
 

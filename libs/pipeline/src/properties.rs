@@ -1,14 +1,10 @@
 //! Table properties: all are stored in the Delta log, and some change what we do.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use alluvium_core::{Error, Result, did_you_mean};
+use alluvium_syntax::quantities::{parse_duration, parse_flag};
+use alluvium_syntax::{Expr, Name, Parameters, Properties, constant};
 
-use alluvium_api::{Error, Result, did_you_mean};
-use serde::{Deserialize, Serialize};
-
-use crate::constant;
-use crate::options::{parse_duration, parse_flag};
-use crate::syntax::{Expr, Name, Parameters};
+use crate::credentials::without_prefix;
 
 #[derive(Clone, Copy)]
 enum Takes {
@@ -37,6 +33,11 @@ const KNOWN: &[(&str, Takes)] = &[
     ("pipelines.reset.allowed", Takes::Flag),
     ("pipelines.trigger.interval", Takes::Duration),
 ];
+
+/// On a journal or a sink. Its files wait for one flow to take them away, so they are neither compacted nor edited.
+pub const QUEUE: &str = "alluvium.queue";
+/// On a mirror: the version at which its files were last rewritten with a column under another name.
+pub const RENAMED_IN: &str = "alluvium.renamedIn";
 
 /// These would tell other engines that the table has a feature which it lacks, so they are stored under this prefix.
 const HINT_PREFIX: &str = "alluvium.hint.";
@@ -69,53 +70,25 @@ const HARMLESS: &[&str] = &[
     "pipelines.channel",
 ];
 
-/// Checked properties, so their values can be read without errors.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Properties(pub BTreeMap<String, String>);
+/// Refuses values that cannot be read, and credentials.
+pub fn of(pairs: &[(Name, Expr)]) -> Result<Properties> {
+    let pair = |(key, value): &(Name, Expr)| {
+        let (name, value) = (key.to_string(), constant::text(value)?);
+        crate::credentials::check_setting(&name, &value, &key.span)?;
+        checked(&name, value).map_err(|error| key.span.blame(error))
+    };
+    Ok(Properties(pairs.iter().map(pair).collect::<Result<_>>()?))
+}
 
-impl Properties {
-    pub fn new(pairs: &[(Name, Expr)]) -> Result<Self> {
-        let pair = |(key, value): &(Name, Expr)| {
-            let (name, value) = (key.to_string(), constant::text(value)?);
-            crate::Settings::check_for_credential(&name, &value, &key.span)?;
-            checked(&name, value).map_err(|error| key.span.blame(error))
-        };
-        Ok(Self(pairs.iter().map(pair).collect::<Result<_>>()?))
-    }
+pub(crate) fn set(properties: &mut Properties, key: &str, value: String) -> Result<()> {
+    checked(key, value).map(|pair| properties.0.extend([pair]))
+}
 
-    pub(crate) fn set(&mut self, key: &str, value: String) -> Result<()> {
-        checked(key, value).map(|pair| self.0.extend([pair]))
-    }
-
-    /// Adds those of `defaults` that are not set.
-    pub fn or(self, defaults: &Self) -> Self {
-        Self(defaults.0.clone().into_iter().chain(self.0).collect())
-    }
-
-    /// For a property that looks like Delta's or a pipeline's, and that we do not know.
-    pub fn warning(key: &str) -> Option<String> {
-        let known = || KNOWN.iter().map(|(known, _)| known);
-        let is_known = known().any(|known| known.eq_ignore_ascii_case(key));
-        (!is_known)
-            .then(|| crate::settings::unknown("table property", key, known(), &[HARMLESS, HINTS].concat()))
-            .flatten()
-    }
-
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
-    }
-
-    pub fn flag(&self, key: &str) -> Option<bool> {
-        parse_flag(key, self.get(key)?).ok()
-    }
-
-    pub fn duration(&self, key: &str) -> Option<Duration> {
-        parse_duration(key, self.get(key)?).ok()
-    }
-
-    pub fn count(&self, key: &str) -> Option<u64> {
-        self.get(key)?.parse().ok()
-    }
+/// For a property that looks like Delta's or a pipeline's, and that we do not know.
+pub fn warning(key: &str) -> Option<String> {
+    let known = || KNOWN.iter().map(|(known, _)| known);
+    let is_known = known().any(|known| known.eq_ignore_ascii_case(key));
+    (!is_known).then(|| unknown("table property", key, known(), &[HARMLESS, HINTS].concat())).flatten()
 }
 
 fn checked(key: &str, value: String) -> Result<(String, String)> {
@@ -145,4 +118,17 @@ fn checked(key: &str, value: String) -> Result<(String, String)> {
         Takes::Count | Takes::Text => value,
     };
     Ok(((*key).to_owned(), value))
+}
+
+/// `None` for a name that is the user's own, or that starts like one of the `harmless`.
+pub(crate) fn unknown<S: AsRef<str>>(
+    what: &str,
+    key: &str,
+    known: impl Iterator<Item = S>,
+    harmless: &[&str],
+) -> Option<String> {
+    let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| without_prefix(key, prefix).is_some());
+    let nearest = || did_you_mean(key, known).map(|help| format!("; {help}")).unwrap_or_default();
+    (starts_with(&["spark.", "delta.", "pipelines."]) && !starts_with(harmless))
+        .then(|| format!("the {what} `{key}` is not known, and changes nothing{}", nearest()))
 }

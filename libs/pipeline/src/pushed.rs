@@ -1,7 +1,7 @@
 //! The flow that pushed rows take into a streaming table. No statement declares it.
 
 use alluvium_api::v1::Definition;
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 
 use crate::{Action, Flow, FlowKeys, Origin, Pipeline, Settings, Source, TableName, compile_with_keys, staging};
 
@@ -10,7 +10,7 @@ pub fn compile_with_push(definition: &Definition, keys: &FlowKeys, table: &Table
     let mut pipeline = compile_with_keys(definition, keys)?;
     let index = pipeline.find(table.as_str())?;
     let table = &mut pipeline.tables[index];
-    if table.name.is_staging() || !table.flows.iter().all(|flow| matches!(flow.action, Action::Append)) {
+    if table.name.is_hidden() || !table.flows.iter().all(|flow| matches!(flow.action, Action::Append)) {
         let error = Error::failed(format!("rows cannot be pushed to `{}`, which is not only appended to", table.name));
         return Err(error.with_help("push to a streaming table of their own, and read that one here"));
     }

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use itertools::Itertools;
 
 use crate::{Flow, Table, TableName};

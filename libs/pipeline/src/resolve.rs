@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use alluvium_api::v1::Definition;
-use alluvium_api::{Result, did_you_mean, rows};
+use alluvium_core::{Error, Result, did_you_mean, rows};
+use alluvium_syntax::constant::{self, Piece, Value};
+use alluvium_syntax::*;
+use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
+use crate::connections;
 use crate::declarations::{Context, Declarations, Declared};
 use crate::names::without_live;
-use crate::options::{Piece, Value};
 use crate::source::{self, Origin, Source, TableRef};
-use crate::syntax::*;
-use crate::{Settings, TableName, constant};
+use crate::{Settings, TableName};
 
 /// A CTE or view is copied for each use, so a few lines can stand for a vast query.
 const MAX_NODES: usize = 500_000;
@@ -90,7 +92,7 @@ impl<'a> Resolver<'a> {
         visit: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         if let Some(first) = self.expanding.iter().position(|outer| outer == name) {
-            return Err(at.blame(crate::graph::cycle(&self.expanding[first..])));
+            return Err(at.blame(cycle(&self.expanding[first..])));
         }
         if context.settings.semantics() != self.context.settings.semantics() {
             let error = at.error(format!("`{name}` is defined with another time zone or ANSI mode than this query"));
@@ -193,6 +195,9 @@ impl<'a> Resolver<'a> {
             let reference = Reference { stream: reference.stream || call.name == "cloud_files", ..reference.clone() };
             return self.source(source::function(&call, &reference, self.definition)?, &reference, vec![call.name]);
         }
+        if connections::FUNCTIONS.contains(&call.name.as_str()) && self.function(&call, &span).is_none() {
+            return self.source(self.declarations.connections.function(&call, reference)?, reference, vec![call.name]);
+        }
         if call.name == "list_files" {
             let columns = "SELECT path, length AS size, modificationTime AS modification_time FROM files";
             let mut query = Parser::fragment("list_files", columns, Parser::query)?;
@@ -207,7 +212,7 @@ impl<'a> Resolver<'a> {
                 option("recursiveFileLookup", recursive.as_deref().unwrap_or("false")),
             ]);
             let files = self.table_function(Call { name: "read_files".to_owned(), ..call }, reference)?;
-            if let crate::syntax::Body::Select(select) = &mut *query.body {
+            if let alluvium_syntax::Body::Select(select) = &mut *query.body {
                 select.from = Some(files);
             }
             return Ok(Relation::of_query(query));
@@ -236,7 +241,7 @@ impl<'a> Resolver<'a> {
             .chain(call.named.iter_mut().map(|(_, value)| value))
             .try_for_each(|value| self.expr(value))?;
         let Some((name, function)) = self.function(&call, &span) else {
-            if let Some(help) = did_you_mean(&call.name, source::FUNCTIONS) {
+            if let Some(help) = did_you_mean(&call.name, source::FUNCTIONS.iter().chain(&connections::FUNCTIONS)) {
                 return Err(span.error(format!("the table function `{}` is not supported", call.name)).with_help(help));
             }
             return Ok(Relation::new(RelationKind::Generator(call), span));
@@ -263,7 +268,7 @@ impl<'a> Resolver<'a> {
         let suffix = format!(".{}", without_live(&name).join("."));
         // One of another schema is found by its last name, unless a built-in function has that.
         let elsewhere = || functions.iter().find(|(known, _)| format!(".{known}").ends_with(&suffix));
-        let found = exact.or_else(|| elsewhere().filter(|_| !crate::syntax::is_built_in(&call.name)))?;
+        let found = exact.or_else(|| elsewhere().filter(|_| !alluvium_syntax::is_built_in(&call.name)))?;
         self.used.extend(found.1.statement.fingerprint.to_le_bytes());
         Some(found)
     }
@@ -410,4 +415,10 @@ fn typed(query: Query, columns: &[ColumnDef]) -> Query {
         Body::Select(Box::new(Select { items: columns.iter().map(item).collect(), from, ..Select::default() })),
         span,
     )
+}
+
+pub(crate) fn cycle(names: &[TableName]) -> Error {
+    let path = names.iter().chain(names.first()).join(" -> ");
+    Error::invalid(format!("these datasets form a cycle: {path}"))
+        .with_help("a dataset cannot read itself, even through others")
 }

@@ -1,8 +1,7 @@
 //! What a SEQUENCE BY orders events by, apart from the conversions around it.
 
+use alluvium_syntax::{Expr, ExprKind};
 use itertools::Itertools;
-
-use crate::syntax::{Expr, ExprKind};
 
 /// Functions that give their first argument another type, and leave its meaning.
 const CONVERSIONS: &[&str] = &[

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use alluvium_api::{Error, Result, did_you_mean};
+use alluvium_core::{Error, Result};
+use alluvium_syntax::constant::Value;
+use alluvium_syntax::quantities::{parse_duration, parse_flag};
+use alluvium_syntax::{Parameters, Properties};
 use serde::{Deserialize, Serialize};
 
-use crate::options::{Value, parse_duration, parse_flag};
-use crate::syntax::{Parameters, Parser};
-use crate::{Properties, constant, credentials};
+use crate::credentials::{with_secrets, without_prefix};
+use crate::properties::unknown;
 
 const FOLLOWED: &[&str] = &[
     "spark.sql.ansi.enabled",
@@ -118,15 +120,10 @@ impl Settings {
     pub fn from_configuration(configuration: &BTreeMap<String, String>) -> Result<Self> {
         let mut settings = Self::default();
         for (key, value) in configuration {
-            Self::check_for_credential(key, value, &"the configuration")?;
+            crate::credentials::check_setting(key, value, &"the configuration")?;
             settings.set(key, value)?;
         }
         Ok(settings)
-    }
-
-    /// A name without a dot is a parameter, and is judged by where it is used.
-    pub(crate) fn check_for_credential(key: &str, value: &str, place: &dyn std::fmt::Display) -> Result<()> {
-        credentials::check(if key.contains('.') { key } else { "" }, &with_secrets(value), place)
     }
 
     /// Keys that mean nothing to us are parameters, or tuning for Spark.
@@ -148,7 +145,7 @@ impl Settings {
             _ => {}
         }
         if let Some(name) = without_prefix(key, DEFAULT_PROPERTY) {
-            self.properties.set(&format!("delta.{name}"), value.to_owned())?;
+            crate::properties::set(&mut self.properties, &format!("delta.{name}"), value.to_owned())?;
         } else if let Some(option) = store_option(key) {
             let has_no_scheme = option == "endpoint" && !value.contains("://");
             let value = if has_no_scheme { format!("https://{value}").into() } else { with_secrets(value) };
@@ -163,7 +160,7 @@ impl Settings {
     /// For a setting that looks like Spark's, Delta's or a pipeline's, and that we do not know.
     pub fn warning(key: &str) -> Option<String> {
         if let Some(name) = without_prefix(key, DEFAULT_PROPERTY) {
-            return Properties::warning(&format!("delta.{name}"));
+            return crate::properties::warning(&format!("delta.{name}"));
         }
         let known = || FOLLOWED.iter().chain(FIXED.iter().map(|(name, _)| name));
         let is_known = known().any(|name| name.eq_ignore_ascii_case(key)) || store_option(key).is_some();
@@ -176,31 +173,8 @@ impl Settings {
     }
 }
 
-/// `None` for a name that is the user's own, or that starts like one of the `harmless`.
-pub(crate) fn unknown<S: AsRef<str>>(
-    what: &str,
-    key: &str,
-    known: impl Iterator<Item = S>,
-    harmless: &[&str],
-) -> Option<String> {
-    let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| without_prefix(key, prefix).is_some());
-    let nearest = || did_you_mean(key, known).map(|help| format!("; {help}")).unwrap_or_default();
-    (starts_with(&["spark.", "delta.", "pipelines."]) && !starts_with(harmless))
-        .then(|| format!("the {what} `{key}` is not known, and changes nothing{}", nearest()))
-}
-
-fn without_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
-    key.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
-}
-
 fn store_option(key: &str) -> Option<&'static str> {
     let key = without_prefix(key, "spark.hadoop.").unwrap_or(key);
     let is_meant = |name: &str| without_prefix(key, name).is_some_and(|rest| rest.is_empty() || name.contains("azure"));
     STORE_OPTIONS.iter().find(|(name, _)| is_meant(name)).map(|(_, option)| *option)
-}
-
-/// A setting may be `secret('scope', 'key')`, or hold `{{secrets/scope/key}}`.
-fn with_secrets(value: &str) -> Value {
-    let call = without_prefix(value, "secret(").and_then(|_| Parser::fragment("setting", value, Parser::expr).ok());
-    call.and_then(|call| constant::value(&call).ok()).unwrap_or_else(|| Value::with_secrets(value))
 }

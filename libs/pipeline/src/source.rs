@@ -1,15 +1,15 @@
-//! What a query reads: tables, files and brokers.
+//! What a query reads: tables, files, brokers and databases.
 
 use std::fmt;
 
 use alluvium_api::v1::Definition;
-use alluvium_api::{Result, did_you_mean};
+use alluvium_core::{Result, did_you_mean};
+use alluvium_syntax::constant::{self, Value};
+use alluvium_syntax::{Call, Expr, ExprKind, Interval, Name, Parameters, Reference, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::Settings;
-use crate::options::{self, Options, Value};
-use crate::syntax::{Call, Expr, ExprKind, Interval, Name, Parameters, Reference, Span};
-use crate::{TableName, constant, paths};
+use crate::options::{self, Options};
+use crate::{Settings, TableName, paths};
 
 #[derive(Debug, Clone)]
 pub struct Source {
@@ -40,8 +40,31 @@ pub enum Origin {
     },
     Files(Files),
     Broker(Broker, Options),
+    Database(Database),
     /// `system.<name>`.
     System(String),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Database {
+    pub read: Read,
+    /// Those of its connection, and the `schema` and `table` or the `query` that is read.
+    pub options: Options,
+    /// The table that holds the connection's log until its readers have had it. A query has none.
+    pub journal: Option<TableRef>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Read {
+    /// By the flow that writes the journal.
+    Log,
+    /// One table's, from the journal.
+    Events,
+    /// The same, by a mirror.
+    Mirror,
+    Query,
+    /// Nothing is read. It is asked whether a sink, which may be `keyed`, has the rights to write the table.
+    Rights,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -92,7 +115,7 @@ pub enum Broker {
 
 pub(crate) const FUNCTIONS: &[&str] = &["cloud_files", "read_files", "read_kafka", "read_kinesis", "read_sqs"];
 
-const FORMATS: &[(&str, Format)] = &[
+pub(crate) const FORMATS: &[(&str, Format)] = &[
     ("avro", Format::Avro),
     ("binaryFile", Format::Binary),
     ("csv", Format::Csv),
@@ -155,6 +178,20 @@ impl Source {
                 let subject = subjects.iter().find_map(|name| options.text(name)).unwrap_or_default();
                 format!("{} {subject}", format!("{broker:?}").to_lowercase())
             }
+            Origin::Database(Database { read, options, .. }) => {
+                let [connection, schema, table] =
+                    ["connection", "schema", "table"].map(|name| options.text(name).unwrap_or_default());
+                let is_mysql = options.text("type").is_some_and(|kind| kind.starts_with('m'));
+                let usual_schema = if is_mysql { options.text("database") } else { Some("public") };
+                match read {
+                    Read::Log => format!("log of {connection}"),
+                    Read::Query => format!("query of {}", options.text("connection").unwrap_or("a database")),
+                    _ if schema.is_empty() || Some(schema) == usual_schema => {
+                        format!("changes of {table} in {connection}")
+                    }
+                    _ => format!("changes of {schema}.{table} in {connection}"),
+                }
+            }
             Origin::System(name) => format!("system {name}"),
         }
     }
@@ -162,13 +199,14 @@ impl Source {
     pub fn table(&self) -> Option<&TableRef> {
         match &self.origin {
             Origin::Table { table, .. } | Origin::Changes { table, .. } => Some(table),
+            Origin::Database(Database { read: Read::Events | Read::Mirror, journal, .. }) => journal.as_ref(),
             _ => None,
         }
     }
 
     /// Whether the ingest service has to fetch it.
     pub fn is_outside(&self) -> bool {
-        matches!(self.origin, Origin::Files(_) | Origin::Broker(..))
+        matches!(self.origin, Origin::Files(_) | Origin::Broker(..) | Origin::Database(_))
     }
 
     /// Whether a column called `_metadata` describes the files, and is left out of `*`.
@@ -187,9 +225,9 @@ impl fmt::Display for TableRef {
     }
 }
 
-type Given = Vec<(String, Value, Span)>;
+pub(crate) type Given = Vec<(String, Value, Span)>;
 
-fn given(pairs: &[(Name, Expr)]) -> Result<Given> {
+pub(crate) fn given(pairs: &[(Name, Expr)]) -> Result<Given> {
     pairs.iter().map(|(name, value)| Ok((name.to_string(), constant::value(value)?, name.span.clone()))).collect()
 }
 
@@ -203,11 +241,11 @@ pub(crate) fn table(table: TableRef, reference: &Reference) -> Result<Origin> {
             let error = reference.name.span.error("a stream cannot travel in time");
             return Err(error.with_help("use WITH (startingVersion = ...) or WITH (startingTimestamp = ...)"));
         }
-        Some(crate::syntax::AsOf::Version(version)) => match point(version)? {
+        Some(alluvium_syntax::AsOf::Version(version)) => match point(version)? {
             AsOf::Timestamp(text) => return Err(version.span.error(format!("`{text}` is not a version"))),
             version => Some(version),
         },
-        Some(crate::syntax::AsOf::Timestamp(time)) => Some(AsOf::Timestamp(constant::text(time)?)),
+        Some(alluvium_syntax::AsOf::Timestamp(time)) => Some(AsOf::Timestamp(constant::text(time)?)),
         None => None,
     };
     Ok(Origin::Table { table, options, as_of })

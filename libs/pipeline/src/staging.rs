@@ -3,20 +3,20 @@
 //! They are kept up to date like materialized views, which needs their inputs as Delta tables and their output in a table
 //! of its own. Where a pipeline has no such table, one is added under `__staging`.
 
-use alluvium_api::Result;
+use alluvium_core::Result;
+use alluvium_syntax::*;
 use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
 use crate::options::Options;
-use crate::state::Need;
-use crate::syntax::*;
-use crate::{Action, Flow, Origin, Properties, Resolved, Source, Table, TableName, TableRef, state};
+use crate::state::{self, Need};
+use crate::{Action, Flow, Origin, Resolved, Source, Table, TableName, TableRef};
 
 /// Rewrites the table's flows, and returns the tables that they now need.
 pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
     let mut added = Vec::new();
     let is_alone = table.flows.len() == 1;
-    for flow in &mut table.flows {
+    for flow in table.flows.iter_mut().filter(|flow| !flow.action.is_built_in()) {
         let need = state::need(&mut flow.input)?;
         if !matches!(flow.action, Action::Append | Action::ApplyChanges(_) | Action::Replace(_))
             || need == Need::Nothing
@@ -81,20 +81,7 @@ pub(crate) fn read_all(source: Source, with_metadata: bool, settings: &crate::Se
 
 fn staging_table(name: TableName, input: Resolved, action: Action, fingerprint: u64) -> Table {
     let span = input.query.span.clone();
-    let flow = Flow { fingerprint, ..Flow::unwritten(name.to_string(), span.clone(), input, action) };
-    let (clauses, properties) = (TableClauses::default(), Properties::default());
-    Table {
-        name,
-        kind: DatasetKind::StreamingTable,
-        span,
-        statements: Vec::new(),
-        clauses,
-        properties,
-        flows: vec![flow],
-        upstream: Default::default(),
-        follows: Default::default(),
-        quarantine_is_taken: false,
-    }
+    Table::of_flow(name.clone(), Flow { fingerprint, ..Flow::unwritten(name.to_string(), span, input, action) })
 }
 
 fn groups_by_window(query: &mut Query) -> Result<bool> {

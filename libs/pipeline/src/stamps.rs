@@ -4,9 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
+use alluvium_syntax::*;
 
-use crate::syntax::*;
 use crate::{Pipeline, TableName, TableRef};
 
 impl Pipeline {

@@ -1,9 +1,9 @@
 //! Whether a streaming query can be run on its new rows alone.
 
-use alluvium_api::Result;
+use alluvium_core::Result;
+use alluvium_syntax::*;
 
 use crate::Resolved;
-use crate::syntax::*;
 
 /// What the result for a query's new rows has to do with earlier ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
+use Arithmetic::*;
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::decimal::{self, Rounding};
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array};
+use arrow::buffer::NullBuffer;
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Decimal128Type, i256};
 
 use crate::cast::OnFailure;
 use crate::coerce::narrow_literal;
-use crate::decimal::{self, Rounding};
+use crate::kernel;
 use crate::kernel::Args;
 use crate::lift::Inputs;
-use crate::{Env, Value, kernel};
+use crate::{Env, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Arithmetic {
@@ -26,8 +29,6 @@ pub(crate) enum Arithmetic {
     /// `DIV`.
     Quotient,
 }
-
-use Arithmetic::*;
 
 impl Env {
     /// With `or_null`, as in `try_add`, every failure is NULL.
@@ -145,9 +146,25 @@ impl Env {
             };
             decimal::fit(decimal::rescale(exact, from, to, Rounding::HalfUp)?, precision)
         };
+        // Most values fit in 64 bits, and most results lose no digit.
+        let [a_factor, b_factor] = [s1, s2].map(|own| i64::try_from(decimal::POWERS[(scale - own) as usize]).ok());
+        let (factors, limit) = (a_factor.zip(b_factor), decimal::POWERS[precision as usize] as u128);
+        let is_exact = to == if operator == Multiply { s1 + s2 } else { scale };
+        let quickly = move |a: i128, b: i128| {
+            let (a, b, (a_factor, b_factor)) =
+                (i64::try_from(a).ok()?, i64::try_from(b).ok()?, factors.filter(|_| is_exact)?);
+            let times = |a: i64, b: i64| i128::from(a) * i128::from(b);
+            let exact = match operator {
+                Add => times(a, a_factor) + times(b, b_factor),
+                Subtract => times(a, a_factor) - times(b, b_factor),
+                Multiply => times(a, b),
+                _ => return None,
+            };
+            (exact.unsigned_abs() < limit).then_some(exact)
+        };
         let operands = vec![self.cast(left, &decimal::bounded(p1, s1))?, self.cast(right, &decimal::bounded(p2, s2))?];
         let result = kernel(name, self.ansi, operands, returns.clone(), move |args| {
-            map_decimals(args, &returns, |a, b| match b {
+            map_decimals(args, &returns, quickly, |a, b| match b {
                 0 if !matches!(operator, Add | Subtract | Multiply) => self.by_zero(),
                 _ => compute(i256::from_i128(a), i256::from_i128(b))
                     .map_or_else(|| self.decimal_overflow(&returns), |digits| Ok(Some(digits))),
@@ -161,13 +178,26 @@ impl Env {
     }
 }
 
+/// `function` is used only if `quickly` has no result for some row.
 fn map_decimals(
     args: &Args,
     returns: &DataType,
+    quickly: impl Fn(i128, i128) -> Option<i128>,
     function: impl Fn(i128, i128) -> Result<Option<i128>>,
 ) -> Result<ArrayRef> {
     let ((a, a_stride), (b, b_stride)) = (args.strided(0)?, args.strided(1)?);
     let (a, b) = (a.as_primitive::<Decimal128Type>(), b.as_primitive::<Decimal128Type>());
+    let mut is_done = true;
+    let quick = (0..args.rows).map(|row| {
+        let result = quickly(a.values()[row * a_stride], b.values()[row * b_stride]);
+        is_done &= result.is_some();
+        result.unwrap_or_default()
+    });
+    let (quick, is_null) = (quick.collect::<Vec<_>>(), |own: &Decimal128Array, stride| stride == 0 && own.is_null(0));
+    if is_done && !is_null(a, a_stride) && !is_null(b, b_stride) {
+        let nulls = NullBuffer::union(a.nulls().filter(|_| a_stride > 0), b.nulls().filter(|_| b_stride > 0));
+        return Ok(Arc::new(Decimal128Array::new(quick.into(), nulls).with_data_type(returns.clone())));
+    }
     let row = |row: usize| match a.is_valid(row * a_stride) && b.is_valid(row * b_stride) {
         true => function(a.value(row * a_stride), b.value(row * b_stride)),
         false => Ok(None),

@@ -1,12 +1,13 @@
 //! Spark's implicit casts: the type that two values meet in, and what a function accepts in place of its parameter's type.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::decimal;
+use alluvium_syntax::Facet;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Cast, Expr};
 
-use crate::{Env, Value, decimal, facets};
+use crate::{Env, Value, facets};
 
 impl Env {
     /// The type of CASE, `coalesce` or UNION over these two.

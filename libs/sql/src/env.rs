@@ -1,9 +1,8 @@
 //! What a query's result depends on besides its text and its data.
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result, world};
+use alluvium_formats::time::Zone;
 use alluvium_pipeline::Settings;
-
-use crate::time::Zone;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Env {
@@ -22,7 +21,7 @@ impl Env {
         Ok(Self {
             ansi: settings.ansi,
             zone: Zone::parse(&settings.time_zone)?,
-            now: chrono::Utc::now().timestamp_micros(),
+            now: world::now_micros(),
             batch: 0,
             may_use_secrets: false,
         })

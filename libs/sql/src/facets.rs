@@ -1,54 +1,18 @@
 //! How [facets](Facet) pass through expressions: the units of intervals, the precision of times, CHAR lengths and collations.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Facet;
-use arrow::datatypes::DataType;
+use alluvium_core::{Error, Result};
+use alluvium_syntax::Facet;
+use arrow::datatypes::DataType::{self, Utf8};
+use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
-use crate::cast::OnFailure;
-use crate::compare::{self, Collation};
-use crate::{Env, Value, kernel};
-
-impl Env {
-    /// A cast as the user writes it. One to CHAR or VARCHAR neither pads nor cuts.
-    pub(crate) fn cast_to(&self, value: Value, to: &DataType, facet: &Facet, or_null: bool) -> Result<Value> {
-        let facet = facet.try_map(&|facet| match facet {
-            Facet::Collation { name, .. } => Ok(Collation::named(name)?.facet(false)),
-            Facet::Char(_) => Ok(Facet::Plain),
-            other => Ok::<_, Error>(other.clone()),
-        })?;
-        let is_recollated = has_collation(&value.facet) || has_collation(&facet);
-        let cuts = |facet: &Facet| matches!(facet, Facet::Units(..) | Facet::Precision(_));
-        let value = match () {
-            _ if facet.holds(&cuts) => self.cast_to_units(value, to, &facet, or_null)?,
-            _ if or_null => self.cast_with(value, to, OnFailure::AlwaysNull)?,
-            _ => self.cast(value, to)?,
-        };
-        Ok(if is_recollated { value.collated(facet) } else { value.with_facet(facet) })
-    }
-}
-
-/// The types inside a nested type, in the order of [`Facet::Parts`].
-pub(crate) fn parts(data_type: &DataType) -> Vec<&DataType> {
-    match data_type {
-        DataType::List(item) => vec![item.data_type()],
-        DataType::Struct(fields) if !rows::is_variant(data_type) => {
-            fields.iter().map(|field| field.data_type()).collect()
-        }
-        _ => rows::map_types(data_type).map_or(Vec::new(), |(key, value)| vec![key, value]),
-    }
-}
+use crate::collation::rules::rule;
+use crate::collation::{self, Collation};
+use crate::types::{of_column, parts};
+use crate::{Value, kernel};
 
 pub(crate) fn has_collation(facet: &Facet) -> bool {
     facet.holds(&|facet| matches!(facet, Facet::Collation { .. }))
-}
-
-/// The facet as a column has it, where no collation is explicit any more.
-pub(crate) fn of_column(facet: &Facet) -> Facet {
-    facet.map(&|facet| match facet {
-        Facet::Collation { name, .. } => Facet::Collation { name: name.clone(), is_explicit: false },
-        other => other.clone(),
-    })
 }
 
 /// The facet that gives every string inside a type this collation.
@@ -63,7 +27,7 @@ pub(crate) fn of_strings(data_type: &DataType, collation: &Facet) -> Facet {
 pub(crate) fn merged(values: &[Value], common: &DataType) -> Result<Facet> {
     let types = values.iter().map(|value| (&value.data_type, of_column(&value.facet))).collect_vec();
     let facet = meet(&types, common, true)?;
-    compare::check_collations(&facet).map(|()| facet)
+    collation::check_collations(&facet).map(|()| facet)
 }
 
 /// The facet of an expression that is one of these values, as in CASE. `common` is the type that they meet in.
@@ -71,9 +35,7 @@ pub(crate) fn common(values: &[Value], common: &DataType) -> Result<Facet> {
     let is_collated = values.iter().any(|value| has_collation(&value.facet));
     let facet = |value: &Value| match value.facet {
         // A column's want of a collation counts as one, while a literal takes that of the others.
-        Facet::Plain | Facet::Char(_) if is_collated && crate::functions::is_stored_text(value) => {
-            Collation::default().facet(false)
-        }
+        Facet::Plain | Facet::Char(_) if is_collated && is_stored_text(value) => Collation::default().facet(false),
         _ => value.facet.clone(),
     };
     meet(&values.iter().map(|value| (&value.data_type, facet(value))).collect_vec(), common, false)
@@ -119,33 +81,10 @@ fn strongest(facets: Vec<&Facet>, are_columns: bool) -> Result<Facet> {
     }
 }
 
-/// A type as Spark writes it. Only `typeof` names the default collation.
-pub(crate) fn type_name(data_type: &DataType, facet: &Facet, names_default: bool) -> String {
-    let inner = parts(data_type).into_iter().enumerate();
-    let mut inner = inner.map(|(index, part)| type_name(part, &facet.part(index), names_default));
-    match (facet, data_type) {
-        (Facet::Units(first, last), _) if first == last => format!("interval {first:?}").to_lowercase(),
-        (Facet::Units(first, last), _) => format!("interval {first:?} to {last:?}").to_lowercase(),
-        (Facet::Precision(digits), _) => format!("time({digits})"),
-        (Facet::Collation { name, .. }, _) if names_default || name != Collation::DEFAULT => {
-            format!("string collate {name}")
-        }
-        (Facet::Parts(_), DataType::List(_)) => format!("array<{}>", inner.join(",")),
-        (Facet::Parts(_), DataType::Map(..)) => format!("map<{}>", inner.join(",")),
-        (Facet::Parts(_), DataType::Struct(fields)) => {
-            format!(
-                "struct<{}>",
-                fields.iter().zip(inner).map(|(field, to)| format!("{}:{to}", field.name())).join(",")
-            )
-        }
-        _ => rows::type_name(data_type),
-    }
-}
-
 impl Value {
     /// Whether [`Value::as_key`] can stand for the value itself. If not, a group shows one of the values that it was made of.
     pub(crate) fn is_own_key(&self) -> bool {
-        !compare::is_collated(&self.facet)
+        !collation::is_collated(&self.facet)
     }
 
     pub(crate) fn with_facet(self, facet: Facet) -> Self {
@@ -174,4 +113,18 @@ impl Value {
         let facet = self.facet.map(&|facet| if let Facet::Char(_) = facet { Facet::Plain } else { facet.clone() });
         self.with_facet(facet)
     }
+}
+
+/// Whether it is a column of strings, or has its collation from one.
+pub(crate) fn is_stored_text(value: &Value) -> bool {
+    let mut expr = &value.expr;
+    while let Expr::ScalarFunction(call) = expr
+        && let Some(first) = call.args.first()
+        && rule(call.name()).is_some()
+        && !["hex", "elt"].contains(&call.name())
+    {
+        expr = first;
+    }
+    value.data_type == Utf8
+        && matches!(expr, Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::ScalarSubquery(_))
 }

@@ -4,11 +4,12 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use alluvium_api::rows::{self, Pairing};
-use alluvium_api::{Error, Result};
+use alluvium_core::rows::{self, Pairing};
+use alluvium_core::{Error, Result};
 use arrow::array::{ArrayRef, Datum, Scalar};
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{DataFusionError, ScalarValue};
+use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
 use datafusion::logical_expr::*;
 
 use crate::Value;
@@ -24,7 +25,7 @@ pub struct Args {
 impl Args {
     /// With a value for every row.
     pub fn array(&self, index: usize) -> Result<ArrayRef> {
-        Ok(self.values[index].to_array(self.rows)?)
+        for_each_row(&self.values[index], self.rows)
     }
 
     pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
@@ -47,6 +48,13 @@ impl Args {
     }
 }
 
+pub(crate) fn for_each_row(value: &ColumnarValue, rows: usize) -> Result<ArrayRef> {
+    if let ColumnarValue::Scalar(constant) = value {
+        alluvium_formats::limits::check_batch_size(constant.size().saturating_mul(rows))?;
+    }
+    Ok(value.to_array(rows)?)
+}
+
 /// Two kernels are equal if their names, details and types are, so the detail must state all that the closure captures.
 #[derive(Clone)]
 pub struct Kernel {
@@ -57,6 +65,7 @@ pub struct Kernel {
     takes: Vec<DataType>,
     returns: DataType,
     signature: Signature,
+    keeps_order: bool,
     body: Arc<Body>,
 }
 
@@ -72,7 +81,9 @@ pub fn kernel(
 
 impl Kernel {
     /// The name of the one kernel that reads the clock.
-    pub const CLOCK: &str = "current_timestamp";
+    pub const CLOCK: &str = crate::value::CLOCK;
+    /// The name of one that changes nothing. It marks the window function that gives a `session_window` its end.
+    pub const SESSION_END: &str = "session_end";
 
     pub fn new(
         name: &str,
@@ -88,6 +99,7 @@ impl Kernel {
             signature: Signature::user_defined(volatility),
             body: Arc::new(body),
             alias: None,
+            keeps_order: false,
             takes: Vec::new(),
         }
     }
@@ -95,6 +107,14 @@ impl Kernel {
     /// The same kernel under a name of its own, by which another process can find it.
     pub fn uniquely_named(&self) -> ScalarUDF {
         ScalarUDF::new_from_impl(Self { alias: Some(self.unique_name()), ..self.clone() })
+    }
+
+    pub(crate) fn takes(&self) -> &[DataType] {
+        &self.takes
+    }
+
+    pub(crate) fn returns(&self) -> &DataType {
+        &self.returns
     }
 
     fn unique_name(&self) -> String {
@@ -120,6 +140,19 @@ impl Kernel {
         let result = (self.body)(&Args { values, rows: if is_constant { 1 } else { rows } })?;
         let result = rows::conform(&result, &self.returns, Pairing::ByPosition)?;
         Ok(if is_constant { ScalarValue::try_from_array(&result, 0)?.into() } else { result.into() })
+    }
+}
+
+impl Value {
+    /// For a kernel whose result never falls as its first argument rises, and is NULL only if an argument is.
+    /// Files can then be skipped by a condition on it.
+    pub(crate) fn keeping_order(mut self) -> Self {
+        if let Expr::ScalarFunction(call) = &mut self.expr
+            && let Some(kernel) = call.func.inner().downcast_ref::<Kernel>()
+        {
+            call.func = ScalarUDF::new_from_impl(Kernel { keeps_order: true, ..kernel.clone() }).into();
+        }
+        self
     }
 }
 
@@ -165,6 +198,14 @@ impl ScalarUDFImpl for Kernel {
 
     fn return_type(&self, _: &[DataType]) -> datafusion::common::Result<DataType> {
         Ok(self.returns.clone())
+    }
+
+    fn output_ordering(&self, args: &[ExprProperties]) -> datafusion::common::Result<SortProperties> {
+        let is_constant = |arg: &ExprProperties| arg.sort_properties == SortProperties::Singleton;
+        Ok(match args {
+            [first, others @ ..] if self.keeps_order && others.iter().all(is_constant) => first.sort_properties,
+            _ => SortProperties::Unordered,
+        })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::common::Result<ColumnarValue> {

@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Result, rows};
+use alluvium_formats::limits::{check_batch_size, check_size};
 use arrow::array::*;
 use arrow::datatypes::*;
 
 use crate::kernel::Args;
-
-/// The longest string that a function may build, and the most that those of one batch may add up to.
-pub(crate) const MAX_STRING_BYTES: usize = 256 << 20;
-const MAX_BATCH_BYTES: usize = i32::MAX as usize;
 
 /// Days since 1970.
 #[derive(Debug, Clone, Copy)]
@@ -175,33 +172,17 @@ fn collect_bytes<T: ByteArrayType, V: AsRef<T::Native> + AsRef<[u8]>>(
     let mut builder = GenericByteBuilder::<T>::with_capacity(rows, rows * 16);
     for row in 0..rows {
         let value = value(row)?;
-        if value
-            .as_ref()
-            .is_some_and(|value| AsRef::<[u8]>::as_ref(value).len() + builder.values_slice().len() > MAX_BATCH_BYTES)
-        {
-            return Err(too_long());
+        if let Some(value) = &value {
+            check_batch_size(AsRef::<[u8]>::as_ref(value).len() + builder.values_slice().len())?;
         }
         builder.append_option(value);
     }
     Ok(Arc::new(builder.finish()))
 }
 
-/// Refuses a string that would be too long, before it is built.
-pub(crate) fn check_size(bytes: usize) -> Result<()> {
-    if bytes > MAX_STRING_BYTES { Err(too_long()) } else { Ok(()) }
-}
-
-pub(crate) fn check_batch_size(bytes: usize) -> Result<()> {
-    if bytes > MAX_BATCH_BYTES { Err(too_long()) } else { Ok(()) }
-}
-
 pub(crate) fn joined(parts: &[&str], separator: &str) -> Result<String> {
     check_size(parts.iter().map(|part| part.len() + separator.len()).sum())?;
     Ok(parts.join(separator))
-}
-
-fn too_long() -> Error {
-    Error::failed("a function's result is too large: a string may have 256 MB, and those of 8,192 rows 2 GB")
 }
 
 impl Out for String {

@@ -1,5 +1,8 @@
 //! Which columns of its sources each column of a query's result is made of.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use datafusion::common::Column;
 use datafusion::logical_expr::JoinType;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -17,6 +20,24 @@ pub struct Ingredient {
 
 /// For the result's column at `index`.
 pub fn of(plan: &LogicalPlan, index: usize) -> Vec<Ingredient> {
+    remembered(plan, index, &Known::default())
+}
+
+/// By a step and the place of its column. Without it, columns that share their inputs would double the work at each step.
+type Known = RefCell<HashMap<(*const LogicalPlan, usize), Vec<Ingredient>>>;
+
+fn remembered(plan: &LogicalPlan, index: usize, known: &Known) -> Vec<Ingredient> {
+    let key = (std::ptr::from_ref(plan), index);
+    if let Some(found) = known.borrow().get(&key) {
+        return found.clone();
+    }
+    let found = trace(plan, index, known);
+    known.borrow_mut().insert(key, found.clone());
+    found
+}
+
+fn trace(plan: &LogicalPlan, index: usize, known: &Known) -> Vec<Ingredient> {
+    let of = |plan: &LogicalPlan, index| remembered(plan, index, known);
     let inputs = plan.inputs();
     let named = |column: &Column| {
         let found = inputs.iter().find_map(|input| Some(of(input, input.schema().maybe_index_of_column(column)?)));

@@ -1,15 +1,12 @@
 //! Building arrays, maps and structs by choosing elements, whatever their type.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::{Error, Result, rows};
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
-use arrow::row::{RowConverter, Rows, SortField};
 
 /// The most elements that the arrays of one batch may have.
 pub(crate) const MAX_ELEMENTS: usize = 100_000_000;
@@ -17,8 +14,8 @@ pub(crate) const MAX_ELEMENTS: usize = 100_000_000;
 /// Where each row's elements end, and which rows are NULL.
 #[derive(Clone)]
 pub(crate) struct Shape {
-    offsets: Vec<i32>,
-    valid: Vec<bool>,
+    pub offsets: Vec<i32>,
+    pub valid: Vec<bool>,
 }
 
 impl Default for Shape {
@@ -65,34 +62,13 @@ impl Shape {
             false,
         )?))
     }
-
-    /// As [`Self::map`], for keys that a query computed. `facet` is theirs.
-    pub fn checked_map(self, keys: ArrayRef, values: ArrayRef, facet: &Facet) -> Result<ArrayRef> {
-        let keys = if keys.data_type().is_floating() { crate::compare::normalise_array(&keys)? } else { keys };
-        if keys.logical_null_count() > 0 {
-            return Err(Error::failed("a map's key cannot be NULL"));
-        }
-        let (comparable, mut seen) = (comparable(&crate::compare::keys(&keys, facet)?)?, HashSet::new());
-        for bounds in self.offsets.windows(2) {
-            seen.clear();
-            if let Some(twice) =
-                (bounds[0] as usize..bounds[1] as usize).find(|index| !seen.insert(comparable.row(*index)))
-            {
-                return Err(Error::failed(format!(
-                    "a map has the key `{}` twice",
-                    arrow::util::display::array_value_to_string(&keys, twice)?
-                )));
-            }
-        }
-        self.map(keys, values)
-    }
 }
 
 pub(crate) fn check_length(elements: usize) -> Result<()> {
     if elements > MAX_ELEMENTS {
         Err(Error::failed("the arrays of one batch have more than 100 million elements"))
     } else {
-        Ok(())
+        alluvium_formats::limits::check_batch_size(elements * size_of::<i64>())
     }
 }
 
@@ -209,18 +185,6 @@ pub(crate) fn take(values: &ArrayRef, indices: &UInt64Array) -> Result<ArrayRef>
         return Ok(new_null_array(values.data_type(), indices.len()));
     }
     Ok(arrow::compute::take(values, indices, None)?)
-}
-
-/// Values as bytes that compare as Spark orders them, NULL first.
-pub(crate) fn comparable(values: &ArrayRef) -> Result<Rows> {
-    let values = crate::compare::normalise_array(values)?;
-    Ok(RowConverter::new(vec![SortField::new(values.data_type().clone())])?.convert_columns(&[values])?)
-}
-
-/// Compares a row of one column with a row of another, as Spark orders them.
-pub(crate) fn comparator(left: &ArrayRef, right: &ArrayRef, facet: &Facet) -> Result<DynComparator> {
-    let [left, right] = [left, right].map(|values| crate::compare::keys(values, facet));
-    Ok(make_comparator(&left?, &right?, Default::default())?)
 }
 
 pub(crate) fn structure(

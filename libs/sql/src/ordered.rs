@@ -6,18 +6,20 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use alluvium_api::Result;
-use alluvium_api::rows::LOST;
+use alluvium_core::Result;
+use alluvium_core::rows::LOST;
 use arrow::array::Int64Array;
 use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
-
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_aggregate::expr_fn::min;
 use datafusion::functions_aggregate::string_agg::string_agg;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, Projection, Union, Volatility, lit};
-use datafusion::logical_expr::{Case, Operator, binary_expr, cast};
+use datafusion::logical_expr::{
+    Aggregate, Case, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Union, Volatility, binary_expr, cast,
+    lit,
+};
 
 use crate::{Binder, Kernel};
 
@@ -39,6 +41,17 @@ pub fn by_arrival(plan: &LogicalPlan, streams: &[Option<Arc<dyn TableProvider>>]
         .sort(ordinals.into_iter().map(|ordinal| ordinal.sort(true, true)))?
         .build()?;
     project(sorted, columns(plan)).map(Some)
+}
+
+/// Whether `sorted`, which [`by_arrival`] has made of `plan`, gives the same rows in any number of partitions.
+pub fn may_be_partitioned(sorted: &LogicalPlan, plan: &LogicalPlan) -> bool {
+    // These go by the order in which they meet the rows.
+    let minds_order = |step: &LogicalPlan| match step {
+        LogicalPlan::Limit(_) | LogicalPlan::Window(_) => Ok(true),
+        LogicalPlan::Aggregate(groups) if !groups.aggr_expr.is_empty() => Ok(true),
+        other => Ok(other.expressions().iter().any(Expr::is_volatile)),
+    };
+    sorted != plan && !plan.exists(minds_order).unwrap_or(true)
 }
 
 /// The same rows with one more column, [`LOST`]. It joins the texts of the column that `sources` names for each row behind it.

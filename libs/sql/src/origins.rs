@@ -2,7 +2,7 @@
 //!
 //! That leads from a row of the result back to the source rows that it rests on: those that give the same values.
 
-use alluvium_api::Result;
+use alluvium_core::{Error, Result};
 use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -38,8 +38,9 @@ fn follow(plan: &LogicalPlan, mut trail: Trail, found: &mut Vec<Origin>) -> Resu
     match plan {
         LogicalPlan::TableScan(scan) => {
             let Some(source) = Binder::source_of(scan) else { return Ok(()) };
-            let compile =
-                |(place, value): &(usize, Expr)| Some((*place, crate::row::compile(value, plan.schema()).ok()?));
+            let compile = |(place, value): &(usize, Expr)| {
+                Some((*place, crate::compiled::Compiled::new(value, plan.schema()).ok()?))
+            };
             // A subquery cannot be computed from one row.
             let columns = trail.columns.iter().filter_map(compile).collect();
             found.push(Origin { source, columns, is_joined: trail.is_joined, is_one_group: trail.is_one_group });
@@ -99,7 +100,10 @@ impl Trail {
                 Ok(own.map_or(Transformed::no(expr), Transformed::yes))
             };
             let value = value.transform_up(replace)?.data;
-            if value.any_column_refs() && !value.exists(varies)? {
+            if crate::exprs::size(&value) > crate::exprs::MAX_NODES {
+                let error = Error::invalid("a column's expression is too large once the query's steps are written out");
+                return Err(error.with_help("keep some of the steps in a table of their own"));
+            } else if value.any_column_refs() && !value.exists(varies)? {
                 self.columns.push((place, value));
             }
         }

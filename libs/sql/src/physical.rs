@@ -10,6 +10,8 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::StatisticsArgs;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -24,7 +26,27 @@ pub(crate) fn rules(has_hash_joins: bool) -> Vec<Arc<dyn PhysicalOptimizerRule +
     rules.retain(|rule| !UNUSED.contains(&rule.name()) && (has_hash_joins || rule.name() != "ProjectionPushdown"));
     let sorting = rules.iter().position(|rule| rule.name() == "EnsureRequirements");
     rules.insert(sorting.unwrap_or(0), Arc::new(ForgetValues));
+    rules.insert(sorting.unwrap_or(0), Arc::new(CompareAnyKeys));
     rules
+}
+
+/// About the most that the plan's hash joins hold. Filters are taken to pass every row, and joins to add none.
+pub(crate) fn hashed_bytes(plan: &Arc<dyn ExecutionPlan>) -> usize {
+    let own = plan.downcast_ref::<HashJoinExec>().map_or(0, |join| read_bytes(join.left()));
+    plan.children().into_iter().map(hashed_bytes).fold(own, usize::saturating_add)
+}
+
+/// What the rows that the plan reads would take in a hash table.
+fn read_bytes(plan: &Arc<dyn ExecutionPlan>) -> usize {
+    const BYTES_FOR_A_ROW: usize = 32;
+    if plan.downcast_ref::<AggregateExec>().is_some_and(|aggregate| aggregate.group_expr().is_true_no_grouping()) {
+        return 0;
+    } else if !plan.children().is_empty() {
+        return plan.children().into_iter().map(read_bytes).fold(0, usize::saturating_add);
+    }
+    let Ok(known) = plan.statistics_from_inputs(&[], &StatisticsArgs::new()) else { return 0 };
+    let [rows, bytes] = [known.num_rows, known.total_byte_size].map(|count| count.get_value().copied().unwrap_or(0));
+    rows.saturating_mul(BYTES_FOR_A_ROW).saturating_add(bytes)
 }
 
 /// Hides which columns are constant or equal, where DataFusion would go wrong by it. It takes a column for constant even
@@ -46,7 +68,7 @@ impl PhysicalOptimizerRule for ForgetValues {
         let forget = |step: Arc<dyn ExecutionPlan>| {
             let is_known = |side: usize| !step.children()[side].equivalence_properties().eq_group().is_empty();
             // A window above another may use its order.
-            if is_window(&step) && (is_known(0) || !step.children()[0].exists(|below| Ok(is_window(below)))?) {
+            if is_window(&step) && (is_known(0) || !follows_window(step.children()[0])) {
                 return step.map_children(|input| Ok(Transformed::yes(Opaque::over(input))));
             }
             let is_misled = match join_type(&*step) {
@@ -59,6 +81,55 @@ impl PhysicalOptimizerRule for ForgetValues {
         };
         Ok(plan.transform_up(forget)?.data)
     }
+}
+
+/// Where a key runs on into the next batch, a sort-merge join that gives one side's rows can compare only a few types. If it has
+/// a floating key it can compare all, so it is given one that is constant.
+#[derive(Debug)]
+struct CompareAnyKeys;
+
+impl PhysicalOptimizerRule for CompareAnyKeys {
+    fn name(&self) -> &str {
+        "compare_any_keys"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        use arrow::datatypes::DataType::*;
+        let mend = |step: Arc<dyn ExecutionPlan>| {
+            let has_both_sides =
+                |kind| matches!(kind, JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full);
+            let Some(join) = step.downcast_ref::<SortMergeJoinExec>().filter(|join| !has_both_sides(join.join_type()))
+            else {
+                return Ok(Transformed::no(step));
+            };
+            let types =
+                join.on().iter().map(|(key, _)| key.data_type(&join.left().schema())).collect::<Result<Vec<_>>>()?;
+            if types
+                .iter()
+                .all(|kind| kind.is_integer() || matches!(kind, Boolean | Utf8 | Binary | Date32 | Decimal128(..)))
+            {
+                return Ok(Transformed::no(step));
+            }
+            let zero = datafusion::physical_expr::expressions::lit(0.0);
+            let (on, order) =
+                ([join.on(), &[(zero.clone(), zero)]].concat(), [join.sort_options(), &[Default::default()]].concat());
+            let (left, right, filter) = (join.left().clone(), join.right().clone(), join.filter().clone());
+            let join =
+                SortMergeJoinExec::try_new(left, right, on, filter, join.join_type(), order, join.null_equality())?;
+            Ok(Transformed::yes(Arc::new(join) as _))
+        };
+        Ok(plan.transform_up(mend)?.data)
+    }
+}
+
+/// With no join, union or generator in between.
+fn follows_window(step: &Arc<dyn ExecutionPlan>) -> bool {
+    let passes_rows_on = !step.is::<datafusion::physical_plan::unnest::UnnestExec>();
+    is_window(step) || matches!(step.children()[..], [below] if passes_rows_on && follows_window(below))
 }
 
 fn is_window(step: &Arc<dyn ExecutionPlan>) -> bool {
@@ -128,12 +199,21 @@ impl ExecutionPlan for Opaque {
         vec![datafusion::physical_plan::ChildStats::At(partition)]
     }
 
-    fn statistics_from_inputs(
-        &self,
-        inputs: &[Arc<Statistics>],
-        _: &datafusion::physical_plan::StatisticsArgs,
-    ) -> Result<Arc<Statistics>> {
+    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
         let (num_rows, total_byte_size) = (inputs[0].num_rows, inputs[0].total_byte_size);
         Ok(Arc::new(Statistics { num_rows, total_byte_size, ..Statistics::new_unknown(&self.schema()) }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rules_that_we_name_are_still_datafusions() {
+        let known = PhysicalOptimizer::new().rules;
+        for name in UNUSED.iter().chain(&["ProjectionPushdown", "EnsureRequirements"]) {
+            assert!(known.iter().any(|rule| rule.name() == *name), "{name}");
+        }
     }
 }

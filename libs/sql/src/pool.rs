@@ -23,8 +23,8 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn new(limit: usize) -> Self {
-        let partitions = std::thread::available_parallelism().map_or(1, usize::from).max(2);
+    pub fn new(limit: usize, cores: usize) -> Self {
+        let partitions = cores.max(2);
         Self { limit, least: (limit / 2 / RESERVATIONS / partitions).max(A_FEW_BATCHES), used: AtomicUsize::new(0) }
     }
 }
@@ -55,7 +55,9 @@ impl MemoryPool for Pool {
             (false, false) => self.limit / 4,
             (false, true) => 0,
         };
-        let most = self.limit.saturating_add(overdraft);
+        // An operator that has spilled all that it had is asking for one batch, which is in memory whatever the answer.
+        let is_one_batch = reservation.consumer().can_spill() && reservation.size() == 0 && additional <= self.limit;
+        let most = if is_one_batch { usize::MAX } else { self.limit.saturating_add(overdraft) };
         let grow = |used: usize| used.checked_add(additional).filter(|used| *used <= most || additional == 0);
         self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).map(drop).map_err(|_| {
             let name = reservation.consumer().name();

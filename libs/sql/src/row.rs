@@ -1,58 +1,29 @@
 //! Expressions that are computed from one row, outside any query: expectations, generated columns, the clauses of MERGE.
 
-use std::sync::Arc;
-
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax;
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use alluvium_core::{Result, rows};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use crate::bind::{Column, Scope};
+use crate::compiled::Compiled;
+use crate::scope::{Column, Scope};
 use crate::{Binder, Env, Value};
-
-#[derive(Debug, Clone)]
-pub struct Compiled(Arc<dyn PhysicalExpr>);
-
-pub(crate) fn compile(expr: &Expr, schema: &DFSchema) -> Result<Compiled> {
-    Ok(Compiled(create_physical_expr(expr, schema, &ExecutionProps::new(), &Default::default())?))
-}
-
-impl Compiled {
-    pub fn evaluate(&self, rows: &RecordBatch) -> Result<ArrayRef> {
-        Ok(self.0.evaluate(rows)?.into_array(rows.num_rows())?)
-    }
-
-    /// For a condition: where it is TRUE. The result has no NULLs.
-    pub fn test(&self, rows: &RecordBatch) -> Result<BooleanArray> {
-        Ok(is_true(&self.evaluate(rows)?))
-    }
-}
-
-pub(crate) fn is_true(condition: &ArrayRef) -> BooleanArray {
-    let values = condition.as_boolean().values();
-    BooleanArray::new(condition.nulls().map_or_else(|| values.clone(), |valid| values & valid.inner()), None)
-}
 
 /// The columns of a batch, by position, under the names that expressions know them by.
 pub struct RowScope {
     pub env: Env,
     columns: Vec<Column>,
+    schema: std::sync::OnceLock<Result<DFSchema>>,
 }
 
 impl RowScope {
     pub fn new(env: Env, schema: &SchemaRef) -> Self {
-        Self { env, columns: Vec::new() }.with(&[], schema)
+        Self::of_tables(env, &[(&[], schema)])
     }
 
     /// `tables` follow each other in the batch, each with its qualifier.
     pub fn of_tables(env: Env, tables: &[(&[String], &SchemaRef)]) -> Self {
-        tables
-            .iter()
-            .fold(Self { env, columns: Vec::new() }, |scope, (qualifier, schema)| scope.with(qualifier, schema))
+        let empty = Self { env, columns: Vec::new(), schema: Default::default() };
+        tables.iter().fold(empty, |scope, (qualifier, schema)| scope.with(qualifier, schema))
     }
 
     fn with(mut self, qualifier: &[String], schema: &SchemaRef) -> Self {
@@ -69,8 +40,16 @@ impl RowScope {
         self.columns[index].value.clone()
     }
 
-    pub fn bind(&self, expr: &syntax::Expr) -> Result<Value> {
+    pub fn bind(&self, expr: &alluvium_syntax::Expr) -> Result<Value> {
         Binder::new(self.env, &[]).row_expression(expr, &Scope::new(&self.columns, None))
+    }
+
+    /// Notes how the value spells the columns, each under its qualified name.
+    pub fn see_spellings(&self, value: &Value, spellings: &mut crate::spellings::Spellings) {
+        spellings.see(&value.expr, &|wanted| {
+            let found = self.columns.iter().filter(|column| column.value.expr.column_refs().contains(wanted));
+            found.map(|column| [&column.qualifier[..], std::slice::from_ref(&column.name)].concat().join(".")).collect()
+        });
     }
 
     pub fn compile(&self, value: &Value) -> Result<Compiled> {
@@ -79,10 +58,11 @@ impl RowScope {
             .iter()
             .enumerate()
             .map(|(index, column)| rows::field(format!("c{index}"), column.value.data_type.clone()));
-        compile(&value.expr, &DFSchema::try_from(rows::schema(fields))?)
+        let schema = self.schema.get_or_init(|| DFSchema::try_from(rows::schema(fields)).map_err(Into::into));
+        Compiled::new(&value.expr, schema.as_ref().map_err(Clone::clone)?)
     }
 
-    pub fn condition(&self, expr: &syntax::Expr) -> Result<Compiled> {
+    pub fn condition(&self, expr: &alluvium_syntax::Expr) -> Result<Compiled> {
         self.compile(&self.env.condition(self.bind(expr)?).map_err(|error| expr.span.blame(error))?)
     }
 

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use alluvium_api::private;
 use alluvium_api::v1::ExpectationCount;
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{Expectation, Violation};
+use alluvium_core::{Error, Result, private, rows};
+use alluvium_formats::time::Zone;
+use alluvium_syntax::{Expectation, Violation};
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
 use crate::cast::show;
-use crate::time::Zone;
 
 /// The counts of one batch. Clones share them.
 #[derive(Debug, Clone, Default)]
@@ -65,7 +64,7 @@ impl Tally {
     }
 }
 
-/// One row, for a message. Its values are marked as [private](alluvium_api::private).
+/// One row, for a message. Its values are marked as [private](alluvium_core::private).
 pub fn describe_row(rows: &RecordBatch, row: usize) -> String {
     let columns = rows
         .schema_ref()

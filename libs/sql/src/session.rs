@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::rows::{self, Pairing};
-use alluvium_api::{Error, Result};
+use alluvium_core::rows::{self, Pairing};
+use alluvium_core::{Batches, Error, Result};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::DataFusionError;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
@@ -15,19 +15,22 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt};
 
+use crate::physical;
 use crate::pool::Pool;
 
 #[derive(Clone)]
 pub struct Engine {
     runtime: Arc<RuntimeEnv>,
     memory: usize,
+    cores: usize,
 }
 
 impl Engine {
-    pub fn new(memory: usize) -> Result<Self> {
+    pub fn new(memory: usize, cores: usize) -> Result<Self> {
         Ok(Self {
-            runtime: RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(memory))).build_arc()?,
+            runtime: RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(memory, cores))).build_arc()?,
             memory,
+            cores,
         })
     }
 
@@ -40,9 +43,11 @@ impl Engine {
     pub fn session(&self, partitions: usize, input_bytes: u64) -> Session {
         let mut config =
             SessionConfig::new().with_target_partitions(partitions).with_create_default_catalog_and_schema(false);
+        // Sorts and joins count their batches in rows, and must be able to hold a few even if the rows are wide.
+        config = config.with_batch_size((self.memory >> 14).clamp(1024, 8192));
+        config.set_extension(Arc::new(Cores(self.cores)));
         let options = config.options_mut();
-        // A hash join cannot spill. It holds its smaller side, which may take several times what its files do.
-        options.optimizer.prefer_hash_join = input_bytes < self.memory as u64 / 8;
+
         options.optimizer.enable_dynamic_filter_pushdown = false;
         // Short cuts under a LIMIT, which the tests do not cover.
         options.optimizer.enable_topk_aggregation = false;
@@ -52,15 +57,26 @@ impl Engine {
         options.execution.skip_physical_aggregate_schema_check = true;
         options.optimizer.enable_round_robin_repartition = partitions > 1;
         options.execution.sort_spill_reservation_bytes = (self.memory / 32).min(10 << 20);
-        if !options.optimizer.prefer_hash_join {
-            options.execution.target_partitions = partitions.max(2);
-        }
-        let physical = crate::physical::rules(options.optimizer.prefer_hash_join);
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
-        let builder = builder.with_physical_optimizer_rules(physical);
-        Session(builder.with_optimizer_rules(crate::optimise::rules(false)).build())
+        let builder = builder.with_optimizer_rules(crate::optimise::rules(false));
+        // A hash join cannot spill. It holds its smaller side, which may take several times what its files do.
+        let may_hash = input_bytes < self.memory as u64 / 8;
+        let builder =
+            if may_hash { builder.with_physical_optimizer_rules(physical::rules(true)) } else { merging(builder) };
+        Session(builder.build())
     }
 }
+
+/// Makes joins sort their inputs, which spills.
+fn merging(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let options = builder.config().get_or_insert_default().options_mut();
+    options.optimizer.prefer_hash_join = false;
+    options.execution.target_partitions = options.execution.target_partitions.max(2);
+    builder.with_physical_optimizer_rules(physical::rules(false))
+}
+
+/// How many a session may use, however few partitions its plans have.
+struct Cores(usize);
 
 pub struct Session(pub(crate) SessionState);
 
@@ -70,8 +86,33 @@ impl Session {
         Self(change(SessionStateBuilder::new_from_existing(self.0.clone())).build())
     }
 
+    /// For a plan that is already as it should run, and reads so little that optimising it again would take longer.
+    pub fn without_rules(&self) -> Self {
+        self.with(|builder| builder.with_optimizer_rules(Vec::new()))
+    }
+
+    /// The plan as it runs in this process.
+    pub async fn local(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let cores = self.0.config().get_extension::<Cores>().map_or(1, |cores| cores.0);
+        let plan = self.optimise(plan)?;
+        crate::operators::put_in(self.of_optimised(&plan).await?, &plan, cores).map_err(explain)
+    }
+
+    /// The plan in DataFusion's own operators, which can be sent to other processes.
     pub async fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        self.0.create_physical_plan(plan).await.map_err(explain)
+        self.of_optimised(&self.optimise(plan)?).await
+    }
+
+    async fn of_optimised(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let planner = self.0.query_planner();
+        let physical = planner.create_physical_plan(plan, &self.0).await.map_err(explain)?;
+        // Small files may hold many rows.
+        match self.0.runtime_env().memory_pool.memory_limit() {
+            MemoryLimit::Finite(limit) if physical::hashed_bytes(&physical) > limit / 2 => {
+                planner.create_physical_plan(plan, &self.with(merging).0).await.map_err(explain)
+            }
+            _ => Ok(physical),
+        }
     }
 
     pub fn context(&self) -> Arc<TaskContext> {
@@ -84,7 +125,13 @@ impl Session {
 
     /// The plan's rows, with the names and types of `schema`.
     pub async fn run(&self, plan: &LogicalPlan, schema: SchemaRef) -> Result<Batches> {
-        self.execute(self.physical(plan).await?, schema)
+        self.execute(self.local(plan).await?, schema)
+    }
+
+    /// The rows in the order of some columns, NULLs first.
+    pub fn sort(&self, schema: SchemaRef, rows: Batches, columns: &[String]) -> Result<Batches> {
+        let sorted = alluvium_delta::exec::sorted(schema.clone(), rows, columns)?;
+        self.execute(crate::operators::put_in(sorted, &LogicalPlan::default(), 1).map_err(explain)?, schema)
     }
 
     pub fn execute(&self, physical: Arc<dyn ExecutionPlan>, schema: SchemaRef) -> Result<Batches> {

@@ -1,12 +1,13 @@
 //! The facets that a table keeps, in the metadata of its columns: the length of a CHAR, and collations.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::limits::check_size;
+use alluvium_syntax::Facet;
 use arrow::datatypes::{DataType, Field};
 use datafusion::logical_expr::Expr;
 
-use crate::compare::{Collation, is_collated};
-use crate::lift::{Inputs, Text, check_size};
+use crate::collation::{Collation, is_collated};
+use crate::lift::{Inputs, Text};
 use crate::{Value, kernel};
 
 /// The value of [`rows::COLLATIONS`] for a column of this facet. An unknown collation is an error.

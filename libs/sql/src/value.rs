@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Facet;
-use alluvium_pipeline::syntax::Unit;
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::{Facet, Unit};
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
@@ -12,8 +11,10 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::{Expr, lit};
 
-use crate::facets;
-use crate::row::{Compiled, compile};
+use crate::compiled::Compiled;
+use crate::types;
+
+pub(crate) const CLOCK: &str = "current_timestamp";
 
 #[derive(Debug, Clone)]
 pub struct Value {
@@ -56,7 +57,7 @@ impl Value {
 
     /// The same kind of value, computed another way.
     pub(crate) fn with(&self, expr: Expr) -> Self {
-        let facet = if let Expr::Column(_) = expr { facets::of_column(&self.facet) } else { self.facet.clone() };
+        let facet = if let Expr::Column(_) = expr { types::of_column(&self.facet) } else { self.facet.clone() };
         Self { expr, data_type: self.data_type.clone(), facet }
     }
 
@@ -70,12 +71,11 @@ impl Value {
     }
 
     pub fn type_name(&self) -> String {
-        facets::type_name(&self.data_type, &self.facet, false)
+        types::type_name(&self.data_type, &self.facet, false)
     }
 
     pub(crate) fn reads_clock(&self) -> bool {
-        let is_clock =
-            |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(call) if call.name() == crate::Kernel::CLOCK));
+        let is_clock = |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(call) if call.name() == CLOCK));
         self.expr.exists(is_clock).unwrap_or(true)
     }
 
@@ -93,8 +93,8 @@ impl Value {
         if let Expr::Literal(value, _) = &self.expr {
             return Ok(value.to_array()?);
         }
-        let compiled =
-            compile(&self.expr, &DFSchema::empty()).map_err(|_| Error::invalid("a subquery cannot be used here"))?;
+        let compiled = Compiled::new(&self.expr, &DFSchema::empty())
+            .map_err(|_| Error::invalid("a subquery cannot be used here"))?;
         compiled.evaluate(&rows::batch(&Arc::new(Schema::empty()), Vec::new(), 1)?)
     }
 
@@ -107,7 +107,7 @@ pub(crate) fn varies_by_row(expr: &Expr) -> bool {
     let varies = |expr: &Expr| {
         use Expr::*;
         Ok(expr.is_volatile_node()
-            || crate::bind::is_subquery(expr)
+            || crate::exprs::is_subquery(expr)
             || matches!(expr, Column(_) | OuterReferenceColumn(..) | AggregateFunction(_) | WindowFunction(_)))
     };
     expr.exists(varies).unwrap_or(true)
@@ -133,7 +133,7 @@ impl Formula {
     pub fn new(body: &Value, inputs: &[Value]) -> Result<Self> {
         let field = |input: &Value| rows::field(input.expr.schema_name().to_string(), input.data_type.clone());
         let inputs = rows::schema(inputs.iter().map(field));
-        let compiled = compile(&body.expr, &DFSchema::try_from(inputs.clone())?)?;
+        let compiled = Compiled::new(&body.expr, &DFSchema::try_from(inputs.clone())?)?;
         Ok(Self { body: compiled, inputs, returns: body.data_type.clone(), detail: format!("{:?}", body.expr) })
     }
 

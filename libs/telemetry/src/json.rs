@@ -42,7 +42,7 @@ impl Visit for Line {
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Lines {
     fn format_event(&self, _: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
         let mut line = Line::default();
-        line.set("timestamp", chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true));
+        line.set("timestamp", alluvium_core::world::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true));
         line.set("level", event.metadata().level().as_str());
         line.set("target", event.metadata().target());
         event.record(&mut line);

@@ -16,6 +16,7 @@ pub struct Metrics {
     pub batch_duration: Histogram<f64>,
     pub backlog: Gauge<u64>,
     pub lag: Gauge<f64>,
+    pub retained_log: Gauge<u64>,
     pub leader: Gauge<u64>,
 }
 
@@ -26,6 +27,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let gauge = |name, text| meter.u64_gauge(name).with_description(text).build();
     let durations = meter.f64_histogram("alluvium.batch.duration").with_unit("s");
     let lag = meter.f64_gauge("alluvium.lag").with_unit("s");
+    let retained = meter.u64_gauge("alluvium.retained.log").with_unit("By");
     Metrics {
         rows: counter("alluvium.rows", "Rows of committed batches"),
         bytes: counter("alluvium.bytes", "Bytes that committed batches read and wrote"),
@@ -36,6 +38,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             .build(),
         backlog: gauge("alluvium.backlog", "Files or messages that are known and not yet read"),
         lag: lag.with_description("How long a table has had input that it has not caught up with").build(),
+        retained_log: retained.with_description("The log that a database keeps for a connection").build(),
         leader: gauge("alluvium.leader", "1 on the catalog that leads"),
     }
 });

@@ -1,6 +1,6 @@
 //! The clock in a query. Where it is only selected as it is, it stamps rows as they are written. Anywhere else, time is an input.
 
-use alluvium_api::{Result, rows};
+use alluvium_core::{Result, rows};
 use alluvium_sql::{Kernel, Value};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, JoinType, ScalarValue};
@@ -14,18 +14,13 @@ use crate::plans::column;
 /// It is volatile only so that it counts each row once.
 const EXPECTATIONS: &str = "expectations";
 
-/// A lambda is compiled into its kernel, so these can be found in it by name alone.
-const VARYING: &[&str] = &[Kernel::CLOCK, "rand", "randn", "random", "shuffle", "uuid"];
-
 /// The first function in the expression that may give another value next time, such as `rand`.
 pub fn varies(expr: &Expr) -> Option<String> {
     let mut found = None;
     let _ = expr.exists(|expr| {
         let Expr::ScalarFunction(call) = expr else { return Ok(false) };
-        let described = format!("{:?}", call.func.inner());
-        let inside = || VARYING.iter().find(|name| described.contains(&format!("inner: {name}["))).copied();
         let is_varying = call.name() == Kernel::CLOCK || (expr.is_volatile_node() && call.name() != EXPECTATIONS);
-        found = is_varying.then(|| call.name()).or_else(inside).map(str::to_owned);
+        found = is_varying.then(|| call.name()).map(str::to_owned);
         Ok(found.is_some())
     });
     found
@@ -125,6 +120,7 @@ fn origins(nodes: &[Node], id: Id, name: &str) -> Option<Vec<(Id, usize, Expr)>>
             origins(nodes, join.right, name)
         }
         Op::Join(join) if join.kind == JoinType::Full => None,
+        Op::TimedJoin(_) | Op::Summary { .. } => None,
         Op::Explode { column, .. } if column == name => None,
         Op::Stored(Stored { recipe: Recipe::Totals(_) | Recipe::Groups(_), .. }) => None,
         Op::Stored(Stored { keys, .. }) if keys.iter().any(|key| key == name) => None,

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use alluvium_sql::Value;
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, TimestampMicrosecondType};

@@ -1,6 +1,7 @@
 //! Sums of doubles without rounding, so that taking a value out again leaves no trace.
 //!
-//! Every finite double is a whole multiple of 2^-1074, so their sum is one long integer. NaN and the infinities are counted.
+//! Every finite double is a whole multiple of 2^-1074, so their sum is one long integer. So is a sum of products, in the
+//! square of that unit. NaN and the infinities are counted.
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use datafusion::logical_expr::{
 const DIGIT_BITS: usize = 32;
 const LEAST_EXPONENT: i32 = -1074;
 
-/// The aggregate of doubles with their signs, or of sums that were made earlier.
+/// The aggregate of doubles with their signs, of the products of two with their signs, or of sums that were made earlier.
 pub(crate) fn sum(args: Vec<Expr>) -> Expr {
     AggregateUDF::new_from_impl(Function(Signature::variadic_any(Volatility::Immutable))).call(args)
 }
@@ -24,13 +25,52 @@ pub(crate) fn sum(args: Vec<Expr>) -> Expr {
 /// The double that is nearest to a sum.
 pub(crate) fn rounded(sum: Expr) -> Value {
     kernel("rounded_sum", (), vec![Value::new(sum, DataType::Binary)], DataType::Float64, |args| {
-        let round = |bytes| {
-            let mut sum = Sum::default();
-            sum.add_encoded(bytes);
-            sum.round()
-        };
+        let round = |bytes| Sum::decoded(bytes).round(LEAST_EXPONENT);
         Ok(Arc::new(args.array(0)?.as_binary::<i32>().iter().map(|bytes| bytes.map(round)).collect::<Float64Array>()))
     })
+}
+
+/// A covariance, of which a variance is one.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Spread {
+    pub is_sample: bool,
+    /// It is a standard deviation.
+    pub is_root: bool,
+}
+
+impl Spread {
+    /// From the sums of either value and of their products. Their difference is exact too, so no digits cancel out.
+    pub fn of(self, count: Expr, sums: [Expr; 3]) -> Expr {
+        let args =
+            [Value::new(count, DataType::Int64)].into_iter().chain(sums.map(|sum| Value::new(sum, DataType::Binary)));
+        let spread = kernel("spread", self, args.collect(), DataType::Float64, move |args| {
+            let columns = args.arrays()?;
+            let spread = |(row, count): (usize, Option<i64>)| {
+                let (count, least) = (count?, i64::from(self.is_sample));
+                let [x, y, products] =
+                    [1, 2, 3].map(|place| Sum::decoded(columns[place].as_binary::<i32>().value(row)));
+                let mut difference = Sum::default();
+                for (place, digit) in (products.first..).zip(products.balanced()) {
+                    difference.add_at(place, digit * i128::from(count));
+                }
+                difference.subtract_product(&x, &y);
+                let is_finite = x.counts == [0; 3] && y.counts == [0; 3];
+                let whole = if is_finite { difference.round(2 * LEAST_EXPONENT) } else { f64::NAN };
+                let spread = (count > least).then(|| whole / (count as f64 * (count - least) as f64))?;
+                Some(if self.is_root { spread.sqrt() } else { spread })
+            };
+            Ok(Arc::new(
+                columns[0].as_primitive::<Int64Type>().iter().enumerate().map(spread).collect::<Float64Array>(),
+            ))
+        });
+        spread.expr
+    }
+}
+
+/// A finite double's size as a whole number, and the power of two by which that is to be multiplied to count units.
+fn split(value: f64) -> (u64, usize) {
+    let (exponent, fraction) = ((value.to_bits() >> 52 & 0x7ff) as usize, value.to_bits() & ((1 << 52) - 1));
+    if exponent == 0 { (fraction, 0) } else { (fraction | 1 << 52, exponent - 1) }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -48,10 +88,29 @@ impl Sum {
         if !value.is_finite() {
             self.counts[if value.is_nan() { 0 } else { 1 + usize::from(value < 0.0) }] += sign;
         } else if value != 0.0 {
-            let (exponent, fraction) = ((value.to_bits() >> 52 & 0x7ff) as usize, value.to_bits() & ((1 << 52) - 1));
-            let (shift, whole) = if exponent == 0 { (0, fraction) } else { (exponent - 1, fraction | 1 << 52) };
+            let (whole, shift) = split(value);
             let amount = i128::from(whole) << (shift % DIGIT_BITS);
             self.add_at(shift / DIGIT_BITS, if (value < 0.0) == (sign < 0) { amount } else { -amount });
+        }
+    }
+
+    /// One of a value that is not finite is left out, since the values' own sums show it.
+    fn add_product(&mut self, a: f64, b: f64, sign: i64) {
+        if [a, b].iter().all(|value| value.is_finite() && *value != 0.0) {
+            let (sign, (a, a_shift), (b, b_shift)) =
+                (if (a < 0.0) == (b < 0.0) { sign } else { -sign }, split(a), split(b));
+            let (product, shift, low) = (i128::from(a) * i128::from(b), a_shift + b_shift, (1 << DIGIT_BITS) - 1);
+            let parts = [product & low, product >> DIGIT_BITS & low, product >> (2 * DIGIT_BITS)];
+            for (place, part) in (shift / DIGIT_BITS..).zip(parts) {
+                self.add_at(place, (part << (shift % DIGIT_BITS)) * i128::from(sign));
+            }
+        }
+    }
+
+    fn subtract_product(&mut self, a: &Self, b: &Self) {
+        let others = b.balanced();
+        for (place, digit) in (a.first + b.first..).zip(a.balanced()) {
+            (place..).zip(&others).for_each(|(place, other)| self.add_at(place, -digit * other));
         }
     }
 
@@ -94,6 +153,12 @@ impl Sum {
         bytes
     }
 
+    fn decoded(bytes: &[u8]) -> Self {
+        let mut sum = Self::default();
+        sum.add_encoded(bytes);
+        sum
+    }
+
     fn add_encoded(&mut self, bytes: &[u8]) {
         let Some((counts, [first, digits @ ..])) = bytes.split_at_checked(size_of::<[i64; 3]>()) else { return };
         for (count, added) in self.counts.iter_mut().zip(counts.as_chunks().0) {
@@ -104,7 +169,8 @@ impl Sum {
         }
     }
 
-    fn round(&self) -> f64 {
+    /// `unit` is the exponent of what it counts.
+    fn round(&self, unit: i32) -> f64 {
         match self.counts.map(|count| count > 0) {
             [true, ..] | [_, true, true] => return f64::NAN,
             [_, true, _] => return f64::INFINITY,
@@ -117,7 +183,7 @@ impl Sum {
         let (rest, leading) = digits.split_at(digits.len().saturating_sub(3));
         let whole = leading.iter().rev().fold(0, |whole, digit| whole << DIGIT_BITS | digit);
         let whole = whole | i128::from(rest.iter().any(|digit| *digit != 0));
-        let exponent = ((self.first + rest.len()) * DIGIT_BITS) as i32 + LEAST_EXPONENT;
+        let exponent = ((self.first + rest.len()) * DIGIT_BITS) as i32 + unit;
         (whole * sign) as f64 * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2)
     }
 }
@@ -135,6 +201,10 @@ impl Sums {
         if let [values, signs] = args {
             let (values, signs) = (values.as_primitive::<Float64Type>(), signs.as_primitive::<Int64Type>());
             rows.for_each(|(row, group)| self.0[group].add(values.value(row), signs.value(row)));
+        } else if let [a, b, signs] = args {
+            let ([a, b], signs) =
+                ([a, b].map(|values| values.as_primitive::<Float64Type>()), signs.as_primitive::<Int64Type>());
+            rows.for_each(|(row, group)| self.0[group].add_product(a.value(row), b.value(row), signs.value(row)));
         } else {
             let sums = args[0].as_binary::<i32>();
             rows.for_each(|(row, group)| self.0[group].add_encoded(sums.value(row)));
@@ -224,7 +294,7 @@ impl AggregateUDFImpl for Function {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(alluvium_api::rows::field(format!("{}[sum]", args.name), DataType::Binary))])
+        Ok(vec![Arc::new(alluvium_core::rows::field(format!("{}[sum]", args.name), DataType::Binary))])
     }
 
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
@@ -245,7 +315,7 @@ mod tests {
     use rand::rngs::StdRng;
     use rand::{Rng, SeedableRng};
 
-    use super::Sum;
+    use super::{LEAST_EXPONENT, Sum};
 
     fn sum_of(values: &[f64]) -> Sum {
         let mut sum = Sum::default();
@@ -266,18 +336,32 @@ mod tests {
             sum.add_encoded(&sum_of(&[a, passing]).encode());
             sum.add(b, 1);
             sum.add(passing, -1);
-            assert!(sum.round() == a + b || (sum.round().is_nan() && (a + b).is_nan()), "{a:e} + {b:e}");
+            let rounded = sum.round(LEAST_EXPONENT);
+            assert!(rounded == a + b || (rounded.is_nan() && (a + b).is_nan()), "{a:e} + {b:e}");
             assert_eq!(sum.encode(), sum_of(&[b, a]).encode());
+        }
+    }
+
+    #[test]
+    fn a_product_rounds_as_in_hardware_and_equals_that_of_two_sums() {
+        let mut random = StdRng::seed_from_u64(2);
+        for _ in 0..20_000 {
+            let [a, b] = [(); 2].map(|()| random.random_range(-1.0..1.0) * 2_f64.powi(random.random_range(-450..450)));
+            let mut product = Sum::default();
+            product.add_product(a, b, 1);
+            assert_eq!(Sum::decoded(&product.encode()).round(2 * LEAST_EXPONENT), a * b);
+            product.subtract_product(&sum_of(&[a]), &sum_of(&[b]));
+            assert_eq!(product.encode(), Sum::default().encode());
         }
     }
 
     #[test]
     fn values_that_are_not_finite_are_counted() {
         let mut sum = sum_of(&[1.5, f64::INFINITY, f64::NEG_INFINITY]);
-        assert!(sum.round().is_nan());
+        assert!(sum.round(LEAST_EXPONENT).is_nan());
         sum.add(f64::INFINITY, -1);
-        assert_eq!(sum.round(), f64::NEG_INFINITY);
+        assert_eq!(sum.round(LEAST_EXPONENT), f64::NEG_INFINITY);
         sum.add(f64::NEG_INFINITY, -1);
-        assert_eq!(sum.round(), 1.5);
+        assert_eq!(sum.round(LEAST_EXPONENT), 1.5);
     }
 }

@@ -2,16 +2,23 @@
 
 use std::sync::Arc;
 
-use alluvium_api::Result;
-use alluvium_api::flight::Batches;
+use alluvium_core::{Batches, Result};
+use alluvium_delta::Bound;
 use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 
-/// A column, and the values in it that are of interest. Rows with other values may be left out, and need not be.
-pub type Among = (String, ArrayRef);
+/// A way in which the rows of a source are looked up.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Index {
+    pub source: usize,
+    /// Computed from the source's columns.
+    pub keys: Vec<Expr>,
+    /// The columns that are read, the keys' own among them.
+    pub columns: Vec<String>,
+}
 
 /// Rows that have been computed, and can be read many times.
 pub trait Rows: TableProvider {
@@ -30,16 +37,16 @@ pub struct SourceChange {
 #[async_trait]
 pub trait Host: Send + Sync {
     /// A source as it is now.
-    fn source(&self, index: usize, among: &[Among]) -> Arc<dyn TableProvider>;
+    fn source(&self, index: usize) -> Arc<dyn TableProvider>;
+
+    /// Together these have the source's rows whose keys are at one place of the arrays. They may have others.
+    async fn look_up(&self, index: &Index, keys: &[ArrayRef]) -> Result<Vec<Arc<dyn TableProvider>>>;
 
     /// What has happened to a source since the last refresh, if anything.
     fn change(&self, index: usize) -> Option<SourceChange>;
 
-    /// The rows of one of [`crate::View::state`], as they were last stored.
-    fn state(&self, number: usize, among: &[Among]) -> Arc<dyn TableProvider>;
-
-    /// Gives one of the state tables its first rows.
-    async fn store(&self, number: usize, rows: &LogicalPlan) -> Result<()>;
+    /// The rows of one of [`crate::View::state`], as they were last stored, and their [places](alluvium_delta::Place).
+    fn state(&self, number: usize, bounds: Vec<Bound>) -> Arc<dyn TableProvider>;
 
     /// The plan's rows, with the names and types of `schema`.
     async fn run(&self, plan: &LogicalPlan, schema: SchemaRef) -> Result<Batches>;

@@ -4,15 +4,15 @@
 //! the old right side, plus what the right side's change does to the left rows that are there now. The old right side
 //! is the new one with its change undone. Only rows with the changed keys are read, on either side.
 
-use alluvium_api::Result;
-use alluvium_sql::Value;
+use alluvium_core::Result;
+
 use arrow::datatypes::Field;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{LogicalPlan, lit};
 
+use crate::context::{Delta, Refresh};
 use crate::graph::{Id, Join};
 use crate::plans::{self, Table, sign};
-use crate::refresh::{Delta, Refresh};
 
 impl Refresh<'_> {
     pub async fn join_change(&mut self, id: Id, join: &Join) -> Result<Option<Delta>> {
@@ -25,7 +25,7 @@ impl Refresh<'_> {
             terms.extend(self.terms(&Join { kind: JoinType::Left, ..join.clone() }, left, right, columns).await?);
             let own = &self.view.nodes[join.right].columns;
             for unmatched in self.terms(&join.mirrored(JoinType::LeftAnti), right, left, own).await? {
-                terms.push(padded(unmatched, own, columns)?);
+                terms.push(plans::padded(unmatched, &plans::with_sign(columns))?);
             }
         } else {
             terms = self.terms(join, left, right, columns).await?;
@@ -84,7 +84,7 @@ impl Refresh<'_> {
     }
 
     /// Some of a node's rows as they were. An inserted row that is not among them has a key that nothing asks for.
-    async fn undo(&self, id: Id, rows: LogicalPlan, change: &Table) -> Result<LogicalPlan> {
+    pub async fn undo(&self, id: Id, rows: LogicalPlan, change: &Table) -> Result<LogicalPlan> {
         let columns = &self.view.nodes[id].columns;
         let both = plans::union(vec![
             plans::signed(rows, columns, lit(1_i64))?,
@@ -92,13 +92,4 @@ impl Refresh<'_> {
         ])?;
         plans::inserted(crate::net::net(self.host, Table::of(self.host, &both).await?).await?.plan()?, columns)
     }
-}
-
-/// A change that has only `own` of the columns, with NULL for the others.
-fn padded(change: LogicalPlan, own: &[Field], columns: &[Field]) -> Result<LogicalPlan> {
-    let value = |field: &Field| {
-        Ok(if own.contains(field) { plans::column(field.name()) } else { Value::null(field.data_type())?.expr })
-    };
-    let exprs = columns.iter().map(value).chain([Ok(sign())]).collect::<Result<Vec<_>>>()?;
-    plans::project(change, exprs, &plans::with_sign(columns))
 }

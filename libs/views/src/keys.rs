@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
-use alluvium_sql::{Kernel, Value};
+use alluvium_core::rows::digests;
+use alluvium_core::{Result, rows};
+use alluvium_delta::{Bound, Sieve};
+use alluvium_sql::{Compiled, Kernel, Value};
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::DFSchema;
-use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
-use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+
 use datafusion::logical_expr::{Expr, Volatility, lit};
-use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+
 use foldhash::HashSet;
 use futures::TryStreamExt;
 
+use crate::Host;
+use crate::graph::Node;
 use crate::plans::{self, Table};
-use crate::{Among, Host, digests};
 
 /// The memory of a key, beyond its values.
 const ENTRY_BYTES: usize = 64;
@@ -73,7 +76,7 @@ impl Keys {
         Ok(Self::Listed { columns: chunks.iter().map(join).collect::<Result<_>>()?, digests: Arc::new(seen) })
     }
 
-    pub fn contains(&self, values: &[ArrayRef], rows: usize) -> Result<BooleanArray> {
+    fn contains(&self, values: &[ArrayRef], rows: usize) -> Result<BooleanArray> {
         let Self::Listed { columns, digests: known } = self else { return Ok(vec![true; rows].into()) };
         let conform =
             |(value, column): (_, &ArrayRef)| rows::conform(value, column.data_type(), rows::Pairing::ByPosition);
@@ -110,10 +113,28 @@ impl Wanted {
         Self(self.0.iter().filter(|(expr, values)| keep(expr, values)).cloned().collect())
     }
 
-    /// For pruning a table whose columns `names` are read as `fields`.
-    pub fn among(&self, names: &[String], fields: &[Field]) -> Vec<Among> {
-        let name = |expr: &Expr| Some(&names[fields.iter().position(|field| plans::column(field.name()) == *expr)?]);
-        self.0.iter().filter_map(|(expr, values)| Some((name(expr)?.clone(), values.clone()))).collect()
+    /// The expressions that read a column, with the `names` of a table whose columns are read as the node's.
+    pub fn over(&self, names: &[String], node: &Node) -> Result<(Vec<Expr>, Vec<ArrayRef>)> {
+        let rename = |part: Expr| {
+            let place = part.try_as_col().and_then(|column| node.place(&column.name));
+            Ok(Transformed::yes(place.map_or(part, |place| plans::column(&names[place]))))
+        };
+        let own = self.0.iter().filter(|(expr, _)| expr.any_column_refs());
+        own.map(|(expr, values)| Ok((expr.clone().transform_up(rename)?.data, values.clone()))).collect()
+    }
+
+    /// For pruning the node's state, which is sorted by `keys`.
+    pub fn bounds(&self, node: &Node, keys: &[String]) -> Vec<Bound> {
+        let names: Vec<_> = (0..node.columns.len()).map(plans::place).collect();
+        let Ok((exprs, values)) = self.over(&names, node) else { return Vec::new() };
+        let mut all: Vec<_> = exprs.into_iter().zip(values).collect();
+        let leading = keys.iter().map_while(|key| {
+            let name = &names[node.place(key)?];
+            Some((name.clone(), all.remove(all.iter().position(|(expr, _)| *expr == plans::column(name))?).1))
+        });
+        let (leading, values): (Vec<_>, Vec<_>) = leading.unzip();
+        let others = all.iter().filter_map(|(expr, values)| alluvium_sql::key_bound(expr, values));
+        Bound::any_of_rows(&leading, &values).into_iter().chain(others).collect()
     }
 
     /// A quick condition on rows with these columns. It lets a batch pass whole if an expression fails for it, since the
@@ -124,18 +145,12 @@ impl Wanted {
             |field: &&Field| exprs.iter().flat_map(Expr::column_refs).any(|column| column.name == *field.name());
         let used: Vec<_> = fields.iter().filter(is_used).cloned().collect();
         let computed = Computed::new(&exprs, &used)?;
-        let known: Arc<HashSet<u64>> = Arc::new(hashes(&values, values[0].len())?.into_iter().collect());
+        let known = Arc::new(Sieve::of(&values)?);
         Ok(condition(Arc::as_ptr(&known), plans::columns(&used), move |columns, rows| {
             let Ok(values) = computed.evaluate(columns, rows) else { return Ok(vec![true; rows].into()) };
-            Ok(hashes(&values, rows)?.iter().map(|hash| known.contains(hash)).collect::<Vec<_>>().into())
+            Ok(known.test(&values)?.into())
         }))
     }
-}
-
-fn hashes(columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
-    let mut hashes = vec![0; rows];
-    create_hashes(columns, &QualityRandomState::default(), &mut hashes)?;
-    Ok(hashes)
 }
 
 /// It is volatile, so that the optimiser leaves it where it is put.
@@ -151,21 +166,21 @@ fn condition(
 }
 
 /// Expressions, ready to be computed outside a plan.
-struct Computed {
+pub(crate) struct Computed {
     schema: arrow::datatypes::SchemaRef,
-    exprs: Vec<Arc<dyn PhysicalExpr>>,
+    exprs: Vec<Compiled>,
 }
 
 impl Computed {
-    fn new(exprs: &[Expr], fields: &[Field]) -> Result<Self> {
+    pub fn new(exprs: &[Expr], fields: &[Field]) -> Result<Self> {
         let schema = rows::schema(fields.iter().cloned());
         let known = DFSchema::try_from(schema.clone())?;
-        let compile = |expr| Ok(create_physical_expr(expr, &known, &ExecutionProps::new(), &Default::default())?);
+        let compile = |expr| Compiled::new(expr, &known);
         Ok(Self { exprs: exprs.iter().map(compile).collect::<Result<_>>()?, schema })
     }
 
-    fn evaluate(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<ArrayRef>> {
+    pub fn evaluate(&self, columns: &[ArrayRef], rows: usize) -> Result<Vec<ArrayRef>> {
         let batch = rows::batch(&self.schema, columns.to_vec(), rows)?;
-        self.exprs.iter().map(|expr| Ok(expr.evaluate(&batch)?.into_array(rows)?)).collect()
+        self.exprs.iter().map(|expr| expr.evaluate(&batch)).collect()
     }
 }

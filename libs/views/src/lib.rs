@@ -9,6 +9,8 @@
 
 mod clock;
 pub mod closing;
+mod context;
+mod deadlines;
 mod exact;
 mod graph;
 mod host;
@@ -17,19 +19,25 @@ mod keys;
 mod lookup;
 mod lower;
 mod net;
+mod partitions;
 mod plans;
+mod reach;
 mod refresh;
+mod state;
 mod stored;
+mod streams;
 mod summarise;
+mod tails;
 mod totals;
 mod view;
 
 pub use clock::varies;
-pub use host::{Among, Host, Rows, SourceChange};
-pub use net::{Digests, digests};
+pub use context::Moment;
+pub use graph::Feed;
+pub use host::{Host, Index, Rows, SourceChange};
+pub use net::Digests;
 pub use refresh::Changes;
-pub use stored::{Replacement, StateTable};
+pub use state::{Replacement, StateTable};
 pub use view::View;
 
-/// The last column of a change, a BIGINT.
-pub const SIGN: &str = "__alluvium_sign";
+pub use alluvium_core::rows::SIGN;

@@ -1,6 +1,6 @@
 //! From DataFusion's logical plan to the operators that have rules.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -8,19 +8,23 @@ use datafusion::common::{DFSchema, JoinType};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{self as df, Expr, ExprSchemable, FetchType, LogicalPlan, SkipType, SortExpr, lit};
 use datafusion::optimizer::{Analyzer, Optimizer, OptimizerContext};
-use itertools::Itertools;
 
 use crate::clock;
-use crate::graph::{Id, Join, Node, Op, Recipe, Step, Stored};
+use crate::graph::{Feed, Id, Join, Node, Op, Recipe, Stored};
 use crate::plans::{self, column};
 
 /// The graph of a query, whose last node is its output. An error of the kind `Invalid` names what has no rule.
-pub(crate) fn lower(plan: LogicalPlan) -> Result<Vec<Node>> {
+pub(crate) fn lower(plan: LogicalPlan, feeds: &[Feed]) -> Result<Vec<Node>> {
     let plan = optimise(plan)?;
-    let mut graph = Graph::default();
-    let output = graph.lower(&plan, None)?;
-    graph.compute(output.id, plans::named(&output.names), false)?;
-    Ok(graph.nodes)
+    let with = |feeds: &[Feed]| {
+        let mut graph = Graph { feeds: feeds.to_vec(), ..Graph::default() };
+        let output = graph.lower(&plan, None)?;
+        graph.compute(output.id, plans::named(&output.names), false).map(|_| graph)
+    };
+    let graph = with(feeds)?;
+    // To wait for the watermark gains nothing if the query revises its rows all the same.
+    let is_in_vain = graph.nodes.iter().any(Node::waits) && !graph.only_appends(graph.nodes.len() - 1);
+    Ok(if is_in_vain { with(&[])? } else { graph }.nodes)
 }
 
 /// Finds the keys of joins, and drops the columns that are not needed.
@@ -36,6 +40,10 @@ fn optimise(plan: LogicalPlan) -> Result<LogicalPlan> {
 #[derive(Default)]
 pub(crate) struct Graph {
     pub nodes: Vec<Node>,
+    /// For each source. Empty if watermarks are to have no effect.
+    pub feeds: Vec<Feed>,
+    /// The last node gives closed sessions, and their aggregate is yet to come.
+    pub has_sessions: bool,
     names: usize,
     stored: usize,
 }
@@ -112,7 +120,7 @@ impl Graph {
         rows::field(format!("v{}", self.names), data_type.clone())
     }
 
-    fn push(&mut self, op: Op, columns: Vec<Field>) -> Id {
+    pub fn push(&mut self, op: Op, columns: Vec<Field>) -> Id {
         self.nodes.push(Node { op, columns });
         self.nodes.len() - 1
     }
@@ -122,15 +130,15 @@ impl Graph {
         self.push(Op::Stored(Stored { input, number: self.stored - 1, keys, recipe }), columns)
     }
 
-    pub fn type_of(&self, input: Id, expr: &Expr) -> Result<DataType> {
-        Ok(expr.get_type(&DFSchema::try_from(rows::schema(self.nodes[input].columns.clone()))?)?)
+    pub fn schema_of(&self, id: Id) -> Result<DFSchema> {
+        Ok(DFSchema::try_from(rows::schema(self.nodes[id].columns.clone()))?)
     }
 
     /// A projection with a new column for each expression, perhaps after the input's own.
     pub fn compute(&mut self, input: Id, exprs: Vec<Expr>, keeps_input: bool) -> Result<Lowered> {
         let mut columns = if keeps_input { self.nodes[input].columns.clone() } else { Vec::new() };
         let (mut all, mut names) = (plans::columns(&columns), Vec::new());
-        let schema = DFSchema::try_from(rows::schema(self.nodes[input].columns.clone()))?;
+        let schema = self.schema_of(input)?;
         for expr in exprs {
             let field = self.field(&expr.get_type(&schema)?);
             names.push(field.name().clone());
@@ -171,14 +179,8 @@ impl Graph {
         Ok(Lowered { names: names_of(&columns), id: self.push(op, columns) })
     }
 
-    /// A filter on window functions becomes part of them, so that only the rows which pass it are stored.
     fn filter(&mut self, input: Id, condition: Expr) -> Id {
-        if let Op::Stored(Stored { recipe: Recipe::Windows(steps), .. }) = &mut self.nodes[input].op
-            && !clock::is_in(&condition)
-        {
-            steps.push(Step::Keep(condition));
-            return input;
-        }
+        let Some(condition) = self.keep_best(input, condition) else { return input };
         self.push(Op::Filter { input, condition }, self.nodes[input].columns.clone())
     }
 
@@ -273,42 +275,7 @@ impl Graph {
         if !matches!(join.kind, JoinType::LeftSemi | JoinType::LeftAnti) {
             columns.extend(self.nodes[join.right].columns.clone());
         }
-        self.push(Op::Join(join), columns)
-    }
-
-    fn window(&mut self, window: &df::Window) -> Result<Lowered> {
-        let input = self.lower(&window.input, None)?;
-        let calls = input.translate_all(&window.window_expr, window.input.schema())?;
-        let partitions = |call: &Expr| match call {
-            Expr::WindowFunction(call) => call.params.partition_by.clone(),
-            _ => Vec::new(),
-        };
-        let shared = calls.iter().map(partitions).reduce(|a, b| a.into_iter().filter(|key| b.contains(key)).collect());
-        let keys = shared.unwrap_or_default().into_iter().filter(Expr::any_column_refs).unique();
-        let (plain, computed): (Vec<_>, Vec<_>) = keys.partition(|key| key.try_as_col().is_some());
-        let mut keys: Vec<_> = plain.iter().filter_map(|key| Some(key.try_as_col()?.name.clone())).collect();
-
-        let results = window.schema.fields().iter().skip(input.names.len());
-        let added: Vec<_> = results.map(|field| self.field(field.data_type())).collect();
-        let names = [input.names.clone(), names_of(&added)].concat();
-        let step = Step::Compute(calls.into_iter().zip(&added).map(|(call, field)| call.alias(field.name())).collect());
-        if let Node { op: Op::Stored(Stored { keys: same, recipe: Recipe::Windows(steps), .. }), columns } =
-            &mut self.nodes[input.id]
-            && computed.is_empty()
-            && *same == keys
-        {
-            steps.push(step);
-            columns.extend(added);
-            return Ok(Lowered { names, ..input });
-        }
-        let mut id = self.narrow(input)?.id;
-        if !computed.is_empty() {
-            let extended = self.compute(id, computed, true)?;
-            keys.extend(extended.names);
-            id = extended.id;
-        }
-        let columns = [self.nodes[id].columns.clone(), added].concat();
-        Ok(Lowered { id: self.store(id, keys, Recipe::Windows(vec![step]), columns), names })
+        self.push(self.timed(join), columns)
     }
 }
 

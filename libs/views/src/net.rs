@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use alluvium_api::Result;
-use alluvium_api::flight::Batches;
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use alluvium_core::rows::digests;
+use alluvium_core::{Batches, Result};
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
-use arrow::row::{RowConverter, SortField};
 use futures::{StreamExt, TryStreamExt};
-use twox_hash::XxHash3_128;
 
 use crate::plans::Table;
 use crate::{Host, Rows};
@@ -19,16 +17,6 @@ pub type Digests = foldhash::HashMap<u128, i64>;
 
 /// The memory of an entry of [`Digests`], with the room that a hash table leaves free.
 const ENTRY_BYTES: usize = 64;
-
-/// For each of `rows` rows, a number that another row has only if all its values are the same, NULLs included.
-pub fn digests(columns: &[ArrayRef], rows: usize) -> Result<Vec<u128>> {
-    if columns.is_empty() {
-        return Ok(vec![0; rows]);
-    }
-    let converter =
-        RowConverter::new(columns.iter().map(|column| SortField::new(column.data_type().clone())).collect())?;
-    Ok(converter.convert_columns(columns)?.iter().map(|row| XxHash3_128::oneshot(row.data())).collect())
-}
 
 /// The same change, in which no row is both inserted and deleted. One too large for memory takes several passes.
 pub(crate) async fn net(host: &dyn Host, change: Table) -> Result<Table> {

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Result, rows};
+use alluvium_core::{Batches, Result, rows};
+use alluvium_sql::Value;
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::catalog::TableProvider;
-use datafusion::common::{Column, JoinConstraint, JoinType, UnnestOptions};
+use datafusion::common::{Column, JoinConstraint, JoinType, NullEquality, UnnestOptions};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{self as df, Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, lit};
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 
 use crate::graph::Join;
 use crate::{Host, Rows, SIGN};
@@ -35,7 +38,11 @@ pub(crate) fn with_sign(fields: &[Field]) -> Vec<Field> {
 
 /// The provider's columns that are called `names`, as `fields`.
 pub(crate) fn scan(provider: Arc<dyn TableProvider>, names: &[String], fields: &[Field]) -> Result<LogicalPlan> {
-    let plan = LogicalPlanBuilder::scan("input", provider_as_source(provider), None)?.build()?;
+    let own = provider.schema();
+    let places: HashMap<_, _> = own.fields().iter().enumerate().map(|(place, field)| (field.name(), place)).collect();
+    let read: Option<Vec<_>> = names.iter().map(|name| places.get(name).copied()).collect();
+    let read = read.map(|read| read.into_iter().sorted().collect());
+    let plan = LogicalPlanBuilder::scan("input", provider_as_source(provider), read)?.build()?;
     project(plan, names.iter().map(|name| Expr::Column(Column::new(Some("input"), name))), fields)
 }
 
@@ -53,6 +60,35 @@ pub(crate) fn project(
 
 pub(crate) fn select(input: LogicalPlan, fields: &[Field]) -> Result<LogicalPlan> {
     project(input, columns(fields), fields)
+}
+
+/// As [`select`], with NULL for a column that the input lacks.
+pub(crate) fn padded(input: LogicalPlan, fields: &[Field]) -> Result<LogicalPlan> {
+    let own: HashSet<_> = input.schema().fields().iter().map(|field| field.name().clone()).collect();
+    let value = |field: &Field| match own.contains(field.name()) {
+        true => Ok(column(field.name())),
+        false => Ok(Value::null(field.data_type())?.expr),
+    };
+    let exprs = fields.iter().map(value).collect::<Result<Vec<_>>>()?;
+    project(input, exprs, fields)
+}
+
+/// CASE with one condition.
+pub(crate) fn either(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
+    Value::case(vec![(condition, Value::new(then, DataType::Null))], Value::new(otherwise, DataType::Null)).expr
+}
+
+/// The value where the condition holds, and otherwise NULL.
+pub(crate) fn only_if(condition: Expr, value: Expr, data_type: &DataType) -> Result<Expr> {
+    Ok(either(condition, value, Value::null(data_type)?.expr))
+}
+
+/// Adds the results of window functions, which have the same partitions and order.
+pub(crate) fn window(input: LogicalPlan, calls: &[Expr]) -> Result<LogicalPlan> {
+    if calls.is_empty() {
+        return Ok(input);
+    }
+    Ok(LogicalPlan::Window(df::Window::try_new(calls.to_vec(), Arc::new(input))?))
 }
 
 /// `fields` of the input, followed by this sign.
@@ -99,6 +135,18 @@ pub(crate) fn aggregate(input: LogicalPlan, keys: &[String], aggregates: Vec<Exp
     Ok(LogicalPlan::Aggregate(df::Aggregate::try_new(Arc::new(input), named(keys), aggregates)?))
 }
 
+/// Gives each left row the other columns of the right row with its keys, which are named as [`twin`] names them there.
+pub(crate) fn attach(left: LogicalPlan, right: LogicalPlan, keys: &[String]) -> Result<LogicalPlan> {
+    let on = keys.iter().map(|key| (column(key), column(&twin(key)))).collect();
+    let how = Join { left: 0, right: 0, kind: JoinType::Inner, on, filter: None, nulls: NullEquality::NullEqualsNull };
+    join(&how, left, right)
+}
+
+/// A second name for a column.
+pub(crate) fn twin(name: &str) -> String {
+    format!("{name}_twin")
+}
+
 pub(crate) fn join(join: &Join, left: LogicalPlan, right: LogicalPlan) -> Result<LogicalPlan> {
     let needs_condition = join.on.is_empty() && join.kind != JoinType::Inner;
     let filter = join.filter.clone().or(needs_condition.then(|| lit(true)));
@@ -138,6 +186,6 @@ pub(crate) fn place(index: usize) -> String {
     format!("f{index}")
 }
 
-fn numbered(columns: &[Field]) -> SchemaRef {
+pub(crate) fn numbered(columns: &[Field]) -> SchemaRef {
     rows::schema(columns.iter().enumerate().map(|(index, field)| rows::field(place(index), field.data_type().clone())))
 }

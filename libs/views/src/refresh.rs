@@ -1,9 +1,11 @@
 //! One refresh: the change of each operator in turn, and the rules for those that treat each row on its own.
 
-use alluvium_api::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use alluvium_core::Result;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
-use crate::graph::{Id, Op};
+use crate::context::{Delta, Moment, Refresh};
+use crate::graph::{self, Id, Op, Recipe};
 use crate::keys::Wanted;
 use crate::plans::{self, Table};
 use crate::{Host, Replacement, SIGN, View, clock, net, stored};
@@ -13,63 +15,33 @@ pub struct Changes {
     /// The query's columns and a sign. No row is both inserted and deleted. `None` if it is known that there are no rows.
     pub rows: Option<LogicalPlan>,
     pub state: Vec<Replacement>,
-}
-
-/// The change of one operator's output.
-#[derive(Clone)]
-pub(crate) struct Delta {
-    /// The operator's columns and a sign.
-    pub plan: LogicalPlan,
-    /// If not, every sign is +1.
-    pub has_deletes: bool,
-    /// Its rows, once they have been computed and netted.
-    table: Option<Table>,
-}
-
-impl Delta {
-    pub fn new(plan: LogicalPlan, has_deletes: bool) -> Self {
-        Self { plan, has_deletes, table: None }
-    }
-
-    pub fn held(table: Table, has_deletes: bool) -> Result<Self> {
-        Ok(Self { plan: table.plan()?, has_deletes, table: Some(table) })
-    }
-
-    fn map(&self, step: impl FnOnce(LogicalPlan) -> Result<LogicalPlan>) -> Result<Self> {
-        Ok(Self::new(step(self.plan.clone())?, self.has_deletes))
-    }
-}
-
-pub(crate) struct Refresh<'a> {
-    pub view: &'a View,
-    pub host: &'a dyn Host,
-    /// The clock at the last refresh and at this one.
-    then: i64,
-    pub now: i64,
-    /// For each node so far. `None` if it has not changed.
-    pub deltas: Vec<Option<Delta>>,
-    pub replacements: Vec<Replacement>,
+    /// The rows that were dropped because the watermark had passed them.
+    pub late: usize,
 }
 
 impl View {
-    /// Stores the view's state anew, and returns the plan of all its rows.
-    pub async fn build(&self, host: &dyn Host, now: i64) -> Result<LogicalPlan> {
+    /// The plan of all the rows of a state table, or without a number of the view. Each reads the state tables before it.
+    pub async fn whole(&self, host: &dyn Host, number: Option<usize>, now: Moment) -> Result<LogicalPlan> {
         let (refresh, everything) = (Refresh::new(self, host, now, now), Wanted::default());
-        for node in &self.nodes {
-            if let Op::Stored(own) = &node.op {
-                let rows = stored::compute(node, own, refresh.rows(own.input, &everything).await?)?;
-                host.store(own.number, &stored::in_stored_order(rows, own)).await?;
-            }
+        let Some((node, own)) = self.stored().find(|(_, own)| Some(own.number) == number) else {
+            return refresh.stamped(refresh.rows(self.nodes.len() - 1, &everything).await?);
+        };
+        let mut rows = stored::compute(node, own, refresh.rows(own.input, &everything).await?)?;
+        if let Recipe::Sessions { end, .. } = &own.recipe {
+            rows = plans::filter(rows, !stored::has_ended(plans::column(end), node, end, now))?;
         }
-        refresh.stamped(refresh.rows(self.nodes.len() - 1, &everything).await?)
+        Ok(stored::in_stored_order(rows, own))
     }
 
-    /// `then` and `now` are the clock at the last refresh and at this one, in microseconds.
-    pub async fn changes(&self, host: &dyn Host, then: i64, now: i64) -> Result<Changes> {
+    /// `then` and `now` are the last refresh and this one.
+    pub async fn changes(&self, host: &dyn Host, then: Moment, now: Moment) -> Result<Changes> {
         let mut refresh = Refresh::new(self, host, then, now);
         for id in 0..self.nodes.len() {
             let delta = refresh.change_of(id).await?;
             refresh.deltas.push(delta);
+            if graph::is_shared(&self.nodes, id) {
+                refresh.held_change(id).await?;
+            }
         }
         let rows = match refresh.deltas.pop().flatten() {
             Some(change) if change.has_deletes => {
@@ -77,13 +49,17 @@ impl View {
             }
             other => other.map(|change| change.plan),
         };
-        Ok(Changes { rows: rows.map(|rows| refresh.stamped(rows)).transpose()?, state: refresh.replacements })
+        Ok(Changes {
+            rows: rows.map(|rows| refresh.stamped(rows)).transpose()?,
+            late: refresh.late,
+            state: refresh.replacements,
+        })
     }
 }
 
 impl<'a> Refresh<'a> {
-    fn new(view: &'a View, host: &'a dyn Host, then: i64, now: i64) -> Self {
-        Self { view, host, then, now, deltas: Vec::new(), replacements: Vec::new() }
+    fn new(view: &'a View, host: &'a dyn Host, then: Moment, now: Moment) -> Self {
+        Self { view, host, then, now, late: 0, deltas: Vec::new(), replacements: Vec::new() }
     }
 
     async fn change_of(&mut self, id: Id) -> Result<Option<Delta>> {
@@ -97,20 +73,26 @@ impl<'a> Refresh<'a> {
             Op::Constant(_) => Ok(None),
             Op::Sort { input, .. } => Ok(self.deltas[*input].clone()),
             Op::Filter { input, condition } => {
-                let (then, now) = (clock::at(condition, self.then)?, clock::at(condition, self.now)?);
+                let (then, now) = (clock::at(condition, self.then.clock)?, clock::at(condition, self.now.clock)?);
                 let change = through(*input, &|plan| plans::filter(plan, then.clone()))?;
                 if then == now {
                     return Ok(change);
                 }
                 let rows = self.rows(*input, &Wanted::default()).await?;
                 let only = |holds: &Expr, fails: &Expr| {
-                    plans::filter(rows.clone(), holds.clone().and(fails.clone().is_not_true()))
+                    // With only the terms that differ, the source can be pruned to the rows between the two times.
+                    let same = split_conjunction(holds);
+                    let others = split_conjunction(fails).into_iter().filter(|term| !same.contains(term)).cloned();
+                    plans::filter(
+                        rows.clone(),
+                        holds.clone().and(conjunction(others).map_or(lit(false), Expr::is_not_true)),
+                    )
                 };
                 self.with_time(change, plans::difference(only(&now, &then)?, only(&then, &now)?, &node.columns)?).await
             }
             Op::Project { input, exprs } => {
                 let at = |time| exprs.iter().map(|expr| clock::at(expr, time)).collect::<Result<Vec<_>>>();
-                let (then, now) = (at(self.then)?, at(self.now)?);
+                let (then, now) = (at(self.then.clock)?, at(self.now.clock)?);
                 let change = through(*input, &|plan| {
                     plans::project(plan, then.iter().cloned().chain([plans::sign()]), &signed)
                 })?;
@@ -130,10 +112,11 @@ impl<'a> Refresh<'a> {
                 (!plans.is_empty()).then(|| Ok(Delta::new(plans::union(plans)?, has_deletes))).transpose()
             }
             Op::Join(join) => self.join_change(id, join).await,
-            Op::Stored(stored) => match self.deltas[stored.input].clone() {
-                Some(change) => self.stored_change(id, stored, change).await,
-                None => Ok(None),
-            },
+            Op::TimedJoin(timed) => self.timed_change(id, timed).await,
+            Op::Stored(stored) => self.stored_change(id, stored).await,
+            Op::Summary { input, keys, calls } => through(*input, &|plan| {
+                plans::signed(plans::aggregate(plan, keys, calls.clone())?, &node.columns, lit(1_i64))
+            }),
         }
     }
 
@@ -180,7 +163,7 @@ impl<'a> Refresh<'a> {
         let fields: Vec<_> = output.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
         let mut exprs = plans::columns(&fields);
         for (place, stamp) in &self.view.stamps {
-            exprs[*place] = clock::at(stamp, self.now)?;
+            exprs[*place] = clock::at(stamp, self.now.clock)?;
         }
         plans::project(output, exprs, &fields)
     }

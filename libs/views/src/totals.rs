@@ -1,36 +1,22 @@
-//! The rule for count, sum, min and max: add the change to the stored totals.
+//! The rule for counts, sums and extremes: add the change to the stored totals.
 //!
 //! The input's old rows are read only for a group whose least or greatest value has been deleted.
 
-use alluvium_api::Result;
-use alluvium_sql::Value;
-use arrow::datatypes::{DataType, Field};
+use alluvium_core::Result;
+use arrow::datatypes::Field;
+use datafusion::common::DFSchema;
 use datafusion::functions_aggregate::expr_fn::{count, max, min, sum};
+use datafusion::functions_aggregate::first_last::{first_value_udaf, last_value_udaf};
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::expr_fn::cast;
-use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 
+use crate::context::{Delta, Refresh};
 use crate::exact;
-use crate::graph::{Id, Stored};
+use crate::graph::{Id, Kind, Stored, Total};
 use crate::keys::{Keys, Nulls};
-use crate::plans::{self, Table, column, sign};
-use crate::refresh::{Delta, Refresh};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Count,
-    Sum,
-    /// A sum of doubles, without rounding.
-    Exact,
-    Min,
-    Max,
-}
-
-pub(crate) struct Total {
-    pub kind: Kind,
-    /// A column of the input, or a constant.
-    pub value: Expr,
-    pub field: Field,
-}
+use crate::plans::{self, Table, column, either, sign};
+use crate::state::Rewrite;
 
 impl Total {
     fn is_extreme(&self) -> bool {
@@ -42,36 +28,44 @@ impl Total {
         self.field.clone().with_name(format!("{}_deleted", self.field.name()))
     }
 
-    fn of_rows(&self, value: Expr) -> Expr {
+    fn of_rows(&self, mut values: Vec<Expr>) -> Expr {
         match self.kind {
-            Kind::Count => count(value),
-            Kind::Sum => sum(value),
-            Kind::Exact => exact::sum(vec![value, lit(1_i64)]),
-            Kind::Min => min(value),
-            Kind::Max => max(value),
+            Kind::Count => count(values.remove(0)),
+            Kind::Sum => sum(values.remove(0)),
+            Kind::Exact | Kind::Products => exact::sum([values, vec![lit(1_i64)]].concat()),
+            Kind::Min => min(values.remove(0)),
+            Kind::Max => max(values.remove(0)),
+            Kind::At { is_max, takes_first } => {
+                let (key, end) = (values.remove(1), if takes_first { first_value_udaf() } else { last_value_udaf() });
+                let (order, filter) =
+                    (vec![key.clone().sort(is_max != takes_first, true)], Box::new(key.is_not_null()));
+                Expr::AggregateFunction(AggregateFunction::new_udf(end, values, false, Some(filter), order, None))
+            }
         }
     }
 
-    fn of_totals(&self, total: Expr) -> Expr {
+    /// `before` is the column of the total before this one.
+    fn of_totals(&self, total: Expr, before: Expr) -> Expr {
         match self.kind {
             Kind::Count => sum(total),
-            Kind::Exact => exact::sum(vec![total]),
-            _ => self.of_rows(total),
+            Kind::Exact | Kind::Products => exact::sum(vec![total]),
+            _ => self.of_rows(vec![total, before]),
         }
     }
 
-    fn of_change(&self) -> Result<Expr> {
-        let value = self.value.clone();
+    fn of_change(&self, input: &DFSchema) -> Result<Expr> {
+        let value = self.values[0].clone();
         Ok(match self.kind {
             Kind::Count => sum(either(value.is_not_null(), sign(), lit(0_i64))),
             Kind::Sum => sum(either(sign().gt(lit(0_i64)), value.clone(), -value)),
-            Kind::Exact => exact::sum(vec![value, sign()]),
-            Kind::Min | Kind::Max => self.of_rows_where(sign().gt(lit(0_i64)))?,
+            Kind::Exact | Kind::Products => exact::sum([&self.values[..], &[sign()]].concat()),
+            Kind::Min | Kind::Max | Kind::At { .. } => self.of_rows_where(sign().gt(lit(0_i64)), input)?,
         })
     }
 
-    fn of_rows_where(&self, condition: Expr) -> Result<Expr> {
-        Ok(self.of_rows(either(condition, self.value.clone(), Value::null(self.field.data_type())?.expr)))
+    fn of_rows_where(&self, condition: Expr, input: &DFSchema) -> Result<Expr> {
+        let only = |value: &Expr| plans::only_if(condition.clone(), value.clone(), &value.get_type(input)?);
+        Ok(self.of_rows(self.values.iter().map(only).collect::<Result<_>>()?))
     }
 
     fn is_in_doubt(&self) -> Expr {
@@ -80,21 +74,17 @@ impl Total {
     }
 }
 
-fn either(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
-    Value::case(vec![(condition, Value::new(then, DataType::Null))], Value::new(otherwise, DataType::Null)).expr
-}
-
 /// `columns` are the keys and then the results of `calls`, which are cast back where a sum has widened them.
 fn summarise(input: LogicalPlan, keys: &[String], calls: Vec<Expr>, columns: &[Field]) -> Result<LogicalPlan> {
     let results = &columns[keys.len()..];
-    let name = |field: &Field| format!("{}_new", field.name());
+    let name = |field: &Field| plans::twin(field.name());
     let calls = calls.into_iter().zip(results).map(|(call, field)| call.alias(name(field))).collect();
     let results = results.iter().map(|field| cast(column(&name(field)), field.data_type().clone()));
     plans::project(plans::aggregate(input, keys, calls)?, plans::named(keys).into_iter().chain(results), columns)
 }
 
 pub(crate) fn of_rows(input: LogicalPlan, keys: &[String], totals: &[Total], columns: &[Field]) -> Result<LogicalPlan> {
-    summarise(input, keys, totals.iter().map(|total| total.of_rows(total.value.clone())).collect(), columns)
+    summarise(input, keys, totals.iter().map(|total| total.of_rows(total.values.clone())).collect(), columns)
 }
 
 impl Refresh<'_> {
@@ -103,8 +93,9 @@ impl Refresh<'_> {
         let extremes: Vec<_> = totals.iter().filter(|total| change.has_deletes && total.is_extreme()).collect();
         let wide: Vec<_> = columns.iter().cloned().chain(extremes.iter().map(|total| total.deleted())).collect();
         let summary = if change.has_deletes {
-            let deleted = extremes.iter().map(|total| total.of_rows_where(sign().lt(lit(0_i64))));
-            let calls = totals.iter().map(Total::of_change).chain(deleted).collect::<Result<_>>()?;
+            let input = change.plan.schema();
+            let deleted = extremes.iter().map(|total| total.of_rows_where(sign().lt(lit(0_i64)), input));
+            let calls = totals.iter().map(|total| total.of_change(input)).chain(deleted).collect::<Result<_>>()?;
             summarise(change.plan, keys, calls, &wide)?
         } else {
             of_rows(change.plan, keys, totals, columns)?
@@ -116,16 +107,12 @@ impl Refresh<'_> {
         let touched = Keys::of(self.host, &[(&summary, &plans::named(keys))], Nulls::Kept).await?;
         let old = self.stored_rows(id, stored, &touched).await?;
 
-        let none_deleted = extremes.iter().map(|total| Ok(Value::null(total.field.data_type())?.expr));
-        let widened = plans::columns(columns).into_iter().map(Ok).chain(none_deleted).collect::<Result<Vec<_>>>()?;
-        let both = plans::union(vec![plans::project(old.plan()?, widened, &wide)?, summary.plan()?])?;
-        let sources = totals.iter().chain(extremes.iter().copied()).zip(&wide[keys.len()..]);
-        let mut added = summarise(
-            both,
-            keys,
-            sources.map(|(total, field)| total.of_totals(column(field.name()))).collect(),
-            &wide,
-        )?;
+        let both = plans::union(vec![plans::padded(old.plan()?, &wide)?, summary.plan()?])?;
+        let own = plans::columns(&wide[keys.len()..]);
+        let add =
+            |(place, total): (usize, &Total)| total.of_totals(own[place].clone(), own[place.saturating_sub(1)].clone());
+        let calls = totals.iter().chain(extremes.iter().copied()).enumerate().map(add).collect();
+        let mut added = summarise(both, keys, calls, &wide)?;
         if !keys.is_empty() {
             added = plans::filter(added, column(totals[0].field.name()).gt(lit(0_i64)))?;
         }
@@ -133,7 +120,7 @@ impl Refresh<'_> {
         if let Some(is_in_doubt) = extremes.iter().map(|total| total.is_in_doubt()).reduce(Expr::or) {
             new = self.settle(id, stored, &new, is_in_doubt).await?;
         }
-        self.replace(id, stored, touched, &old, new).await
+        self.replace(id, stored, Rewrite { by: keys.clone(), keys: touched, old, new }).await
     }
 
     /// Recomputes the groups whose extremes are in doubt.

@@ -2,16 +2,15 @@
 
 use std::fmt::Write;
 
-use alluvium_api::{Kind, Result};
+use alluvium_core::{Kind, Result};
 use alluvium_sql::{Binder, Kernel};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
-use crate::graph::{Id, Node, Op, Recipe, Stored};
-use crate::totals::Kind as TotalKind;
-use crate::{StateTable, clock, lower};
+use crate::graph::{Feed, Id, Kind as TotalKind, Node, Op, Recipe, Stored};
+use crate::{StateTable, clock, lower, plans};
 
 /// Part of [`View::digest`]. Raise it when stored state would mean something else to the rules.
 const STATE_FORMAT: u32 = 1;
@@ -30,8 +29,8 @@ pub struct View {
 
 impl View {
     /// `may_stamp` says whether the output column at a place, which is the bare clock or else is computed from it alone, may
-    /// keep the value that it had when its row was written.
-    pub fn new(plan: &LogicalPlan, may_stamp: &dyn Fn(usize, bool) -> bool) -> Result<Self> {
+    /// keep the value that it had when its row was written. `feeds` may be empty if no source has a watermark.
+    pub fn new(plan: &LogicalPlan, feeds: &[Feed], may_stamp: &dyn Fn(usize, bool) -> bool) -> Result<Self> {
         let plan = clock::mark(plan.clone())?;
         let (mut varying, mut reads_clock, mut hides_clock) = (None, false, false);
         plan.apply_with_subqueries(|step| {
@@ -42,7 +41,7 @@ impl View {
             reads_clock |= step.expressions().iter().any(clock::is_in);
             Ok(TreeNodeRecursion::Continue)
         })?;
-        let mut nodes = match lower::lower(plan) {
+        let mut nodes = match lower::lower(plan, feeds) {
             Ok(nodes) => nodes,
             Err(error) => {
                 let why = if error.kind == Kind::Invalid {
@@ -54,13 +53,13 @@ impl View {
                 return Ok(Self { nodes: Vec::new(), stamps: Vec::new(), obstacle, is_timed });
             }
         };
-        let stamps = clock::lift_stamps(&mut nodes, may_stamp)?;
+        let stamps = if reads_clock { clock::lift_stamps(&mut nodes, may_stamp)? } else { Vec::new() };
         let is_timed = hides_clock || nodes.iter().flat_map(|node| node.op.exprs()).any(clock::is_in);
         let obstacle = varying.or_else(|| nodes.iter().find_map(|node| obstacle(&nodes, node)).map(str::to_owned));
         Ok(Self { nodes, stamps, obstacle, is_timed })
     }
 
-    fn stored(&self) -> impl Iterator<Item = (&Node, &Stored)> {
+    pub(crate) fn stored(&self) -> impl Iterator<Item = (&Node, &Stored)> {
         self.nodes.iter().filter_map(|node| if let Op::Stored(stored) = &node.op { Some((node, stored)) } else { None })
     }
 
@@ -80,7 +79,38 @@ impl View {
     }
 
     pub fn has_join(&self) -> bool {
-        self.nodes.iter().any(|node| matches!(node.op, Op::Join(_)))
+        self.nodes.iter().any(|node| matches!(node.op, Op::Join(_) | Op::TimedJoin(_)))
+    }
+
+    /// Whether it writes rows only when the watermark has made them final.
+    pub fn waits(&self) -> bool {
+        self.nodes.iter().any(Node::waits)
+    }
+
+    /// The places of the output columns that its rows come sorted or clustered by. `of_source` gives a source's own.
+    pub fn order(&self, of_source: &[Vec<String>]) -> Vec<usize> {
+        let mut orders: Vec<Vec<String>> = Vec::new();
+        for Node { op, columns } in &self.nodes {
+            let name = |place: usize| columns[place].name().clone();
+            orders.push(match op {
+                Op::Source { index, names } => of_source[*index]
+                    .iter()
+                    .filter_map(|key| names.iter().position(|own| own == key))
+                    .map(name)
+                    .collect(),
+                Op::Project { input, exprs } => {
+                    let place = |key: &String| exprs.iter().position(|expr| *expr == plans::column(key));
+                    orders[*input].iter().filter_map(place).map(name).collect()
+                }
+                Op::Sort { order, .. } => {
+                    order.iter().filter_map(|key| Some(key.expr.try_as_col()?.name.clone())).collect()
+                }
+                Op::Stored(stored) => stored.order(),
+                other => other.inputs().into_iter().flat_map(|input| orders[input].clone()).unique().collect(),
+            });
+        }
+        let place = |name: &String| self.nodes.last()?.place(name);
+        orders.last().into_iter().flatten().filter_map(place).collect()
     }
 
     /// State can be used only by a view with the digest that it was stored under. One query's can change, with the columns
@@ -104,7 +134,19 @@ impl View {
                 has_extreme.then_some("a group is recomputed when it loses its minimum or maximum")
             }
             Op::Stored(Stored { recipe: Recipe::Groups(_), .. }) => Some("the touched groups are recomputed"),
-            Op::Stored(Stored { recipe: Recipe::Windows(_), .. }) => Some("the touched partitions are recomputed"),
+            Op::TimedJoin(_) => Some("a row without a partner is appended when the watermark has passed it"),
+            Op::Stored(Stored { recipe: Recipe::Sessions { .. }, .. }) => {
+                Some("a session is appended when the watermark has passed it")
+            }
+            Op::Stored(Stored { recipe: Recipe::Windows { reach: None, .. }, .. }) => {
+                Some("the touched partitions are recomputed")
+            }
+            Op::Stored(Stored { recipe: Recipe::Windows { .. }, .. }) => {
+                Some("the touched partitions are recomputed from their earliest change on")
+            }
+            Op::Stored(Stored { recipe: Recipe::Ranks { .. }, .. }) => {
+                Some("a partition is recomputed when it loses one of its first rows")
+            }
             Op::Stored(Stored { recipe: Recipe::Top { .. }, .. }) => {
                 Some("LIMIT is recomputed when it loses one of its rows")
             }
@@ -146,7 +188,7 @@ fn unrepeatable(step: &LogicalPlan) -> Vec<(String, bool)> {
 fn obstacle(nodes: &[Node], node: &Node) -> Option<&'static str> {
     match &node.op {
         Op::Filter { .. } | Op::Project { .. } => None,
-        Op::Join(_) if node.op.exprs().into_iter().any(clock::is_in) => {
+        Op::Join(_) | Op::TimedJoin(_) if node.op.exprs().into_iter().any(clock::is_in) => {
             Some("it reads the clock in the condition of a join")
         }
         op if op.exprs().into_iter().any(clock::is_in) => {
@@ -154,7 +196,7 @@ fn obstacle(nodes: &[Node], node: &Node) -> Option<&'static str> {
         }
         Op::Stored(Stored { input, keys, recipe, .. }) if keys.is_empty() && reads_source(nodes, *input) => {
             match recipe {
-                Recipe::Windows(_) => {
+                Recipe::Windows { reach: None, .. } => {
                     Some("it has a window function without PARTITION BY, which any change can affect in every row")
                 }
                 Recipe::Skip { .. } => Some("it has OFFSET without LIMIT"),

@@ -1,78 +1,22 @@
 //! One batch of a flow that appends or merges: take what is new, run the query on it, and write the result.
 
-use std::sync::Arc;
-
-use alluvium_api::rows;
-use alluvium_api::{Error, Result};
-use alluvium_lake::checkpoint::{FlowState, Position};
+use alluvium_core::{Error, Result, rows};
+use alluvium_delta::exec;
+use alluvium_flow::position::FlowState;
 use alluvium_pipeline::{Action, Source};
-use async_trait::async_trait;
-use datafusion::catalog::TableProvider;
+use alluvium_sql::ordered;
 use futures::StreamExt;
 use itertools::Itertools;
 
-use crate::losses::Losses;
-use crate::merging::{self, Instruction};
-use crate::{Appender, Declared, FlowJob, Mode, Outcome, Prepared, inputs, sharing, table_stream};
-use crate::{Order, check_edit, replay};
+use crate::read::intake::{Intake, News, Outside, TablesOnly};
+use crate::read::losses::Losses;
+use crate::read::{ahead, inputs, replay, spellings, table_stream};
+use crate::write::merging::{self, Instruction};
+use crate::write::sharing;
+use crate::{Appender, Declared, FlowJob, Mode, Outcome, Prepared, check_edit};
 
-/// How far a source has moved since the flow's checkpoint.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum News {
-    Nothing,
-    /// It has no rows, but its position is worth a commit.
-    Position,
-    Rows,
-}
-
-/// What one source gives to one batch.
-#[derive(Clone)]
-pub struct Intake {
-    /// The rows, in order of arrival, in one partition. It may be scanned more than once, or not at all.
-    /// For files, its columns include `_metadata`.
-    pub provider: Arc<dyn TableProvider>,
-    pub news: News,
-    /// Where the source stands once these rows are committed.
-    pub position: Position,
-    /// The stored size of the rows, by which joins choose between memory and disk.
-    pub bytes: u64,
-    /// Input that belongs to this update was held back for another batch.
-    pub more: bool,
-    /// Files or messages that are known and not in this batch.
-    pub backlog: u64,
-    pub order: Order,
-    /// The source has never had anything to read, so a ONCE flow is not spent on it.
-    pub is_vacant: bool,
-    /// Files that were read before have been replaced or have gone, and `position` no longer tells of them.
-    pub has_lost_input: bool,
-    /// The same rows in parts, in order, each for the replica at an address. Empty if they are not worth sharing.
-    pub shares: Vec<(String, String)>,
-}
-
-impl Intake {
-    pub fn new(provider: Arc<dyn TableProvider>, news: News, position: Position, bytes: u64) -> Self {
-        let (more, backlog, order, is_vacant, has_lost_input, shares) = Default::default();
-        Self { provider, news, position, bytes, more, backlog, order, is_vacant, has_lost_input, shares }
-    }
-}
-
-/// Streams from files and brokers.
-#[async_trait]
-pub trait Outside: Send + Sync {
-    /// What follows the position that `job.before` has under the source's key.
-    /// `None` if the source's columns cannot be known yet, as for an empty folder; the flow then waits.
-    async fn next(&self, job: &FlowJob, source: &Source) -> Result<Option<Intake>>;
-}
-
-/// For a service that is given no flow which streams from outside.
-pub struct TablesOnly;
-
-#[async_trait]
-impl Outside for TablesOnly {
-    async fn next(&self, _: &FlowJob, source: &Source) -> Result<Option<Intake>> {
-        Err(Error::internal(format!("only the ingest service can stream {}", source.key())))
-    }
-}
+/// Less input than this is not worth dealing out among the cores.
+const WORTH_PARTITIONS: u64 = 4 << 20;
 
 /// Does what every batch of a flow needs before and after its own work.
 pub async fn around_batch(job: &FlowJob, batch: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
@@ -81,7 +25,7 @@ pub async fn around_batch(job: &FlowJob, batch: impl Future<Output = Result<Outc
         async { if job.flow().once && job.before.finished { Declared::restate(job, None) } else { batch.await } };
     let mut outcome = replay::around(job, work).await?;
     if let Some(change) = &mut outcome.change {
-        crate::declaration::check_old_rows(job, change).await?;
+        crate::write::declaration::check_old_rows(job, change).await?;
     }
     Ok(outcome)
 }
@@ -95,7 +39,7 @@ async fn take_batch(job: &FlowJob, outside: &dyn Outside) -> Result<Outcome> {
     // Streams decide whether there is a batch. Without any, the sources that are read whole do.
     let has_stream = flow.input.sources.iter().any(|source| source.stream);
     let is_edited = !has_stream && job.before.fingerprint != flow.fingerprint;
-    if !has_stream && !is_edited && !job.before.may_have_versions && inputs::are_unchanged(job).await? {
+    if !has_stream && !is_edited && !job.before.snapshots.may_have_versions && inputs::are_unchanged(job).await? {
         return Declared::restate(job, None);
     }
     let mut intakes = vec![None; flow.input.sources.len()];
@@ -139,7 +83,7 @@ async fn open(job: &FlowJob, source: &Source, outside: &dyn Outside) -> Result<O
     let opened = match (source.stream, source.is_outside()) {
         (true, true) => outside.next(job, source).await,
         (true, false) => table_stream::next(job, source).await.map(Some),
-        (false, _) => inputs::Inputs::of(job).whole(source, job.before.sources.get(&source.key())).await,
+        (false, _) => crate::Inputs::of(job).whole(source, job.before.sources.get(&source.key())).await,
     };
     opened.map_err(|error| source.span.blame(error))
 }
@@ -155,24 +99,34 @@ pub async fn run_share(job: &FlowJob, share: Intake, after: FlowState) -> Result
 }
 
 async fn write(job: &FlowJob, intakes: &[Intake], mut after: FlowState) -> Result<Outcome> {
+    let bytes = intakes.iter().map(|intake| intake.bytes).sum();
+    job.make_room_for(bytes).await?;
+    ahead::fetch_for_readers(job);
     let providers: Vec<_> = intakes.iter().map(|intake| intake.provider.clone()).collect();
     let mut version = None;
     if let Some(query) = job.flow().next_version() {
-        version = crate::versions::next(job, query, &providers, &mut after).await?;
+        version = crate::read::versions::next(job, query, &providers, &mut after).await?;
         if version.is_none() {
-            after.finished &= after.version.is_some();
+            after.finished &= after.snapshots.version.is_some();
             return Declared::restate(job, Some(after));
         }
     }
     let mut prepared = Prepared::at_version(job.dataset(), job.flow(), &providers, job.env, &job.tally, version)?;
+    spellings::keep(&mut after, spellings::of_query(job, &prepared.bound))?;
     let losses = Losses::follow(job, &providers, &mut prepared.bound)?;
     let order = intakes.iter().map(|intake| intake.order).max().unwrap_or_default();
-    let session = job.worker.resources.engine.session(1, intakes.iter().map(|intake| intake.bytes).sum());
-    let plan = crate::order::by_arrival(job, &providers, &prepared.bound.plan)?;
+    let plan = crate::read::order::by_arrival(job, &providers, &prepared.bound.plan)?;
+    // Rows that are sorted at the end may be joined in any order.
+    let is_spread = bytes > WORTH_PARTITIONS && ordered::may_be_partitioned(&plan, &prepared.bound.plan);
+    // A join holds its smaller side, so the largest table that the stream is joined with may be of any size.
+    let tables = intakes.iter().zip(&job.flow().input.sources).filter(|(_, source)| !source.stream);
+    let held = bytes - tables.map(|(intake, _)| intake.bytes).max().unwrap_or(0);
+    let session = job.worker.resources.engine.session(if is_spread { exec::cores() } else { 1 }, held);
     let rows = || session.run(&plan, prepared.bound.schema.clone());
     if !matches!(job.flow().action, Action::Append) {
-        let send = async |after, keeps_keys| {
-            let instruction = Instruction::Flow { after: Box::new(after), order, keeps_keys };
+        let send = async |after: FlowState, keeps_keys| {
+            let (after, order) = (serde_json::to_vec(&after)?, order.to_message().into());
+            let instruction = Instruction::Flow(alluvium_api::v1::FlowBatch { after, order, keeps_keys });
             let mut rows = rows().await?;
             if let Some(losses) = losses.clone() {
                 rows = rows.map(move |batch| losses.translate(batch?)).boxed();
@@ -183,7 +137,8 @@ async fn write(job: &FlowJob, intakes: &[Intake], mut after: FlowState) -> Resul
         let outcome = send(after.clone(), false).await;
         let Some(flawed) = flawed_files(job) else { return outcome };
         job.notes.warn("the snapshot has a record that cannot be read, so no key is deleted for being missing from it");
-        return send(FlowState { flawed, ..after }, true).await;
+        after.snapshots.flawed = flawed;
+        return send(after, true).await;
     }
     let declared = Declared::appending(job, &prepared)?;
     if declared.widened {
@@ -209,6 +164,6 @@ fn flawed_files(job: &FlowJob) -> Option<Vec<String>> {
         |column: &str| clauses.keys.iter().any(|key| key.parts.last().is_some_and(|key| rows::same_name(key, column)));
     let flaws = job.notes.flaws().into_iter().filter(|flaw| flaw.column.is_empty() || is_key(&flaw.column));
     let files: Vec<_> = flaws.map(|flaw| flaw.file).unique().collect();
-    let is_new = |file: &String| clauses.version_by.is_none() || !job.before.flawed.contains(file);
+    let is_new = |file: &String| clauses.version_by.is_none() || !job.before.snapshots.flawed.contains(file);
     (clauses.from_snapshot && files.iter().any(is_new)).then_some(files)
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
 use alluvium_api::v1::{self, Role};
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result, world};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
@@ -45,6 +45,8 @@ struct State {
     offers: VecDeque<Offer>,
     leases: HashMap<u64, Lease>,
     workers: BTreeMap<(Role, String), Presence>,
+    /// The address of the worker that last had a task for each table, and so has its files.
+    last_at: HashMap<(Role, String), String>,
 }
 
 struct Presence {
@@ -52,23 +54,48 @@ struct Presence {
     tasks: u64,
     /// It hung up while it was waiting for a task.
     has_left: bool,
+    is_waiting: bool,
 }
 
 /// Notes a worker as gone if its request is dropped before it is answered.
-struct Waiting<'a>(&'a Board, Option<(Role, String)>);
+struct Waiting<'a> {
+    board: &'a Board,
+    worker: (Role, String),
+    is_answered: bool,
+}
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        if let Some(presence) = self.0.state.lock().workers.get_mut(&self.1.take().unwrap_or_default()) {
-            presence.has_left = true;
+        if let Some(presence) = self.board.state.lock().workers.get_mut(&self.worker) {
+            (presence.is_waiting, presence.has_left) = (false, presence.has_left || !self.is_answered);
         }
+        // Another may have left a task to this one.
+        self.board.offered.notify_waiters();
+    }
+}
+
+impl Offer {
+    fn work(&self) -> (Role, String) {
+        (self.role, self.task.target.as_ref().map(|target| target.table.clone()).unwrap_or_default())
     }
 }
 
 impl State {
+    /// Whether the worker that has the table's files is waiting for a task too, and is no busier than the one at `address`.
+    fn suits_another(&self, offer: &Offer, address: &str) -> bool {
+        let load = |address: &str| {
+            let is_work = |lease: &&Lease| lease.address == address && lease.offer.task.kind() != v1::TaskKind::Watch;
+            self.leases.values().filter(is_work).count()
+        };
+        self.last_at.get(&offer.work()).is_some_and(|other| {
+            let is_waiting = self.workers.get(&(offer.role, other.clone())).is_some_and(|it| it.is_waiting);
+            other != address && is_waiting && load(other) <= load(address)
+        })
+    }
+
     /// Following the clock keeps epochs rising across restarts, with nothing stored.
     fn next_number(&mut self) -> u64 {
-        self.last_number = (self.last_number + 1).max(chrono::Utc::now().timestamp_micros() as u64);
+        self.last_number = (self.last_number + 1).max(world::now_micros() as u64);
         self.last_number
     }
 }
@@ -128,7 +155,7 @@ impl Board {
     pub async fn lease(&self, request: v1::LeaseTaskRequest) -> Option<v1::Task> {
         let worker = (request.role(), request.address);
         self.hear(&worker);
-        let mut waiting = Waiting(self, Some(worker.clone()));
+        let mut waiting = Waiting { board: self, worker: worker.clone(), is_answered: false };
         let wait = async {
             loop {
                 let offered = self.offered.notified();
@@ -140,7 +167,7 @@ impl Board {
         };
         let time = if request.is_greeting { Duration::ZERO } else { POLL.min(self.lease / 2) };
         let task = tokio::time::timeout(time, wait).await.ok();
-        waiting.1 = None;
+        waiting.is_answered = true;
         task
     }
 
@@ -148,13 +175,15 @@ impl Board {
         let workers = &mut self.state.lock().workers;
         let tasks = workers.get(worker).map_or(0, |presence| presence.tasks);
         workers.retain(|_, presence| presence.heard.elapsed() < PATIENCE.max(self.lease));
-        workers.insert(worker.clone(), Presence { heard: Instant::now(), tasks, has_left: false });
+        workers.insert(worker.clone(), Presence { heard: Instant::now(), tasks, has_left: false, is_waiting: true });
     }
 
     fn take(&self, worker: &(Role, String)) -> Option<v1::Task> {
         let mut state = self.state.lock();
-        let index = state.offers.iter().position(|offer| offer.role == worker.0)?;
+        let index =
+            state.offers.iter().position(|offer| offer.role == worker.0 && !state.suits_another(offer, &worker.1))?;
         let (offer, epoch) = (state.offers.remove(index)?, state.next_number());
+        state.last_at.insert(offer.work(), worker.1.clone());
         let task = v1::Task { epoch, lease_ms: self.lease.as_millis() as u64, ..offer.task.clone() };
         state
             .leases
@@ -198,4 +227,31 @@ impl Board {
 
 fn moved_on() -> Error {
     Error::conflict("the task's lease has moved on")
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::{FutureExt, poll};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_goes_to_the_worker_that_has_its_table_unless_that_is_away() {
+        let board = Board::new(Duration::from_secs(60));
+        let ask = |address: &str| {
+            let request =
+                v1::LeaseTaskRequest { role: Role::Merge.into(), address: address.into(), ..Default::default() };
+            board.lease(request).boxed()
+        };
+        let offer = || board.run(Role::Merge, v1::Task::default()).boxed();
+        let mut first = offer();
+        assert!(poll!(&mut first).is_pending() && ask("a").await.is_some());
+        drop(first);
+
+        let (mut a, mut b, mut second) = (ask("a"), ask("b"), offer());
+        assert!(poll!(&mut a).is_pending() && poll!(&mut second).is_pending() && poll!(&mut b).is_pending());
+        assert!(a.await.is_some());
+        let mut third = offer();
+        assert!(poll!(&mut third).is_pending() && b.await.is_some());
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvium_api::v1::{self, State};
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 
 use crate::database::Field;
 use crate::history::{Event, Level};
@@ -44,8 +44,18 @@ impl Catalog {
         definition: v1::Definition,
         replaces: bool,
     ) -> Result<v1::DeployResponse> {
+        // One that no longer compiles must still be replaceable.
+        let old = self
+            .database
+            .pipeline(&definition.name)
+            .await?
+            .filter(|old| old.files != definition.files || old.configuration != definition.configuration);
+        let old = tokio::task::spawn_blocking(move || alluvium_pipeline::compile(&old?).ok()).await?;
         let deployed = self.store(definition, replaces).await?;
-        let (name, warnings) = (&deployed.definition.name, deployed.pipeline.warnings.clone());
+        let (name, mut warnings) = (&deployed.definition.name, deployed.pipeline.warnings.clone());
+        if let Some(old) = old {
+            warnings.extend(self.left_behind(&old, Some(&deployed.pipeline)).await?);
+        }
         let outdated =
             self.running_update(name).filter(|update| update.is_continuous() && update.deployed.id != deployed.id);
         let Some(outdated) = outdated else { return Ok(v1::DeployResponse { warnings, update_id: String::new() }) };
@@ -66,7 +76,12 @@ impl Catalog {
                 Error::failed(format!("an update of `{name}` is already running")).with_help("wait for it, or stop it")
             );
         }
-        let update = Update::new(self.deployed(name).await?, request.clone())?;
+        let mut deployed = self.deployed(name).await?;
+        // A continuous update finds out by itself, and a run has just been deployed.
+        if self.config.mode == Mode::Server && request.trigger() != v1::Trigger::Continuous {
+            deployed = self.with_present_tables(deployed).await;
+        }
+        let update = Update::new(deployed, request.clone())?;
         self.remember_running(name, Some(&request)).await?;
         self.updates.lock().insert(name.clone(), update.clone());
         update.begin(&self);
@@ -82,12 +97,29 @@ impl Catalog {
         Ok(())
     }
 
-    pub(crate) async fn delete(self, name: String) -> Result<()> {
+    /// Returns warnings.
+    pub(crate) async fn delete(self, name: String) -> Result<Vec<String>> {
         self.clone().stop(name.clone()).await?;
+        let warnings = self.left_behind(&self.deployed(&name).await?.pipeline, None).await?;
         self.database.delete_pipeline(&name).await?;
         self.pipelines.lock().remove(&name);
         self.updates.lock().remove(&name);
-        Ok(())
+        Ok(warnings)
+    }
+
+    /// Replaces a continuous update whose mirrors' databases have other tables by now.
+    pub(crate) fn follow_tables(&self, update: Arc<Update>) {
+        let switch = async move |catalog: Self| match catalog.running_update(&update.deployed.pipeline.name) {
+            Some(running) if running.id == update.id => {
+                catalog.deploy_and_switch(update.deployed.definition.clone(), true).await.map(drop)
+            }
+            _ => Ok(()),
+        };
+        let catalog = self.clone();
+        let step: futures::future::BoxFuture<'static, _> = Box::pin(async move { catalog.step(switch).await });
+        tokio::spawn(async {
+            step.await.inspect_err(|error| tracing::warn!("a mirror keeps its list of tables: {error}"))
+        });
     }
 
     /// Only a server's updates outlive it.

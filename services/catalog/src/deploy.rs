@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Kind, Result, did_you_mean, v1};
-use alluvium_lake::Lake;
-use alluvium_pipeline::FlowKeys;
-use alluvium_pipeline::{Pipeline, Source, Table, TableName, TableRef};
+use alluvium_api::v1;
+use alluvium_core::{Error, Kind, Result, did_you_mean, world};
+use alluvium_flow::{Checkpoints, Glance, Lake};
+use alluvium_pipeline::{FlowKeys, Pipeline, Source, Table, TableName, TableRef};
 use itertools::Itertools;
 
 use crate::history::{Event, Level};
@@ -20,20 +20,31 @@ pub(crate) struct Deployed {
     pub definition: v1::Definition,
     pub pipeline: Pipeline,
     flow_keys: FlowKeys,
+    /// What its deployment saw of the lake, for an update that follows at once.
+    pub glance: parking_lot::Mutex<Option<Glance>>,
 }
 
 impl Deployed {
-    async fn compile(definition: v1::Definition, lake: &Lake) -> Result<Arc<Self>> {
+    /// With `runs_at_once`, it also looks at all that the first update needs.
+    async fn compile(definition: v1::Definition, lake: &Lake, runs_at_once: bool) -> Result<Arc<Self>> {
         let compile = async |definition, flow_keys| {
             let compile = move || {
                 let pipeline = alluvium_pipeline::compile_with_keys(&definition, &flow_keys)?;
-                Ok::<_, Error>(Self { id: uuid::Uuid::new_v4().to_string(), definition, pipeline, flow_keys })
+                Ok::<_, Error>(Self {
+                    id: world::uuid().to_string(),
+                    definition,
+                    pipeline,
+                    flow_keys,
+                    glance: None.into(),
+                })
             };
             tokio::task::spawn_blocking(compile).await?
         };
         let plain = compile(definition, FlowKeys::new()).await?;
+        let glance = if runs_at_once { Some(lake.glance(&plain.pipeline).await) } else { None };
         let keys = lake.flow_keys(&plain.pipeline).await?;
-        Ok(Arc::new(if keys.is_empty() { plain } else { compile(plain.definition, keys).await? }))
+        let compiled = if keys.is_empty() { plain } else { compile(plain.definition, keys).await? };
+        Ok(Arc::new(Self { glance: glance.into(), ..compiled }))
     }
 
     pub fn for_workers(&self) -> v1::GetDefinitionResponse {
@@ -55,7 +66,7 @@ impl Deployed {
                 inputs: sources.iter().filter_map(|source| source.table()).map(ToString::to_string).unique().collect(),
                 sources: sources
                     .iter()
-                    .filter(|source| source.is_outside())
+                    .filter(|source| source.is_outside() && source.table().is_none())
                     .map(|source| source.key())
                     .unique()
                     .collect(),
@@ -86,9 +97,15 @@ impl Catalog {
                 "a pipeline needs a name of up to {MAX_NAME_BYTES} bytes, on one line"
             )));
         }
-        let deployed = Deployed::compile(definition, &self.lake).await?;
+        let lake = self.lake.trusting(std::time::Instant::now());
+        let compile = Deployed::compile(definition, &lake, self.config.mode == Mode::Run);
+        let (mut deployed, ()) = tokio::try_join!(compile, self.committer.check_store())?;
+        if deployed.pipeline.finds_tables() {
+            deployed =
+                Deployed::compile(self.with_found_tables(deployed.definition.clone()).await?, &lake, false).await?;
+        }
         let name = &deployed.definition.name;
-        self.lake.check_pipeline(&deployed.pipeline).await?;
+        lake.check_pipeline(&deployed.pipeline).await?;
         self.check_queues(&deployed).await?;
         if self.config.mode == Mode::Server && !replaces {
             self.check_same_project(&deployed).await?;
@@ -112,7 +129,7 @@ impl Catalog {
             old => old?,
         };
         let names: Vec<_> =
-            old.pipeline.tables.iter().map(|table| &table.name).filter(|name| !name.is_staging()).collect();
+            old.pipeline.tables.iter().map(|table| &table.name).filter(|name| !name.is_hidden()).collect();
         let kept = names.iter().filter(|name| new.pipeline.writes(name)).count();
         if old.definition.base_path == new.definition.base_path || 2 * kept > names.len() || names.is_empty() {
             return Ok(());
@@ -175,7 +192,7 @@ impl Catalog {
             let help = did_you_mean(name, self.database.names().await?).unwrap_or_else(|| "deploy it first".to_owned());
             return Err(Error::new(Kind::NotFound, format!("there is no pipeline `{name}`")).with_help(help));
         };
-        let deployed = Deployed::compile(definition, &self.lake).await?;
+        let deployed = Deployed::compile(definition, &self.lake, false).await?;
         // A guest is not told of deployments, so it must not remember any.
         if self.config.mode == Mode::Guest {
             return Ok(deployed);

@@ -1,6 +1,7 @@
 //! DROP TABLE and UNDROP TABLE. The tables that were made for a dataset go and come back with it.
 
-use alluvium_api::{Error, Result, v1};
+use alluvium_api::v1;
+use alluvium_core::{Error, Result};
 use alluvium_pipeline::{TableName, TableRef};
 use itertools::Itertools;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use alluvium_api::Result;
+use alluvium_core::{Result, world};
 
 use crate::staleness::Staleness;
 use crate::{Catalog, Mode};
@@ -41,7 +41,7 @@ impl Catalog {
         self.office.term_begun().await;
         tokio::select! {
             () = self.office.term_ended() => {}
-            _ = async { tokio::join!(self.tidy_history(), self.report_lag(), self.look_after_pipelines()) } => {}
+            _ = async { tokio::join!(self.tidy_history(), self.report_lag(), self.watch_retained_logs(), self.look_after_pipelines()) } => {}
         }
         // Another catalog may change anything from here on.
         let _control = self.control.lock().await;
@@ -60,8 +60,7 @@ impl Catalog {
             }
             loop {
                 complain("keep the schedules", self.keep_schedules().await);
-                tokio::time::sleep(SECOND - Duration::from_millis(alluvium_lake::now_millis().unsigned_abs() % 1000))
-                    .await;
+                tokio::time::sleep(SECOND - Duration::from_millis(world::now_millis().unsigned_abs() % 1000)).await;
             }
         };
         let staleness = async {
@@ -77,8 +76,7 @@ impl Catalog {
     async fn tidy_history(&self) {
         loop {
             let retention = self.config.retention;
-            let oldest =
-                alluvium_lake::now_millis().saturating_sub(retention.as_millis().try_into().unwrap_or(i64::MAX));
+            let oldest = world::now_millis().saturating_sub(retention.as_millis().try_into().unwrap_or(i64::MAX));
             complain("remove old history", self.database.forget_before(oldest).await);
             tokio::time::sleep(retention.clamp(SECOND, 60 * SECOND)).await;
         }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use alluvium_api::flight::Messages;
-use alluvium_api::{Result, v1};
+use alluvium_api::v1;
+use alluvium_core::{Messages, Result};
 use futures::StreamExt;
 
 use crate::Catalog;

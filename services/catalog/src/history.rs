@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use alluvium_api::v1;
-use alluvium_lake::checkpoint::BatchRecord;
+use alluvium_core::world;
+use alluvium_flow::checkpoint::BatchRecord;
 use alluvium_telemetry::metrics::{Label, METRICS};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -90,7 +91,7 @@ impl History {
             "timestamp": timestamp, "level": level, "update_id": update_id, "dataset": dataset,
             "event_type": kind, "message": message, "details": details,
         });
-        self.add("events", uuid::Uuid::new_v4().to_string(), pipeline, content);
+        self.add("events", world::uuid().to_string(), pipeline, content);
         let [pipeline, update_id, dataset, event_type] =
             [Some(pipeline), update_id, dataset, Some(kind)].map(|text| text.unwrap_or_default().to_owned());
         let details = details.unwrap_or_default();
@@ -134,7 +135,7 @@ pub(crate) fn measure(pipeline: &str, table: &str, report: &v1::Report, duration
 }
 
 pub(crate) fn now() -> String {
-    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true)
+    world::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true)
 }
 
 async fn store(database: Database, mut receiver: mpsc::UnboundedReceiver<Message>, stored: Arc<Notify>) {

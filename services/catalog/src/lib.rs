@@ -4,6 +4,7 @@
 
 mod board;
 mod commit;
+mod connections;
 mod control;
 mod database;
 mod deploy;
@@ -18,6 +19,7 @@ mod relay;
 mod schedule;
 mod scheduler;
 mod staleness;
+mod timetable;
 mod transcode;
 mod update;
 mod webhook;
@@ -29,8 +31,9 @@ use std::time::Duration;
 
 use alluvium_api::v1::catalog_service_server::CatalogServiceServer;
 use alluvium_api::v1::scheduler_service_server::SchedulerServiceServer;
-use alluvium_api::{Error, MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, Network, Readiness, Result, Server};
-use alluvium_lake::Lake;
+use alluvium_api::{MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, Network, Readiness, Server};
+use alluvium_core::{Error, Result};
+use alluvium_flow::Lake;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -84,7 +87,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            clock: Arc::new(alluvium_lake::now_millis),
+            clock: Arc::new(alluvium_core::world::now_millis),
             memory: Memory::Nowhere,
             mode: Mode::Run,
             // In one process a worker cannot vanish, only be slow.
@@ -130,7 +133,7 @@ impl std::ops::Deref for Catalog {
 }
 
 impl Catalog {
-    /// Fails if another catalog has the SQLite database, or if the store could let two commits overwrite each other.
+    /// Fails if another catalog has the SQLite database, or if a server's store could let two commits overwrite each other.
     pub async fn open(lake: Lake, config: Config, network: Network, address: String) -> Result<Self> {
         let webhook = config.webhook.as_deref().map(Webhook::new).transpose()?;
         let database = Database::open(&config.memory, config.mode == Mode::Guest).await?;
@@ -153,8 +156,8 @@ impl Catalog {
             office,
             database,
         }));
-        // A guest may only ever read, with keys that cannot write.
-        if catalog.config.mode != Mode::Guest {
+        // A guest may only ever read, with keys that cannot write. A run checks while its pipeline is deployed.
+        if catalog.config.mode == Mode::Server {
             catalog.committer.check_store().await?;
         }
         catalog.take_up_duties().await;

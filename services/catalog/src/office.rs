@@ -6,7 +6,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use alluvium_api::{Error, Readiness, Result};
+use alluvium_api::Readiness;
+use alluvium_core::{Error, Result};
 use alluvium_telemetry::metrics::METRICS;
 use tokio::sync::watch;
 use tokio::time::Instant;

@@ -4,7 +4,7 @@ use alluvium_api::access::Caller;
 use alluvium_api::flight::{self, Answers};
 use alluvium_api::v1::catalog_service_server::CatalogService;
 use alluvium_api::v1::{self, Role, State};
-use alluvium_api::{Error, Kind, did_you_mean};
+use alluvium_core::{Error, Kind, did_you_mean};
 use futures::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status};
 
@@ -95,8 +95,8 @@ impl CatalogService for Catalog {
     }
 
     async fn delete_pipeline(&self, request: Request<v1::DeletePipelineRequest>) -> Reply<v1::DeletePipelineResponse> {
-        self.step(|catalog| catalog.delete(request.into_inner().pipeline)).await?;
-        Ok(Response::new(v1::DeletePipelineResponse {}))
+        let warnings = self.step(|catalog| catalog.delete(request.into_inner().pipeline)).await?;
+        Ok(Response::new(v1::DeletePipelineResponse { warnings }))
     }
 
     async fn set_schedule(&self, request: Request<v1::SetScheduleRequest>) -> Reply<v1::SetScheduleResponse> {

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::task::{Context, Poll};
 
 use alluvium_api::v1::Role;
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result, world};
 use arrow_flight::FlightData;
 use bytes::{Buf, BytesMut};
 use futures::future::BoxFuture;
@@ -15,7 +15,6 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
 use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use prost::Message;
-use rand::seq::IndexedRandom;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::server::NamedService;
@@ -42,7 +41,7 @@ impl Catalog {
     pub(crate) async fn peer(&self, role: Role) -> Result<String> {
         let workers = if self.office.leads() { self.board.workers() } else { Vec::new() };
         let addresses: Vec<_> = workers.into_iter().filter(|worker| worker.service == role.name()).collect();
-        let chosen = addresses.choose(&mut rand::rng()).map(|worker| worker.address.clone());
+        let chosen = world::choose(&addresses).map(|worker| worker.address.clone());
         match chosen {
             Some(address) => Ok(address),
             None => self.network.peer(&self.address, role).await,

@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 
 use alluvium_api::v1::scheduler_service_server::SchedulerService;
 use alluvium_api::v1::{self, Target};
-use alluvium_api::{Error, Kind, Result};
-use alluvium_lake::checkpoint::{BatchRecord, PUSH_FLOW};
+use alluvium_core::{Error, Kind, Result};
+use alluvium_flow::Checkpoints;
+use alluvium_flow::checkpoint::{BatchRecord, PUSH_FLOW};
 use alluvium_pipeline::TableName;
 use tonic::{Request, Response, Status};
 use tracing::Instrument;
 
-use crate::Mode;
 use crate::commit::Author;
-use crate::{Catalog, history, office};
+use crate::{Catalog, Mode, history, office};
 
 pub(crate) type Reply<T> = Result<Response<T>, Status>;
 
 impl Catalog {
     /// A worker on another storage would propose files that are not here.
     async fn check_worker(&self, worker: &v1::LeaseTaskRequest) -> Result<()> {
-        if worker.release != alluvium_lake::release() {
-            let message = format!("the catalog is of release {}, and the worker of another", alluvium_lake::release());
+        if worker.release != alluvium_flow::release() {
+            let message = format!("the catalog is of release {}, and the worker of another", alluvium_flow::release());
             return Err(Error::failed(message).with_help("run the same release in every service"));
         } else if self.config.mode == Mode::Server
             && worker.lake_id != *self.lake_id.get_or_try_init(|| self.lake.id_or_new()).await?
@@ -34,6 +34,9 @@ impl Catalog {
     async fn commit_unleased(self, request: v1::CommitRequest) -> Result<i64> {
         let (target, proposal) =
             (Target { table: request.table, ..Target::default() }, request.proposal.unwrap_or_default());
+        if let Some(delivered) = request.delivered {
+            return self.committer.deliver(&target.table, &proposal, delivered).await;
+        }
         let Some(report) = request.pushed else {
             return self.committer.commit(&target, &proposal, Author::Statement).await;
         };

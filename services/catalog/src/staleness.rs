@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use alluvium_api::Result;
-use alluvium_lake::Version;
+use alluvium_core::Result;
+use alluvium_delta::Version;
 use alluvium_pipeline::TableName;
 
 use crate::Catalog;

@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::sync::LazyLock;
 
 use alluvium_api::v1::catalog_service_server::{CatalogServiceServer, SERVICE_NAME};
-use alluvium_api::{Error, Kind, MAX_USER_MESSAGE_BYTES, Result, http_error, v1};
+use alluvium_api::{MAX_USER_MESSAGE_BYTES, http_error, v1};
+use alluvium_core::{Error, Kind, Result};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::Request;
@@ -65,7 +66,8 @@ async fn call(api: Api, request: Request) -> Result<Response> {
     if !method.is_server_streaming() {
         return Ok((headers("application/json"), lines.try_next().await?.unwrap_or_default()).into_response());
     }
-    let problem = |error: Error| format!("{}\n", serde_json::json!({"problem": error.to_json()})).into_bytes();
+    let problem =
+        |error: Error| format!("{}\n", serde_json::json!({"problem": alluvium_api::problem_json(error)})).into_bytes();
     let lines = lines.map(move |line| Ok::<_, Infallible>(line.unwrap_or_else(problem)));
     Ok((headers("application/x-ndjson"), Body::from_stream(lines)).into_response())
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use alluvium_api::{Error, Result, layers, v1};
+use alluvium_api::v1;
+use alluvium_core::{Error, Result, retry};
 use reqwest::{Client, StatusCode, Url};
 
 /// The pauses between this many attempts add up to about six seconds.
@@ -20,7 +21,7 @@ impl Webhook {
     }
 
     pub fn wants(event: &v1::Event) -> bool {
-        matches!(event.event_type.as_str(), "flow_failed" | "table_stale")
+        matches!(event.event_type.as_str(), "flow_failed" | "table_stale" | "log_retained")
     }
 
     pub async fn post(self, event: v1::Event) {
@@ -42,7 +43,7 @@ impl Webhook {
                 Ok(status) => status.to_string(),
                 Err(error) => error.without_url().to_string(),
             };
-            tokio::time::sleep(layers::pause_before(attempt + 2)).await;
+            tokio::time::sleep(retry::pause_before(attempt + 2)).await;
         }
         tracing::warn!("the webhook did not take an event: {problem}");
     }

@@ -107,7 +107,9 @@ export class Controls {
     const pipeline = this.#pipeline.name;
     const content = h("p", h("b", pipeline), " is stopped, and its definition is forgotten. Its tables stay.");
     const act = async () => {
-      await call("DeletePipeline", { pipeline });
+      const { warnings } = await call("DeletePipeline", { pipeline });
+      const left = warnings.map((warning) => h("p", warning));
+      if (left.length > 0) await ask({ title: "Left in the database", content: left, verb: "Done" });
       pipelines.nudge();
       location.hash = address("pipelines");
     };

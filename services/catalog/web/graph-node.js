@@ -33,14 +33,15 @@ export function nodeContent(node, progress, stats) {
   ];
   if (!node.isOwn) return name;
   const dropped = Number(progress?.droppedRows ?? 0);
+  const waiting = node.kind === "sink" ? " waiting" : "";
   const isStale = stats?.status === "stale";
   return [
     name,
     stateIcon(progress?.state),
     h(
       "span.node-facts",
-      stats === null && "Not created yet",
-      stats !== null && h("span.node-rows", stats?.rows == null ? "–" : plural(stats.rows, "row", short)),
+      stats === null && (node.kind === "connection" ? "Connection" : "Not created yet"),
+      stats !== null && h("span.node-rows", stats?.rows == null ? "–" : plural(stats.rows, "row", short) + waiting),
       stats?.last_change &&
         h(isStale ? "span.node-age.stale" : "span.node-age", isStale && "stale, ", ago(stats.last_change)),
     ),

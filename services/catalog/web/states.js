@@ -34,8 +34,16 @@ export function statusBadge(status) {
   return status && h(`span.badge.is-${tone}`, sentence(status));
 }
 
+const KIND_ICONS = {
+  "streaming table": "stream",
+  "materialized view": "view",
+  connection: "database",
+  mirror: "stream",
+  sink: "leave",
+  files: "folder",
+  source: "events",
+};
+
 export function kindIcon(kind) {
-  return icon(
-    { "streaming table": "stream", "materialized view": "view", files: "folder", source: "events" }[kind] ?? "table",
-  );
+  return icon(KIND_ICONS[kind] ?? "table");
 }

@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use alluvium_api::access::Tokens;
 use alluvium_api::flight::{self, Adapter};
-use alluvium_api::{
-    Error, Gate, Listener, MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, Network, Readiness, Result, Server,
-};
+use alluvium_api::{Gate, Listener, MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, Network, Readiness, Server};
 use alluvium_catalog::Catalog;
+use alluvium_core::{Error, Result};
+use alluvium_flow::Lake;
 use alluvium_ingest::Ingest;
-use alluvium_lake::Lake;
 use alluvium_merge::Merge;
 use alluvium_transform::{Limits, Transform};
 use alluvium_worker::{Resources, Service, Shift, Worker};

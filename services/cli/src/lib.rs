@@ -2,6 +2,7 @@
 
 mod allocator;
 mod arguments;
+pub mod bundle;
 mod commands;
 mod display;
 pub mod host;
@@ -10,7 +11,8 @@ pub mod project;
 
 use std::process::ExitCode;
 
-use alluvium_api::{Error, Kind, Result, STACK_BYTES};
+use alluvium_api::STACK_BYTES;
+use alluvium_core::{Error, Kind, Result};
 use alluvium_telemetry::Settings;
 use clap::{CommandFactory, FromArgMatches};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -88,7 +90,7 @@ async fn observed(Arguments { command, log_format, otlp_endpoint }: Arguments) -
         filter,
         json: log_format == "json",
         otlp,
-        blank_out: alluvium_api::secrets::blank_out,
+        blank_out: alluvium_core::secrets::blank_out,
     })?;
     let exit = commands::run(command).await;
     tokio::task::spawn_blocking(|| telemetry.close()).await?;

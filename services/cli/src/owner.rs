@@ -6,12 +6,11 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use alluvium_api::access::Tokens;
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 
 #[derive(Clone)]
 pub struct Owner {

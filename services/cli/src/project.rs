@@ -4,14 +4,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use alluvium_api::v1::{Definition, SourceFile};
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use alluvium_pipeline::Project;
 use globset::GlobBuilder;
+use itertools::Itertools;
 
 use crate::arguments::{Context, Pipeline};
+use crate::bundle::{Bundle, Choice};
 use crate::display;
 
 const PROJECT_FILES: [&str; 4] = ["spark-pipeline.yml", "spark-pipeline.yaml", "pipeline.yml", "pipeline.yaml"];
+const BUNDLE_FILES: [&str; 2] = ["databricks.yml", "databricks.yaml"];
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_FOLDER_DEPTH: usize = 32;
 
@@ -22,39 +25,62 @@ pub struct Sources {
 }
 
 pub(crate) fn load(pipeline: &Pipeline) -> Result<Sources> {
-    let Sources { mut definition, python } = read(&pipeline.path)?;
+    let variables = pipeline.context.set.iter().flat_map(|pairs| pairs.0.clone()).collect();
+    let choice = Choice { pipeline: pipeline.name.clone(), target: pipeline.target.clone(), variables };
+    let Sources { mut definition, python } = read(&pipeline.path, &choice)?;
     definition.name = pipeline.name.clone().unwrap_or(definition.name);
     Ok(Sources { definition: with_context(definition, &pipeline.context)?, python })
 }
 
-/// `path` is a .sql or .py file, a folder of them, or a project file.
-pub fn read(path: &Path) -> Result<Sources> {
+/// The project that a file describes. A bundle without pipelines describes none.
+fn project_in(file: &Path, base: &Path, choice: &Choice) -> Result<Option<Project>> {
+    if !BUNDLE_FILES.iter().any(|name| file.ends_with(name)) {
+        return Project::parse(&file.display().to_string(), &text(file)?).map(Some);
+    }
+    let (mut bundle, folder) = (Bundle::new(base), file.parent().unwrap_or(file));
+    let mut add = |file: &Path| {
+        let within = file.parent().and_then(|own| own.strip_prefix(folder).ok()).unwrap_or(Path::new(""));
+        bundle.add(within, &text(file)?).map_err(|error| error.context(file.display()))
+    };
+    for include in add(file)? {
+        // A glob may name a folder that is not there.
+        let files = included(folder, &include)
+            .or_else(|error| if include.contains('*') { Ok(Vec::new()) } else { Err(error) })?;
+        files.iter().sorted().filter(|other| *other != file).try_for_each(|other| add(other).map(drop))?;
+    }
+    bundle.project(choice, display::warning).map_err(|error| error.context(file.display()))
+}
+
+/// `path` is a .sql, .py or .ipynb file, a folder of them, or a project's or a bundle's file.
+pub fn read(path: &Path, choice: &Choice) -> Result<Sources> {
     let whole = fs::canonicalize(path).map_err(|error| unreadable(path, &error))?;
     let is_project = path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml");
     let project_file = if is_project {
         Some(path.to_owned())
     } else {
-        PROJECT_FILES.iter().map(|name| path.join(name)).find(|file| file.is_file())
+        PROJECT_FILES.iter().chain(&BUNDLE_FILES).map(|name| path.join(name)).find(|file| file.is_file())
     };
     let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
     let base = if path.is_dir() { &whole } else { whole.parent().unwrap_or(&whole) };
-    let (project, mut files) = match &project_file {
-        Some(file) => {
-            let project = Project::parse(&file.display().to_string(), &text(file)?)?;
+    let mut named = vec![path.to_owned()];
+    let (project, mut files) = match project_file.map(|file| project_in(&file, base, choice)).transpose()?.flatten() {
+        Some(project) => {
+            named = project.includes.iter().map(|include| notebook(folder.join(include))).collect();
             let files = project.includes.iter().map(|include| included(folder, include)).collect::<Result<Vec<_>>>()?;
             (project, files.concat())
         }
+        None if is_project => return Err(Error::invalid(format!("{} has no pipeline", path.display()))),
         None if path.is_dir() => (Project::default(), below(path, 0)?),
         None => (Project::default(), vec![path.to_owned()]),
     };
     files.sort();
     files.dedup();
     let is = |file: &Path, kind: &str| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(kind));
-    for file in files.iter().filter(|file| is(file, "ipynb")) {
-        display::warning(&format!("{}: skipped: export the notebook as a source file to run it", file.display()));
-    }
     let modules = files.iter().filter(|file| is(file, "py")).map(|file| Ok((file.as_path(), text(file)?)));
-    let python = python_to_run(&modules.collect::<Result<Vec<_>>>()?, path);
+    // Each line of a notebook's cell is a string of JSON.
+    let lines = |json: String| json.replace("\\n", "\n").replace('"', "\n");
+    let notebooks = files.iter().filter(|file| is(file, "ipynb")).map(|file| Ok((file.as_path(), lines(text(file)?))));
+    let python = python_to_run(&modules.chain(notebooks).collect::<Result<Vec<_>>>()?, &named);
     files.retain(|file| is(file, "sql") || (file == path && !is(file, "py") && !is(file, "ipynb")));
     if files.is_empty() && python.is_empty() {
         return Err(Error::invalid(format!("{} has no SQL files, and no Python that imports dlt", path.display()))
@@ -63,6 +89,7 @@ pub fn read(path: &Path) -> Result<Sources> {
     let source = |file: &PathBuf| Ok(SourceFile { path: file.display().to_string(), text: text(file)? });
     let own_name = if path.is_dir() || is_project { base.file_name() } else { path.file_stem() };
     let definition = Definition {
+        found_tables: Vec::new(),
         name: project
             .name
             .unwrap_or_else(|| own_name.map_or("pipeline".into(), |name| name.to_string_lossy().into_owned())),
@@ -76,20 +103,32 @@ pub fn read(path: &Path) -> Result<Sources> {
     Ok(Sources { definition, python })
 }
 
-/// The file that was named, and those that import `dlt`. Others are modules for these, or scripts that a pipeline must not run.
-fn python_to_run(modules: &[(&Path, String)], named: &Path) -> Vec<String> {
-    let defines_tables = |code| {
-        imports(code)
-            .any(|words| words.contains(&"dlt") || (words.contains(&"pyspark") && words.contains(&"pipelines")))
+/// The files that were named, those that import `dlt`, and notebooks in SQL that define tables. Others are modules for these, or
+/// scripts that a pipeline must not run.
+fn python_to_run(modules: &[(&Path, String)], named: &[PathBuf]) -> Vec<String> {
+    let defines_tables = |code: &str| {
+        let words = code.to_lowercase().split_whitespace().join(" ");
+        let is_sql = ["language : sql ", "name : sql "].iter().any(|mark| words.contains(mark));
+        (is_sql && ["streaming table ", "live table ", "materialized view "].iter().any(|kind| words.contains(kind)))
+            || imports(code)
+                .any(|words| words.contains(&"dlt") || (words.contains(&"pyspark") && words.contains(&"pipelines")))
     };
     let (run, others): (Vec<_>, Vec<_>) =
-        modules.iter().partition(|(file, code)| *file == named || defines_tables(code));
+        modules.iter().partition(|(file, code)| named.iter().any(|it| it == file) || defines_tables(code));
     let uses =
         |code, file: &Path| imports(code).flatten().any(|word| file.file_stem().is_some_and(|stem| stem == word));
     for (file, code) in others {
         let is_test = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test_"));
+        let is_marked =
+            |line: &str| ["@dlt.", "dlt.", "@dp.", "dp."].iter().any(|start| line.trim_start().starts_with(start));
+        let is_run_by_another = |(_, other): &(&Path, String)| {
+            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+            other.lines().any(|line| line.contains("%run") && line.contains(&*stem))
+        };
+        let runs_another = code.lines().any(|line| line.contains("%run"));
         if !is_test
-            && run.iter().any(|(helper, _)| uses(code, helper))
+            && (code.lines().any(is_marked) || runs_another || run.iter().any(|(helper, _)| uses(code, helper)))
+            && !modules.iter().any(is_run_by_another)
             && !modules.iter().any(|(_, other)| uses(other, file))
         {
             display::warning(&format!("{}: skipped: add `import dlt` if it defines tables", file.display()));
@@ -136,8 +175,7 @@ fn included(folder: &Path, include: &str) -> Result<Vec<PathBuf>> {
     let start = folder.join(include.split('/').take_while(is_plain).collect::<Vec<_>>().join("/"));
     let pattern = include.split('/').skip_while(is_plain).collect::<Vec<_>>().join("/");
     if pattern.is_empty() && !start.is_dir() {
-        // A notebook is named without its extension.
-        return Ok(vec![if start.exists() { start } else { start.with_added_extension("sql") }]);
+        return Ok(vec![notebook(start)]);
     }
     let glob = GlobBuilder::new(if pattern.is_empty() { "**" } else { &pattern }).literal_separator(true).build();
     let matcher =
@@ -146,6 +184,12 @@ fn included(folder: &Path, include: &str) -> Result<Vec<PathBuf>> {
         .into_iter()
         .filter(|file| file.strip_prefix(&start).is_ok_and(|rest| matcher.is_match(rest)))
         .collect())
+}
+
+/// One may be named without its extension.
+fn notebook(start: PathBuf) -> PathBuf {
+    let [python, jupyter, sql] = ["py", "ipynb", "sql"].map(|extension| start.with_added_extension(extension));
+    [start, python, jupyter].into_iter().find(|file| file.exists()).unwrap_or(sql)
 }
 
 fn below(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {

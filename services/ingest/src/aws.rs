@@ -1,21 +1,19 @@
 //! Clients for AWS, from a source's options and otherwise from the environment. They get their keys as the S3 client does.
 
 use std::sync::Arc;
-use std::time::Instant;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use alluvium_api::reach;
-use alluvium_api::{Error, Result};
-use alluvium_lake::{CloudSettings, Stores};
+use alluvium_core::{Error, Result, reach, world};
 use alluvium_pipeline::Files;
+use alluvium_store::{CloudSettings, Stores};
 use alluvium_worker::Worker;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::future;
+use aws_sdk_sqs::config::retry::RetryConfig;
 use aws_sdk_sqs::config::timeout::TimeoutConfig;
-use aws_sdk_sqs::config::{BehaviorVersion, Credentials, ProvideCredentials, Region, retry::RetryConfig};
+use aws_sdk_sqs::config::{BehaviorVersion, Credentials, ProvideCredentials, Region};
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
-use object_store::aws::AwsCredential;
-use object_store::aws::AwsCredentialProvider;
+use object_store::aws::{AwsCredential, AwsCredentialProvider};
 
 use crate::secrets::Revealed;
 
@@ -94,7 +92,7 @@ impl Role {
         let keys = answer.credentials.ok_or_else(|| Error::failed("STS gave no keys for the role of `roleArn`"))?;
         [&keys.secret_access_key, &keys.session_token]
             .into_iter()
-            .for_each(|secret| alluvium_api::secrets::remember(secret));
+            .for_each(|secret| alluvium_core::secrets::remember(secret));
         Ok(AwsCredential {
             key_id: keys.access_key_id,
             secret_key: keys.secret_access_key,
@@ -129,7 +127,7 @@ pub fn stores(worker: &Worker, files: &Files) -> Result<Stores> {
     {
         return Ok(worker.lake.stores.clone());
     }
-    Ok(Stores::new(settings(worker, &Revealed::new(&files.options)?)?))
+    Ok(worker.lake.stores.with_cloud(settings(worker, &Revealed::new(&files.options)?)?))
 }
 
 #[derive(Debug)]
@@ -142,9 +140,9 @@ impl ProvideCredentials for Keys {
     {
         future::ProvideCredentials::new(async {
             let keys = self.0.get_credential().await.map_err(CredentialsError::provider_error)?;
-            keys.token.iter().chain([&keys.secret_key]).for_each(|secret| alluvium_api::secrets::remember(secret));
+            keys.token.iter().chain([&keys.secret_key]).for_each(|secret| alluvium_core::secrets::remember(secret));
             // The provider renews keys that expire, so it is asked again often.
-            let until = SystemTime::now() + Duration::from_secs(60);
+            let until = SystemTime::from(world::now()) + Duration::from_secs(60);
             Ok(Credentials::new(&keys.key_id, &keys.secret_key, keys.token.clone(), Some(until), "alluvium"))
         })
     }

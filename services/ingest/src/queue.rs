@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use alluvium_pipeline::options::Options;
 use alluvium_worker::Worker;
 use aws_sdk_sqs::types::{DeleteMessageBatchRequestEntry, Message, MessageSystemAttributeName, QueueAttributeName};

@@ -1,7 +1,8 @@
-//! A source's options with their [secrets](alluvium_api::secrets) filled in.
+//! A source's options with their [secrets](alluvium_core::secrets) filled in.
 
-use alluvium_api::{Result, secrets};
-use alluvium_pipeline::options::{Options, Piece};
+use alluvium_core::{Result, reach};
+use alluvium_pipeline::options::Options;
+use alluvium_syntax::constant::Piece;
 
 /// It has no `Debug`.
 #[derive(Clone)]
@@ -13,7 +14,7 @@ impl Revealed {
     pub fn new(options: &Options) -> Result<Self> {
         let text = |piece: &Piece| match piece {
             Piece::Text(text) => Ok(text.clone()),
-            Piece::Secret { scope, key } => secrets::look_up(scope, key),
+            Piece::Secret { scope, key } => reach::secret(scope, key),
         };
         let values =
             options.0.iter().map(|(name, value)| Ok((name.clone(), value.0.iter().map(text).collect::<Result<_>>()?)));

@@ -6,26 +6,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use alluvium_api::access::Caller;
-use alluvium_api::flight::{self, Answers};
-use alluvium_api::flight::{Handler, Messages};
+use alluvium_api::flight::{self, Answers, Handler};
 use alluvium_api::v1::{self, Role, TaskKind};
-use alluvium_api::{Error, Kind, Result};
-use alluvium_lake::Commit;
-use alluvium_lake::checkpoint::Position;
-use alluvium_pipeline::{Origin, Source};
-use alluvium_worker::audit;
+use alluvium_core::{Error, Kind, Messages, Result};
+use alluvium_delta::Commit;
+use alluvium_pipeline::{Action, Origin, Source};
+use alluvium_worker::read::audit;
 use alluvium_worker::{FlowJob, Intake, Job, Outcome, Outside, Service, Worker, run_batch};
-use arrow_flight::PutResult;
-use arrow_flight::{FlightData, FlightDescriptor, FlightInfo, Ticket};
+use arrow_flight::{FlightData, FlightDescriptor, FlightInfo, PutResult, Ticket};
 use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use parking_lot::Mutex;
 use prost::Message;
 use tonic::Status;
 
-use crate::brokers::{self, Brokers};
-use crate::files::{Streams, Wholes};
-use crate::push::Pushes;
+use crate::sinks::Sinks;
+use crate::sources::Connectors;
+use crate::sources::attempt::{Attempt, key_of};
+use crate::sources::databases::{self, Databases};
+use crate::sources::push::Pushes;
 
 const STALLED_PAUSE: Duration = Duration::from_secs(1);
 
@@ -33,83 +32,66 @@ const STALLED_PAUSE: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Ingest {
     worker: Worker,
-    streams: Arc<Streams>,
-    wholes: Arc<Wholes>,
-    brokers: Arc<Brokers>,
+    connectors: Arc<Connectors>,
+    databases: Databases,
+    sinks: Sinks,
     pushes: Arc<Pushes>,
     /// Where each flow stood when a watch last woke it.
-    woken: Arc<Mutex<HashMap<String, i64>>>,
+    woken: Arc<Mutex<HashMap<String, alluvium_core::ProgressId>>>,
 }
 
-/// One try at a batch. The first may guess at the columns, which saves reading the input twice.
-pub struct Attempt<'a> {
-    ingest: &'a Ingest,
-    /// `None` if guessing is not allowed. It is raised when a guess turns out wrong.
-    refuted: Option<Arc<AtomicBool>>,
-    guessed: AtomicBool,
-}
-
-impl Attempt<'_> {
-    /// Allows a guess, if it can, by giving the flag to raise should it be wrong.
-    pub fn guess(&self) -> Option<Arc<AtomicBool>> {
-        self.guessed.store(true, Ordering::Relaxed);
-        self.refuted.clone()
-    }
-}
+struct Sources<'a>(&'a Ingest, &'a Attempt);
 
 #[async_trait]
-impl Outside for Attempt<'_> {
+impl Outside for Sources<'_> {
     async fn next(&self, job: &FlowJob, source: &Source) -> Result<Option<Intake>> {
-        match &source.origin {
-            Origin::Files(files) => self.ingest.streams.next(self, job, source, files).await,
-            Origin::Broker(broker, options) => self.ingest.brokers.next(self, job, source, *broker, options).await,
-            _ => Err(Error::internal(format!("{} is not outside", source.key()))),
-        }
+        self.0.connectors.of(&source.origin)?.next(self.1, job, source).await
     }
-}
-
-/// What caches know one source of one flow by.
-pub fn key_of(job: &FlowJob, source: &str) -> String {
-    format!("{}\n{}\n{source}", job.table.root, job.task.flow)
 }
 
 #[async_trait]
 impl audit::Outside for Ingest {
     async fn lost(&self, job: &FlowJob, source: &Source) -> Result<Option<String>> {
-        match &source.origin {
-            Origin::Files(files) => self.streams.lost(job, source, files).await,
-            Origin::Broker(broker, options) => self.brokers.lost(job, source, *broker, options).await,
-            _ => Ok(None),
-        }
+        if source.is_outside() { self.connectors.of(&source.origin)?.lost(job, source).await } else { Ok(None) }
     }
 }
 
 impl Ingest {
     pub fn new(worker: Worker) -> Self {
+        let databases = Databases::default();
         Self {
             pushes: Arc::new(Pushes::new(worker.clone())),
             worker,
-            streams: Arc::default(),
-            wholes: Arc::default(),
-            brokers: Arc::default(),
+            connectors: Arc::new(Connectors::new(databases.clone())),
+            databases,
+            sinks: Sinks::default(),
             woken: Arc::default(),
         }
     }
 
     async fn batch(&self, job: &FlowJob) -> Result<Outcome> {
+        match &job.flow().action {
+            Action::Record(_) => Box::pin(self.databases.record(job)).await,
+            Action::Mirror { history } => Box::pin(databases::mirror::batch(job, *history)).await,
+            Action::Deliver(destination) => Box::pin(self.sinks.batch(job, destination)).await,
+            _ => self.query(job).await,
+        }
+    }
+
+    async fn query(&self, job: &FlowJob) -> Result<Outcome> {
         let refuted = Arc::new(AtomicBool::new(false));
-        let first = Attempt { ingest: self, refuted: Some(refuted.clone()), guessed: false.into() };
-        let mut outcome = run_batch(job, &first).await;
+        let first = Attempt { refuted: Some(refuted.clone()), guessed: false.into() };
+        let mut outcome = run_batch(job, &Sources(self, &first)).await;
         // The query may name a column that the guess lacks. And just after a table was widened, its types are ahead of the guess.
         let may_be_guess = match &outcome {
             Ok(outcome) => outcome.change.as_ref().is_some_and(|change| change.operation == Commit::CHANGE_COLUMN),
             Err(error) => refuted.load(Ordering::Relaxed) || matches!(error.kind, Kind::Invalid | Kind::Failed),
         };
         if first.guessed.into_inner() && may_be_guess {
-            outcome = run_batch(&job.afresh(), &Attempt { ingest: self, refuted: None, guessed: false.into() }).await;
+            outcome = run_batch(&job.afresh(), &Sources(self, &Attempt { refuted: None, guessed: false.into() })).await;
         }
-        for source in job.flow().input.sources.iter().filter(|_| outcome.is_err()) {
-            self.streams.forget(job, source).await;
+        for source in job.flow().input.sources.iter().filter(|source| outcome.is_err() && source.is_outside()) {
+            self.connectors.of(&source.origin)?.failed(job, source).await;
         }
         outcome
     }
@@ -127,22 +109,41 @@ impl Ingest {
         }
         futures::future::select_all(waits).await.0?;
         // The last news led to no commit, as when another source has no columns yet. It must not make the flow spin.
-        if self.woken.lock().insert(key_of(job, ""), job.before.id) == Some(job.before.id) {
+        // A journal also wakes to look around, and paces that itself.
+        if self.woken.lock().insert(key_of(job, ""), job.before.id) == Some(job.before.id)
+            && !job.flow().action.is_built_in()
+        {
             tokio::time::sleep(STALLED_PAUSE).await;
         }
         Ok(())
     }
 
     async fn wait(&self, job: &FlowJob, source: &Source) -> Result<()> {
-        match (&source.origin, job.before.sources.get(&source.key())) {
-            (Origin::Files(files), _) if source.stream => self.streams.wait(job, source, files).await,
-            (Origin::Files(files), Some(Position::Listing(known))) => {
-                Wholes::wait(&self.worker, &self.streams.watcher, files, Some(known)).await
-            }
-            (Origin::Files(files), _) => Wholes::wait(&self.worker, &self.streams.watcher, files, None).await,
-            (Origin::Broker(broker, options), _) => self.brokers.wait(job, source, *broker, options).await,
-            _ => std::future::pending().await,
-        }
+        self.connectors.of(&source.origin)?.wait(job, source).await
+    }
+
+    /// `None` if the ticket is no question about a database.
+    async fn answer(self, ticket: Ticket) -> Result<Option<Messages<FlightData>>> {
+        Ok(Some(if let Some(v1::FindTables { definition }) = flight::from_ticket(&ticket) {
+            flight::answer(&databases::find_tables(definition.unwrap_or_default()).await?)
+        } else if let Some(v1::MeasureLog { source }) = flight::from_ticket(&ticket) {
+            let origin = Origin::from_message(source.unwrap_or_default())?;
+            flight::answer(&v1::RetainedLog { bytes: databases::retained(&self.worker, &origin).await? })
+        } else if let Some(v1::TrimJournal { target }) = flight::from_ticket(&ticket) {
+            let job = Job::open(self.worker, v1::Task { target, ..Default::default() }).await?;
+            flight::answer(&databases::trim_alone(&job).await?.into_message()?)
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    /// Writes a part of another replica's batch.
+    async fn append_share(self, request: v1::AppendShare) -> Result<Outcome> {
+        let mut job = Job::open(self.worker, request.task.unwrap_or_default()).await?.into_flow().await?;
+        job.env.now = request.now;
+        let stream = job.flow().input.sources.iter().find(|source| source.stream);
+        let source = stream.ok_or_else(|| Error::internal("the flow streams nothing that can be shared"))?;
+        self.connectors.of(&source.origin)?.append_share(&job, source, &request.share).await
     }
 }
 
@@ -166,7 +167,9 @@ impl Service for Ingest {
     }
 
     async fn committed(&self, task: &v1::Task) {
-        self.brokers.committed(task.epoch).await;
+        for connector in self.connectors.all() {
+            connector.committed(task.epoch).await;
+        }
     }
 }
 
@@ -184,33 +187,20 @@ impl Handler for Ingest {
 
     async fn info(&self, descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {
         let (request, ingest) = (v1::ReadFiles::decode(descriptor.cmd).map_err(Error::from)?, self.clone());
-        if !request.broker.is_empty() {
-            let (broker, options) = serde_json::from_str(&request.broker).map_err(Error::from)?;
-            return Ok(brokers::describe(broker, options, request.describe).await?);
-        }
-        Ok(self.worker.compute(async move { ingest.wholes.describe(&ingest.worker, request).await }).await?)
+        let origin = Origin::from_message(request.source.clone().unwrap_or_default())?;
+        let describe = async move { ingest.connectors.of(&origin)?.describe(&ingest.worker, origin, request).await };
+        Ok(self.worker.compute(describe).await?)
     }
 
     async fn get(&self, ticket: Ticket) -> Result<Messages<FlightData>, Status> {
         if let Some(share) = flight::from_ticket(&ticket) {
-            let outcome = self.worker.compute(append_share(self.worker.clone(), share)).await?;
+            let outcome = self.worker.compute(self.clone().append_share(share)).await?;
             return Ok(flight::answer(&outcome.into_message()?));
+        } else if let Some(answer) = self.worker.compute(self.clone().answer(ticket.clone())).await? {
+            return Ok(answer);
         }
-        let (request, worker) = (v1::FetchRows::decode(ticket.ticket).map_err(Error::from)?, self.worker.clone());
-        let messages = async move {
-            if request.is_broker { brokers::fetch(&worker, request) } else { Wholes::fetch(&worker, request).await }
-        };
+        let (request, ingest) = (v1::FetchRows::decode(ticket.ticket).map_err(Error::from)?, self.clone());
+        let messages = async move { ingest.connectors.called(&request.kind)?.fetch(&ingest.worker, request).await };
         Ok(self.worker.compute_stream(messages.try_flatten_stream().boxed()))
-    }
-}
-
-/// Writes a part of another replica's batch.
-async fn append_share(worker: Worker, request: v1::AppendShare) -> Result<Outcome> {
-    let mut job = Job::open(worker, request.task.unwrap_or_default()).await?.into_flow().await?;
-    job.env.now = request.now;
-    match job.flow().input.sources.iter().find(|source| source.stream).map(|source| &source.origin) {
-        Some(Origin::Files(files)) => crate::files::shares::append(&job, files, &request.share).await,
-        Some(Origin::Broker(_, options)) => brokers::append_share(&job, options, &request.share).await,
-        _ => Err(Error::internal("the flow streams nothing that can be shared")),
     }
 }

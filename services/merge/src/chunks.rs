@@ -1,7 +1,6 @@
 //! Working through rows a part at a time, so that memory does not grow with the batch.
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Result, rows};
+use alluvium_core::{Batches, Result, rows};
 use alluvium_worker::Job;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;

@@ -2,21 +2,20 @@
 
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Error, Result, rows, v1};
-use alluvium_lake::schema::{self, Fit};
-use alluvium_lake::{Change, Shape, Snapshot};
-use alluvium_lake::{FILE, POSITION};
+use alluvium_api::v1;
+use alluvium_core::{Batches, Error, Result, rows};
+use alluvium_delta::schema::{self, Fit};
+use alluvium_delta::{FILE, POSITION, Shape, Snapshot};
+use alluvium_flow::Change;
 use alluvium_pipeline::Settings;
-use alluvium_pipeline::syntax::{
+use alluvium_sql::Env;
+use alluvium_syntax::{
     Command, Expr, ExprKind, Literal, Matching, Merge, MergeAction, MergeClause, Name, Parameters, Relation,
     RelationKind, Verb,
 };
-use alluvium_sql::Env;
 use alluvium_worker::{Declared, Job, Outcome};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
-use arrow::datatypes::Int64Type;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Int64Type, SchemaRef};
 use futures::StreamExt;
 
 use crate::changes::erasure;
@@ -113,7 +112,7 @@ fn evolved(job: &Job, snapshot: &Snapshot, statement: Statement<'_>) -> Result<D
     if statement.merge.evolve_schema {
         let mut columns = snapshot.shape.columns.clone();
         for field in statement::new_columns(statement, &snapshot.shape.schema)? {
-            declared.widened |= schema::admit(&mut columns, &field, alluvium_lake::Leeway::Exact)? == Fit::Widened;
+            declared.widened |= schema::admit(&mut columns, &field, alluvium_delta::Leeway::Exact)? == Fit::Widened;
         }
         declared.shape =
             Arc::new(Shape::with_columns(snapshot.shape.metadata.clone(), columns, Some(&snapshot.shape))?);

@@ -1,22 +1,32 @@
 //! Rewriting files without changing the table: its rows, their order of arrival and its hidden state all stay.
 
-use alluvium_api::{Result, rows, v1};
-use alluvium_lake::compaction::{self, Group, Plan};
-use alluvium_lake::{Change, DataFile, Isolation, Layout, Part, Reader, Snapshot, Writer};
+use alluvium_api::v1;
+use alluvium_core::{Result, rows};
+use alluvium_delta::{DataFile, Layout, Part, Reader, Snapshot};
+use alluvium_flow::compaction::{self, Group, Plan};
+use alluvium_flow::{Change, Isolation};
 use alluvium_worker::{Job, Outcome};
 use arrow::datatypes::DataType;
 use futures::TryStreamExt;
 
+use crate::catch_up::catch_up;
 use crate::sorter::Sorter;
 use crate::z_order::{Curve, Z_VALUE};
 
 /// One round of automatic compaction.
 pub(crate) async fn upkeep(job: &Job) -> Result<Outcome> {
     let Some(snapshot) = &job.snapshot else { return Ok(job.nothing()) };
-    let plan = compaction::plan(snapshot, &job.checkpoint);
+    if let Some(earlier) = &job.task.compaction {
+        return Ok(job.outcome(catch_up(job, snapshot, earlier).await?, v1::Report::default()));
+    }
+    let mut plan = compaction::plan(snapshot, &job.checkpoint);
+    if job.task.is_beside_batches {
+        plan.state.clear();
+    }
     if plan.is_empty() {
         return Ok(job.nothing());
     }
+    job.make_room_for(plan.data.iter().chain(&plan.state).flatten().map(|file| file.size).sum()).await?;
     let order = if job.checkpoint.state.keys.is_empty() { snapshot.shape.clustering() } else { Vec::new() };
     Ok(job.outcome(Some(compact(job, snapshot, plan, &order).await?), v1::Report::default()))
 }
@@ -24,7 +34,7 @@ pub(crate) async fn upkeep(job: &Job) -> Result<Outcome> {
 /// Rewrites each group's live rows. They are sorted by `order`, or if that is empty by the table's keys.
 pub async fn compact(job: &Job, snapshot: &Snapshot, plan: Plan, order: &[String]) -> Result<Change> {
     let (state, reader) = (&job.checkpoint.state, job.reader(&snapshot.shape));
-    let layout = Layout::new(&job.table.root, &snapshot.shape, state, job.worker.resources.buffer_bytes, &job.written)?;
+    let layout = job.layout(&snapshot.shape, state)?;
     let isolation = if plan.state.is_empty() { Isolation::Files } else { Isolation::Table };
     let mut change = Change::new("OPTIMIZE", isolation);
     for group in plan.data {
@@ -64,11 +74,7 @@ async fn rewrite(reader: &Reader, layout: Layout, group: &Group, order: &[String
         }
         rows = sorter.finish().await?;
     }
-    let mut writer = Writer::new(layout);
-    while let Some(batch) = rows.try_next().await? {
-        writer.write(&batch).await?;
-    }
-    let mut files = writer.finish().await?;
+    let mut files = layout.write(rows, Ok).await?;
     for tag in group.iter().take(1).flat_map(|file| file.class()).chain(by_key.then_some(DataFile::SORTED)) {
         files.iter_mut().for_each(|file| file.tag(tag));
     }

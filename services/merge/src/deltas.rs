@@ -1,23 +1,25 @@
 //! Applying the change of a materialized view, so that only the rows which differ are touched.
 //!
-//! A view has no key and may hold one row many times, so a deleted row is found by its values: first by one telling
-//! column, whose bounds skip files and pages, and then by a digest of all of them.
+//! A view may hold one row many times, so a deleted row is found by its values: first by one telling column, whose bounds
+//! skip files and pages, and then, unless that column is enough to tell, by a digest of all of them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Error, Kind, Result, rows, v1};
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::{Bound, Change, DataFile, Editor, Isolation, Layout, POSITION, Part, Reader};
-use alluvium_views::{Digests, SIGN, digests};
-use alluvium_worker::merging::{Delta, DeltaKind};
+use alluvium_api::v1;
+use alluvium_api::v1::{DeltaKind, ViewDelta};
+use alluvium_core::rows::digests;
+use alluvium_core::{Batches, Error, Kind, Messages, Result, rows};
+use alluvium_delta::{Bound, DataFile, Editor, Lookup, Part, Place, Reader, Sieve};
+use alluvium_flow::state::State;
+use alluvium_flow::{Change, Isolation};
+use alluvium_views::{Digests, SIGN};
 use alluvium_worker::{Job, Outcome};
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, Field, Int64Type, SchemaRef};
-use foldhash::{HashMap, HashSet};
-use futures::TryStreamExt;
+use arrow::datatypes::{Field, Int64Type, SchemaRef};
+use foldhash::HashMap;
+use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringTreemap;
 
 /// The memory of a deleted row's digests, beyond its values.
@@ -26,14 +28,19 @@ const ENTRY_BYTES: usize = 128;
 /// A file of up to this many rows is read whole at once.
 const FEW_ROWS: u64 = 8192;
 
+/// How many files are searched at once, and how many of their rows are then read at once.
+const MOST_FILES: usize = 64;
+const MOST_PLACES: usize = 256 << 10;
+
 /// How many deleted rows are looked at to find the column that tells them apart best.
 const SAMPLE: usize = 1024;
 
-pub(crate) async fn apply(job: &Job, delta: Delta, given: &SchemaRef, rows: Batches) -> Result<Outcome> {
+pub(crate) async fn apply(job: &Job, delta: ViewDelta, given: &SchemaRef, rows: Batches) -> Result<Outcome> {
     let snapshot = job.snapshot.as_ref().ok_or_else(|| job.table.absent())?;
     let (shape, memory) = (&snapshot.shape, job.worker.resources.buffer_bytes);
+    let kind = delta.kind();
     let state = State { keys: delta.indexed, ..State::default() };
-    let (reader, mut layout) = (job.reader(shape), Layout::new(&job.table.root, shape, &state, memory, &job.written)?);
+    let (reader, mut layout) = (job.reader(shape), job.layout(shape, &state)?);
     layout.hidden.extend(given.field_with_name(rows::LOST).ok().cloned());
     let place = |name: &String| {
         let place = rows::position(shape.schema.fields(), name);
@@ -41,12 +48,13 @@ pub(crate) async fn apply(job: &Job, delta: Delta, given: &SchemaRef, rows: Batc
     };
     let compared = Arc::new(shape.schema.project(&delta.compared.iter().map(place).collect::<Result<Vec<_>>>()?)?);
     let editor = Editor::new(reader.clone(), layout);
+    let (files, are_all_there) = (snapshot.files(), kind == DeltaKind::Changes);
     let mut edit =
-        Edit { reader, editor, files: snapshot.files(), compared, indexed: state.keys, deleted: BTreeMap::new() };
+        Edit { reader, editor, files, compared, indexed: state.keys, are_all_there, deleted: BTreeMap::new() };
 
-    if delta.kind == DeltaKind::Contents {
+    if kind == DeltaKind::Contents {
         edit.keep_only(rows).await?;
-    } else if edit.follow(rows, memory).await? > 0 && delta.kind == DeltaKind::Changes {
+    } else if edit.follow(rows, memory).await? > 0 && kind == DeltaKind::Changes {
         return Err(Error::new(Kind::NotFound, format!("`{}` lacks rows that its query once gave", job.table.name)));
     }
     Ok(job.outcome(Some(edit.finish().await?), v1::Report::default()))
@@ -58,6 +66,8 @@ struct Edit {
     files: Vec<Arc<DataFile>>,
     compared: SchemaRef,
     indexed: Vec<String>,
+    /// The table should have every row that is to be deleted.
+    are_all_there: bool,
     /// By the file's place in `files`.
     deleted: BTreeMap<usize, RoaringTreemap>,
 }
@@ -87,14 +97,11 @@ impl Edit {
     async fn keep_only(&mut self, mut rows: Batches) -> Result<()> {
         // Equal rows are chained: the map has the last of each, and each row names the one before it.
         let (mut last, mut stored) = (HashMap::<u128, usize>::default(), Vec::new());
-        for (place, file) in self.files.iter().enumerate() {
-            let mut batches =
-                self.read(Part::live(file.clone()), self.compared.fields().iter().map(AsRef::as_ref), Vec::new());
-            while let Some(batch) = batches.try_next().await? {
-                for (digest, position) in located(&batch)? {
-                    stored.push((place, position, last.insert(digest, stored.len())));
-                    self.deleted.entry(place).or_default().insert(position);
-                }
+        let mut batches = self.among(0..self.files.len()).scan(&self.compared, Vec::new());
+        while let Some(batch) = batches.try_next().await? {
+            for (digest, Place { file, position }) in located(&batch)? {
+                stored.push((file as usize, position, last.insert(digest, stored.len())));
+                self.deleted.entry(file as usize).or_default().insert(position);
             }
         }
         while let Some(batch) = rows.try_next().await? {
@@ -123,22 +130,32 @@ impl Edit {
     /// Deletes one stored row for each of these. Returns for how many there was none.
     async fn delete(&mut self, rows: Vec<RecordBatch>) -> Result<i64> {
         let rows = arrow::compute::concat_batches(&self.compared, &rows)?;
-        let (mut wanted, mut left) = (Digests::default(), rows.num_rows() as i64);
+        let (mut wanted, mut left) = (counted(rows.columns(), rows.num_rows())?, rows.num_rows() as i64);
         if left == 0 {
             return Ok(0);
         }
-        digests(rows.columns(), rows.num_rows())?
-            .into_iter()
-            .for_each(|digest| *wanted.entry(digest).or_default() += 1);
-        let probe = Probe::choose(&rows, &self.indexed, &self.reader)?;
+
+        let probe = Probe::choose(&rows, &self.indexed, &self.reader)?.map(Arc::new);
+        if let Some(probe) = &probe
+            && self.are_all_there
+            && self.indexed.contains(probe.field.name())
+            && let Some(places) = self.only_candidates(probe).await?
+        {
+            places
+                .iter()
+                .for_each(|place| _ = self.deleted.entry(place.file as usize).or_default().insert(place.position));
+            return Ok(0);
+        }
         // Rows that changed lately are the likeliest to change again.
-        for place in (0..self.files.len()).rev() {
-            let Some(part) = self.candidates(&self.files[place], probe.as_ref()).await? else { continue };
-            let mut batches = self.read(part, self.compared.fields().iter().map(AsRef::as_ref), Vec::new());
+        let (mut end, mut count) = (self.files.len(), 1);
+        while end > 0 {
+            let files = end.saturating_sub(count)..end;
+            (end, count) = (files.start, (count * 4).min(MOST_FILES));
+            let mut batches = self.candidates(self.among(files.clone()), probe.clone())?;
             while let Some(batch) = batches.try_next().await? {
-                for (digest, position) in located(&batch)? {
+                for (digest, place) in located(&batch)? {
                     if let Some(count) = wanted.get_mut(&digest).filter(|count| **count > 0)
-                        && self.deleted.entry(place).or_default().insert(position)
+                        && self.deleted.entry(files.start + place.file as usize).or_default().insert(place.position)
                     {
                         (*count, left) = (*count - 1, left - 1);
                     }
@@ -151,26 +168,37 @@ impl Edit {
         Ok(left)
     }
 
-    /// The rows of a file that may be among those to be deleted.
-    async fn candidates(&self, file: &Arc<DataFile>, probe: Option<&Probe>) -> Result<Option<Part>> {
-        let Some(probe) = probe else { return Ok(Some(Part::live(file.clone()))) };
-        if file.physical_rows().is_some_and(|rows| rows <= FEW_ROWS) {
-            return Ok(self.reader.may_pass(file, &probe.bounds)?.then(|| Part::live(file.clone())));
+    /// The stored rows with the probe's values, if each value is in just as many as are to be deleted. Then these are the ones.
+    async fn only_candidates(&self, probe: &Arc<Probe>) -> Result<Option<Vec<Place>>> {
+        let (mut left, mut places, mut found) =
+            (probe.values.clone(), Vec::new(), probe.find(&self.among(0..self.files.len()))?);
+        while let Some(more) = found.try_next().await? {
+            let is_new = |place: &Place| {
+                !self.deleted.get(&(place.file as usize)).is_some_and(|gone| gone.contains(place.position))
+            };
+            for (place, digest) in more.into_iter().filter(|(place, _)| is_new(place)) {
+                let Some(count) = left.get_mut(&digest).filter(|count| **count > 0) else { return Ok(None) };
+                *count -= 1;
+                places.push(place);
+            }
         }
-        let (mut batches, mut positions) =
-            (self.read(Part::live(file.clone()), [&probe.field], probe.bounds.clone()), RoaringTreemap::new());
-        while let Some(batch) = batches.try_next().await? {
-            positions.extend(
-                located(&batch)?.filter(|(digest, _)| probe.values.contains(digest)).map(|(_, position)| position),
-            );
-        }
-        Ok((!positions.is_empty()).then(|| Part::only(file.clone(), positions)))
+        Ok(left.values().all(|count| *count == 0).then_some(places))
     }
 
-    /// These columns, and then each row's position.
-    fn read<'f>(&self, part: Part, fields: impl IntoIterator<Item = &'f Field>, bounds: Vec<Bound>) -> Batches {
-        let wanted = rows::schema(fields.into_iter().cloned().chain([rows::field(POSITION, DataType::Int64)]));
-        self.reader.read(vec![part], wanted, bounds)
+    fn among(&self, files: std::ops::Range<usize>) -> Lookup {
+        Lookup { reader: self.reader.clone(), files: self.files[files].to_vec() }
+    }
+
+    /// The rows that may be among those to be deleted.
+    fn candidates(&self, stored: Lookup, probe: Option<Arc<Probe>>) -> Result<Batches> {
+        let Some(probe) = probe else { return Ok(stored.scan(&self.compared, Vec::new())) };
+        if stored.files.iter().all(|file| file.physical_rows().is_some_and(|rows| rows <= FEW_ROWS)) {
+            return Ok(stored.scan(&self.compared, probe.bounds.clone()));
+        }
+        let compared = self.compared.clone();
+        let places = probe.find(&stored)?.map_ok(|found| stream::iter(found).map(|(place, _)| Ok::<_, Error>(place)));
+        let chunks = places.try_flatten().try_chunks(MOST_PLACES).map_err(|failure| failure.1);
+        Ok(chunks.map_ok(move |places| stored.read(&places, &compared, Vec::new())).try_flatten().boxed())
     }
 
     async fn finish(mut self) -> Result<Change> {
@@ -185,7 +213,7 @@ impl Edit {
             }
         }
         let mut change = Change::new("MERGE", Isolation::Files);
-        self.editor.finish(&mut change).await?;
+        change.take_in(self.editor.finish().await?);
         Ok(change)
     }
 }
@@ -197,25 +225,45 @@ fn comparable(reader: &Reader, compared: &SchemaRef, batch: &RecordBatch) -> Res
     crate::without_empty_partitions(rows::conform_batch(batch, compared)?, &partitions.collect::<Vec<_>>())
 }
 
-/// The digest and the position of each row that [`Edit::read`] gave.
-fn located(batch: &RecordBatch) -> Result<impl Iterator<Item = (u128, u64)>> {
-    let (values, positions) = batch.columns().split_at(batch.num_columns() - 1);
-    let positions = positions[0].as_primitive::<Int64Type>().values().iter().map(|position| *position as u64);
-    Ok(digests(values, batch.num_rows())?.into_iter().zip(positions))
+/// The digest and the place of each row that a lookup gave.
+fn located(batch: &RecordBatch) -> Result<impl Iterator<Item = (u128, Place)>> {
+    Ok(digests(&batch.columns()[..batch.num_columns() - 2], batch.num_rows())?.into_iter().zip(Place::of(batch)?))
 }
 
 /// The column that is read first, and its values in the rows to be deleted.
 struct Probe {
     field: Field,
-    values: HashSet<u128>,
+    values: Digests,
+    /// Quicker than digests, and enough to pass over nearly all rows.
+    sieve: Sieve,
     bounds: Vec<Bound>,
 }
 
+fn counted(columns: &[ArrayRef], rows: usize) -> Result<Digests> {
+    let mut counts = Digests::default();
+    digests(columns, rows)?.into_iter().for_each(|digest| *counts.entry(digest).or_default() += 1);
+    Ok(counts)
+}
+
 impl Probe {
-    fn choose(deleted: &RecordBatch, indexed: &[String], reader: &Reader) -> Result<Option<Self>> {
-        let distinct = |column: &ArrayRef| {
-            Ok::<_, Error>(HashSet::from_iter(digests(std::slice::from_ref(column), column.len())?))
+    /// The live rows that may have one of the values, each with the digest of its own.
+    fn find(self: &Arc<Self>, stored: &Lookup) -> Result<Messages<Vec<(Place, u128)>>> {
+        let probe = self.clone();
+        let test = move |_: &DataFile, values: &RecordBatch| {
+            let rows = UInt32Array::from_iter_values(probe.sieve.test(values.columns())?.set_indices_u32());
+            let own = digests(&[arrow::compute::take(values.column(0), &rows, None)?], rows.len())?;
+            Ok(rows
+                .values()
+                .iter()
+                .map(|row| *row as usize)
+                .zip(own)
+                .filter(|(_, own)| probe.values.contains_key(own))
+                .collect())
         };
+        stored.find(&rows::schema([self.field.clone()]), &self.bounds, test)
+    }
+    fn choose(deleted: &RecordBatch, indexed: &[String], reader: &Reader) -> Result<Option<Self>> {
+        let distinct = |column: &ArrayRef| counted(std::slice::from_ref(column), column.len());
         let simple = deleted
             .schema_ref()
             .fields()
@@ -239,6 +287,7 @@ impl Probe {
         let bounds = simple
             .filter(|(field, _)| narrows(field.name()))
             .filter_map(|(field, column)| Bound::any_of(field.name(), column));
-        Ok(Some(Self { field: field.as_ref().clone(), values: distinct(column)?, bounds: bounds.collect() }))
+        let (field, sieve) = (field.as_ref().clone(), Sieve::of(std::slice::from_ref(column))?);
+        Ok(Some(Self { field, sieve, values: distinct(column)?, bounds: bounds.collect() }))
     }
 }

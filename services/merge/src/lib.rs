@@ -3,24 +3,26 @@
 //! Rows reach it over Arrow Flight, for APPLY CHANGES or MERGE, and it answers with the files that it wrote.
 //! Its own tasks are upkeep. Either way nothing counts until the catalog commits it.
 
+mod catch_up;
 mod changes;
 mod chunks;
 mod commands;
 pub mod compaction;
 mod deltas;
+mod mirror;
 mod optimize;
 mod replace;
 mod sorter;
 mod statement;
 mod z_order;
 
-use alluvium_api::flight::{Answers, Handler, Messages};
+use alluvium_api::flight::{Answers, Handler};
 use alluvium_api::v1::{Role, TaskKind};
-use alluvium_api::{Error, Result};
-use alluvium_lake::Change;
+use alluvium_core::{Error, Messages, Result};
+use alluvium_flow::Change;
 use alluvium_pipeline::Action;
-use alluvium_pipeline::syntax::Body;
-use alluvium_worker::merging::{self, Delivery, Instruction};
+use alluvium_syntax::Body;
+use alluvium_worker::write::merging::{self, Delivery, Instruction};
 use alluvium_worker::{FlowJob, Job, Outcome, Service, Worker};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow_flight::{FlightData, FlightDescriptor, PutResult};
@@ -66,17 +68,24 @@ impl Handler for Merge {
 async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Result<Outcome> {
     match instruction {
         Instruction::Delta(delta) => deltas::apply(&job, delta, &schema, rows).await,
-        Instruction::Flow { after, order, keeps_keys } => {
+        Instruction::Flow(batch) => {
+            let (after, order) =
+                (serde_json::from_slice(&batch.after)?, alluvium_worker::Order::from_message(batch.order()));
             let job = job.into_flow().await?;
             let outcome = match &job.flow().action {
                 Action::ApplyChanges(clauses) => {
-                    changes::apply(&job, clauses, *after, order, keeps_keys, schema, rows).await
+                    let batch = changes::Batch { order, keeps_keys: batch.keeps_keys, ..Default::default() };
+                    changes::apply(&job, clauses, after, batch, schema, rows).await
                 }
-                Action::Merge(merge) => statement::run_flow(&job, merge, *after, schema, rows).await,
-                Action::Replace(clauses) => replace::run(&job, clauses, *after, schema, rows).await,
+                Action::Merge(merge) => statement::run_flow(&job, merge, after, schema, rows).await,
+                Action::Replace(clauses) => replace::run(&job, clauses, after, schema, rows).await,
                 _ => Err(Error::internal(format!("the flow `{}` has nothing to merge", job.flow().name))),
             };
             outcome.map_err(|error| job.flow().span.blame(error))
+        }
+        Instruction::Mirror(batch) => {
+            let job = job.into_flow().await?;
+            mirror::apply(&job, batch, schema, rows).await.map_err(|error| job.flow().span.blame(error))
         }
         Instruction::Share(source) => {
             let job = job.into_flow().await?;
@@ -85,7 +94,9 @@ async fn deliver(Delivery { job, instruction, schema, rows }: Delivery) -> Resul
             };
             changes::apply_share(&job, clauses, source, rows).await
         }
-        Instruction::Statement { sql, context } => commands::run(&job, &sql, &context, schema, rows).await,
+        Instruction::Statement(statement) => {
+            commands::run(&job, &statement.sql, &statement.context.unwrap_or_default(), schema, rows).await
+        }
         Instruction::Check(definition) => {
             let pipeline = job.worker.lake.compile(&definition).await?;
             let job = job.into_flow_of(pipeline.into())?;
@@ -116,5 +127,5 @@ fn without_empty_partitions(rows: RecordBatch, partitions: &[usize]) -> Result<R
             columns[*place] = arrow::compute::nullif(texts, &BooleanArray::from_unary(texts, str::is_empty))?;
         }
     }
-    alluvium_api::rows::batch(rows.schema_ref(), columns, rows.num_rows())
+    alluvium_core::rows::batch(rows.schema_ref(), columns, rows.num_rows())
 }

@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, did_you_mean, rows};
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::compaction::{Group, Plan};
-use alluvium_lake::parquet_file::ParquetFile;
-use alluvium_lake::schema::Column;
-use alluvium_lake::{Change, Commit, DataFile, Isolation, Layout, Snapshot};
-use alluvium_lake::{Metadata, ORDINAL, Shape};
-use alluvium_pipeline::syntax::{Expr, Name};
+use alluvium_core::{Error, Result, did_you_mean, rows};
+use alluvium_delta::schema::Column;
+use alluvium_delta::{Commit, DataFile, Metadata, ORDINAL, ParquetFile, Shape, Snapshot};
+use alluvium_flow::compaction::{Group, Plan};
+use alluvium_flow::state::State;
+use alluvium_flow::{Change, Isolation};
 use alluvium_sql::{Env, RowScope};
+use alluvium_syntax::{Expr, Name};
 use alluvium_worker::{Job, Outcome};
 
 use crate::compaction::compact;
@@ -81,18 +80,18 @@ pub(crate) async fn purge(job: &Job, snapshot: &Snapshot, env: Env, filter: Opti
 /// A view's state files, each of which has columns of its own.
 async fn without_deleted_rows(job: &Job, old: &[DataFile]) -> Result<Vec<DataFile>> {
     let mut files = Vec::new();
-    for file in old.iter().cloned().map(Arc::new) {
+    // An index has no deletion vectors, and is built again if it is still worth it.
+    for file in old.iter().filter(|file| !file.has(DataFile::INDEX)).cloned().map(Arc::new) {
         if file.deleted_rows() == 0 {
             files.push(DataFile::clone(&file));
             continue;
         }
-        let stored = ParquetFile::open(file.location(&job.table.root)?, file.size, false, job.read.clone()).await?;
+        let stored = ParquetFile::open(file.location(&job.table.root)?, file.size, true, job.read.clone()).await?;
         let fields = stored.metadata.schema().fields().iter().filter(|field| field.name() != ORDINAL);
         let columns = fields.map(|field| Column::new(field.name(), &rows::canonical(field.data_type())));
         let shape = Arc::new(Shape::with_columns(Metadata::new("state"), columns.collect::<Result<_>>()?, None)?);
-        let layout =
-            Layout::new(&job.table.root, &shape, &State::default(), job.worker.resources.buffer_bytes, &job.written)?;
-        for mut copy in alluvium_worker::rewrite(&job.reader(&shape), &layout.of_state(), &file).await? {
+        let layout = job.layout(&shape, &State { keys: stored.with_page_bounds(), ..State::default() })?;
+        for mut copy in job.reader(&shape).copy(&file, &layout.of_state()).await? {
             let own =
                 [DataFile::OPERATOR, DataFile::EXPIRED_IN].into_iter().filter_map(|tag| file.tags.get_key_value(tag));
             copy.tags.extend(own.map(|(key, value)| (key.clone(), value.clone())));

@@ -6,12 +6,13 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Result, rows, v1};
-use alluvium_lake::checkpoint::FlowState;
-use alluvium_lake::{Bound, DataFile, Editor, Isolation, Part, Reader};
-use alluvium_pipeline::syntax::{Name, Replace};
+use alluvium_api::v1;
+use alluvium_core::{Batches, Result, rows};
+use alluvium_delta::{Bound, DataFile, Editor, Lookup};
+use alluvium_flow::Isolation;
+use alluvium_flow::position::FlowState;
 use alluvium_sql::{Compiled, RowScope};
+use alluvium_syntax::{Name, Replace};
 use alluvium_worker::{Completer, Declared, FlowJob, Mode, Outcome, Rules};
 use arrow::array::RecordBatch;
 use arrow::compute::{SortOptions, filter_record_batch};
@@ -121,13 +122,14 @@ pub(crate) async fn run(
     layout.keys = encoder.columns.fields().iter().take(clauses.keys.len()).map(|field| field.name().clone()).collect();
     let (reader, files) =
         (job.reader(&shape), job.snapshot.as_ref().map(|snapshot| snapshot.files()).unwrap_or_default());
-    let mut replacer = Replacer { editor: Editor::new(reader.clone(), layout), reader, files, encoder, last: None };
+    let editor = Editor::new(reader.clone(), layout);
+    let mut replacer = Replacer { editor, stored: Lookup { reader, files }, encoder: Arc::new(encoder), last: None };
     let mut chunks = Chunks::new(job, ordered, sorter.finish().await?);
     while let Some(chunk) = chunks.next().await? {
         replacer.take(&chunk).await?;
     }
     for part in replacer.editor.deleted().into_iter().filter(|_| shape.has_change_feed()) {
-        let mut gone = replacer.reader.read(vec![part], shape.schema.clone(), Vec::new());
+        let mut gone = replacer.stored.reader.read(vec![part], shape.schema.clone(), Vec::new());
         while let Some(batch) = gone.try_next().await? {
             replacer.editor.publish(&batch, "delete").await?;
         }
@@ -135,7 +137,7 @@ pub(crate) async fn run(
 
     declared.state.identities = completer.identities;
     let mut change = declared.change(job, "MERGE", Isolation::Table);
-    replacer.editor.finish(&mut change).await?;
+    change.take_in(replacer.editor.finish().await?);
     change.flow = job.moving_to(after);
     let report =
         v1::Report { strategy: "merge".to_owned(), input_rows, dropped_rows: rules.dropped, ..Default::default() };
@@ -144,10 +146,9 @@ pub(crate) async fn run(
 }
 
 struct Replacer {
-    reader: Reader,
+    stored: Lookup,
     editor: Editor,
-    files: Vec<Arc<DataFile>>,
-    encoder: Encoder,
+    encoder: Arc<Encoder>,
     /// The last key of the chunk before, and its highest sequence in the batch.
     last: Option<(OwnedRow, OwnedRow)>,
 }
@@ -155,35 +156,42 @@ struct Replacer {
 impl Replacer {
     async fn take(&mut self, chunk: &RecordBatch) -> Result<()> {
         let (keys, sequences) = self.encoder.encode(chunk)?;
-        // For each key its highest new sequence, and whether the table has a higher one.
-        let (mut highest, last) = (HashMap::<&[u8], (&[u8], bool)>::default(), self.last.take());
-        highest.extend(last.iter().map(|(key, sequence)| (key.as_ref(), (sequence.as_ref(), false))));
+        // For each key, its number and its highest new sequence.
+        let mut highest = HashMap::<Box<[u8]>, (usize, OwnedRow)>::default();
+        highest.extend(self.last.take().map(|(key, sequence)| (key.as_ref().into(), (0, sequence))));
         for (key, sequence) in keys.iter().zip(&sequences) {
-            highest.entry(key.data()).or_insert((sequence.data(), false));
+            if !highest.contains_key(key.data()) {
+                highest.insert(key.data().into(), (highest.len(), sequence.owned()));
+            }
         }
-        let (bounds, mut parts) = (self.encoder.bounds(chunk)?, Vec::new());
-        for file in &self.files {
-            parts.extend(self.reader.may_pass(file, &bounds)?.then(|| Part::live(file.clone())));
-        }
-        let is_outdated = |stored: &RecordBatch| {
-            let (keys, sequences) = self.encoder.encode(stored)?;
-            let is_outdated = |(key, own): (arrow::row::Row, arrow::row::Row)| {
-                let Some((new, is_late)) = highest.get_mut(key.data()) else { return Some(false) };
-                let order = own.data().cmp(new);
-                *is_late |= order == Ordering::Less;
-                Some(order == Ordering::Greater)
-            };
-            Ok(keys.iter().zip(&sequences).map(is_outdated).collect())
+        let highest = Arc::new(highest);
+        let (encoder, wanted) = (self.encoder.clone(), highest.clone());
+        let compare = move |_: &DataFile, stored: &RecordBatch| {
+            let (keys, sequences) = encoder.encode(stored)?;
+            let order =
+                |row| wanted.get(keys.row(row).data()).map(|(key, new)| (*key, sequences.row(row).cmp(&new.row())));
+            Ok((0..stored.num_rows()).filter_map(|row| Some((row, order(row)?))).collect())
         };
-        for part in self.reader.select_within(parts, &self.encoder.columns, bounds, is_outdated).await? {
-            self.editor.delete(&part.file, part.positions());
+        let mut found = self.stored.find(&self.encoder.columns, &self.encoder.bounds(chunk)?, compare)?;
+        // Whether the table has a higher sequence.
+        let mut is_late = vec![false; highest.len()];
+        while let Some(rows) = found.try_next().await? {
+            for (place, (key, order)) in rows {
+                is_late[key] |= order == Ordering::Less;
+                if order == Ordering::Greater {
+                    self.editor.delete(self.stored.file(place), [place.position]);
+                }
+            }
         }
-        let stays = keys.iter().zip(&sequences).map(|(key, own)| Some(highest[key.data()] == (own.data(), false)));
+        let stays = keys.iter().zip(&sequences).map(|(key, own)| {
+            let (key, new) = &highest[key.data()];
+            Some(new.row() == own && !is_late[*key])
+        });
         let new = filter_record_batch(chunk, &stays.collect())?;
         self.editor.insert(&new).await?;
         self.editor.publish(&new, "insert").await?;
         if let Some(key) = keys.iter().next_back() {
-            self.last = Some((key.owned(), self.encoder.sequence.parser().parse(highest[key.data()].0).owned()));
+            self.last = Some((key.owned(), highest[key.data()].1.clone()));
         }
         Ok(())
     }

@@ -11,8 +11,7 @@ use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Batches, Error, Result, rows, sorting};
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use arrow::datatypes::SchemaRef;
@@ -26,7 +25,7 @@ use futures::StreamExt;
 const FAN_IN: usize = 256;
 const MAX_BLOCK_ROWS: usize = 8192;
 /// What sorting takes for each row, beyond its values and its key.
-const BYTES_PER_ROW: usize = 56;
+const BYTES_PER_ROW: usize = 32;
 
 type Blocks = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -125,20 +124,15 @@ fn width(batch: &RecordBatch) -> usize {
 }
 
 fn sort(held: Vec<(RecordBatch, Rows)>, block_bytes: usize) -> Blocks {
-    let mut keys = Vec::with_capacity(held.iter().map(|(batch, _)| batch.num_rows()).sum());
-    for (batch, (_, own)) in held.iter().enumerate() {
-        keys.extend(own.iter().enumerate().map(|(row, key)| (key.data(), batch as u32, row as u32)));
-    }
-    keys.sort_by_key(|(key, ..)| *key);
-    let mut places = keys.iter().map(|(_, batch, row)| (*batch, *row)).collect::<Vec<_>>().into_iter();
-    let (widths, batches): (Vec<_>, Vec<_>) = held.into_iter().map(|(batch, _)| (width(&batch), batch)).unzip();
+    let (batches, keys): (Vec<_>, Vec<_>) = held.into_iter().unzip();
+    let (mut places, widths) = (sorting::order(&keys), batches.iter().map(width).collect::<Vec<_>>());
     Box::new(std::iter::from_fn(move || {
         let (mut block, mut bytes) = (Vec::new(), 0);
         while let Some((batch, row)) =
             (bytes <= block_bytes && block.len() < MAX_BLOCK_ROWS).then(|| places.next()).flatten()
         {
-            bytes += widths[batch as usize];
-            block.push((batch as usize, row as usize));
+            bytes += widths[batch];
+            block.push((batch, row));
         }
         (!block.is_empty()).then(|| gather(&batches, &block))
     }))

@@ -4,9 +4,8 @@
 
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Result, rows};
-use alluvium_lake::{Part, Reader};
+use alluvium_core::{Batches, Result, rows};
+use alluvium_delta::{Part, Reader};
 use arrow::array::{RecordBatch, UInt64Array};
 use arrow::datatypes::SchemaRef;
 use arrow::row::{OwnedRow, RowConverter, SortField};

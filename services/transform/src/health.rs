@@ -1,7 +1,8 @@
 //! `system.tables`: each table's size, growth and freshness, from its log alone.
 
-use alluvium_api::Result;
-use alluvium_lake::{DataFile, Effect, Lake, Snapshot, Table};
+use alluvium_core::{Result, world};
+use alluvium_delta::{DataFile, Effect, Snapshot, Table};
+use alluvium_flow::{Checkpoints, Lake};
 use serde_json::{Value, json};
 
 pub(crate) const COLUMNS: &str = "name STRING, version BIGINT, rows BIGINT, bytes BIGINT, files BIGINT, last_change TIMESTAMP, \
@@ -15,10 +16,10 @@ const MOST_COMMITS: usize = 2000;
 
 pub(crate) async fn tables(lake: &Lake) -> Result<Vec<Value>> {
     let mut lines = Vec::new();
-    for name in lake.names().await?.into_iter().filter(|name| !name.is_staging()) {
+    for name in lake.names().await?.into_iter().filter(|name| !name.is_hidden()) {
         let table = lake.table(&name)?;
         lines.push(match table.latest().await {
-            Ok(Some(snapshot)) => line(&table, &snapshot, alluvium_lake::now_millis()).await?,
+            Ok(Some(snapshot)) => line(&table, &snapshot, world::now_millis()).await?,
             Err(error) if !error.is_passing() => {
                 json!({"name": name, "status": "unreadable", "comment": error.message})
             }

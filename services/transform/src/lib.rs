@@ -1,5 +1,7 @@
 //! The transform service: it runs SQL, for flows that read tables, for views, and for users' statements.
 
+mod answer;
+mod context;
 mod distributed;
 mod flight_sql;
 mod health;
@@ -13,9 +15,9 @@ mod visit;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alluvium_api::Result;
 use alluvium_api::v1::{Role, TaskKind};
 use alluvium_api::{MAX_USER_MESSAGE_BYTES, Server, flight};
+use alluvium_core::Result;
 use alluvium_pipeline::Action;
 use alluvium_worker::{Job, Outcome, Service, TablesOnly, Worker};
 use async_trait::async_trait;
@@ -48,7 +50,15 @@ impl Transform {
 
     pub fn add_to(&self, server: Server) -> Server {
         let flight = flight::service(self.clone(), MAX_USER_MESSAGE_BYTES);
-        server.with(flight).with(distributed::service(self.worker.clone()).into_worker_server())
+        let bind: distributed::Bind = |worker, mut query| {
+            Box::pin(async move {
+                match query.build.take() {
+                    Some(build) => refresh::bind_again(worker, build, query.now).await,
+                    None => context::Statement::bind_again(&worker, query).await,
+                }
+            })
+        };
+        server.with(flight).with(distributed::service(self.worker.clone(), bind).into_worker_server())
     }
 }
 

@@ -3,15 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use alluvium_api::{Error, Kind, Result, rows, v1};
-use alluvium_lake::{Meter, Shape};
-use alluvium_pipeline::syntax::Parser;
-use alluvium_pipeline::{Action, Flow, Origin, Pipeline, Resolved, Source, Table, TableName, TableRef};
+use alluvium_api::v1;
+use alluvium_core::did_you_mean;
+use alluvium_core::{Error, Kind, Result, rows};
+use alluvium_delta::Shape;
+use alluvium_pipeline::{
+    Action, Database, Destination, Flow, Origin, Pipeline, Read, Resolved, Source, Table, TableName, TableRef,
+};
 use alluvium_sql::{Binder, Env, Input, RowScope, Tally};
-use alluvium_worker::inputs::Inputs;
-use alluvium_worker::merging::{self, Instruction};
-use alluvium_worker::{Completer, Declared, Job, Mode, Notes, Prepared, Worker, change_feed, check_edit, remote_files};
-use arrow::datatypes::{DataType, SchemaRef};
+use alluvium_store::Meter;
+use alluvium_syntax::Parser;
+use alluvium_worker::read::{change_feed, remote_files};
+use alluvium_worker::write::merging::{self, Instruction};
+use alluvium_worker::{Completer, Declared, Inputs, Job, Mode, Notes, Prepared, Worker, check_edit};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::empty::EmptyTable;
 use futures::StreamExt;
@@ -25,6 +30,18 @@ struct Planner<'a> {
     pipeline: &'a Pipeline,
     /// The columns that the pipeline's tables would have. A table that is not here waits for its first input.
     schemas: HashMap<TableName, SchemaRef>,
+    notes: Notes,
+}
+
+/// The pipeline as it would run, and the definition that gives it.
+async fn compile(worker: &Worker, mut definition: v1::Definition) -> Result<(v1::Definition, Pipeline)> {
+    let pipeline = worker.lake.compile(&definition).await?;
+    if !pipeline.finds_tables() {
+        return Ok((definition, pipeline));
+    }
+    definition =
+        worker.network.find_tables(&worker.network.peer(&worker.catalog, v1::Role::Ingest).await?, &definition).await?;
+    worker.lake.compile(&definition).await.map(|pipeline| (definition, pipeline))
 }
 
 /// A table, flow by flow.
@@ -35,12 +52,14 @@ struct Outlook {
 }
 
 pub(crate) async fn check(worker: &Worker, definition: &v1::Definition) -> Result<v1::CheckPipelineResponse> {
-    let pipeline = worker.lake.compile(definition).await?;
+    let (definition, pipeline) = compile(worker, definition.clone()).await?;
     worker.lake.check_pipeline(&pipeline).await?;
-    let (mut planner, mut tables) =
-        (Planner { worker, definition, pipeline: &pipeline, schemas: HashMap::new() }, Vec::new());
+    let (mut planner, mut tables) = (Planner::new(worker, &definition, &pipeline), Vec::new());
     for table in &pipeline.tables {
-        let Outlook { action, details, .. } = planner.table(table).await?;
+        let Outlook { action, details, .. } = match planner.table(table).await {
+            Err(error) => return Err(with_all_statements(worker, &pipeline, error).await),
+            Ok(outlook) => outlook,
+        };
         if !table.name.is_staging() || action == "refuse" {
             let (name, kind) = (table.name.to_string(), table.kind_name().to_owned());
             tables.push(v1::TablePlan { name, kind, action: action.to_owned(), detail: details.join("; ") });
@@ -49,7 +68,21 @@ pub(crate) async fn check(worker: &Worker, definition: &v1::Definition) -> Resul
     for (_, view) in &pipeline.views {
         planner.view(view).await?;
     }
-    Ok(v1::CheckPipelineResponse { tables, warnings: pipeline.warnings.clone() })
+    Ok(v1::CheckPipelineResponse { tables, warnings: [pipeline.warnings.clone(), planner.notes.shown()].concat() })
+}
+
+/// If the error asks for a database's administrator, adds what the other mirrored tables need, so that one visit will do.
+async fn with_all_statements(worker: &Worker, pipeline: &Pipeline, error: Error) -> Error {
+    const ASKING: &str = "have an administrator run:";
+    let statements =
+        |error: &Error| Some(error.help.as_ref()?.strip_prefix(ASKING).filter(|it| it.ends_with(';'))?.to_owned());
+    let Some(mut all) = statements(&error) else { return error };
+    let sources = pipeline.tables.iter().flat_map(|table| &table.flows).flat_map(|flow| &flow.input.sources);
+    for source in sources.filter(|source| matches!(source.origin, Origin::Database(_))) {
+        let described = remote_files::describe(worker, &source.origin, &Notes::default()).await;
+        all.extend(described.err().as_ref().and_then(statements));
+    }
+    error.with_help(format!("{ASKING}{}", all.split_inclusive(';').unique().join("")))
 }
 
 /// Plans only what the dataset rests on, through a view that reads it, so that its name means what it would in a query.
@@ -64,7 +97,7 @@ pub(crate) async fn describe(
     let mut definition = definition.clone();
     let text = format!("CREATE TEMPORARY VIEW {PROBE} AS SELECT * FROM {quoted}");
     definition.files.push(v1::SourceFile { path: "name".to_owned(), text });
-    let pipeline = worker.lake.compile(&definition).await?;
+    let (definition, pipeline) = compile(worker, definition).await?;
     let probe = pipeline.views.iter().rfind(|(name, _)| name.as_str().ends_with(PROBE));
     let (_, probe) = probe.ok_or_else(|| Error::internal("the probe is not in the pipeline"))?;
 
@@ -89,19 +122,20 @@ pub(crate) async fn describe(
     if !missing.is_empty() {
         return Ok(v1::DescribeDatasetResponse { columns: Vec::new(), missing });
     }
-    let mut planner = Planner { worker, definition: &definition, pipeline: &pipeline, schemas: HashMap::new() };
+    let mut planner = Planner::new(worker, &definition, &pipeline);
     for table in needed.into_iter().rev() {
         planner.table(table).await?;
     }
-    let columns = planner.view(probe).await?.map(|schema| crate::questions::columns(&schema)).unwrap_or_default();
+    let columns = planner.view(probe).await?.map(|schema| columns(&schema)).unwrap_or_default();
     Ok(v1::DescribeDatasetResponse { columns, missing })
 }
 
 /// A flow's query, bound to the columns that its sources have now. `None` if they have none yet.
 pub(crate) async fn bind(worker: &Worker, pipeline: &Pipeline, table: &Table, flow: &Flow) -> Result<Option<Prepared>> {
-    let mut planner = Planner { worker, definition: &v1::Definition::default(), pipeline, schemas: HashMap::new() };
+    let definition = v1::Definition::default();
+    let mut planner = Planner::new(worker, &definition, pipeline);
     for input in flow.inputs() {
-        if let (TableRef::Named(name), Some(latest)) = (input, worker.lake.resolve(input)?.latest().await?) {
+        if let (TableRef::Named(name), Some(latest)) = (input, worker.lake.resolve(input).await?.latest().await?) {
             planner.schemas.insert(name.clone(), latest.shape.schema.clone());
         }
     }
@@ -109,7 +143,11 @@ pub(crate) async fn bind(worker: &Worker, pipeline: &Pipeline, table: &Table, fl
     providers.map(|providers| Prepared::new(table, flow, &providers, env, &Tally::default())).transpose()
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    fn new(worker: &'a Worker, definition: &'a v1::Definition, pipeline: &'a Pipeline) -> Self {
+        Self { worker, definition, pipeline, schemas: HashMap::new(), notes: Notes::default() }
+    }
+
     async fn table(&mut self, table: &Table) -> Result<Outlook> {
         let job = Job::on_latest(self.worker, &table.name).await?;
         let shape = job.snapshot.as_ref().map(|snapshot| snapshot.shape.clone());
@@ -120,7 +158,14 @@ impl Planner<'_> {
                 outlook.details.push(format!("`{}` has no input yet, so its query was not checked", flow.name));
                 continue;
             };
-            match self.flow(table, flow, &providers, &job, &mut outlook).await {
+            let planned = match flow.action.is_built_in() {
+                true => {
+                    self.built_in(table, flow, providers.first().map(|source| source.schema()), &job, &mut outlook)
+                        .await
+                }
+                false => self.flow(table, flow, &providers, &job, &mut outlook).await,
+            };
+            match planned {
                 Err(error) if error.kind == Kind::Failed => {
                     outlook.action = "refuse";
                     outlook.details.push(error.to_string());
@@ -138,6 +183,57 @@ impl Planner<'_> {
         let schema = outlook.shape.as_ref().map(|shape| shape.schema.clone()).or(listed.map(rows::schema));
         self.schemas.extend(schema.map(|schema| (table.name.clone(), schema)));
         Ok(outlook)
+    }
+
+    /// A flow without a query. `given` are the columns of its source, if it has one.
+    async fn built_in(
+        &self,
+        table: &Table,
+        flow: &Flow,
+        given: Option<SchemaRef>,
+        job: &Job,
+        outlook: &mut Outlook,
+    ) -> Result<()> {
+        check_edit(flow, &job.checkpoint)?;
+        let Some(given) = given else { return Ok(()) };
+        let mut fields: Vec<_> = given.fields().iter().map(|field| field.as_ref().clone()).collect();
+        match &flow.action {
+            Action::Mirror { history } => {
+                let bounds = ["__START_AT", "__END_AT"].map(|name| rows::field(name, rows::timestamp()));
+                fields.extend(bounds.into_iter().filter(|_| *history));
+                // It keeps the columns that the database has dropped.
+                let stored =
+                    outlook.shape.iter().flat_map(|shape| shape.schema.fields()).map(|field| field.as_ref().clone());
+                fields = fields.into_iter().chain(stored).unique_by(|field| field.name().to_lowercase()).collect();
+            }
+            Action::Deliver(Destination::Database { options, keys }) => {
+                if let Some(key) = keys.iter().find(|key| rows::position(given.fields(), key).is_none()) {
+                    let help = did_you_mean(key, given.fields().iter().map(|field| field.name()));
+                    return Err(flow
+                        .span
+                        .error(format!("the table that the sink follows has no column `{key}`"))
+                        .or_help(help));
+                }
+                let mut options = options.clone();
+                options.0.insert("keyed".to_owned(), (!keys.is_empty()).to_string().into());
+                let rights = Origin::Database(Database { read: Read::Rights, options, journal: None });
+                // It is no edit that a run would refuse, but a mistake.
+                let invalid = |error: Error| if error.is_passing() { error } else { error.with_kind(Kind::Invalid) };
+                let described = remote_files::describe(self.worker, &rights, &self.notes).await;
+                described.map_err(|error| flow.span.blame(invalid(error)))?;
+            }
+            _ => {}
+        }
+        let declared = Declared::of(
+            table,
+            None,
+            &Default::default(),
+            &Schema::new(fields),
+            Mode::Append,
+            alluvium_delta::Leeway::Exact,
+        )?;
+        outlook.shape = Some(declared.shape);
+        Ok(())
     }
 
     async fn flow(
@@ -235,17 +331,29 @@ impl Planner<'_> {
             Origin::Table { table, options, .. } => (table, options.is_on("readChangeFeed")?),
             Origin::Changes { table, .. } => (table, true),
             Origin::System(_) => return Err(Error::invalid("a pipeline cannot read the system tables")),
-            outside => return remote_files::describe(self.worker, outside).await,
+            outside => return remote_files::describe(self.worker, outside, &self.notes).await,
         };
         let schema = match name {
             TableRef::Named(own) if self.pipeline.writes(own) => self.schemas.get(own).cloned(),
             _ => {
                 let (pins, zone, read, notes) =
                     (BTreeMap::new(), Env::new(&input.settings)?.zone, Meter::default(), Notes::default());
-                let inputs = Inputs { worker: self.worker, pins: &pins, zone, read: &read, notes: &notes };
+                let inputs = Inputs {
+                    worker: self.worker,
+                    pins: &pins,
+                    ids: const { &std::collections::BTreeMap::new() },
+                    zone,
+                    read: &read,
+                    notes: &notes,
+                };
                 Some(inputs.pinned(name).await?.1.shape.schema.clone())
             }
         };
         schema.map(|schema| if is_feed { change_feed::schema(&schema) } else { Ok(schema) }).transpose()
     }
+}
+
+pub(crate) fn columns(schema: &Schema) -> Vec<v1::Column> {
+    let fields = schema.fields().iter();
+    fields.map(|field| v1::Column { name: field.name().clone(), r#type: rows::type_name(field.data_type()) }).collect()
 }

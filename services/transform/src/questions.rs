@@ -1,17 +1,16 @@
 //! The calls of the public API that need SQL to be planned or run. The catalog passes each on as a ticket.
 
 use alluvium_api::access::Caller;
-use alluvium_api::flight::{self, Messages};
-use alluvium_api::{Result, rows, v1};
+use alluvium_api::{flight, v1};
+use alluvium_core::{Messages, Result};
 use alluvium_sql::cast::to_strings;
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::Schema;
 use arrow_flight::{FlightData, Ticket};
 use futures::TryStreamExt;
 use prost::Message;
 
-use crate::plan;
-use crate::statement::Answer;
+use crate::answer::Answer;
+use crate::plan::{self, columns};
 use crate::visit::Visit;
 
 const DEFAULT_ROWS: u32 = 1000;
@@ -32,11 +31,6 @@ pub(crate) async fn answer(visit: &Visit, ticket: &Ticket) -> Result<Option<Mess
     } else {
         return Ok(None);
     }))
-}
-
-pub(crate) fn columns(schema: &Schema) -> Vec<v1::Column> {
-    let fields = schema.fields().iter();
-    fields.map(|field| v1::Column { name: field.name().clone(), r#type: rows::type_name(field.data_type()) }).collect()
 }
 
 async fn query(

@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, did_you_mean, v1};
-use alluvium_lake::Lake;
-use alluvium_lake::checkpoint::Position;
-
+use alluvium_api::v1;
+use alluvium_core::{Error, Result, did_you_mean};
+use alluvium_flow::position::Position;
+use alluvium_flow::{Checkpoints, Lake};
 use alluvium_worker::Worker;
-
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
+use crate::answer::Answer;
 use crate::health;
-use crate::statement::Answer;
 
 const TABLES: &[(&str, &str)] = &[
     (

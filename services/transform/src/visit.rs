@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use alluvium_api::access::Caller;
-use alluvium_api::flight::Messages;
-use alluvium_api::{Error, Kind, Result, v1};
+use alluvium_api::v1;
+use alluvium_core::{Error, Kind, Messages, Result};
 use alluvium_worker::Worker;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::statement::Statement;
+use crate::context::Statement;
 use crate::{Limits, Transform};
 
 /// It takes up a place until its last clone is dropped.
@@ -52,7 +52,7 @@ impl Visit {
         }
         let statement = Statement::parse(&self.worker, request)?;
         self.caller.require(if statement.command.only_reads() { Caller::Reader } else { Caller::Writer })?;
-        Ok(statement)
+        Ok(Statement { caller: self.caller, ..statement })
     }
 
     /// On the compute threads.

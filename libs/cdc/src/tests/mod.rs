@@ -4,7 +4,7 @@ mod model;
 
 use std::sync::Arc;
 
-use alluvium_api::rows;
+use alluvium_core::rows;
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int8Array, Int32Array, Int64Array, RecordBatch, StringArray, StructArray,
     UInt32Array,
@@ -84,6 +84,7 @@ impl Table {
         Model {
             payload: Arc::new(self.visible.schema().project(&Vec::from_iter(0..width)).unwrap()),
             keys: vec![0],
+            is_exact: false,
             history: self.clauses.history.is_some(),
             tracked: self.clauses.history.map(places).unwrap_or_default(),
             ignorable: places(self.clauses.ignorable),

@@ -125,10 +125,10 @@ class Client:
         answer = self._connection.retrying(lambda at: at.catalog.ListPipelines(request, metadata=at.metadata))
         return [Pipeline.of(summary) for summary in answer.pipelines]
 
-    def delete(self, pipeline: str) -> None:
-        """Stops a pipeline and forgets it. Its tables stay."""
+    def delete(self, pipeline: str) -> list[str]:
+        """Stops a pipeline and forgets it. Its tables stay. Returns warnings about what it has left in databases."""
         request = wire.DeletePipelineRequest(pipeline=pipeline)
-        self._at_most_once(lambda at: at.catalog.DeletePipeline(request, metadata=at.metadata))
+        return list(self._at_most_once(lambda at: at.catalog.DeletePipeline(request, metadata=at.metadata)).warnings)
 
     def schedule(self, pipeline: str, cron: str | None, *, time_zone: str = "") -> datetime | None:
         """Sets the times of a pipeline's updates and returns the next, or with None removes them."""

@@ -29,11 +29,14 @@ def _read(path: Path) -> tuple[Definition, list[Path]]:
     project_file = path if is_project else next((path / n for n in _PROJECT_FILES if (path / n).is_file()), None)
     folder, base = (path, whole) if path.is_dir() else (path.parent, whole.parent)
     project = _project(project_file) if project_file else {}
+    named = {path}
     if project_file:
         files = sorted({file for include in project["includes"] for file in _included(folder, include)})
+        named = {_notebook(folder / include) for include in project["includes"]}
     else:
         files = sorted(_below(path)) if path.is_dir() else [path]
-    python = [file for file in files if file.suffix.lower() == ".py" and (file == path or _defines_tables(_text(file)))]
+    programs = (file for file in files if file.suffix.lower() in (".py", ".ipynb"))
+    python = [file for file in programs if file in named or _defines_tables(file)]
     sql = [
         file
         for file in files
@@ -54,8 +57,13 @@ def _read(path: Path) -> tuple[Definition, list[Path]]:
     return definition, python
 
 
-def _defines_tables(python: str) -> bool:
-    imports = (set(re.split(r"[ ,.;]", line)) for line in re.findall(r"(?m)^\s*(?:import|from) .*", python))
+def _defines_tables(file: Path) -> bool:
+    code = _text(file)
+    if file.suffix.lower() == ".ipynb":
+        if re.search(r'(?i)"(language|name)":\s*"sql"', code):
+            return bool(re.search(r"(?i)\b(streaming|live)\s+table\b|\bmaterialized\s+view\b", code))
+        code = code.replace("\\n", "\n").replace('"', "\n")
+    imports = (set(re.split(r"[ ,.;]", line)) for line in re.findall(r"(?m)^\s*(?:import|from) .*", code))
     return any("dlt" in words or {"pyspark", "pipelines"} <= words for words in imports)
 
 
@@ -83,11 +91,15 @@ def _included(folder: Path, include: str) -> list[Path]:
     plain = next((index for index, part in enumerate(parts) if set(part) & set("*?[{")), len(parts))
     start, pattern = folder / "/".join(parts[:plain]), "/".join(parts[plain:])
     if not pattern and not start.is_dir():
-        # A notebook is named without its extension.
-        candidates = [start, Path(f"{start}.py"), Path(f"{start}.sql")]
-        return [next((file for file in candidates if file.exists()), candidates[-1])]
+        return [_notebook(start)]
     matcher = _glob(pattern or "**")
     return [file for file in _below(start) if matcher.fullmatch(file.relative_to(start).as_posix())]
+
+
+def _notebook(start: Path) -> Path:
+    """One may be named without its extension."""
+    candidates = [Path(f"{start}{end}") for end in ("", ".py", ".ipynb", ".sql")]
+    return next((file for file in candidates if file.exists()), candidates[-1])
 
 
 def _glob(pattern: str) -> re.Pattern[str]:

@@ -3,11 +3,10 @@
 //! To the query around them they are a table, which runs plans of its own when it is scanned.
 
 use std::any::Any;
-
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{Body, Query, Recursion, SetOperator};
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::{Body, Query, Recursion, SetOperator};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
@@ -24,7 +23,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::subquery::is_correlated;
-use super::{Binder, Column, Rows, Scope, plans};
+use super::{Binder, Rows, plans};
+use crate::scope::{Column, Scope};
 
 /// The name of the scan that stands for the rows of the level before.
 const LAST_LEVEL: &str = "last_level";

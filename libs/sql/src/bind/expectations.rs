@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax::{self, Expectation, ExprKind, Item, Relation, RelationKind, Walker};
+use alluvium_core::{Result, rows};
+use alluvium_syntax::{Expectation, ExprKind, Item, Relation, RelationKind, Walker};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Volatility;
 
-use super::scope::Visibility;
-use super::{Binder, Rows, Scope, filter};
-use crate::row::is_true;
+use super::{Binder, Rows, filter};
+use crate::compiled::is_true;
+use crate::scope::{Scope, Visibility};
 use crate::{Kernel, Value};
 
 const JUDGE: &str = "expectations";
@@ -49,8 +49,10 @@ impl Binder<'_> {
             .iter()
             .map(|rule| self.condition(&rule.condition.expr, &scope).map(Value::boolean))
             .collect::<Result<Vec<_>>>()?;
-        let shown: Vec<_> =
-            input.shown().filter(|_| rules.iter().any(|rule| rule.action == syntax::Violation::Fail)).collect();
+        let shown: Vec<_> = input
+            .shown()
+            .filter(|_| rules.iter().any(|rule| rule.action == alluvium_syntax::Violation::Fail))
+            .collect();
         args.extend(shown.iter().map(|column| column.value.clone()));
         let schema = rows::schema(shown.iter().map(|column| rows::field(&column.name, column.value.data_type.clone())));
         rules.iter().for_each(|rule| self.tally.count(view, &rule.name, 0, 0));
@@ -75,7 +77,7 @@ struct FromInput<'a, 'b> {
 }
 
 impl Walker for FromInput<'_, '_> {
-    fn expr(&mut self, expr: &mut syntax::Expr) -> Result<()> {
+    fn expr(&mut self, expr: &mut alluvium_syntax::Expr) -> Result<()> {
         match &*expr.kind {
             ExprKind::Lambda(..) | ExprKind::Inlined { .. } => Ok(()),
             ExprKind::Column(_) if self.binder.expr(expr, &Scope::new(&self.output.columns, None)).is_err() => {

@@ -1,33 +1,32 @@
 //! Binding expressions.
 
-use alluvium_api::{Error, Result, did_you_mean, rows};
-use alluvium_pipeline::syntax::{self, Binding, ExprKind, Interval, Literal, Name, Unit};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::decimal;
+use alluvium_formats::time::DAY;
+use alluvium_syntax::{Binding, ExprKind, Interval, Literal, Name, Unit};
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, Operator};
 
-use super::{Binder, Column, Scope};
-use crate::lists::{self, Lists};
-use crate::time::DAY;
-use crate::{Value, decimal, functions, kernel};
-
-/// Some forms repeat an operand, so an expression can be far larger than its text.
-const MAX_NODES: usize = 100_000;
+use super::Binder;
+use crate::exprs::contains;
+use crate::functions::access::{field, fields};
+use crate::scope::{Column, Scope};
+use crate::{Value, functions, kernel, lists};
 
 /// Functions that may be written without parentheses.
 const BARE_FUNCTIONS: &[&str] =
     &["current_date", "current_time", "current_timestamp", "current_user", "localtime", "session_user", "user"];
 
 impl Binder<'_> {
-    pub(crate) fn expr(&self, expr: &syntax::Expr, scope: &Scope) -> Result<Value> {
+    pub(crate) fn expr(&self, expr: &alluvium_syntax::Expr, scope: &Scope) -> Result<Value> {
         self.node(expr, scope).and_then(check_size).map_err(|error| expr.span.blame(error))
     }
 
     /// An expression that may have neither aggregates nor window functions.
-    pub(crate) fn row_expression(&self, expr: &syntax::Expr, scope: &Scope) -> Result<Value> {
+    pub(crate) fn row_expression(&self, expr: &alluvium_syntax::Expr, scope: &Scope) -> Result<Value> {
         let value = self.expr(expr, scope)?;
-        if super::select::has_aggregate(&value.expr)
+        if crate::exprs::has_aggregate(&value.expr)
             || contains(&value.expr, |expr| matches!(expr, Expr::WindowFunction(_)))
         {
             let error = expr.span.error("an aggregate or window function cannot be used here");
@@ -36,25 +35,25 @@ impl Binder<'_> {
         Ok(value)
     }
 
-    pub(super) fn condition(&self, expr: &syntax::Expr, scope: &Scope) -> Result<Expr> {
+    pub(super) fn condition(&self, expr: &alluvium_syntax::Expr, scope: &Scope) -> Result<Expr> {
         Ok(self.env.condition(self.expr(expr, scope)?).map_err(|error| expr.span.blame(error))?.expr)
     }
 
-    fn node(&self, expr: &syntax::Expr, scope: &Scope) -> Result<Value> {
+    fn node(&self, expr: &alluvium_syntax::Expr, scope: &Scope) -> Result<Value> {
         match &*expr.kind {
             ExprKind::Literal(literal) => self.literal(literal),
             ExprKind::Column(parts) => match (scope.find(parts)?, parts.join(".").to_lowercase()) {
                 (Some((value, fields)), _) => fields.iter().try_fold(value, |value, name| field(value, name)),
                 (None, name) if name == "grouping__id" => {
-                    self.expr(&syntax::Expr::call("grouping_id", Vec::new(), expr.span.clone()), scope)
+                    self.expr(&alluvium_syntax::Expr::call("grouping_id", Vec::new(), expr.span.clone()), scope)
                 }
                 (None, name) if BARE_FUNCTIONS.contains(&name.as_str()) => {
-                    self.expr(&syntax::Expr::call(&name, Vec::new(), expr.span.clone()), scope)
+                    self.expr(&alluvium_syntax::Expr::call(&name, Vec::new(), expr.span.clone()), scope)
                 }
                 // Spark keeps the spaces around a header's names, so queries have them. Our readers take them off.
                 (None, _) if parts.iter().any(|part| part.trim() != part) => {
                     let trimmed = parts.iter().map(|part| part.trim().to_owned()).collect();
-                    self.node(&syntax::Expr::new(ExprKind::Column(trimmed), expr.span.clone()), scope)
+                    self.node(&alluvium_syntax::Expr::new(ExprKind::Column(trimmed), expr.span.clone()), scope)
                 }
                 (None, _) => Err(scope.unknown(parts)),
             },
@@ -96,9 +95,9 @@ impl Binder<'_> {
 
     fn case(
         &self,
-        subject: Option<&syntax::Expr>,
-        branches: &[(syntax::Expr, syntax::Expr)],
-        otherwise: Option<&syntax::Expr>,
+        subject: Option<&alluvium_syntax::Expr>,
+        branches: &[(alluvium_syntax::Expr, alluvium_syntax::Expr)],
+        otherwise: Option<&alluvium_syntax::Expr>,
         scope: &Scope,
     ) -> Result<Value> {
         let subject = subject.map(|subject| self.expr(subject, scope)).transpose()?;
@@ -133,7 +132,7 @@ impl Binder<'_> {
         let is_chosen = |column: &&Column| {
             column.is_in(qualifier)
                 && (column.is_shown()
-                    || (!qualifier.is_empty() && column.visibility == super::scope::Visibility::Qualified))
+                    || (!qualifier.is_empty() && column.visibility == crate::scope::Visibility::Qualified))
         };
         let mut columns: Vec<_> = scope.columns.iter().filter(is_chosen).cloned().collect();
         if columns.is_empty() {
@@ -156,17 +155,8 @@ impl Binder<'_> {
     }
 }
 
-pub(crate) fn contains(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
-    expr.exists(|expr| Ok(test(expr))).unwrap_or(false)
-}
-
 fn check_size(value: Value) -> Result<Value> {
-    let mut nodes = 0;
-    value.expr.apply(|_| {
-        nodes += 1;
-        Ok(if nodes > MAX_NODES { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    if nodes > MAX_NODES {
+    if crate::exprs::size(&value.expr) > crate::exprs::MAX_NODES {
         Err(Error::invalid("this expression is too large").with_help("compute parts of it in a subquery"))
     } else {
         Ok(value)
@@ -193,55 +183,12 @@ fn remove(columns: &mut Vec<Column>, parts: &[String]) -> Result<bool> {
     Ok(found)
 }
 
-pub(crate) fn fields(value: &Value) -> Result<Vec<Column>> {
-    let (DataType::Struct(fields), false) = (&value.data_type, rows::is_variant(&value.data_type)) else {
-        return Err(value.mismatch("a struct"));
-    };
-    Ok(fields
-        .iter()
-        .enumerate()
-        .map(|(index, field)| Column::bare(field.name(), value.clone().child(index, field.data_type())))
-        .collect())
-}
-
 impl Value {
     pub fn child(self, index: usize, data_type: &DataType) -> Value {
         let facet = self.facet.part(index);
         let child =
             kernel("field", index, vec![self], data_type.clone(), move |args| lists::child(&args.array(0)?, index));
         Value { facet, ..child }
-    }
-}
-
-/// `value.name`: a struct's field, that field of each element of an array, or a map's value.
-pub(crate) fn field(value: Value, name: &str) -> Result<Value> {
-    let find = |fields: &arrow::datatypes::Fields| {
-        let unknown = || {
-            Error::invalid(format!("there is no field `{name}`"))
-                .or_help(did_you_mean(name, fields.iter().map(|field| field.name())))
-        };
-        rows::position(fields, name).map(|index| (index, fields[index].data_type().clone())).ok_or_else(unknown)
-    };
-    match &value.data_type {
-        DataType::Null => Ok(value),
-        variant if rows::is_variant(variant) => Err(value.mismatch("a struct").with_help(format!("write `:{name}`"))),
-        DataType::Struct(fields) => find(fields).map(|(index, data_type)| value.clone().child(index, &data_type)),
-        DataType::List(item) if let DataType::Struct(fields) = item.data_type() => {
-            let (index, data_type) = find(fields)?;
-            let facet = syntax::Facet::of_parts(vec![value.facet.part(0).part(index)]);
-            let fields = kernel("fields", index, vec![value], rows::list(data_type), move |args| {
-                let flat = Lists::new(&args.array(0)?).flatten()?;
-                flat.shape.list(lists::child(&flat.values, index)?)
-            });
-            Ok(Value { facet, ..fields })
-        }
-        DataType::Map(..) if rows::map_types(&value.data_type).is_some_and(|(key, _)| *key == DataType::Utf8) => {
-            functions::map_value(value, Value::literal(name))
-        }
-        DataType::Utf8 => {
-            Err(value.mismatch("a struct").with_help(format!("for JSON in a string, write `:{name}` or use from_json")))
-        }
-        _ => Err(value.mismatch(&format!("a struct with the field `{name}`"))),
     }
 }
 

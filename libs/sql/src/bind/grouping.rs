@@ -1,13 +1,16 @@
 //! GROUP BY. Grouping sets are an ordinary aggregate over rows that are repeated once for each set.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::GroupBy;
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::GroupBy;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, lit};
 
-use super::select::{Clauses, has_aggregate, is_aggregate, ordinal};
-use super::{Binder, Column, Scope, expression, plans};
+use super::clauses::Clauses;
+use super::select::ordinal;
+use super::{Binder, plans};
+use crate::exprs::{self, has_aggregate, is_aggregate};
+use crate::scope::{Column, Scope};
 use crate::{Value, functions};
 
 #[derive(Default)]
@@ -96,7 +99,7 @@ impl Grouper<'_> {
                 Expr::ScalarFunction(call) if call.name() == functions::GROUPING => {
                     return self.grouping(&call.args).map(Some);
                 }
-                other if super::is_subquery(other) => other.clone(),
+                other if crate::exprs::is_subquery(other) => other.clone(),
                 _ => return Ok(None),
             };
             let inner = match &mut expr {
@@ -176,7 +179,7 @@ impl Binder<'_> {
 
     pub(super) fn group_keys(&self, group_by: Option<&GroupBy>, items: &[Column], scope: &Scope) -> Result<Keys> {
         let is_key = |expr: &Expr| {
-            !has_aggregate(expr) && !expression::contains(expr, |expr| matches!(expr, Expr::WindowFunction(_)))
+            !has_aggregate(expr) && !exprs::contains(expr, |expr| matches!(expr, Expr::WindowFunction(_)))
         };
         let (written, sets) = match group_by {
             None => return Ok(Keys::default()),

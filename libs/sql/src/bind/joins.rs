@@ -1,14 +1,14 @@
 //! Joins, with ON, USING and NATURAL, and with a right side that looks at the left.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{JoinKind, JoinOn, Relation, RelationKind};
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::{JoinKind, JoinOn, Relation, RelationKind};
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 
-use super::scope::Visibility;
 use super::subquery::{is_correlated, subquery};
-use super::{Binder, Column, Rows, Scope, filter, plans};
+use super::{Binder, Rows, filter, plans};
 use crate::functions;
+use crate::scope::{Column, Scope, Visibility};
 
 impl Binder<'_> {
     pub(super) fn join(
@@ -31,7 +31,7 @@ impl Binder<'_> {
                     "the right side of a RIGHT or FULL JOIN cannot use the columns of the left",
                 ));
             }
-            self.has_subqueries.set(true);
+            self.subqueries.update(|count| count + 1);
             right.plan = LogicalPlan::Subquery(subquery(right.plan));
         }
         let is_shared = |column: &&Column| right.shown().any(|other| rows::same_name(&other.name, &column.name));

@@ -1,32 +1,23 @@
 //! Lambdas. The body is compiled once and computed over all the elements of a batch at a time.
 
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax::{self, ExprKind};
-use arrow::array::{ArrayRef, UInt64Array};
+use alluvium_core::{Result, rows};
+use alluvium_syntax::ExprKind;
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, ExprSchemable, Volatility};
 
-use super::{Binder, Column, Scope};
+use super::Binder;
+use crate::binding::Lambda;
+use crate::scope::{Column, Scope};
 use crate::value::Formula;
-use crate::{Kernel, Value, lists};
-
-#[derive(Clone)]
-pub(crate) struct Lambda {
-    /// It reads the parameters, then the captured values.
-    pub body: Formula,
-    /// A NULL of the result's type.
-    pub returns: Value,
-    /// The values of the row that the body uses. They must be passed to the kernel.
-    pub captured: Vec<Value>,
-}
+use crate::{Kernel, Value};
 
 impl Binder<'_> {
     /// The parameters have the types of `types`. The lambda may name fewer, or be a plain expression. `finish` casts its result.
     pub(crate) fn lambda(
         &self,
-        expr: &syntax::Expr,
+        expr: &alluvium_syntax::Expr,
         types: &[Value],
         scope: &Scope,
         finish: impl FnOnce(Value) -> Result<Value>,
@@ -70,11 +61,20 @@ impl Binder<'_> {
                 TreeNodeRecursion::Jump,
             ))
         })?;
-        if closed.data.is_volatile() {
-            // This argument keeps DataFusion from computing the call once for all rows.
+        let mut random = None;
+        closed.data.exists(|part| {
+            random = if let Expr::ScalarFunction(call) = part {
+                part.is_volatile_node().then(|| call.name().to_owned())
+            } else {
+                None
+            };
+            Ok(random.is_some())
+        })?;
+        if let Some(name) = random {
+            // This argument stands for that function, and keeps DataFusion from computing the call once for all rows.
             let nothing = |args: &crate::kernel::Args| Ok(arrow::array::new_null_array(&DataType::Boolean, args.rows));
             captured.push(
-                Kernel::new("chance", self.serial(), DataType::Boolean, Volatility::Volatile, nothing).call(Vec::new()),
+                Kernel::new(&name, self.serial(), DataType::Boolean, Volatility::Volatile, nothing).call(Vec::new()),
             );
         }
         inputs.extend(captured.iter().enumerate().map(|(index, value)| named(format!("captured{index}"), value)));
@@ -94,13 +94,4 @@ fn type_outside(expr: &Expr, scope: &Scope) -> Option<DataType> {
     };
     let fields = expr.column_refs().into_iter().map(field).collect::<Option<Vec<_>>>()?;
     expr.get_type(&DFSchema::try_from(rows::schema(fields)).ok()?).ok()
-}
-
-impl Lambda {
-    /// `rows` says which row of `captured` each set of parameters belongs to.
-    pub fn apply(&self, parameters: &[ArrayRef], captured: &[ArrayRef], rows: &UInt64Array) -> Result<ArrayRef> {
-        let captured = captured.iter().take(self.captured.len()).map(|values| lists::take(values, rows));
-        let columns = parameters.iter().cloned().map(Ok).chain(captured).collect::<Result<_>>()?;
-        self.body.compute(columns, rows.len())
-    }
 }

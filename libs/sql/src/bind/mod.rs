@@ -3,6 +3,8 @@
 //! Every column of a plan has a name of its own, such as `c7`. The names that users write live in scopes beside the plan,
 //! so DataFusion never resolves one.
 
+mod calls;
+mod clauses;
 mod computed;
 mod expectations;
 mod expression;
@@ -15,8 +17,7 @@ mod pivot;
 mod plans;
 mod query;
 mod relation;
-mod scope;
-mod select;
+pub(crate) mod select;
 mod sorted;
 mod subquery;
 mod time_windows;
@@ -26,19 +27,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use self::plans::filter;
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax;
+use alluvium_core::{Result, rows};
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-pub(crate) use expression::{contains, field, fields};
-pub(crate) use lambda::Lambda;
-pub(crate) use naming::default_name;
-pub(crate) use scope::{Column, Scope};
-pub(crate) use subquery::is_subquery;
-pub(crate) use windows::Over;
 
+use self::plans::filter;
+use crate::scope::Column;
 use crate::{Env, Tally, Value};
 
 /// The rows of one of a query's sources.
@@ -73,7 +68,9 @@ pub struct Binder<'a> {
     /// For a flow WITH VERSION: what `last_snapshot_version()` or `current_snapshot_version()` stands for.
     pub version: Option<SnapshotVersion>,
     names: Cell<usize>,
-    has_subqueries: Cell<bool>,
+    /// How many have been bound, and how many joins have been made of them.
+    subqueries: Cell<usize>,
+    flattened: Cell<usize>,
     /// The random CTEs that have been bound.
     shared: RefCell<HashMap<usize, Rows>>,
     /// The recursive CTEs that are being bound, innermost last.
@@ -93,8 +90,8 @@ struct Rows {
 impl<'a> Binder<'a> {
     /// The scan of input number `n` is called `source<n>`.
     pub fn new(env: Env, inputs: &'a [Input]) -> Self {
-        let (tally, version, names, has_subqueries, shared, levels) = Default::default();
-        Self { env, inputs, tally, version, names, has_subqueries, shared, levels }
+        let (tally, version, names, subqueries, flattened, shared, levels) = Default::default();
+        Self { env, inputs, tally, version, names, subqueries, flattened, shared, levels }
     }
 
     /// The number of the input that a scan reads.
@@ -102,12 +99,16 @@ impl<'a> Binder<'a> {
         scan.table_name.table().strip_prefix("source")?.parse().ok()
     }
 
-    pub fn bind(&self, query: &syntax::Query) -> Result<Bound> {
+    pub fn bind(&self, query: &alluvium_syntax::Query) -> Result<Bound> {
         self.bind_with(query, Ok)
     }
 
     /// `finish` is applied to each column of the result.
-    pub fn bind_with(&self, query: &syntax::Query, mut finish: impl FnMut(Value) -> Result<Value>) -> Result<Bound> {
+    pub fn bind_with(
+        &self,
+        query: &alluvium_syntax::Query,
+        mut finish: impl FnMut(Value) -> Result<Value>,
+    ) -> Result<Bound> {
         let rows = self.query(query, None)?;
         let finished = rows.shown().map(|column| Ok(Column::bare(&column.name, finish(column.value.clone())?)));
         let finished = finished.collect::<Result<_>>()?;
@@ -119,19 +120,21 @@ impl<'a> Binder<'a> {
     }
 
     /// The name of a query's first column, as far as its text tells.
-    pub fn first_name(query: &syntax::Query) -> String {
+    pub fn first_name(query: &alluvium_syntax::Query) -> String {
         match &*query.body {
-            syntax::Body::Select(select) => match (&select.items[0], select.from.as_ref().map(|from| &*from.kind)) {
-                (item, Some(syntax::RelationKind::Query { query, .. }))
-                    if matches!(*item.value.kind, syntax::ExprKind::Star { .. }) =>
-                {
-                    Self::first_name(query)
+            alluvium_syntax::Body::Select(select) => {
+                match (&select.items[0], select.from.as_ref().map(|from| &*from.kind)) {
+                    (item, Some(alluvium_syntax::RelationKind::Query { query, .. }))
+                        if matches!(*item.value.kind, alluvium_syntax::ExprKind::Star { .. }) =>
+                    {
+                        Self::first_name(query)
+                    }
+                    (item, _) => item.aliases.first().cloned().unwrap_or_else(|| naming::default_name(&item.value)),
                 }
-                (item, _) => item.aliases.first().cloned().unwrap_or_else(|| default_name(&item.value)),
-            },
-            syntax::Body::Nested(inner) => Self::first_name(inner),
-            syntax::Body::Set { inputs, .. } => Self::first_name(&inputs[0]),
-            syntax::Body::Values(_) => "col1".to_owned(),
+            }
+            alluvium_syntax::Body::Nested(inner) => Self::first_name(inner),
+            alluvium_syntax::Body::Set { inputs, .. } => Self::first_name(&inputs[0]),
+            alluvium_syntax::Body::Values(_) => "col1".to_owned(),
         }
     }
 

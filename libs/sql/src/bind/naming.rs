@@ -1,10 +1,13 @@
 //! The name that a column gets when the query gives it none. It follows Spark for the common forms.
 
-use alluvium_api::rows;
-use alluvium_pipeline::syntax::{Call, Expr, ExprKind, Literal};
+use alluvium_core::rows;
+use alluvium_syntax::{Call, Expr, ExprKind, Literal};
 use itertools::Itertools;
 
 const INFIX: &[&str] = &["+", "-", "*", "/", "%", "div", "=", "<=>", "<", "<=", ">", ">=", "&", "|", "^", "and", "or"];
+
+/// Spark names the subject of a CASE in every branch, which doubles the name with each level of nesting.
+const LONGEST_REPEATED: usize = 4096;
 
 pub(crate) fn default_name(expr: &Expr) -> String {
     match &*expr.kind {
@@ -21,7 +24,7 @@ pub(crate) fn default_name(expr: &Expr) -> String {
         {
             default_name(&call.args[0])
         }
-        ExprKind::Call(call) if super::time_windows::is_time_window(&call.name) => call.name.clone(),
+        ExprKind::Call(call) if is_time_window(&call.name) => call.name.clone(),
         ExprKind::Call(call) if call.name == ":" => {
             let path = text(&call.args[1]);
             path.rsplit(['.', '\''])
@@ -65,12 +68,19 @@ fn text(expr: &Expr) -> String {
             rows::type_name(to).to_uppercase()
         ),
         ExprKind::Case { subject, branches, otherwise } => {
+            let (repeated, once) = match subject.as_ref().map(text) {
+                Some(long) if long.len() > LONGEST_REPEATED => (None, format!(" {long}")),
+                short => (short, String::new()),
+            };
             let when = |value: &Expr| {
-                subject.as_ref().map_or_else(|| text(value), |subject| format!("({} = {})", text(subject), text(value)))
+                repeated.as_ref().map_or_else(|| text(value), |subject| format!("({subject} = {})", text(value)))
             };
             let branches: String =
                 branches.iter().map(|(value, then)| format!(" WHEN {} THEN {}", when(value), text(then))).collect();
-            format!("CASE{branches}{} END", otherwise.iter().map(|value| format!(" ELSE {}", text(value))).join(""))
+            format!(
+                "CASE{once}{branches}{} END",
+                otherwise.iter().map(|value| format!(" ELSE {}", text(value))).join("")
+            )
         }
         ExprKind::Field(value, name) => format!("{}.{name}", text(value)),
         ExprKind::Subquery(_) => "scalarsubquery()".to_owned(),
@@ -102,4 +112,8 @@ fn call_text(call: &Call) -> String {
         ("round", [value]) => format!("round({value}, 0)"),
         (name, _) => format!("{name}({}{})", if call.distinct { "DISTINCT " } else { "" }, args.join(", ")),
     }
+}
+
+pub(crate) fn is_time_window(function: &str) -> bool {
+    matches!(function, "window" | "session_window")
 }

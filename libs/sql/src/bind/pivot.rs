@@ -2,18 +2,28 @@
 
 use std::collections::HashSet;
 
-use alluvium_api::{Error, Result};
-use alluvium_pipeline::syntax::{self, Item, Name};
+use alluvium_core::{Error, Result};
+use alluvium_syntax::{Item, Name};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, Operator, lit};
 
+use super::clauses::Clauses;
 use super::grouping::Keys;
-use super::select::{Clauses, has_aggregate};
-use super::{Binder, Column, Rows, Scope, default_name, expression, filter};
-use crate::{Value, functions};
+use super::naming::default_name;
+use super::{Binder, Rows, filter};
+use crate::Value;
+use crate::exprs::has_aggregate;
+use crate::functions::{self, access};
+use crate::scope::{Column, Scope};
 
 impl Binder<'_> {
-    pub(super) fn pivot(&self, input: Rows, aggregates: &[Item], key: &syntax::Expr, values: &[Item]) -> Result<Rows> {
+    pub(super) fn pivot(
+        &self,
+        input: Rows,
+        aggregates: &[Item],
+        key: &alluvium_syntax::Expr,
+        values: &[Item],
+    ) -> Result<Rows> {
         let scope = Scope::new(&input.columns, None);
         let name = |item: &Item| item.aliases.first().cloned().unwrap_or_else(|| default_name(&item.value));
         let key = self.row_expression(key, &scope)?;
@@ -78,7 +88,7 @@ impl Binder<'_> {
             }
             let columns = columns
                 .iter()
-                .map(|column| self.expr(&syntax::Expr::column(column), &scope))
+                .map(|column| self.expr(&alluvium_syntax::Expr::column(column), &scope))
                 .collect::<Result<Vec<_>>>()?;
             used.extend(columns.iter().map(|column| column.expr.clone()));
             let label = (name.to_owned(), Value::literal(label.as_str()));
@@ -87,7 +97,7 @@ impl Binder<'_> {
         }
         let mut columns: Vec<_> = input.shown().filter(|column| !used.contains(&column.value.expr)).cloned().collect();
         let mut plan = input.plan;
-        let added = expression::fields(&self.explode(&mut plan, functions::array(&self.env, structs)?, false)?)?;
+        let added = access::fields(&self.explode(&mut plan, functions::array(&self.env, structs)?, false)?)?;
         if !keep_nulls {
             plan = filter(
                 plan,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinConstraint, JoinType, NullEquality};
 use datafusion::logical_expr::utils::conjunction;
@@ -52,7 +52,7 @@ pub(super) fn has_expr(plan: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> bool
     let mut is_found = false;
     let _ = plan.apply_with_subqueries(|step| {
         step.apply_expressions(|expr| {
-            is_found = super::contains(expr, &test);
+            is_found = crate::exprs::contains(expr, &test);
             Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
         })
     });

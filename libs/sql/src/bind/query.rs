@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{self, Body, Query, SetOperator};
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::{Body, Query, SetOperator};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::functions_aggregate::expr_fn::sum;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Union, lit};
 
-use super::{Binder, Column, Rows, Scope, filter, plans};
+use super::{Binder, Rows, filter, plans};
+use crate::scope::{Column, Scope};
 use crate::{Value, functions};
 
 impl Binder<'_> {
@@ -49,7 +50,7 @@ impl Binder<'_> {
     }
 
     fn limited(&self, mut rows: Rows, query: &Query) -> Result<Rows> {
-        let count = |expr: &Option<syntax::Expr>| expr.as_ref().map(|expr| self.count(expr)).transpose();
+        let count = |expr: &Option<alluvium_syntax::Expr>| expr.as_ref().map(|expr| self.count(expr)).transpose();
         if count(&query.limit)? == Some(0) {
             rows.plan = filter(rows.plan, lit(false))?;
         } else if query.limit.is_some() || query.offset.is_some() {
@@ -64,44 +65,45 @@ impl Binder<'_> {
         Ok(rows)
     }
 
-    pub(super) fn count(&self, expr: &syntax::Expr) -> Result<usize> {
+    pub(super) fn count(&self, expr: &alluvium_syntax::Expr) -> Result<usize> {
         usize::try_from(self.whole_number(expr)?).map_err(|_| expr.span.error("this number cannot be negative"))
     }
 
-    pub(super) fn whole_number(&self, expr: &syntax::Expr) -> Result<i64> {
+    pub(super) fn whole_number(&self, expr: &alluvium_syntax::Expr) -> Result<i64> {
         let value = self.env.implicit(self.expr(expr, &Scope::default())?, &DataType::Int64)?.constant()?;
         value
             .and_then(|value| value.as_primitive::<Int64Type>().iter().next()?)
             .ok_or_else(|| expr.span.error("expected a constant whole number"))
     }
 
-    fn sorted(&self, mut rows: Rows, order_by: &[syntax::SortKey], outer: Option<&Scope>) -> Result<Rows> {
+    fn sorted(&self, mut rows: Rows, order_by: &[alluvium_syntax::SortKey], outer: Option<&Scope>) -> Result<Rows> {
         let shown: Vec<_> = rows.shown().cloned().collect();
         let keys = self.sort_keys(order_by, &shown, &Scope::new(&[], outer))?;
         rows.plan = super::select::sort(rows.plan, keys);
         Ok(rows)
     }
 
-    fn values(&self, rows: &[Vec<syntax::Expr>], outer: Option<&Scope>) -> Result<Rows> {
+    fn values(&self, rows: &[Vec<alluvium_syntax::Expr>], outer: Option<&Scope>) -> Result<Rows> {
         let width = rows[0].len();
         if let Some(odd) = rows.iter().find(|row| row.len() != width) {
             return Err(odd[0].span.error(format!("this row has {} values, but the first has {width}", odd.len())));
         }
         let (scope, mut all) = (Scope::new(&[], outer), Vec::new());
         for index in 0..width {
-            let value = |row: &Vec<syntax::Expr>| match &*row[index].kind {
-                syntax::ExprKind::Named(value, _) => self.row_expression(value, &scope),
+            let value = |row: &Vec<alluvium_syntax::Expr>| match &*row[index].kind {
+                alluvium_syntax::ExprKind::Named(value, _) => self.row_expression(value, &scope),
                 _ => self.row_expression(&row[index], &scope),
             };
-            let name = if let syntax::ExprKind::Named(_, name) = &*rows[0][index].kind {
+            let name = if let alluvium_syntax::ExprKind::Named(_, name) = &*rows[0][index].kind {
                 name.clone()
             } else {
                 format!("col{}", index + 1)
             };
             all.push((name, self.env.unify(rows.iter().map(value).collect::<Result<_>>()?)?));
         }
-        let needs_rows =
-            |value: &Value| value.expr.contains_outer() || super::contains(&value.expr, super::is_subquery);
+        let needs_rows = |value: &Value| {
+            value.expr.contains_outer() || crate::exprs::contains(&value.expr, crate::exprs::is_subquery)
+        };
         if all.iter().flat_map(|(_, values)| values).any(needs_rows) {
             let row = |row: usize| {
                 let columns = all.iter().map(|(name, values)| Column::bare(name, values[row].clone())).collect();
@@ -138,8 +140,8 @@ impl Binder<'_> {
             |(qualifier, field): (Option<&datafusion::common::TableReference>, &arrow::datatypes::FieldRef)| {
                 let own = Expr::Column(datafusion::common::Column::new(qualifier.cloned(), field.name()));
                 let mut column = Column::bare(field.name(), Value::stored(own, field)?);
-                if (has_metadata && column.name == "_metadata") || column.name == alluvium_api::rows::LOST {
-                    column.visibility = super::scope::Visibility::Hidden;
+                if (has_metadata && column.name == "_metadata") || column.name == alluvium_core::rows::LOST {
+                    column.visibility = crate::scope::Visibility::Hidden;
                 }
                 Ok(column)
             };

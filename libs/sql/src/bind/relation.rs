@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{self, Alias, Relation, RelationKind};
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::{Alias, Relation, RelationKind};
 use arrow::datatypes::DataType;
 use datafusion::common::{NullHandling, UnnestOptions};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
 
-use super::{Binder, Column, Rows, Scope};
+use super::{Binder, Rows};
+use crate::scope::{Column, Scope};
 use crate::{Value, functions};
 
 impl Binder<'_> {
@@ -35,7 +36,7 @@ impl Binder<'_> {
                 self.query(query, Some(&left.behind(&arguments)))
             }
             RelationKind::Generator(call) if call.name == "range" => self.range(call),
-            RelationKind::Generator(call) if syntax::VERSION_FUNCTIONS.contains(&call.name.as_str()) => {
+            RelationKind::Generator(call) if alluvium_syntax::VERSION_FUNCTIONS.contains(&call.name.as_str()) => {
                 self.snapshot_version(call)
             }
             RelationKind::Generator(call) => {
@@ -63,7 +64,7 @@ impl Binder<'_> {
         }
     }
 
-    fn snapshot_version(&self, call: &syntax::Call) -> Result<Rows> {
+    fn snapshot_version(&self, call: &alluvium_syntax::Call) -> Result<Rows> {
         let is_last = call.name.starts_with("last");
         let Some(version) = self.version.as_ref().filter(|version| version.is_last == is_last && call.args.is_empty())
         else {
@@ -78,7 +79,7 @@ impl Binder<'_> {
         self.scan("version", Arc::new(datafusion::datasource::MemTable::try_new(schema, vec![vec![batch]])?), false)
     }
 
-    fn range(&self, call: &syntax::Call) -> Result<Rows> {
+    fn range(&self, call: &alluvium_syntax::Call) -> Result<Rows> {
         let numbers = call.args.iter().map(|arg| self.whole_number(arg)).collect::<Result<Vec<_>>>()?;
         let bounds = match numbers[..] {
             [end] => [0, end, 1],
@@ -94,7 +95,7 @@ impl Binder<'_> {
     pub(super) fn lateral_view(
         &self,
         mut input: Rows,
-        call: &syntax::Call,
+        call: &alluvium_syntax::Call,
         keeps_rows: bool,
         alias: Option<&Alias>,
         outer: Option<&Scope>,
@@ -110,7 +111,7 @@ impl Binder<'_> {
     fn generate(
         &self,
         plan: &mut LogicalPlan,
-        call: &syntax::Call,
+        call: &alluvium_syntax::Call,
         keeps_rows: bool,
         scope: &Scope,
     ) -> Result<Vec<Column>> {
@@ -142,7 +143,7 @@ impl Binder<'_> {
 }
 
 fn apply_alias(columns: &mut Vec<Column>, alias: &Alias) -> Result<()> {
-    columns.retain(|column| column.visibility != super::scope::Visibility::Qualified);
+    columns.retain(|column| column.visibility != crate::scope::Visibility::Qualified);
     columns.iter_mut().for_each(|column| column.qualifier.clone_from(&alias.name));
     if alias.columns.is_empty() { Ok(()) } else { rename(columns, &alias.columns) }
 }

@@ -3,45 +3,27 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result};
-use alluvium_pipeline::syntax::{self, ExprKind, Item, Literal, PipeStep, Select};
+use alluvium_core::{Error, Result};
+use alluvium_syntax::{ExprKind, Item, Literal, PipeStep, Select};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::Sort as SortExpr;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Sort};
 
-use super::scope::Visibility;
-use super::{Binder, Column, Rows, Scope, default_name, expression, filter, plans};
+use super::clauses::Clauses;
+use super::naming::default_name;
+use super::{Binder, Rows, filter, plans};
 use crate::Value;
-use crate::functions::{self, Generator};
-
-/// The expressions that are computed after WHERE.
-pub(super) struct Clauses {
-    pub items: Vec<Column>,
-    pub having: Option<Expr>,
-    pub qualify: Option<Expr>,
-    pub order_by: Vec<SortExpr>,
-    /// The generators of the select list, each with the column that stands for its elements among the items.
-    pub generators: Vec<(Generator, Value)>,
-}
-
-impl Clauses {
-    pub fn of(items: Vec<Column>) -> Self {
-        Self { items, having: None, qualify: None, order_by: Vec::new(), generators: Vec::new() }
-    }
-
-    pub fn exprs(&mut self) -> impl Iterator<Item = &mut Expr> {
-        let items = self.items.iter_mut().map(|item| &mut item.value.expr);
-        let generated = self.generators.iter_mut().map(|(generator, _)| &mut generator.list.expr);
-        items
-            .chain(&mut self.having)
-            .chain(&mut self.qualify)
-            .chain(self.order_by.iter_mut().map(|key| &mut key.expr))
-            .chain(generated)
-    }
-}
+use crate::exprs::{self, has_aggregate};
+use crate::functions::{self};
+use crate::scope::{Column, Scope, Visibility};
 
 impl Binder<'_> {
-    pub(super) fn select(&self, select: &Select, order_by: &[syntax::SortKey], outer: Option<&Scope>) -> Result<Rows> {
+    pub(super) fn select(
+        &self,
+        select: &Select,
+        order_by: &[alluvium_syntax::SortKey],
+        outer: Option<&Scope>,
+    ) -> Result<Rows> {
         let Rows { mut plan, mut columns } = match &select.from {
             Some(from) => self.relation(from, outer, &[])?,
             None => Rows { plan: LogicalPlanBuilder::empty(true).build()?, columns: Vec::new() },
@@ -97,7 +79,7 @@ impl Binder<'_> {
     fn pin_random(&self, plan: &mut LogicalPlan, clauses: &mut Clauses) -> Result<()> {
         let (mut seen, mut pinned) = (Vec::new(), Vec::new());
         for expr in clauses.exprs().filter(|expr| expr.is_volatile()) {
-            let in_window = expression::contains(expr, is_window);
+            let in_window = exprs::contains(expr, is_window);
             expr.apply(|part| {
                 if !part.is_volatile() {
                     return Ok(TreeNodeRecursion::Jump);
@@ -123,13 +105,13 @@ impl Binder<'_> {
 
     fn finish_select(&self, mut plan: LogicalPlan, mut clauses: Clauses, distinct: bool) -> Result<Rows> {
         if let Some(condition) = clauses.having.take() {
-            if expression::contains(&condition, |expr| matches!(expr, Expr::WindowFunction(_))) {
+            if exprs::contains(&condition, |expr| matches!(expr, Expr::WindowFunction(_))) {
                 return Err(Error::invalid("HAVING cannot hold a window function").with_help("use QUALIFY"));
             }
             plan = filter(plan, condition)?;
         }
         // Windows and random values are computed for the generated rows, unless a generator needs their results.
-        if clauses.generators.iter().any(|(generator, _)| expression::contains(&generator.list.expr, is_window)) {
+        if clauses.generators.iter().any(|(generator, _)| exprs::contains(&generator.list.expr, is_window)) {
             plan = self.lift_windows(plan, &mut clauses)?;
         }
         for (generator, element) in std::mem::take(&mut clauses.generators) {
@@ -200,14 +182,14 @@ impl Binder<'_> {
                     clauses.generators.push((generator, element));
                     columns
                 }
-                ExprKind::Call(call) if call.name == syntax::NTH_COLUMN => {
+                ExprKind::Call(call) if call.name == alluvium_syntax::NTH_COLUMN => {
                     let shown: Vec<_> = input.columns.iter().filter(|column| column.is_shown()).cloned().collect();
                     Vec::from_iter(place(&call.args[0], &shown)?.map(|place| shown[place].clone()))
                 }
                 _ => vec![Column::bare(&default_name(value), self.expr(value, &scope)?)],
             };
             if let ([name], true) = (&aliases[..], replaces) {
-                let mut same = clauses.items.iter_mut().filter(|item| alluvium_api::rows::same_name(&item.name, name));
+                let mut same = clauses.items.iter_mut().filter(|item| alluvium_core::rows::same_name(&item.name, name));
                 let (Some(item), None, Some(new)) = (same.next(), same.next(), columns.pop()) else {
                     return Err(value.span.error(format!("SET needs exactly one column called `{name}`")));
                 };
@@ -224,10 +206,15 @@ impl Binder<'_> {
     }
 
     /// A name means one of `items` before it means a column of `input`, except inside an aggregate.
-    pub(super) fn sort_keys(&self, keys: &[syntax::SortKey], items: &[Column], input: &Scope) -> Result<Vec<SortExpr>> {
+    pub(super) fn sort_keys(
+        &self,
+        keys: &[alluvium_syntax::SortKey],
+        items: &[Column],
+        input: &Scope,
+    ) -> Result<Vec<SortExpr>> {
         // Two constants that are both named after a column do not hide it.
         let is_twice = |item: &Column| {
-            items.iter().filter(|other| alluvium_api::rows::same_name(&other.name, &item.name)).count() > 1
+            items.iter().filter(|other| alluvium_core::rows::same_name(&other.name, &item.name)).count() > 1
         };
         let named: Vec<_> =
             items.iter().filter(|item| item.value.expr.as_literal().is_none() || !is_twice(item)).cloned().collect();
@@ -253,28 +240,19 @@ impl Binder<'_> {
 fn is_random_in_row(expr: &Expr, plan: &LogicalPlan) -> bool {
     expr.is_volatile()
         && expr.column_refs().iter().all(|column| plan.schema().has_column(column))
-        && !expression::contains(expr, is_window)
+        && !exprs::contains(expr, is_window)
 }
 
 fn is_window(expr: &Expr) -> bool {
     matches!(expr, Expr::WindowFunction(_))
 }
 
-/// An aggregate of only the columns of a query around this one belongs to that query.
-pub(super) fn is_aggregate(expr: &Expr) -> bool {
-    matches!(expr, Expr::AggregateFunction(_)) && (expr.any_column_refs() || !expr.contains_outer())
-}
-
-pub(super) fn has_aggregate(expr: &Expr) -> bool {
-    expression::contains(expr, is_aggregate)
-}
-
 /// The item that a number stands for in GROUP BY or ORDER BY.
-pub(super) fn ordinal(expr: &syntax::Expr, items: &[Column]) -> Result<Option<Value>> {
+pub(super) fn ordinal(expr: &alluvium_syntax::Expr, items: &[Column]) -> Result<Option<Value>> {
     Ok(place(expr, items)?.map(|place| items[place].value.clone()))
 }
 
-fn place(expr: &syntax::Expr, items: &[Column]) -> Result<Option<usize>> {
+fn place(expr: &alluvium_syntax::Expr, items: &[Column]) -> Result<Option<usize>> {
     let ExprKind::Literal(Literal::Number(digits)) = &*expr.kind else { return Ok(None) };
     let Ok(number) = digits.parse::<i32>() else { return Ok(None) };
     usize::try_from(number)

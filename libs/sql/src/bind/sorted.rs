@@ -4,15 +4,16 @@
 
 use std::sync::Arc;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use arrow::datatypes::DataType;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::expr::Sort as SortExpr;
 use datafusion::logical_expr::{Expr, ExprFunctionExt, ExprSchemable, LogicalPlan, WindowFrameUnits, cast, lit};
 
-use super::select::Clauses;
-use super::{Binder, contains, plans};
+use super::clauses::Clauses;
+use super::{Binder, plans};
 use crate::Value;
+use crate::exprs::contains;
 
 const AGGREGATES: &[&str] = &["array_agg", "first_value", "last_value"];
 /// These go by a row's place, whatever their frame.

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result};
-use alluvium_pipeline::syntax::{self, Query};
+use alluvium_core::{Error, Result};
+use alluvium_syntax::Query;
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr::{Exists, InSubquery, Sort as SortExpr};
 use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, SkipType, Subquery, lit};
 
-use super::{Binder, Column, Rows, Scope, expression, plans};
+use super::{Binder, Rows, plans};
+use crate::functions::access;
+use crate::scope::{Column, Scope};
 use crate::{Value, kernel};
 
 /// The kernel that holds the operands of IN together. It is never run.
@@ -18,7 +20,7 @@ const OPERANDS: &str = "operands";
 
 impl Binder<'_> {
     fn inner(&self, query: &Query, scope: &Scope) -> Result<Rows> {
-        self.has_subqueries.set(true);
+        self.subqueries.update(|count| count + 1);
         self.query(query, Some(scope))
     }
 
@@ -50,10 +52,10 @@ impl Binder<'_> {
         Ok(Value::boolean(Expr::Exists(Exists::new(subquery(self.inner(query, scope)?.plan), false))))
     }
 
-    pub(super) fn in_subquery(&self, value: &syntax::Expr, query: &Query, scope: &Scope) -> Result<Value> {
+    pub(super) fn in_subquery(&self, value: &alluvium_syntax::Expr, query: &Query, scope: &Scope) -> Result<Value> {
         let (value, rows) = (self.expr(value, scope)?, self.inner(query, scope)?);
         let width = rows.shown().count();
-        let wanted = if width > 1 { expression::fields(&value)? } else { vec![Column::bare("", value)] };
+        let wanted = if width > 1 { access::fields(&value)? } else { vec![Column::bare("", value)] };
         if wanted.len() != width {
             return Err(Error::invalid(format!("{} values are looked for among {width} columns", wanted.len())));
         }
@@ -110,10 +112,6 @@ fn first_row(plan: &LogicalPlan) -> Option<(LogicalPlan, Vec<SortExpr>)> {
             .is_ok_and(|it| !it.is_nested())
     };
     sort.expr.iter().all(is_plain).then(|| (sort.input.as_ref().clone(), sort.expr.clone()))
-}
-
-pub(crate) fn is_subquery(expr: &Expr) -> bool {
-    matches!(expr, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_))
 }
 
 /// Whether it, or a subquery in it, refers to a query around itself.

@@ -2,34 +2,22 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{self, Bound, Frame};
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::{Bound, Frame};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::{Expr, LogicalPlan, Window, WindowFrame, WindowFrameBound, WindowFrameUnits};
 use itertools::Itertools;
 
-use super::select::Clauses;
-use super::{Binder, Scope, expression};
-use crate::Value;
-
-#[derive(Clone)]
-pub(crate) struct Over {
-    pub partition_by: Vec<Expr>,
-    pub order_by: Vec<Sort>,
-    pub frame: WindowFrame,
-}
-
-impl Default for Over {
-    fn default() -> Self {
-        Self { partition_by: Vec::new(), order_by: Vec::new(), frame: WindowFrame::new(None) }
-    }
-}
+use super::Binder;
+use super::clauses::Clauses;
+use crate::binding::Over;
+use crate::scope::Scope;
+use crate::{Value, exprs};
 
 impl Binder<'_> {
-    pub(crate) fn over(&self, window: &syntax::Window, scope: &Scope) -> Result<Over> {
+    pub(crate) fn over(&self, window: &alluvium_syntax::Window, scope: &Scope) -> Result<Over> {
         let mut window = window.clone();
         for _ in 0..=scope.windows.len() {
             let Some(name) = window.base.take() else { break };
@@ -139,11 +127,11 @@ impl Binder<'_> {
     /// Computes the window functions of the clauses, innermost first, and rewrites the clauses to use their columns.
     pub(super) fn lift_windows(&self, mut plan: LogicalPlan, clauses: &mut Clauses) -> Result<LogicalPlan> {
         let is_window = |expr: &Expr| matches!(expr, Expr::WindowFunction(_));
-        while clauses.exprs().any(|expr| expression::contains(expr, is_window)) {
+        while clauses.exprs().any(|expr| exprs::contains(expr, is_window)) {
             let mut found = Vec::<(Expr, Value, Expr)>::new();
             for expr in clauses.exprs() {
                 let rewritten = std::mem::take(expr).transform_down(|expr| {
-                    if !is_window(&expr) || expression::contains(&expr, |inner| is_window(inner) && *inner != expr) {
+                    if !is_window(&expr) || exprs::contains(&expr, |inner| is_window(inner) && *inner != expr) {
                         return Ok(Transformed::no(expr));
                     }
                     let index = found.iter().position(|(known, ..)| *known == expr).unwrap_or_else(|| {

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use arrow::array::{ArrayRef, AsArray, BinaryArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
@@ -66,6 +66,16 @@ pub(crate) fn readable(text: &str) -> Cow<'_, str> {
         rest = &rest[if is_surrogate { 3 } else { chunk.invalid().len() }..];
     }
     decoded.into()
+}
+
+/// As Spark counts characters: a byte that could start one takes the next bytes with it, whatever they are.
+pub(crate) fn length(text: &str) -> usize {
+    if !text.as_bytes().contains(&LEAD) {
+        return text.chars().count();
+    }
+    let bytes = bytes_of(text);
+    let width = |byte: u8| if (0xC2..=0xF4).contains(&byte) { byte.leading_ones() as usize } else { 1 };
+    std::iter::successors(Some(0), |at| Some(at + width(*bytes.get(*at)?))).count() - 1
 }
 
 fn may_hide_bytes(strings: &StringArray) -> bool {

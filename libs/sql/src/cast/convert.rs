@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use alluvium_api::rows::{self, Pairing};
-use alluvium_api::{Error, Result};
-use alluvium_pipeline::syntax::{Facet, Interval, Unit};
+use alluvium_core::rows::{self, Pairing};
+use alluvium_core::{Error, Result};
+use alluvium_formats::time::{self, DAY, Zone, day_of, wall_at};
+use alluvium_syntax::{Facet, Interval, Unit};
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
 use arrow::compute::cast;
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 
 use super::{OnFailure, bytes, has_units, number, precision, show, text, today, units};
 use crate::lift::{Calendar, Date, In, Instant, Micros, Months, Text, Time, Wall, map_array};
-use crate::time::{self, DAY, Zone, day_of, wall_at};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Conversion {

@@ -5,21 +5,22 @@ mod convert;
 mod number;
 mod text;
 mod today;
+pub mod variant;
 
-use alluvium_api::rows;
-use alluvium_api::{Error, Result};
-use alluvium_pipeline::syntax::{Facet, Unit};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::time::Zone;
+use alluvium_syntax::{Facet, Unit};
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-pub(crate) use bytes::{readable, to_bytes};
 use datafusion::logical_expr::{Cast, Expr};
-pub(crate) use number::{longs, relabel};
-pub use number::{parse_boolean, parse_float};
-pub use text::{float_text, show, to_strings};
 
 use self::convert::Conversion;
-use crate::time::Zone;
+use crate::collation::Collation;
+use crate::facets::has_collation;
 use crate::{Env, Value, kernel};
+pub(crate) use bytes::{length, readable, to_bytes};
+pub(crate) use number::{longs, relabel};
+pub use text::{show, to_strings};
 
 /// What happens to a value that the new type cannot hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,8 +69,8 @@ impl Env {
     fn cast_as(&self, value: Value, to: &DataType, facet: &Facet, on_failure: OnFailure) -> Result<Value> {
         use DataType::*;
         let from = &value.data_type;
-        if crate::variant::is_in(from) || crate::variant::is_in(to) {
-            return crate::variant::cast(self, value, to, on_failure);
+        if alluvium_formats::variant::is_in(from) || alluvium_formats::variant::is_in(to) {
+            return variant::cast(self, value, to, on_failure);
         } else if *from == Null && matches!(value.expr, Expr::Literal(..)) {
             return Value::null(to);
         } else if *from == rows::TIME && matches!(to, Timestamp(..)) {
@@ -87,7 +88,14 @@ impl Env {
         {
             return Ok(Value::new(Expr::Cast(Cast::new(Box::new(value.expr), to.clone())), to.clone()));
         }
-        self.conversion(value, to, facet, on_failure, self.now_for_rows())
+        // Where clocks are put back, a later instant can fall on an earlier day.
+        let keeps_order = match (from, to) {
+            (Date32, Timestamp(..)) => on_failure != OnFailure::AlwaysNull,
+            (Timestamp(_, zone), Date32) => zone.is_none() || matches!(self.zone, Zone::Fixed(_)),
+            _ => false,
+        };
+        let converted = self.conversion(value, to, facet, on_failure, self.now_for_rows())?;
+        Ok(if keeps_order { converted.keeping_order() } else { converted })
     }
 
     fn conversion(
@@ -151,5 +159,24 @@ fn is_castable(from: &DataType, to: &DataType, strict: bool) -> bool {
         _ if has_units(from) => to.is_numeric(),
         _ if has_units(to) => is_exact(from),
         _ => is_number(from) && (is_number(to) || matches!(to, Timestamp(_, Some(_)))),
+    }
+}
+
+impl Env {
+    /// A cast as the user writes it. One to CHAR or VARCHAR neither pads nor cuts.
+    pub(crate) fn cast_to(&self, value: Value, to: &DataType, facet: &Facet, or_null: bool) -> Result<Value> {
+        let facet = facet.try_map(&|facet| match facet {
+            Facet::Collation { name, .. } => Ok(Collation::named(name)?.facet(false)),
+            Facet::Char(_) => Ok(Facet::Plain),
+            other => Ok::<_, Error>(other.clone()),
+        })?;
+        let is_recollated = has_collation(&value.facet) || has_collation(&facet);
+        let cuts = |facet: &Facet| matches!(facet, Facet::Units(..) | Facet::Precision(_));
+        let value = match () {
+            _ if facet.holds(&cuts) => self.cast_to_units(value, to, &facet, or_null)?,
+            _ if or_null => self.cast_with(value, to, OnFailure::AlwaysNull)?,
+            _ => self.cast(value, to)?,
+        };
+        Ok(if is_recollated { value.collated(facet) } else { value.with_facet(facet) })
     }
 }

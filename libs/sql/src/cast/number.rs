@@ -1,52 +1,29 @@
 //! Casts to numbers and between them. Booleans, timestamps and intervals count as numbers here.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax::Unit;
+use alluvium_core::{Result, rows};
+use alluvium_formats::decimal::{self, Rounding};
+use alluvium_formats::scalars::{bare, parse_boolean, parse_float};
+use alluvium_formats::time::{SECOND, trimmed};
+use alluvium_syntax::Unit;
 use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, i256};
+use regex::Regex;
 
-use crate::decimal::{self, Rounding};
 use crate::lift::{Out, Text, map_array};
-use crate::time::{SECOND, trimmed};
 
-pub fn parse_boolean(text: &str) -> Option<bool> {
-    let is_any = |words: [&str; 5]| words.iter().any(|word| trimmed(text).eq_ignore_ascii_case(word));
-    if is_any(["true", "t", "yes", "y", "1"]) {
-        Some(true)
-    } else {
-        is_any(["false", "f", "no", "n", "0"]).then_some(false)
-    }
-}
-
-/// As Java trims a number.
-fn bare(text: &str) -> &str {
-    text.trim_matches(|c: char| c <= ' ')
-}
-
-/// Takes Java's forms too, such as `1.5d` and `0x1.8p1`.
-pub fn parse_float<T: std::str::FromStr>(text: &str) -> Option<T> {
-    let text = bare(text);
-    if let Some(word) = text.strip_prefix(['+', '-']).filter(|word| word.starts_with(['n', 'N'])) {
-        return word.parse().ok().filter(|_| word == "NaN");
-    }
-    text.parse().ok().or_else(|| {
-        let number = text.strip_suffix(['d', 'D', 'f', 'F']).unwrap_or(text);
-        number.ends_with(|c: char| c.is_ascii_digit() || c == '.').then_some(())?;
-        number.parse().ok().or_else(|| hexadecimal_float(number)?.to_string().parse().ok())
+/// Java reads a decimal in the digits of any script, up to U+FFFF.
+fn with_ascii_digits(text: &str) -> Cow<'_, str> {
+    static DIGIT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"[\d&&\x80-\uFFFF]").ok());
+    let Some(digit) = DIGIT.as_ref().filter(|_| !text.is_ascii()) else { return text.into() };
+    // Each script has its digits in a row, from zero up.
+    digit.replace_all(text, |found: &regex::Captures| {
+        let below = found[0].chars().flat_map(|own| ('\0'..own).rev());
+        (below.take_while(|other| digit.is_match(other.encode_utf8(&mut [0; 4]))).count() % 10).to_string()
     })
-}
-
-fn hexadecimal_float(text: &str) -> Option<f64> {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (digits, power) = unsigned.strip_prefix('0')?.strip_prefix(['x', 'X'])?.split_once(['p', 'P'])?;
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let size = u128::from_str_radix(&format!("{whole}{fraction}"), 16).ok().filter(|_| !digits.contains('+'))?;
-    let size =
-        libm::scalbn(size as f64, power.parse::<i32>().ok()?.saturating_sub(4 * fraction.len().min(1000) as i32));
-    Some(if text.starts_with('-') { -size } else { size })
 }
 
 /// With `drops_fraction`, `12.7` is read as the integer 12.
@@ -61,9 +38,11 @@ pub(super) fn from_text(array: &ArrayRef, to: &DataType, drops_fraction: bool) -
         DataType::Boolean => map_array::<Text, _>(array, parse_boolean),
         DataType::Float32 => map_array::<Text, _>(array, parse_float::<f32>),
         DataType::Float64 => map_array::<Text, _>(array, parse_float::<f64>),
-        DataType::Decimal128(..) => {
-            exact(array.as_string::<i32>().iter().map(|text| decimal::parse(bare(text?))), to, Rounding::HalfUp)
-        }
+        DataType::Decimal128(..) => exact(
+            array.as_string::<i32>().iter().map(|text| decimal::parse(&with_ascii_digits(bare(text?)))),
+            to,
+            Rounding::HalfUp,
+        ),
         _ => Ok(cast(&map_array::<Text, _>(array, whole)?, to)?),
     }
 }
@@ -81,6 +60,18 @@ fn scaled(scale: i32) -> impl Fn(Option<i64>) -> Option<(i256, i32)> {
 /// With `is_lenient`, NaN is the integer 0, and a double that is too large is the last timestamp.
 pub(super) fn convert(array: &ArrayRef, to: &DataType, is_lenient: bool) -> Result<ArrayRef> {
     use DataType::*;
+    if let (Some((precision, scale)), Decimal128(..), Some((wider, finer))) =
+        (decimal::digits(array.data_type()), to, decimal::digits(to))
+        && (0..=wider - precision).contains(&(finer - scale))
+    {
+        let factor = decimal::POWERS[(finer - scale) as usize];
+        let widened: Decimal128Array = match array.as_primitive_opt::<Decimal128Type>() {
+            Some(decimals) if factor == 1 => decimals.clone(),
+            Some(decimals) => decimals.unary(|digits| digits.wrapping_mul(factor)),
+            None => longs(array)?.unary(|whole| i128::from(whole).wrapping_mul(factor)),
+        };
+        return Ok(Arc::new(widened.with_data_type(to.clone())));
+    }
     match (array.data_type(), to) {
         (Float32 | Float64, _) => from_floats(array, to, is_lenient),
         (Decimal128(_, scale), _) => {

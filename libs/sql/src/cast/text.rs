@@ -1,30 +1,17 @@
 //! Values as Spark writes them when they are cast to strings.
 
-use std::fmt::{Display, LowerExp};
-
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax::{Facet, Unit};
+use alluvium_core::{Result, rows};
+use alluvium_formats::decimal;
+use alluvium_formats::scalars::float_text;
+use alluvium_formats::time::{Civil, DAY, HOUR, MINUTE, SECOND, Zone};
+use alluvium_syntax::{Facet, Unit};
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type};
 use itertools::Itertools;
 
 use super::{bytes, units};
-use crate::decimal;
 use crate::lift::{Calendar, Date, Instant, Micros, Months, Out, Time, Wall, map_array};
 use crate::lists::Lists;
-use crate::time::{Civil, DAY, HOUR, MINUTE, SECOND, Zone};
-
-/// As Java writes it: `1.0`, `1.0E7`, `NaN`, `Infinity`.
-pub fn float_text<T: Display + LowerExp + Into<f64> + Copy>(value: T) -> String {
-    let size = value.into().abs();
-    if size.is_infinite() {
-        return if value.into() < 0.0 { "-Infinity" } else { "Infinity" }.to_owned();
-    }
-    let text = if size == 0.0 || (1e-3..1e7).contains(&size) { value.to_string() } else { format!("{value:e}") };
-    let (digits, exponent) = text.split_once('e').unwrap_or((&text, ""));
-    let point = if digits.contains('.') || size.is_nan() { "" } else { ".0" };
-    format!("{digits}{point}{}{exponent}", if exponent.is_empty() { "" } else { "E" })
-}
 
 /// For showing. A byte that is not UTF-8 becomes U+FFFD.
 pub fn to_strings(array: &ArrayRef, zone: Zone) -> Result<ArrayRef> {

@@ -1,13 +1,13 @@
 //! Text whose date depends on the day on which it is read: `today`, `now` or `10:30`.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::time::{self, Parsed, Zone};
 use arrow::array::Array;
 use arrow::datatypes::DataType::{self, Date32};
 use datafusion::common::ScalarValue;
 
 use super::OnFailure;
 use crate::lift::{Date, In, Inputs, Instant, Text};
-use crate::time::{self, Parsed, Zone};
 use crate::{Env, Value, kernel};
 
 impl Env {

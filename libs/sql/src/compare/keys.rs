@@ -1,17 +1,33 @@
 //! Keys: values of the same type whose order and equality in Arrow are those that Spark gives the originals.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::{Error, Result, rows};
+use alluvium_delta::Bound;
+use alluvium_syntax::Facet;
+use arrow::array::*;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use arrow::row::{RowConverter, Rows, SortField};
+use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
-use super::collation::{Collation, as_text, check_collations, is_collated};
+use crate::collation::{Collation, as_text, check_collations, is_collated};
 use crate::lift::{Text, map_array};
-use crate::lists::{self, Lists};
+use crate::lists::{self, Lists, Shape};
 use crate::{Value, kernel};
+
+const NORMALISE: &str = "normalise";
+
+/// What can be said of a column, given that a key which is computed from it is one of `values`.
+pub fn key_bound(key: &Expr, values: &ArrayRef) -> Option<Bound> {
+    match key {
+        // A bound allows for both zeros, and there is none for NaN.
+        Expr::ScalarFunction(call) if call.name() == NORMALISE => Bound::computed_any_of(&call.args[0], values),
+        _ => Bound::computed_any_of(key, values),
+    }
+}
 
 impl Value {
     /// With one zero and one NaN, with the entries of maps in order, and with collated strings as their sort keys.
@@ -21,18 +37,15 @@ impl Value {
         }
         let (data_type, facet) = (self.data_type.clone(), self.facet.clone());
         if self.is_own_key() {
-            return kernel("normalise", (), vec![self], data_type, |args| normalise_array(&args.array(0)?))
+            return kernel(NORMALISE, (), vec![self], data_type, |args| normalise_array(&args.array(0)?))
                 .with_facet(facet);
         }
-        let facet = crate::facets::of_column(&facet);
+        let facet = crate::types::of_column(&facet);
         kernel("sort_key", facet.clone(), vec![self], data_type, move |args| keys(&args.array(0)?, &facet))
     }
 
     /// NULLS FIRST and LAST are about the value itself. A NULL inside it is always the smallest.
-    pub(crate) fn as_sort_key(
-        &self,
-        by: &alluvium_pipeline::syntax::SortKey,
-    ) -> Result<datafusion::logical_expr::SortExpr> {
+    pub(crate) fn as_sort_key(&self, by: &alluvium_syntax::SortKey) -> Result<datafusion::logical_expr::SortExpr> {
         let is_plain = !self.data_type.is_nested() || by.ascending == by.nulls_first;
         Ok(if is_plain { self.as_key()? } else { self.as_order()? }.expr.sort(by.ascending, by.nulls_first))
     }
@@ -47,7 +60,7 @@ impl Value {
         }
         Ok(kernel("order", (), vec![key], DataType::Utf8, |args| {
             let values = args.array(0)?;
-            let bytes = lists::comparable(&values)?;
+            let bytes = comparable(&values)?;
             let text = |row| values.is_valid(row).then(|| as_text(bytes.row(row).data()));
             Ok(Arc::new((0..args.rows).map(text).collect::<arrow::array::StringArray>()))
         }))
@@ -103,10 +116,45 @@ pub(crate) fn keys(array: &ArrayRef, facet: &Facet) -> Result<ArrayRef> {
         }
         DataType::Map(..) => {
             let maps = of_parts()?;
-            let order = lists::comparable(maps.as_map().keys())?;
+            let order = comparable(maps.as_map().keys())?;
             let (shape, pairs) = Lists::new(&maps).select(|_, all| Ok(Some(all.sorted_by_key(|at| order.row(*at)))))?;
             shape.map(lists::child(&pairs, 0)?, lists::child(&pairs, 1)?)?
         }
         _ => of_parts()?,
     })
+}
+
+/// Values as bytes that compare as Spark orders them, NULL first.
+pub(crate) fn comparable(values: &ArrayRef) -> Result<Rows> {
+    let values = super::normalise_array(values)?;
+    Ok(RowConverter::new(vec![SortField::new(values.data_type().clone())])?.convert_columns(&[values])?)
+}
+
+/// Compares a row of one column with a row of another, as Spark orders them.
+pub(crate) fn comparator(left: &ArrayRef, right: &ArrayRef, facet: &Facet) -> Result<DynComparator> {
+    let [left, right] = [left, right].map(|values| super::keys(values, facet));
+    Ok(make_comparator(&left?, &right?, Default::default())?)
+}
+
+impl Shape {
+    /// As [`Self::map`], for keys that a query computed. `facet` is theirs.
+    pub fn checked_map(self, keys: ArrayRef, values: ArrayRef, facet: &Facet) -> Result<ArrayRef> {
+        let keys = if keys.data_type().is_floating() { super::normalise_array(&keys)? } else { keys };
+        if keys.logical_null_count() > 0 {
+            return Err(Error::failed("a map's key cannot be NULL"));
+        }
+        let (comparable, mut seen) = (comparable(&super::keys(&keys, facet)?)?, HashSet::new());
+        for bounds in self.offsets.windows(2) {
+            seen.clear();
+            if let Some(twice) =
+                (bounds[0] as usize..bounds[1] as usize).find(|index| !seen.insert(comparable.row(*index)))
+            {
+                return Err(Error::failed(format!(
+                    "a map has the key `{}` twice",
+                    arrow::util::display::array_value_to_string(&keys, twice)?
+                )));
+            }
+        }
+        self.map(keys, values)
+    }
 }

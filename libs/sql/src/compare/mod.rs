@@ -1,20 +1,20 @@
 //! Comparisons. As in Spark, -0.0 equals 0.0, NaN equals itself and is above every number, and strings follow their collation.
 
-mod collation;
 mod keys;
 mod search;
 
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::{Result, rows};
+use alluvium_formats::limits::check_size;
+use alluvium_syntax::Facet;
 use arrow::datatypes::DataType;
-pub(crate) use collation::{Collation, check_collations, is_collated};
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use itertools::Itertools;
-pub(crate) use keys::{keys, normalise_array};
 
 use crate::coerce::{narrow_literal, no_common_type};
-use crate::lift::{In, Inputs, Text, check_size};
+use crate::lift::{In, Inputs, Text};
 use crate::{Env, Value, facets, kernel};
+pub use keys::key_bound;
+pub(crate) use keys::{comparable, comparator, keys, normalise_array};
 
 impl Env {
     pub fn compare(&self, left: Value, operator: Operator, right: Value) -> Result<Value> {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use icu_collator::CollatorBorrowed;
 
-use super::collation::{Collation, Order, folded};
+use crate::collation::{Collation, Order, folded};
 
 /// It has no weight, and keeps the characters around it from being read as one letter.
 const DIVIDER: char = '\u{34F}';
@@ -40,7 +40,13 @@ impl Collation {
     /// The first match at or after `from`.
     pub fn find(&self, text: &str, wanted: &str, from: usize) -> Option<Range<usize>> {
         if self.is_bytes() {
-            return text.get(from..)?.find(wanted).map(|at| from + at..from + at + wanted.len());
+            // A search for a string has tables to set up first.
+            let at = if let [byte] = wanted.as_bytes() {
+                text.get(from..)?.find(char::from(*byte))
+            } else {
+                text.get(from..)?.find(wanted)
+            };
+            return at.map(|at| from + at..from + at + wanted.len());
         }
         (from..=text.len()).find_map(|start| Some(start..self.match_at(text, wanted, start)?))
     }

@@ -4,19 +4,21 @@
 
 use std::sync::Arc;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType::{self, Boolean, Float64, Int64};
 use arrow::datatypes::{Float64Type, Int64Type};
+use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::{
-    bit_and_or_xor as bits, correlation, count::count_udaf, covariance, first_last, min_max, regr, stddev, variance,
+    bit_and_or_xor as bits, correlation, covariance, first_last, min_max, regr, stddev, variance,
 };
 use datafusion::functions_window::nth_value;
-use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, Sort, WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{AggregateUDF, Expr, Volatility, WindowFunctionDefinition, lit};
 
-use super::{Call, Function, MANY, balanced, collecting, frames, function, operators, structure, sums};
-use crate::bind::Over;
+use super::group::Group;
+use super::{Call, Function, MANY, balanced, call, collecting, frames, function, structure, sums};
+use crate::binding::Over;
 use crate::{Kernel, Value, kernel};
 
 /// The kernel that stands for `grouping()` until the binder knows the grouping sets. With no arguments it is `grouping_id()`.
@@ -68,16 +70,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("regr_syy", 2..=2, |c| statistic(c, regr::regr_syy_udaf())),
 ];
 
-/// The rows that an aggregate is computed from.
-#[derive(Clone)]
-pub(super) struct Group {
-    pub distinct: bool,
-    pub filter: Option<Expr>,
-    pub order_by: Vec<Sort>,
-    pub ignore_nulls: bool,
-    pub over: Option<Over>,
-}
-
 impl Call<'_> {
     pub(super) fn group(&self) -> Result<Group> {
         let written = self.written;
@@ -85,7 +77,7 @@ impl Call<'_> {
         let filter = filter.transpose()?.map(|filter| filter.expr);
         let is_nested = |expr: &Expr| matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_));
         let mut inputs = self.args.iter().map(|arg| &arg.expr).chain(&filter);
-        if written.over.is_none() && inputs.any(|expr| crate::bind::contains(expr, is_nested)) {
+        if written.over.is_none() && inputs.any(|expr| crate::exprs::contains(expr, is_nested)) {
             return Err(self.error("cannot hold another aggregate or a window function").with_help("use a subquery"));
         }
         let over = written.over.as_ref().map(|window| self.binder.over(window, self.scope)).transpose()?;
@@ -149,7 +141,7 @@ impl Group {
 fn as_bytes(value: Value) -> Value {
     crate::kernel("as_bytes", (), vec![value], arrow::datatypes::DataType::Binary, |args| {
         let values = args.array(0)?;
-        let bytes = crate::lists::comparable(&values)?.try_into_binary()?;
+        let bytes = crate::compare::comparable(&values)?.try_into_binary()?;
         Ok(arrow::compute::nullif(&bytes, &arrow::compute::is_null(&values)?)?)
     })
 }
@@ -159,7 +151,7 @@ fn none_is_null(values: &[Value]) -> Expr {
 }
 
 fn grouping(keys: Vec<Value>) -> Value {
-    let misplaced = |_: &_| Err(alluvium_api::Error::invalid("grouping() needs ROLLUP, CUBE or GROUPING SETS"));
+    let misplaced = |_: &_| Err(alluvium_core::Error::invalid("grouping() needs ROLLUP, CUBE or GROUPING SETS"));
     Kernel::new(GROUPING, (), Int64, Volatility::Volatile, misplaced).call(keys)
 }
 
@@ -214,7 +206,7 @@ fn by_key(call: Call, is_max: bool, takes_first: bool) -> Result<Value> {
 }
 
 fn of_bits(call: Call, function: Arc<AggregateUDF>) -> Result<Value> {
-    let value = operators::integer(&call, 0)?;
+    let value = call::integer(&call, 0)?;
     let group = call.group()?;
     if group.distinct {
         return collecting::of_distinct(&call, function, vec![value.clone()], value.data_type);

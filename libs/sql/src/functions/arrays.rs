@@ -1,16 +1,19 @@
 //! Building arrays, and choosing their elements by position.
 
+use std::fmt::Write;
 use std::ops::Range;
+use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Facet;
-use arrow::array::{Array, ArrayRef, AsArray, new_empty_array};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::limits::{check_batch_size, check_size};
+use alluvium_syntax::Facet;
+use arrow::array::{Array, ArrayRef, AsArray, StringBuilder, new_empty_array};
 use arrow::datatypes::DataType::{self, Int32, Int64, Utf8};
 use arrow::datatypes::Fields;
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 
-use super::{Call, Function, MANY, function, maps};
+use super::{Call, Function, MANY, function};
 use crate::kernel::Args;
 use crate::lift::{In, Out, Text};
 use crate::lists::{self, Lists, Shape, check_length};
@@ -22,8 +25,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("size, cardinality", 1..=1, |c| size(&c, (!c.env.ansi).then_some(-1))),
     function("array_size", 1..=1, |c| size(&c, None)),
     function("get", 2..=2, |c| at_index(c.lenient())),
-    function("element_at", 2..=2, element_at),
-    function("try_element_at", 2..=2, |c| element_at(c.lenient())),
     function("slice", 3..=3, slice),
     function("array_append", 2..=2, |c| insert(c.or(2, -1), 2, 1)),
     function("array_prepend", 2..=2, |c| insert(c.or(2, 1), 2, 1)),
@@ -93,7 +94,7 @@ pub(crate) fn repeated(value: Value, times: Value) -> Value {
             if length - indices.len() > 100 {
                 let one = lists::take(&values, &vec![row as u64].into())?;
                 bytes += one.to_data().get_slice_memory_size()? * (length - indices.len());
-                crate::lift::check_batch_size(bytes)?;
+                alluvium_formats::limits::check_batch_size(bytes)?;
             }
             indices.resize(length, row as u64);
         }
@@ -115,12 +116,8 @@ pub(super) fn at_index(call: Call) -> Result<Value> {
     pick(&call, |all, index| Ok(usize::try_from(index).ok().and_then(|index| all.clone().nth(index))))
 }
 
-fn element_at(call: Call) -> Result<Value> {
-    if let DataType::Map(..) = call.type_of(0) { maps::lookup(&call) } else { pick(&call, at_position) }
-}
-
 /// Counts from 1, or from the end if the position is negative.
-fn at_position(mut all: Range<usize>, position: i32) -> Result<Option<usize>> {
+pub(crate) fn at_position(mut all: Range<usize>, position: i32) -> Result<Option<usize>> {
     match position {
         0 => Err(no_position_zero()),
         1.. => Ok(all.nth(position as usize - 1)),
@@ -132,7 +129,7 @@ fn no_position_zero() -> Error {
     Error::failed("an array has no position 0").with_help("the first is 1, and the last -1")
 }
 
-fn pick(call: &Call, find: fn(Range<usize>, i32) -> Result<Option<usize>>) -> Result<Value> {
+pub(crate) fn pick(call: &Call, find: fn(Range<usize>, i32) -> Result<Option<usize>>) -> Result<Value> {
     let ((list, item), env) = (call.list(0)?, call.env);
     let facet = list.facet.part(0);
     let picked = call.kernel(vec![list, call.typed(1, &Int32)?], item, move |args| {
@@ -259,15 +256,23 @@ fn join(call: Call) -> Result<Value> {
     }
     Ok(call.kernel(values, Utf8, |args| {
         let columns = args.arrays()?;
-        let lists = Lists::new(&columns[0]);
-        let item = Text::getter(&lists.values);
-        String::collect(args.rows, |row| {
-            if columns.iter().any(|column| column.is_null(row)) {
-                return Ok(None);
+        let (lists, texts) =
+            (Lists::new(&columns[0]), columns[1..].iter().map(|own| own.as_string::<i32>()).collect_vec());
+        let (item, mut joined) = (Text::getter(&lists.values), StringBuilder::new());
+        for row in 0..args.rows {
+            let Some(items) = lists.get(row).filter(|_| texts.iter().all(|own| own.is_valid(row))) else {
+                joined.append_null();
+                continue;
+            };
+            let (separator, mut length) = (texts[0].value(row), 0);
+            let items = items.filter_map(|index| item(index).or(texts.get(1).map(|own| own.value(row))));
+            for part in Itertools::intersperse(items, separator) {
+                length += part.len();
+                check_size(length).and(check_batch_size(joined.values_slice().len() + part.len()))?;
+                let _ = joined.write_str(part);
             }
-            let text = |index: usize| columns.get(index).map(|column| column.as_string::<i32>().value(row));
-            let items = lists.get(row).unwrap_or_default().filter_map(|index| item(index).or(text(2))).collect_vec();
-            crate::lift::joined(&items, text(1).unwrap_or_default()).map(Some)
-        })
+            joined.append_value("");
+        }
+        Ok(Arc::new(joined.finish()))
     }))
 }

@@ -6,8 +6,9 @@ mod write;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use alluvium_api::rows::{self, Pairing};
-use alluvium_api::{Error, Result};
+use alluvium_core::rows::{self, Pairing};
+use alluvium_core::{Error, Result};
+use alluvium_formats::columns::without_unions;
 use arrow::array::{Array, ArrayRef, AsArray, new_empty_array, new_null_array};
 use arrow::datatypes::DataType;
 use arrow_avro::reader::{Decoder, ReaderBuilder};
@@ -15,10 +16,9 @@ use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SchemaSt
 use reqwest::Url;
 use serde_json::Value as Json;
 
-use super::documents::Options;
+use super::options::Options;
 use super::registry::{ANSWER_LIFE, REGISTRY_VARIABLE, look_up};
 use super::{Call, Function, function};
-use crate::columns::without_unions;
 use crate::lift::Out;
 use crate::{Value, kernel};
 

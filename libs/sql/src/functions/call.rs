@@ -3,19 +3,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{self, ExprKind, Facet};
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::{ExprKind, Facet};
 use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::{self, Int32};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::ScalarUDF;
 use parking_lot::Mutex;
 
-use crate::bind::{Binder, Scope, default_name};
+use crate::binding::Binding;
 use crate::coerce::as_computed;
-use crate::compare::Collation;
+use crate::collation::Collation;
 use crate::kernel::{Args, borrowed};
 use crate::lift::{In, Inputs, Out, Returned, Text};
+use crate::scope::Scope;
 use crate::{Env, Value, kernel};
 
 /// How many patterns of a column are kept compiled.
@@ -31,15 +32,20 @@ pub(super) struct Call<'a> {
     pub labels: Vec<Option<String>>,
     /// The collation of the strings, for a function of strings that follows it.
     pub collation: Collation,
-    pub binder: &'a Binder<'a>,
-    pub written: &'a syntax::Call,
+    pub binder: &'a dyn Binding,
+    pub written: &'a alluvium_syntax::Call,
     pub scope: &'a Scope<'a>,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(binder: &'a Binder<'a>, written: &'a syntax::Call, scope: &'a Scope<'a>) -> Result<Self> {
+    pub fn new(
+        binder: &'a dyn Binding,
+        written: &'a alluvium_syntax::Call,
+        scope: &'a Scope<'a>,
+        takes_lambda: bool,
+    ) -> Result<Self> {
         let name = written.name.as_str();
-        let (env, collation) = (binder.env, Collation::default());
+        let (env, collation) = (binder.env(), Collation::default());
         let mut call = Self { name, env, args: Vec::new(), labels: Vec::new(), collation, binder, written, scope };
         for arg in &written.args {
             let (label, value) = match &*arg.kind {
@@ -55,9 +61,9 @@ impl<'a> Call<'a> {
                     }
                     continue;
                 }
-                ExprKind::Lambda(..) if super::lambdas::takes_lambda(name) => (None, Value::literal(ScalarValue::Null)),
+                ExprKind::Lambda(..) if takes_lambda => (None, Value::literal(ScalarValue::Null)),
                 ExprKind::Named(value, label) if name == "struct" => (Some(label.clone()), binder.expr(value, scope)?),
-                ExprKind::Column(_) | ExprKind::Field(..) => (Some(default_name(arg)), binder.expr(arg, scope)?),
+                ExprKind::Column(_) | ExprKind::Field(..) => (Some(binder.name_of(arg)), binder.expr(arg, scope)?),
                 ExprKind::Call(inner) if let Some(key) = written_key(inner) => (Some(key), binder.expr(arg, scope)?),
                 _ => (None, binder.expr(arg, scope)?),
             };
@@ -193,9 +199,9 @@ impl<'a> Call<'a> {
 }
 
 /// The key in `value['key']`.
-fn written_key(call: &syntax::Call) -> Option<String> {
+fn written_key(call: &alluvium_syntax::Call) -> Option<String> {
     match &*call.args.get(1).filter(|_| call.name == "[]")?.kind {
-        ExprKind::Literal(syntax::Literal::String(key)) => Some(key.clone()),
+        ExprKind::Literal(alluvium_syntax::Literal::String(key)) => Some(key.clone()),
         _ => None,
     }
 }
@@ -223,5 +229,13 @@ impl<T> Prepared<T> {
         }
         seen.insert(text.to_owned(), compiled);
         Ok(result)
+    }
+}
+
+pub(crate) fn integer(call: &Call, index: usize) -> Result<Value> {
+    match call.type_of(index) {
+        DataType::Null => call.typed(index, &Int32),
+        other if other.is_integer() => Ok(call.arg(index)),
+        _ => Err(call.mismatch(index, "an integer")),
     }
 }

@@ -6,7 +6,7 @@ use aes::cipher::{BlockCipher, BlockDecrypt, BlockDecryptMut, BlockEncrypt, Bloc
 use aes::{Aes128, Aes192, Aes256};
 use aes_gcm::AesGcm;
 use aes_gcm::aead::{Aead, Payload};
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use arrow::datatypes::DataType::Binary;
 use datafusion::logical_expr::Volatility;
 
@@ -68,6 +68,7 @@ fn encrypt(call: Call) -> Result<Value> {
     let kernel = Kernel::new(call.name, (), Binary, volatility, move |args| {
         Arguments::apply(args, &|(msg, key, mode, padding, vector, aad)| {
             let mode = constant.map_or_else(|| Mode::of(mode, padding), Ok)?;
+            #[expect(clippy::disallowed_methods, reason = "it must not be predictable")]
             let random: [u8; 16] = rand::random();
             let vector = if vector.is_empty() { &random[..mode.vector_length()] } else { vector };
             if vector.len() != mode.vector_length() {

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use alluvium_api::Error;
-use alluvium_api::{Result, rows};
+use alluvium_core::{Error, Result, rows, world};
+use alluvium_formats::decimal;
+use alluvium_formats::limits::check_size;
 use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Volatility;
 use itertools::Itertools;
 
+use super::access::field;
 use super::hashes::murmur3;
 use super::{Call, Function, function};
-use crate::bind::field;
-use crate::decimal;
 use crate::kernel::Args;
-use crate::lift::{Instant, Out, check_size};
+use crate::lift::{Instant, Out};
 use crate::lists::Lists;
 use crate::{Env, Kernel, Value, kernel};
 
@@ -39,14 +39,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("shuffle", 1..=1, |c| {
         let (list, _) = c.list(0)?;
         let shuffle = Kernel::new(c.name, c.binder.serial(), list.data_type.clone(), Volatility::Volatile, |args| {
-            Lists::new(&args.array(0)?).rebuild(|_, all| Ok(Some(all.sorted_by_cached_key(|_| rand::random::<u64>()))))
+            Lists::new(&args.array(0)?).rebuild(|_, all| Ok(Some(all.sorted_by_cached_key(|_| world::random()))))
         });
         Ok(shuffle.call(vec![list]))
     }),
     function("uuid", 0..=0, |c| {
-        Ok(volatile(&c, DataType::Utf8, |args| {
-            String::collect(args.rows, |_| Ok(Some(uuid::Uuid::new_v4().to_string())))
-        }))
+        Ok(volatile(&c, DataType::Utf8, |args| String::collect(args.rows, |_| Ok(Some(world::uuid().to_string())))))
     }),
     function("monotonically_increasing_id", 0..=0, |c| {
         let next = AtomicI64::new(c.env.batch << 33);
@@ -68,7 +66,7 @@ fn secret(call: &Call) -> Result<Value> {
         return Err(Error::invalid("secret() can be used only in a pipeline"));
     }
     let (scope, key) = (call.constant_text(0)?, call.constant_text(1)?);
-    let value = alluvium_api::secrets::look_up(&scope, &key)?;
+    let value = alluvium_core::reach::secret(&scope, &key)?;
     Ok(kernel("secret", (scope, key), Vec::new(), DataType::Utf8, move |args| {
         String::collect(args.rows, |_| Ok(Some(value.clone())))
     }))
@@ -101,7 +99,7 @@ fn random<T: Out>(
 ) -> Result<Value> {
     let seed = match call.args.len() > seed {
         true => call.constant::<Option<i64>, _>(seed, Option::unwrap_or_default)?,
-        false => rand::random(),
+        false => world::random() as _,
     };
     let generator = parking_lot::Mutex::new(Generator::new(seed.wrapping_add(call.env.batch)));
     Ok(volatile(call, T::data_type(), move |args| {

@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::Result;
-use alluvium_api::rows::{self, Pairing};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::Result;
+use alluvium_core::rows::{self, Pairing};
+use alluvium_formats::limits::check_size;
+use alluvium_syntax::Facet;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType::{self, Binary, Int64, Null, Utf8};
@@ -15,11 +16,11 @@ use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::logical_expr::AggregateUDF;
 use itertools::Itertools;
 
-use super::aggregates::Group;
+use super::group::Group;
 use super::{Call, Function, arrays, frames, function, structure};
-use crate::compare::keys;
-use crate::lift::{Bytes, In, Out, check_size};
-use crate::lists::{self, Lists, Shape, comparable};
+use crate::compare::{comparable, keys};
+use crate::lift::{Bytes, In, Out};
+use crate::lists::{self, Lists, Shape};
 use crate::{Value, kernel};
 
 const MAX_BEST_ROWS: usize = 100_000;
@@ -93,7 +94,7 @@ fn collect(call: &Call, group: Group, value: Value) -> Result<Value> {
     let (returns, is_framed) = (rows::list(value.data_type.clone()), group.over.is_some());
     if call.written.respect_nulls {
         // A struct is never NULL, whatever it holds.
-        let written = alluvium_pipeline::syntax::Call { respect_nulls: false, ..call.written.clone() };
+        let written = alluvium_syntax::Call { respect_nulls: false, ..call.written.clone() };
         let boxed = collect(&Call { written: &written, ..call.clone() }, group, together(vec![value.clone()]))?;
         let unboxed = kernel("unboxed", (), vec![boxed], returns, |args| {
             let lists = Lists::new(&args.array(0)?);

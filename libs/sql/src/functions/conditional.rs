@@ -2,19 +2,21 @@
 
 use std::cmp::Ordering;
 
-use alluvium_api::{Error, Result};
-use alluvium_pipeline::syntax::{Facet, parse_type};
+use alluvium_core::{Error, Result};
+use alluvium_syntax::{Facet, parse_type};
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::compute::is_not_null;
 use arrow::compute::kernels::zip::zip;
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use datafusion::logical_expr::{Expr, Operator};
 use itertools::Itertools;
 
 use super::{Call, Function, MANY, function};
+use crate::compare::{self};
 use crate::lift::Text;
 use crate::value::Formula;
-use crate::{Env, Value, facets, kernel, lists};
+use crate::{Env, Value, kernel, types};
 
 const CASTS: &str = "bigint, binary, boolean, date, decimal, double, float, int, smallint, string, timestamp, tinyint";
 
@@ -30,7 +32,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("least", 2..=MANY, |c| extreme(c, Ordering::Less)),
     function("decode", 2..=MANY, |c| if c.args.len() == 2 { super::encodings::decode(c) } else { decode(c) }),
     function(CASTS, 1..=1, |c| c.env.cast_to(c.arg(0), &parse_type(c.name)?, &Facet::Plain, false)),
-    function("typeof", 1..=1, |c| Ok(description(&c, &facets::type_name(c.type_of(0), &c.args[0].facet, true)))),
+    function("typeof", 1..=1, |c| Ok(description(&c, &types::type_name(c.type_of(0), &c.args[0].facet, true)))),
     function("raise_error", 1..=1, |c| raise(&c, 0)),
     function("assert_true", 1..=2, |c| {
         let call = c.or(1, "the condition of assert_true does not hold");
@@ -80,7 +82,7 @@ pub(crate) fn coalesce(env: &Env, values: Vec<Value>) -> Result<Value> {
 pub(super) fn description(call: &Call, text: &str) -> Value {
     let name = Value::literal(text);
     // An aggregate has to stay in the query, since it decides how many rows there are.
-    match crate::bind::contains(&call.args[0].expr, |expr| matches!(expr, Expr::AggregateFunction(_))) {
+    match crate::exprs::contains(&call.args[0].expr, |expr| matches!(expr, Expr::AggregateFunction(_))) {
         true => call.kernel(vec![name, call.arg(0)], Utf8, |args| args.array(0)),
         false => name,
     }
@@ -114,7 +116,7 @@ fn extreme(call: Call, wanted: Ordering) -> Result<Value> {
     let result = facet.clone();
     let best = call.kernel(values, data_type, move |args| {
         let better = |best: ArrayRef, next: &ArrayRef| {
-            let compare = lists::comparator(next, &best, &facet)?;
+            let compare = compare::comparator(next, &best, &facet)?;
             let wins = |row| next.is_valid(row) && (best.is_null(row) || compare(row, row) == wanted);
             Ok(zip(&(0..best.len()).map(wins).collect::<BooleanArray>(), next, &best)?)
         };

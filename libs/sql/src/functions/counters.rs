@@ -1,12 +1,12 @@
 //! `counter_diff`: the growth of a counter from row to row.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
 use arrow::datatypes::DataType::{Float64, Int64};
 use datafusion::functions_window::lead_lag::lag_udwf;
 use datafusion::logical_expr::Operator;
 
 use super::Call;
-use super::aggregates::Group;
+use super::group::Group;
 use crate::Value;
 use crate::arithmetic::Arithmetic;
 use crate::lift::Instant;
@@ -14,7 +14,7 @@ use crate::lift::Instant;
 /// NULL for the first value and after a reset, which shows as a lower value or a later start. Rows of NULL are passed over.
 pub(super) fn difference(call: Call) -> Result<Value> {
     let (env, value) = (call.env, call.number(0)?);
-    let group = Group { ignore_nulls: true, ..super::ranking::ordered(&call)? };
+    let group = Group { ignore_nulls: true, ..super::group::ordered(&call)? };
     let previous =
         |value: Value| group.windowed(lag_udwf().into(), vec![value.clone(), Value::literal(1_i64)], value.data_type);
     let start =

@@ -2,7 +2,8 @@
 
 mod fields;
 
-use alluvium_api::{Result, rows};
+use alluvium_core::{Result, rows};
+use alluvium_formats::time::{self, Civil, DAY, HOUR, MINUTE, SECOND, Zone};
 use arrow::datatypes::DataType::Timestamp;
 use chrono::{Datelike, Weekday};
 
@@ -12,7 +13,6 @@ use super::{Call, Function, function};
 use crate::Value;
 use crate::cast::has_units;
 use crate::lift::{Calendar, Date, Instant, Text};
-use crate::time::{self, Civil, DAY, HOUR, MINUTE, SECOND, Zone};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("year", 1..=1, |c| field(c, "year")),

@@ -2,22 +2,21 @@
 
 mod cells;
 mod csv;
-mod options;
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::columns::{Column, Fitted, Spelling, with_strings};
+use alluvium_formats::json::{Kind, Scanner, excerpt};
+use alluvium_formats::time::Pattern;
+use alluvium_syntax::Facet;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::datatypes::DataType::{self, Struct, Utf8};
 use arrow::datatypes::Fields;
-pub(super) use options::{JSON_OPTIONS, Options};
 
+use super::options::{JSON_OPTIONS, Options, document, is_interval};
 use super::schemas::schema;
 use super::{Call, Function, function};
-use crate::columns::{Column, Fitted, Spelling, with_strings};
-use crate::json::{Kind, Scanner, excerpt};
-use crate::time::Pattern;
 use crate::{Value, kernel, lists};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -26,21 +25,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("to_csv", 1..=2, csv::to_csv),
     function("schema_of_csv", 1..=2, csv::schema_of_csv),
 ];
-
-pub(super) fn is_interval(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Duration(_) | DataType::Interval(_))
-}
-
-/// The first argument, which is the text of a document.
-pub(super) fn document(call: &Call) -> Result<Value> {
-    let is_number = call.type_of(0).is_numeric() && call.args[0].expr.as_literal().is_some();
-    if is_number { Err(call.mismatch(0, "a string")) } else { call.typed(0, &Utf8) }
-}
-
-/// The document that a schema is inferred from.
-pub(super) fn sample(call: &Call) -> Result<String> {
-    document(call).and_then(|_| call.constant_text(0))
-}
 
 /// What a call reads its documents into, and what it does with one that does not fit.
 pub(super) struct Target {

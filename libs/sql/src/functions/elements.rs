@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use alluvium_api::Result;
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::Result;
+use alluvium_syntax::Facet;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType::{self, Boolean, Int64};
 use arrow::row::{Row, Rows};
@@ -12,9 +12,9 @@ use itertools::Itertools;
 
 use super::{Call, Function, arrays, function, lambdas};
 use crate::Value;
-use crate::compare::keys;
+use crate::compare::{self, comparable, keys};
 use crate::lift::Out;
-use crate::lists::{self, Lists, comparable};
+use crate::lists::Lists;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("array_contains", 2..=2, |c| {
@@ -102,7 +102,7 @@ fn search(call: &Call, returns: DataType, answer: fn(&Lists, &Wanted) -> Result<
         let (lists, values) = (Lists::new(&args.array(0)?), args.array(1)?);
         answer(
             &lists,
-            &Wanted { nulls: values.logical_nulls(), compare: lists::comparator(&lists.values, &values, &facet)? },
+            &Wanted { nulls: values.logical_nulls(), compare: compare::comparator(&lists.values, &values, &facet)? },
         )
     }))
 }
@@ -112,7 +112,7 @@ fn extreme(call: &Call, is_max: bool) -> Result<Value> {
     let (facet, element) = (ordered_facet(&list)?, list.part(0)?);
     let best = call.kernel(vec![list], item, move |args| {
         let lists = Lists::new(&args.array(0)?);
-        let (is_null, compare) = (lists.null_test(), lists::comparator(&lists.values, &lists.values, &facet)?);
+        let (is_null, compare) = (lists.null_test(), compare::comparator(&lists.values, &lists.values, &facet)?);
         lists.pick(|_, all| {
             let known = all.filter(|index| !is_null(*index));
             Ok(known.min_by(|a, b| if is_max { compare(*b, *a) } else { compare(*a, *b) }))
@@ -126,7 +126,7 @@ fn sort(call: &Call, descends: bool, nulls_last: bool) -> Result<Value> {
     let facet = ordered_facet(&list)?;
     Ok(call.rearranged(vec![list, Value::literal(descends)], move |args| {
         let lists = Lists::new(&args.array(0)?);
-        let (is_null, compare) = (lists.null_test(), lists::comparator(&lists.values, &lists.values, &facet)?);
+        let (is_null, compare) = (lists.null_test(), compare::comparator(&lists.values, &lists.values, &facet)?);
         let order = |a: &usize, b: &usize| match nulls_last && is_null(*a) != is_null(*b) || descends {
             true => compare(*b, *a),
             false => compare(*a, *b),

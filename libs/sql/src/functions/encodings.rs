@@ -1,6 +1,6 @@
 //! Bytes as text and text as bytes: Base64, Base32, hexadecimal, character sets and URLs.
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use arrow::datatypes::DataType::{Binary, Utf8};
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};

@@ -1,13 +1,13 @@
 //! `format_number`, by the rules of Java's `DecimalFormat`.
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
+use alluvium_formats::decimal::{self, Rounding};
 use arrow::datatypes::DataType::Utf8;
 use arrow::datatypes::i256;
 use itertools::Itertools;
 
 use super::{Call, Function, function};
 use crate::Value;
-use crate::decimal::{self, Rounding};
 use crate::lift::Text;
 
 /// Java writes no more places of a double than this.

@@ -7,7 +7,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use alluvium_api::rows;
+use alluvium_core::rows;
 use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result, ScalarValue, internal_err};
@@ -18,7 +18,7 @@ use datafusion::physical_expr::expressions::Column;
 
 use crate::Value;
 
-type Compute = Arc<dyn Fn(&[ArrayRef]) -> alluvium_api::Result<ScalarValue> + Send + Sync>;
+type Compute = Arc<dyn Fn(&[ArrayRef]) -> alluvium_core::Result<ScalarValue> + Send + Sync>;
 
 /// `function`, or a stand-in that is right for a frame whose start moves.
 pub(super) fn for_frame(function: Arc<AggregateUDF>, args: &[Value], frame: &WindowFrame) -> Arc<AggregateUDF> {
@@ -37,7 +37,7 @@ pub(super) fn for_frame(function: Arc<AggregateUDF>, args: &[Value], frame: &Win
 }
 
 /// Computes an aggregate of whole columns.
-pub(crate) fn run(function: &Arc<AggregateUDF>, columns: &[ArrayRef]) -> alluvium_api::Result<ScalarValue> {
+pub(crate) fn run(function: &Arc<AggregateUDF>, columns: &[ArrayRef]) -> alluvium_core::Result<ScalarValue> {
     let fields =
         columns.iter().enumerate().map(|(index, values)| rows::field(index.to_string(), values.data_type().clone()));
     let args = (0..columns.len()).map(|index| Arc::new(Column::new(&index.to_string(), index)) as _).collect();
@@ -52,7 +52,7 @@ pub(crate) fn run(function: &Arc<AggregateUDF>, columns: &[ArrayRef]) -> alluviu
 pub(super) fn of_frame(
     detail: String,
     returns: DataType,
-    compute: impl Fn(&[ArrayRef]) -> alluvium_api::Result<ScalarValue> + Send + Sync + 'static,
+    compute: impl Fn(&[ArrayRef]) -> alluvium_core::Result<ScalarValue> + Send + Sync + 'static,
 ) -> Arc<AggregateUDF> {
     let (name, signature) = (format!("frame[{detail}]"), Signature::user_defined(Volatility::Immutable));
     Arc::new(AggregateUDF::new_from_impl(OfFrame { name, returns, signature, compute: Arc::new(compute) }))

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{self, Facet, Interval};
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::{Facet, Interval};
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Fields, Int64Type};
 use datafusion::catalog::TableProvider;
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
 
+use super::access::field;
+use super::generator::Generator;
 use super::{Call, Function, Kind, MANY, array, function, maps, structure};
 use crate::Value;
-use crate::bind::{Binder, Column, Scope, field};
+use crate::binding::Binding;
 use crate::lists::{self, Lists, Shape};
+use crate::scope::Scope;
 
 /// The hidden column that `window()` stands for.
 pub(crate) const TIME_WINDOW: &str = "__alluvium_window";
@@ -43,24 +46,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-pub(crate) struct Generator {
-    pub list: Value,
-    /// A row whose array is empty or NULL is kept.
-    pub outer: bool,
-    /// The elements are structs, whose fields become the columns.
-    is_spread: bool,
-}
-
-impl Generator {
-    pub(super) fn of_structs(list: Value) -> Self {
-        Self { list, outer: false, is_spread: true }
-    }
-
-    pub fn columns(&self, element: &Value) -> Result<Vec<Column>> {
-        if self.is_spread { crate::bind::fields(element) } else { Ok(vec![Column::bare("col", element.clone())]) }
-    }
-}
-
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     GENERATORS.iter().flat_map(Function::names)
 }
@@ -69,10 +54,10 @@ pub(crate) fn is_generator(name: &str) -> bool {
     names().any(|known| known == name)
 }
 
-pub(crate) fn generator(binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<Generator> {
+pub(crate) fn generator(binder: &dyn Binding, call: &alluvium_syntax::Call, scope: &Scope) -> Result<Generator> {
     let Some(function) = GENERATORS.iter().find(|function| function.names().any(|name| name == call.name)) else {
         return Err(Error::invalid(format!("`{}` is not a function that gives rows", call.name))
-            .or_help(alluvium_api::did_you_mean(&call.name, names())));
+            .or_help(alluvium_core::did_you_mean(&call.name, names())));
     };
     let generator = function.apply(Kind::Scalar, binder, call, scope)?;
     Ok(Generator { outer: call.name.ends_with("_outer"), ..generator })
@@ -129,7 +114,7 @@ fn stack(call: Call) -> Result<Generator> {
 }
 
 /// The windows that each row falls in, as an array of structs of `start` and `end`.
-pub(crate) fn time_windows(binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<Value> {
+pub(crate) fn time_windows(binder: &dyn Binding, call: &alluvium_syntax::Call, scope: &Scope) -> Result<Value> {
     function("window", 2..=4, windows).apply(Kind::Scalar, binder, call, scope)
 }
 
@@ -165,7 +150,7 @@ fn windows(call: Call) -> Result<Value> {
 }
 
 /// The start and end of the session that a row would have to itself.
-pub(crate) fn lone_session(binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<[Value; 2]> {
+pub(crate) fn lone_session(binder: &dyn Binding, call: &alluvium_syntax::Call, scope: &Scope) -> Result<[Value; 2]> {
     let bounds = |call: Call| {
         let time =
             if *call.type_of(0) == rows::TIMESTAMP_NTZ { call.arg(0) } else { call.typed(0, &rows::timestamp())? };

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array};
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type, IntervalUnit};
 use datafusion_spark::function::hash as spark;
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
@@ -47,11 +48,13 @@ type Signer = fn(&[u8], &[u8]) -> Result<Vec<u8>>;
 
 fn algorithm(name: &str) -> Result<Signer> {
     Ok(match name.to_uppercase().replacen("SHA-", "SHA", 1).as_str() {
+        "MD5" => sign::<md5::Md5>,
+        "SHA1" => sign::<sha1::Sha1>,
         "SHA224" => sign::<sha2::Sha224>,
         "SHA256" => sign::<sha2::Sha256>,
         "SHA384" => sign::<sha2::Sha384>,
         "SHA512" => sign::<sha2::Sha512>,
-        _ => return Err(Error::invalid("hmac takes the algorithm SHA-224, SHA-256, SHA-384 or SHA-512")),
+        _ => return Err(Error::invalid("hmac takes the algorithm MD5, SHA-1, SHA-224, SHA-256, SHA-384 or SHA-512")),
     })
 }
 

@@ -1,20 +1,22 @@
 //! Intervals, and arithmetic on dates and times. Months and whole days move the wall clock; the rest is elapsed time.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Unit;
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::decimal::{self, Rounding};
+use alluvium_formats::time::{self, DAY, HOUR, MINUTE, Zone};
+use alluvium_syntax::Unit;
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::DataType::{self, *};
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use arrow::datatypes::{Decimal128Type, i256};
 
-use super::operators::negative;
-use super::{Call, Function, function, times};
-use crate::Value;
-use crate::arithmetic::Arithmetic::{self, *};
+use super::{Call, Function, function};
+use crate::arithmetic::Arithmetic;
+use crate::arithmetic::Arithmetic::*;
+use crate::arithmetic::overflow;
 use crate::cast::{has_units, longs, relabel, units};
-use crate::decimal::{self, Rounding};
-use crate::kernel;
-use crate::lift::{Calendar, Date, Inputs, Instant, Micros, Months, Out, Seconds, Wall};
-use crate::time::{self, DAY, HOUR, MINUTE, Zone};
+use crate::lift::{Calendar, Date, In, Inputs, Instant, Micros, Months, Out, Seconds, Time, Wall};
+use crate::{Value, kernel};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("make_interval", 0..=7, make_interval),
@@ -111,7 +113,7 @@ pub(super) fn arithmetic(call: Call, operator: Arithmetic) -> Result<Value> {
         (Date32 | Timestamp(..) | Utf8 | Null, Subtract, Date32 | Timestamp(..) | Utf8 | Null) => {
             call.map::<(Wall, Wall), _>(move |(a, b)| range.check(a.0.checked_sub(b.0).map(Micros)))
         }
-        (Time64(_) | Null, Subtract, Time64(_) | Null) => times::subtract(&call),
+        (Time64(_) | Null, Subtract, Time64(_) | Null) => subtract(&call),
         (a, Divide | Quotient, b) if has_units(a) && a == b => {
             call.env.arithmetic(length(left), operator, length(right), range.or_null)
         }
@@ -269,20 +271,27 @@ pub(super) fn as_calendar(call: &Call, index: usize) -> Result<Value> {
 fn shift(call: Call) -> Result<Value> {
     let (start, env, range) = (call.arg(0), call.env, Range::of(&call));
     if start.data_type == rows::TIME {
-        return times::shift(&call);
+        return shift_time(&call);
     }
     let has_time = matches!(call.type_of(1), Duration(_)) && call.args[1].units() != Some((Unit::Day, Unit::Day));
     let args = vec![start.clone(), as_calendar(&call, 1)?];
     let call = call.with(args);
+    // The ends of months, and days on which clocks change, can bring a later time before an earlier one.
+    let has_even_days = start.data_type == rows::TIMESTAMP_NTZ || matches!(env.zone, Zone::Fixed(_));
+    let by = call.args[1].constant().ok().flatten().and_then(|by| Calendar::getter(&by)(0));
+    let is_even = !range.or_null && by.is_some_and(|by| by.months == 0 && (by.days == 0 || has_even_days));
+    let marked = |shifted: Value| if is_even { shifted.keeping_order() } else { shifted };
     let on_instant = || {
         call.map::<(Instant, Calendar), _>(move |(time, by)| {
             range.check(Step::from(by).after(time.0, env.zone).map(Instant))
         })
     };
     match start.data_type {
-        Timestamp(_, None) => call.map::<(Wall, Calendar), _>(move |(time, by)| {
-            range.check(Step::from(by).after(time.0, Zone::UTC).map(Wall))
-        }),
+        Timestamp(_, None) => call
+            .map::<(Wall, Calendar), _>(move |(time, by)| {
+                range.check(Step::from(by).after(time.0, Zone::UTC).map(Wall))
+            })
+            .map(marked),
         Date32 if !has_time => call.map::<(Date, Calendar), _>(move |(date, by)| {
             if by.micros != 0 && env.ansi && !range.or_null {
                 return Err(Error::failed("a time cannot be added to a date").with_help("cast the date to TIMESTAMP"));
@@ -290,7 +299,7 @@ fn shift(call: Call) -> Result<Value> {
             range.check(shift_date(date.0, by, env.zone).map(Date))
         }),
         Utf8 => env.cast(on_instant()?, &Utf8),
-        _ => on_instant(),
+        _ => on_instant().map(marked),
     }
 }
 
@@ -299,4 +308,28 @@ fn shift_date(day: i32, by: Calendar, zone: Zone) -> Option<i32> {
         return Some(time::day_of(zone.to_wall(Step::from(by).after(zone.to_instant(time::wall_at(day, 0)?), zone)?)));
     }
     if by.months == 0 { day } else { time::add_months(day, by.months.into())? }.checked_add(by.days)
+}
+
+pub(crate) fn negative(value: Value) -> Value {
+    let data_type = value.data_type.clone();
+    let negated = crate::kernel("negative", (), vec![value.clone()], data_type.clone(), move |args| {
+        numeric::neg(&args.array(0)?).map_err(|_| overflow("the negative of the smallest value", &data_type))
+    });
+    value.with(negated.expr)
+}
+
+pub(crate) fn of_day(micros: Option<i64>) -> Option<Time> {
+    micros.filter(|micros| (0..DAY).contains(micros)).map(Time)
+}
+
+pub(super) fn subtract(call: &Call) -> Result<Value> {
+    Ok(call.map::<(Time, Time), _>(|(a, b)| Micros(a.0 - b.0))?.with_units(Some((Unit::Hour, Unit::Second))))
+}
+
+/// A TIME plus an interval. It does not wrap around midnight.
+pub(super) fn shift_time(call: &Call) -> Result<Value> {
+    let range = Range::of(call);
+    let moved = call.map::<(Time, Micros), _>(move |(time, by)| range.check(of_day(time.0.checked_add(by.0))))?;
+    let has_seconds = units(call.type_of(1), &call.args[1].facet).1 == Unit::Second;
+    Ok(if has_seconds { moved } else { call.args[0].with(moved.expr) })
 }

@@ -1,12 +1,12 @@
 //! Picking values out of JSON text. Text that is not JSON gives NULL.
 
-use alluvium_api::{Result, rows};
+use alluvium_core::{Result, rows};
+use alluvium_formats::json::{Dialect, Json, Kind, Scanner};
 use arrow::datatypes::DataType::Utf8;
 use itertools::Itertools;
 
 use super::{Call, Function, Generator, array, function, structure};
 use crate::Value;
-use crate::json::{Dialect, Json, Kind, Scanner};
 use crate::lift::{In, Items, Out, Text};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -54,7 +54,7 @@ fn pick<T: Out>(
 ) -> Result<Value> {
     let dialect =
         if call.name == ":" { Dialect { controls: u32::MAX, ..Dialect::default() } } else { Dialect::OF_PATHS };
-    Ok(call.kernel(vec![super::documents::document(call)?, text], T::data_type(), move |args| {
+    Ok(call.kernel(vec![super::options::document(call)?, text], T::data_type(), move |args| {
         let (documents, (texts, stride), mut scanner) = (args.array(0)?, args.strided(1)?, Scanner::new(dialect));
         let (document, text) = (Text::getter(&documents), Text::getter(&texts));
         T::collect(args.rows, |row| {

@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
 use arrow::datatypes::DataType::{self, Boolean, Int32};
 use arrow::datatypes::Int32Type;
 use itertools::Itertools;
 
 use super::{Call, Function, arrays, function, maps};
-use crate::bind::Lambda;
+use crate::binding::Lambda;
+use crate::compare::{self, comparable};
+use crate::compiled::is_true;
 use crate::lift::{In, Out};
-use crate::lists::{Lists, Shape, child, comparable, take};
-use crate::row::is_true;
-use crate::{Value, compare, facets, kernel};
+use crate::lists::{Lists, Shape, child, take};
+use crate::{Value, facets, kernel, types};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("transform", 2..=2, |c| {
@@ -49,7 +50,7 @@ pub(super) fn takes_lambda(name: &str) -> bool {
 impl Call<'_> {
     fn lambda(&self, index: usize, types: &[Value], finish: impl FnOnce(Value) -> Result<Value>) -> Result<Lambda> {
         let written = self.written.args.get(index).ok_or_else(|| self.error("cannot take `*`"))?;
-        self.binder.lambda(written, types, self.scope, finish)
+        self.binder.lambda(written, types, self.scope, Box::new(finish))
     }
 }
 
@@ -131,7 +132,7 @@ fn aggregate(call: Call) -> Result<Value> {
     let state = &start.data_type;
     let merge = call.lambda(2, &[start.clone(), list.part(0)?], |next| {
         let facet = facets::merged(&[start.clone(), next.clone()], state)?;
-        let has_same_type = facets::type_name(state, &facet, false) == start.type_name();
+        let has_same_type = types::type_name(state, &facet, false) == start.type_name();
         match call.env.wider(state, &next.data_type) {
             Some(wider) if wider == *state && has_same_type => call.env.cast(next, state),
             _ => Err(next.mismatch(&start.type_name()).with_help("CAST the start value to the type of the result")),

@@ -8,7 +8,8 @@ use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, lit};
 
 use crate::Env;
-use crate::bind::{Scope, contains};
+use crate::exprs::contains;
+use crate::scope::Scope;
 use crate::value::varies_by_row;
 
 const RISK: &str = "may_fail";
@@ -84,7 +85,7 @@ pub(crate) fn mark_risks(condition: Expr, input: &LogicalPlan) -> Expr {
     let risky = risky_columns(input);
     let mark = |term: Expr| {
         let is_key = matches!(&term, Expr::BinaryExpr(pair) if pair.op == Operator::Eq && varies_by_row(&pair.left) && varies_by_row(&pair.right));
-        if is_key || !is_risky(&term, &risky) || contains(&term, crate::bind::is_subquery) {
+        if is_key || !is_risky(&term, &risky) || contains(&term, crate::exprs::is_subquery) {
             return term;
         }
         crate::kernel(RISK, (), vec![crate::Value::boolean(term)], arrow::datatypes::DataType::Boolean, |args| {

@@ -1,7 +1,7 @@
 //! Maps. A key is never NULL and never there twice.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::Facet;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType::{self, Boolean, Utf8};
 
@@ -9,10 +9,11 @@ use super::call::Prepared;
 use super::java_regex::Regex;
 use super::matching::split;
 use super::{Call, Function, MANY, arrays, function, structure};
-use crate::compare::Collation;
+use crate::collation::Collation;
+use crate::compare::{self};
 use crate::lift::{In, Out, Text};
 use crate::lists::{self, Lists, Shape};
-use crate::{Value, facets, kernel};
+use crate::{Value, facets, kernel, types};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("map", 0..=MANY, map),
@@ -93,7 +94,7 @@ fn from_arrays(call: Call) -> Result<Value> {
 
 fn from_entries(call: Call) -> Result<Value> {
     let (list, item) = call.list(0)?;
-    if !matches!(item, DataType::Struct(_)) || facets::parts(&item).len() != 2 {
+    if !matches!(item, DataType::Struct(_)) || types::parts(&item).len() != 2 {
         return Err(call.mismatch(0, "an array of structs of two fields"));
     }
     let pair = list.part(0)?;
@@ -208,6 +209,6 @@ pub(crate) fn map_value(map: Value, key: Value) -> Result<Value> {
 
 /// For each row, where its map has its key.
 fn finder(maps: &ArrayRef, keys: &ArrayRef, facet: &Facet) -> Result<impl Fn(usize) -> Option<usize> + use<>> {
-    let (lists, compare) = (Lists::new(maps), lists::comparator(maps.as_map().keys(), keys, facet)?);
+    let (lists, compare) = (Lists::new(maps), compare::comparator(maps.as_map().keys(), keys, facet)?);
     Ok(move |row| lists.get(row)?.find(|index| compare(*index, row).is_eq()))
 }

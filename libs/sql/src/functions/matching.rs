@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result, rows};
+use arrow::array::{ArrayBuilder, StringBuilder};
 use arrow::compute::kernels::comparison;
-use arrow::datatypes::DataType::{Boolean, Utf8};
+use arrow::datatypes::DataType::{Boolean, Int32, Utf8};
 use datafusion::logical_expr::Expr;
+use fancy_regex::Captures;
 
 use super::call::Prepared;
 use super::java_regex::Regex;
 use super::{Call, Function, MANY, balanced, function};
-use crate::lift::{Inputs, Items, Returned, Text};
+use crate::lift::{In, Inputs, Items, Returned, Text};
+use crate::lists::Shape;
 use crate::{Value, kernel};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -20,7 +23,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("rlike, regexp, regexp_like", 2..=2, |c| search(c, Regex::is_match)),
     function("regexp_count", 2..=2, |c| search(c, |regex, text| Ok(regex.ranges(text)?.len() as i32))),
     function("regexp_substr", 2..=2, |c| {
-        search(c, |regex, text| Ok(extract(regex, text, 0, 1)?.pop().filter(|found| !found.is_empty())))
+        search(c, |regex, text| {
+            Ok(regex.first(text)?.map(|found| extract(regex, &found, 0)).transpose()?.filter(|found| !found.is_empty()))
+        })
     }),
     // Spark gives the position of the whole match, whichever group is asked for.
     function("regexp_instr", 2..=3, |c| {
@@ -29,17 +34,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     function("regexp_extract", 2..=3, |c| {
-        search_with(c.or(2, 1), |regex, text, group| Ok(extract(regex, text, group, 1)?.pop().unwrap_or_default()))
-    }),
-    function("regexp_extract_all", 2..=3, |c| {
-        search_with(c.or(2, 1), |regex, text, group| Ok(Items::from_iter(extract(regex, text, group, usize::MAX)?)))
-    }),
-    function("regexp_replace", 3..=4, |c| replace(c.or(3, 1))),
-    function("split", 2..=3, |c| {
-        search_with(c.or(2, -1), |regex, text, limit| {
-            Ok(Items::from_iter(split(regex, text, limit)?.into_iter().map(str::to_owned)))
+        search_with(c.or(2, 1), |regex, text, group| {
+            regex.first(text)?.map_or(Ok(String::new()), |found| extract(regex, &found, group))
         })
     }),
+    function("regexp_extract_all", 2..=3, |c| {
+        search_with(c.or(2, 1), |regex, text, group| {
+            regex.captures(text)?.iter().map(|found| extract(regex, found, group)).collect::<Result<Items<_>>>()
+        })
+    }),
+    function("regexp_replace", 3..=4, |c| replace(c.or(3, 1))),
+    function("split", 2..=3, |c| split_each(c.or(2, -1))),
 ];
 
 fn like(call: Call) -> Result<Value> {
@@ -102,13 +107,12 @@ fn search_with<R: Returned + 'static>(call: Call, apply: fn(&Regex, &str, i32) -
     })
 }
 
-fn extract(regex: &Regex, text: &str, group: i32, limit: usize) -> Result<Vec<String>> {
-    let found = regex.captures(text, limit)?;
-    if !found.is_empty() && group as usize > regex.groups() {
+fn extract(regex: &Regex, found: &Captures, group: i32) -> Result<String> {
+    if group as usize > regex.groups() {
         return Err(Error::failed(format!("the pattern has {} groups, so there is no group {group}", regex.groups()))
             .with_help("group 0 is the whole match"));
     }
-    Ok(found.iter().map(|groups| groups.get(group as usize).map_or("", |group| group.as_str()).to_owned()).collect())
+    Ok(found.get(group as usize).map_or("", |group| group.as_str()).to_owned())
 }
 
 fn replace(call: Call) -> Result<Value> {
@@ -122,6 +126,24 @@ fn replace(call: Call) -> Result<Value> {
         let mut result = text[..start].to_owned();
         regex.with(pattern, |regex| regex.replace(&text[start..], replacement, &mut result))?.map(|()| result)
     })
+}
+
+/// The parts go straight into one array, with no string made for each.
+fn split_each(call: Call) -> Result<Value> {
+    let (regex, args) = (prepared(&call)?, call.all_typed(&[Utf8, Utf8, Int32])?);
+    Ok(call.kernel(args, rows::list(Utf8), move |args| {
+        let (texts, (patterns, stride), limits) = (args.array(0)?, args.strided(1)?, args.array(2)?);
+        let (text, pattern, limit) = (Text::getter(&texts), Text::getter(&patterns), i32::getter(&limits));
+        let (mut parts, mut shape) = (StringBuilder::new(), Shape::default());
+        for row in 0..args.rows {
+            let given = text(row).zip(pattern(row * stride)).zip(limit(row));
+            if let Some(((text, pattern), limit)) = given {
+                parts.extend(regex.with(pattern, |regex| split(regex, text, limit))??.into_iter().map(Some));
+            }
+            shape.end_row(parts.len(), given.is_some())?;
+        }
+        shape.list(Arc::new(parts.finish()))
+    }))
 }
 
 pub(super) fn split<'t>(regex: &Regex, text: &'t str, limit: i32) -> Result<Vec<&'t str>> {

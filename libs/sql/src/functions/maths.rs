@@ -2,8 +2,9 @@
 
 use std::f64::consts;
 
-use alluvium_api::{Error, Result};
-use arrow::compute::kernels::{cmp, numeric, zip::zip};
+use alluvium_core::{Error, Result};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::kernels::{cmp, numeric};
 use arrow::datatypes::DataType::{Float32, Float64, Null};
 use datafusion::common::ScalarValue;
 

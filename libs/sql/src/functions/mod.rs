@@ -2,13 +2,14 @@
 //!
 //! Each module has a table with one line for each function: its names, how many arguments it takes, and how to bind it.
 
+pub(crate) mod access;
 mod aggregates;
 mod arrays;
 mod avro;
 mod call;
 mod ciphers;
 mod clock;
-mod collations;
+pub(crate) mod collations;
 mod collecting;
 mod conditional;
 mod counters;
@@ -18,7 +19,9 @@ mod elements;
 mod encodings;
 mod formats;
 mod frames;
+mod generator;
 mod generators;
+mod group;
 mod hashes;
 mod intervals;
 mod java_regex;
@@ -30,6 +33,7 @@ mod matching;
 mod maths;
 mod named;
 mod operators;
+mod options;
 mod pictures;
 mod printf;
 mod protobuf;
@@ -42,7 +46,7 @@ mod sequences;
 mod serialise;
 mod sketches;
 mod strings;
-mod structs;
+pub(crate) mod structs;
 mod summaries;
 mod sums;
 mod times;
@@ -55,19 +59,19 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use alluvium_api::{Error, Result, did_you_mean};
-use alluvium_pipeline::syntax;
+use alluvium_core::{Error, Result, did_you_mean};
 
 use self::call::Call;
 use crate::Value;
-use crate::bind::{Binder, Scope};
+use crate::binding::Binding;
+use crate::scope::Scope;
 
 pub(crate) use aggregates::GROUPING;
 pub(crate) use arrays::{array, repeated};
-pub(crate) use collations::is_stored_text;
 pub(crate) use conditional::{choose, coalesce, is_cast};
 pub(crate) use frames::run as aggregate_of;
-pub(crate) use generators::{Generator, TIME_WINDOW, generator, is_generator, lone_session, range_table, time_windows};
+pub(crate) use generator::Generator;
+pub(crate) use generators::{TIME_WINDOW, generator, is_generator, lone_session, range_table, time_windows};
 pub(crate) use logic::{all_of, balanced};
 pub(crate) use logic::{guard_risks, mark_risks};
 pub(crate) use maps::map_value;
@@ -85,6 +89,7 @@ enum Kind {
 }
 
 const TABLES: &[(Kind, &[Function])] = &[
+    (Kind::Scalar, access::FUNCTIONS),
     (Kind::Scalar, aggregates::GROUPING_FUNCTIONS),
     (Kind::Scalar, arrays::FUNCTIONS),
     (Kind::Scalar, avro::FUNCTIONS),
@@ -147,13 +152,19 @@ impl<T> Function<T> {
         self.names.split(", ")
     }
 
-    fn apply(&self, kind: Kind, binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<T> {
+    fn apply(&self, kind: Kind, binder: &dyn Binding, call: &alluvium_syntax::Call, scope: &Scope) -> Result<T> {
         (self.bind)(self.call(kind, binder, &*named::by_position(call)?, scope)?)
     }
 
-    fn call<'a>(&self, kind: Kind, binder: &'a Binder, call: &'a syntax::Call, scope: &'a Scope) -> Result<Call<'a>> {
+    fn call<'a>(
+        &self,
+        kind: Kind,
+        binder: &'a dyn Binding,
+        call: &'a alluvium_syntax::Call,
+        scope: &'a Scope,
+    ) -> Result<Call<'a>> {
         check_clauses(kind, call)?;
-        let call = Call::new(binder, call, scope)?;
+        let call = Call::new(binder, call, scope, lambdas::takes_lambda(&call.name))?;
         let (name, given) = (call.name, call.args.len());
         let wanted = match (*self.arity.start(), *self.arity.end()) {
             _ if self.arity.contains(&given) => return Ok(call),
@@ -179,7 +190,7 @@ pub fn names() -> Vec<&'static str> {
     names
 }
 
-pub(crate) fn bind(binder: &Binder, call: &syntax::Call, scope: &Scope) -> Result<Value> {
+pub(crate) fn bind(binder: &dyn Binding, call: &alluvium_syntax::Call, scope: &Scope) -> Result<Value> {
     let name = call.name.as_str();
     match REGISTRY.get(name) {
         Some((kind, function)) => {
@@ -197,7 +208,7 @@ fn unknown(name: &str) -> Error {
 }
 
 /// Refuses a clause that the function would otherwise ignore.
-fn check_clauses(kind: Kind, call: &syntax::Call) -> Result<()> {
+fn check_clauses(kind: Kind, call: &alluvium_syntax::Call) -> Result<()> {
     let name = call.name.as_str();
     let skips_nulls = ["first", "first_value", "last", "last_value", "any_value", "nth_value", "lag", "lead"];
     let collects = ["collect_list", "collect_set", "collect_union", "array_agg"];
@@ -223,7 +234,7 @@ mod tests {
     #[test]
     fn the_parser_knows_every_aggregate() {
         let ours = REGISTRY.iter().filter(|(_, (kind, _))| *kind == Kind::Aggregate).map(|(name, _)| *name);
-        assert_eq!(ours.sorted().collect_vec(), syntax::AGGREGATES);
+        assert_eq!(ours.sorted().collect_vec(), alluvium_syntax::AGGREGATES);
     }
 
     #[test]

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use alluvium_api::{Error, Result, did_you_mean, rows};
-use alluvium_pipeline::syntax::{Call, Expr};
+use alluvium_core::{Error, Result, did_you_mean, rows};
+use alluvium_syntax::{Call, Expr};
 use itertools::Itertools;
 
 /// The functions whose parameters have names. A parameter that may be skipped has its default, a string, after `=`.

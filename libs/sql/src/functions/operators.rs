@@ -1,16 +1,17 @@
 //! Arithmetic, comparison, logic and bits.
 
-use alluvium_api::Result;
-use arrow::compute::kernels::numeric;
-use arrow::datatypes::DataType::{self, Int32, Int64};
+use alluvium_core::Result;
+use arrow::datatypes::DataType::{self, Int64};
 use datafusion::logical_expr::{Expr, Operator};
 
+use super::call::integer;
 use super::conditional::drawn_once;
+use super::intervals::{self, negative};
 use super::logic::any_of;
-use super::{Call, Function, MANY, all_of, balanced, function, intervals};
+use super::{Call, Function, MANY, all_of, balanced, function};
 use crate::Value;
-use crate::arithmetic::Arithmetic::{self, *};
-use crate::arithmetic::overflow;
+use crate::arithmetic::Arithmetic;
+use crate::arithmetic::Arithmetic::*;
 use crate::compare::pad_chars;
 use crate::lift::Inputs;
 
@@ -66,14 +67,6 @@ pub(super) fn signed(call: &Call) -> Result<Value> {
     if intervals::is_interval(call.type_of(0)) { Ok(call.arg(0)) } else { call.number(0) }
 }
 
-pub(super) fn negative(value: Value) -> Value {
-    let data_type = value.data_type.clone();
-    let negated = crate::kernel("negative", (), vec![value.clone()], data_type.clone(), move |args| {
-        numeric::neg(&args.array(0)?).map_err(|_| overflow("the negative of the smallest value", &data_type))
-    });
-    value.with(negated.expr)
-}
-
 fn compare(call: Call, operator: Operator) -> Result<Value> {
     call.env.compare(call.arg(0), operator, call.arg(1))
 }
@@ -109,14 +102,6 @@ fn terms(call: &Call) -> Result<Vec<Expr>> {
     (0..call.args.len()).map(|index| Ok(call.typed(index, &DataType::Boolean)?.expr)).collect()
 }
 
-pub(super) fn integer(call: &Call, index: usize) -> Result<Value> {
-    match call.type_of(index) {
-        DataType::Null => call.typed(index, &Int32),
-        other if other.is_integer() => Ok(call.arg(index)),
-        _ => Err(call.mismatch(index, "an integer")),
-    }
-}
-
 fn bitwise(call: Call, operator: Operator) -> Result<Value> {
     let both = call.env.unify(vec![integer(&call, 0)?, integer(&call, 1)?])?;
     // As a kernel, since DataFusion would simplify `x ^ x` to 0 even for NULL.
@@ -142,7 +127,7 @@ fn bit_get(call: Call) -> Result<Value> {
     let bits = integer(&call, 0)?.data_type.primitive_width().unwrap_or(8) as i32 * 8;
     let bit = call.map::<(i64, i32), _>(move |(x, place)| match (0..bits).contains(&place) {
         true => Ok((x >> place) as i32 & 1),
-        false => Err(alluvium_api::Error::failed(format!("a number of {bits} bits has no bit {place}"))),
+        false => Err(alluvium_core::Error::failed(format!("a number of {bits} bits has no bit {place}"))),
     })?;
     call.env.cast(bit, &DataType::Int8)
 }

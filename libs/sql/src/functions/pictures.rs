@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
+use alluvium_formats::decimal;
 use arrow::array::{AsArray, Decimal128Array};
 use arrow::datatypes::DataType::{Binary, Date32, Time64, Timestamp, Utf8};
 
 use super::{Call, Function, encodings, function, rounding, timestamps};
+use crate::Value;
 use crate::lift::Text;
-use crate::{Value, decimal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("to_number, try_to_number", 2..=2, to_number),

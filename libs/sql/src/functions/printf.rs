@@ -1,8 +1,11 @@
 //! `format_string`, by the rules of Java's `Formatter`.
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
+use alluvium_formats::decimal::{self, Rounding};
+use alluvium_formats::limits::check_size;
 use arrow::array::make_array;
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use arrow::datatypes::i256;
 use chrono::{DateTime, Datelike};
 use itertools::Itertools;
@@ -10,8 +13,7 @@ use itertools::Itertools;
 use super::formats::with_point;
 use super::{Call, Function, MANY, function};
 use crate::Value;
-use crate::decimal::{self, Rounding};
-use crate::lift::{In, Out, Text, check_size};
+use crate::lift::{In, Out, Text};
 
 pub(super) const FUNCTIONS: &[Function] = &[function("format_string, printf", 1..=MANY, format_string)];
 
@@ -120,7 +122,7 @@ impl Place {
                 .and_then(|float| self.fraction(conversion, &format!("{:e}", f64::from(float)))),
             (conversion, Some(value)) => self.fraction(conversion, value).filter(|_| data_type.is_numeric()),
         };
-        let name = || alluvium_api::rows::type_name(data_type);
+        let name = || alluvium_core::rows::type_name(data_type);
         let text =
             text.ok_or_else(|| Error::failed(format!("%{} cannot write a value of type {}", self.conversion, name())))?;
         Ok(self.justified(&if self.conversion.is_uppercase() { text.to_uppercase() } else { text }))

@@ -5,18 +5,18 @@ mod write;
 use std::io::Read;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, did_you_mean, rows};
+use alluvium_core::{Error, Result, did_you_mean, rows};
+use alluvium_formats::columns::{Column, Fit, Spelling};
+use alluvium_formats::json::Scanner;
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::{DescriptorPool, DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, ReflectMessage};
 use serde_json::{Value as Json, json};
 
-use super::documents::Options;
+use super::options::Options;
 use super::serialise::Style;
 use super::{Call, Function, function};
-use crate::columns::{Column, Fit, Spelling};
-use crate::json::Scanner;
 use crate::lift::Out;
 use crate::{Value, kernel};
 
@@ -81,7 +81,7 @@ fn from_protobuf(call: Call) -> Result<Value> {
 }
 
 fn to_protobuf(call: Call) -> Result<Value> {
-    if !matches!(call.type_of(0), DataType::Struct(_)) || crate::variant::is_in(call.type_of(0)) {
+    if !matches!(call.type_of(0), DataType::Struct(_)) || alluvium_formats::variant::is_in(call.type_of(0)) {
         return Err(call.mismatch(0, "a struct"));
     }
     Options::of(&call, 3, OPTIONS)?;
@@ -123,9 +123,9 @@ fn descriptors(call: &Call) -> Result<Vec<u8>> {
         return Ok(bytes.as_binary::<i32>().value(0).to_vec());
     }
     let (path, mut bytes) = (std::path::absolute(call.constant_text(2)?)?, Vec::new());
-    alluvium_api::reach::check_path(&path.to_string_lossy())?;
+    alluvium_core::reach::check_path(&path.to_string_lossy())?;
     let read =
-        alluvium_api::reach::open(&path).and_then(|file| file.take(MAX_DESCRIPTOR_BYTES).read_to_end(&mut bytes));
+        alluvium_core::reach::open(&path).and_then(|file| file.take(MAX_DESCRIPTOR_BYTES).read_to_end(&mut bytes));
     read.map(|_| bytes).map_err(|error| call.error(format!("cannot read {}: {error}", path.display())))
 }
 

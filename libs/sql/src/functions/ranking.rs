@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use arrow::datatypes::DataType::{self, Boolean, Float64, Int32, UInt64};
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::{Cast, Expr, WindowUDF};
 
-use super::aggregates::Group;
+use super::group::ordered;
 use super::{Call, Function, MANY, choose, coalesce, function};
 use crate::Value;
 
@@ -24,14 +24,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("counter_diff", 1..=2, super::counters::difference),
     function("nth_value", 2..=2, |c| of_row(&c, nth_value::nth_value_udwf(), positive(&c, 1)?)),
 ];
-
-pub(super) fn ordered(call: &Call) -> Result<Group> {
-    let group = call.group()?;
-    match &group.over {
-        Some(over) if !over.order_by.is_empty() => Ok(group),
-        _ => Err(call.error("needs OVER (... ORDER BY ...)")),
-    }
-}
 
 fn apply(call: &Call, function: Arc<WindowUDF>, args: Vec<Value>, returns: DataType) -> Result<Value> {
     Ok(ordered(call)?.windowed(function.into(), args, returns))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use parking_lot::Mutex;
 use reqwest::{StatusCode, Url};
 use serde_json::Value;
@@ -72,7 +72,7 @@ fn write_out(schema: &mut Value, namespace: &str, named: &mut HashMap<String, Va
 }
 
 fn ask(registry: &Url, path: &[&str], age: Duration) -> Result<Option<Value>> {
-    alluvium_api::reach::check_host(registry.as_str(), 0)?;
+    alluvium_core::reach::check_host(registry.as_str(), 0)?;
     let mut url = registry.clone();
     url.path_segments_mut()
         .map_err(|()| Error::invalid("the schema registry's address has no path"))?

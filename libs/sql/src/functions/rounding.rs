@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
+use alluvium_formats::decimal::{self, Rounding};
 use arrow::array::{AsArray, Decimal128Array};
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use arrow::datatypes::{Decimal128Type, i256};
 
 use super::{Call, Function, function};
-use crate::decimal::{self, Rounding};
 use crate::{Env, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{Facet, Parser, parse_type};
-use arrow::datatypes::DataType::{self, *};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::columns::Spelling;
+use alluvium_formats::decimal;
+use alluvium_formats::json::{Json, Kind, Scanner};
+use alluvium_syntax::{Facet, Parser, parse_type};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use itertools::Itertools;
 
-use super::documents::{JSON_OPTIONS, Options, sample};
+use super::options::{JSON_OPTIONS, Options, sample};
 use super::{Call, Function, function};
-use crate::columns::Spelling;
-use crate::json::{Json, Kind, Scanner};
-use crate::{Value, decimal};
+use crate::Value;
 
 pub(super) const FUNCTIONS: &[Function] = &[function("schema_of_json", 1..=2, schema_of_json)];
 

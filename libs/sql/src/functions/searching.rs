@@ -1,13 +1,14 @@
 //! Looking for strings in strings, under their collation. Positions count characters, from 1.
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
+use alluvium_formats::limits::check_size;
 use arrow::datatypes::DataType::Binary;
 use itertools::Itertools;
 
 use super::{Call, Function, function};
 use crate::Value;
-use crate::compare::Collation;
-use crate::lift::{Bytes, Inputs, Returned, Text, check_size};
+use crate::collation::Collation;
+use crate::lift::{Bytes, Inputs, Returned, Text};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("contains", 2..=2, |c| {
@@ -145,7 +146,7 @@ fn up_to<'a>(by: &Collation, text: &'a str, separator: &str, count: i32) -> &'a 
 fn trim(call: Call, start: bool, end: bool) -> Result<Value> {
     let is_exact = call.args.len() == 1 || call.collation.is_bytes();
     call.or(1, " ").collated::<(Text, Text), _>(move |by, (mut text, unwanted)| {
-        let is_unwanted = |c| unwanted.contains(c);
+        let is_unwanted = |c| unwanted.chars().any(|own| own == c);
         if start && is_exact {
             text = text.trim_start_matches(is_unwanted);
         } else if start {
@@ -162,6 +163,6 @@ fn trim(call: Call, start: bool, end: bool) -> Result<Value> {
                 text = &text[..start];
             }
         }
-        [text, spaces].concat()
+        text.to_owned() + spaces
     })
 }

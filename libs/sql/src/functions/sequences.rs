@@ -1,14 +1,14 @@
 //! `sequence`, of integers, dates or times.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::time::{DAY, Zone};
 use arrow::datatypes::DataType::{Date32, Timestamp};
 
 use super::intervals::{Step, as_calendar};
-use super::{Call, Function, function, operators};
+use super::{Call, Function, call, function};
 use crate::Value;
 use crate::lift::{Calendar, Instant, Items};
 use crate::lists::check_length;
-use crate::time::{DAY, Zone};
 
 pub(super) const FUNCTIONS: &[Function] = &[function("sequence", 2..=3, |c| {
     if c.args[..2].iter().any(|bound| bound.data_type.is_temporal()) { of_times(c) } else { of_integers(c) }
@@ -28,7 +28,7 @@ fn of_integers(mut call: Call) -> Result<Value> {
     if call.env.ansi {
         call.args = call.env.unify(call.args)?;
     }
-    let args = (0..call.args.len()).map(|index| operators::integer(&call, index)).collect::<Result<Vec<_>>>()?;
+    let args = (0..call.args.len()).map(|index| call::integer(&call, index)).collect::<Result<Vec<_>>>()?;
     let returns = rows::list(call.env.widest(args.iter().map(|arg| &arg.data_type))?);
     let numbers = |start: i64, stop: i64, step: i64| {
         let numbers =

@@ -1,20 +1,23 @@
 //! Typed values to JSON text, and how single values are written in any format.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::columns::with_strings;
+use alluvium_formats::json::{Json, Kind, Scanner, write_name, write_string};
+use alluvium_formats::limits::check_size;
+use alluvium_formats::time::{DAY, Pattern, Zone};
+use alluvium_formats::variant;
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 
-use super::documents::{JSON_OPTIONS, Options, is_interval};
+use super::options::{JSON_OPTIONS, Options, is_interval};
 use super::{Call, Function, function};
 use crate::cast::{Caster, OnFailure, relabel, to_strings};
-use crate::columns::with_strings;
-use crate::json::{Json, Kind, Scanner, write_name, write_string};
-use crate::lift::{Bytes, Date, In, Instant, Out, Text, Wall, check_size, map_array};
+use crate::lift::{Bytes, Date, In, Instant, Out, Text, Wall, map_array};
 use crate::lists::Lists;
-use crate::time::{DAY, Pattern, Zone};
-use crate::{Value, kernel, variant};
+use crate::{Value, kernel};
 
 pub(super) const FUNCTIONS: &[Function] = &[function("to_json", 1..=2, to_json)];
 
@@ -61,7 +64,7 @@ impl Style {
             Timestamp(_, None) => map_array::<Wall, _>(values, |time| self.wall.format(time.0, Zone::UTC)),
             Time64(_) => map_array::<i64, _>(&relabel(values, &Int64)?, |micros| match &self.time {
                 Some(pattern) => pattern.format(micros, Zone::UTC),
-                None => crate::time::clock(micros).map(|clock| variant::time_text(clock.time())),
+                None => alluvium_formats::time::clock(micros).map(|clock| variant::time_text(clock.time())),
             }),
             Binary if self.is_json => map_array::<Bytes, _>(values, |bytes| BASE64_STANDARD.encode(bytes)),
             Binary => map_array::<Bytes, _>(values, |bytes| format!("[{:02X}]", bytes.iter().format(" "))),
@@ -72,7 +75,7 @@ impl Style {
     pub fn json(&self, values: &ArrayRef) -> Result<Writer> {
         let write: Writer = match values.data_type() {
             data_type if rows::is_variant(data_type) => {
-                let texts = variant::as_text(values, self.zone)?;
+                let texts = crate::cast::variant::as_text(values, self.zone)?;
                 Box::new(move |row, out| out.push_str(texts.as_string::<i32>().value(row)))
             }
             Struct(_) => self.object(values)?,

@@ -2,7 +2,7 @@
 
 pub(super) mod fold;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType::{Binary, Int32, Int64, Null, Utf8};
 use arrow::datatypes::Int64Type;

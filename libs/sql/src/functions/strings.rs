@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::limits::check_size;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::kernels::concat_elements::concat_elements_utf8_many;
 use arrow::datatypes::DataType::{self, Binary, Boolean, Int32, Utf8};
@@ -13,7 +14,7 @@ use itertools::Itertools;
 
 use super::{Call, Function, MANY, arrays, choose, function};
 use crate::Value;
-use crate::lift::{Bytes, In, Out, Text, check_size, joined};
+use crate::lift::{Bytes, In, Out, Text, joined};
 use crate::lists::Lists;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -22,7 +23,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("initcap", 1..=1, |c| c.collated::<(Text,), _>(|by, (s,)| by.capitalised(s))),
     function("length, len, char_length, character_length", 1..=1, |c| match c.type_of(0) {
         Binary => bytes(c, 1),
-        _ => c.map::<(Text,), _>(|(s,)| s.chars().count() as i32),
+        _ => c.map::<(Text,), _>(|(s,)| crate::cast::length(s) as i32),
     }),
     function("octet_length", 1..=1, |c| bytes(c, 1)),
     function("bit_length", 1..=1, |c| bytes(c, 8)),
@@ -166,7 +167,7 @@ fn concat(call: Call) -> Result<Value> {
         let columns = args.arrays()?;
         let strings = columns.iter().map(|column| column.as_string::<i32>()).collect_vec();
         let used = |offsets: &[i32]| (offsets[offsets.len() - 1] - offsets[0]) as usize;
-        crate::lift::check_batch_size(strings.iter().map(|strings| used(strings.value_offsets())).sum())?;
+        alluvium_formats::limits::check_batch_size(strings.iter().map(|strings| used(strings.value_offsets())).sum())?;
         Ok(std::sync::Arc::new(concat_elements_utf8_many(&strings)?) as ArrayRef)
     }))
 }

@@ -1,10 +1,9 @@
-//! Structs, and `value[key]` for every nested type.
+//! Structs.
 
-use alluvium_api::{Result, rows};
+use alluvium_core::{Result, rows};
 use arrow::datatypes::{DataType, Fields};
 
-use super::{Call, Function, MANY, arrays, function, maps};
-use crate::bind::field;
+use super::{Call, Function, MANY, function};
 use crate::{Value, kernel, lists};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -13,15 +12,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(structure(c.labels.into_iter().enumerate().map(name).zip(c.args).collect()))
     }),
     function("named_struct", 0..=MANY, named_struct),
-    function("[]", 2..=2, |c| match c.type_of(0) {
-        DataType::Struct(_) => field(c.arg(0), &c.constant_text(1)?),
-        DataType::Map(..) => maps::lookup(&c),
-        DataType::List(item) if item.data_type().is_nested() && *c.type_of(1) == DataType::Utf8 => {
-            field(c.arg(0), &c.constant_text(1)?)
-        }
-        _ => arrays::at_index(c),
-    }),
 ];
+
+fn named_struct(call: Call) -> Result<Value> {
+    if call.args.len() % 2 == 1 {
+        return Err(call.error("takes names and values in pairs"));
+    }
+    let member = |index| Ok((call.constant_text(index)?, call.arg(index + 1)));
+    Ok(structure((0..call.args.len()).step_by(2).map(member).collect::<Result<_>>()?))
+}
 
 pub(crate) fn structure(members: Vec<(String, Value)>) -> Value {
     let fields: Fields = members.iter().map(|(name, value)| rows::field(name, value.data_type.clone())).collect();
@@ -30,12 +29,4 @@ pub(crate) fn structure(members: Vec<(String, Value)>) -> Value {
         lists::structure(fields.clone(), args.arrays()?, None, args.rows)
     })
     .holding(&values)
-}
-
-fn named_struct(call: Call) -> Result<Value> {
-    if call.args.len() % 2 == 1 {
-        return Err(call.error("takes names and values in pairs"));
-    }
-    let member = |index| Ok((call.constant_text(index)?, call.arg(index + 1)));
-    Ok(structure((0..call.args.len()).step_by(2).map(member).collect::<Result<_>>()?))
 }

@@ -3,7 +3,7 @@
 mod histogram;
 mod percentiles;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use arrow::array::AsArray;
 use arrow::datatypes::DataType::Float64;
 use arrow::datatypes::Float64Type;

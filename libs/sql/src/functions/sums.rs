@@ -3,18 +3,19 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
+use alluvium_core::{Result, rows};
+use alluvium_formats::decimal::{self, Rounding};
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array};
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use arrow::datatypes::{Decimal128Type, Int64Type, i256};
 use datafusion::functions_aggregate::sum::sum_udaf;
 
-use super::aggregates::Group;
+use super::group::Group;
 use super::intervals::{holds, of_lengths};
 use super::{Call, Function, function, operators};
 use crate::arithmetic::{Arithmetic, overflow};
 use crate::cast::{has_units, longs};
-use crate::decimal::{self, Rounding};
 use crate::lift::Out;
 use crate::{Value, kernel};
 
@@ -139,7 +140,11 @@ fn totals(group: &Group, value: Value) -> Result<Vec<Value>> {
             vec![group.apply(sum_udaf(), vec![widened], Decimal256(precision + 11, scale))]
         }
         Decimal128(precision, _) if precision > MAX_WHOLE_DIGITS => {
-            vec![half("high_digits", |digits| digits / HALF), half("low_digits", |digits| digits % HALF)]
+            // Dividing 128 bits is slow, and seldom needed.
+            vec![
+                half("high_digits", |digits| if digits.unsigned_abs() < HALF as u128 { 0 } else { digits / HALF }),
+                half("low_digits", |digits| if digits.unsigned_abs() < HALF as u128 { digits } else { digits % HALF }),
+            ]
         }
         Decimal128(..) => vec![add(value)],
         Interval(_) if !has_units(&value.data_type) => return Err(value.mismatch("a number")),

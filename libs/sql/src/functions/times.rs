@@ -1,14 +1,14 @@
 //! The TIME type: a time of day, in microseconds.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::{Facet, Unit};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::time::{self, DAY, HOUR, MINUTE, Pattern, SECOND};
+use alluvium_syntax::Facet;
 use arrow::datatypes::DataType::{Decimal128, Float32, Float64};
 
-use super::intervals::{Range, clock_time};
+use super::intervals::{clock_time, of_day};
 use super::{Call, Function, function};
-use crate::cast::{OnFailure, units};
-use crate::lift::{Date, Inputs, Instant, Micros, Seconds, Text, Time, Wall};
-use crate::time::{self, DAY, HOUR, MINUTE, Pattern, SECOND};
+use crate::cast::OnFailure;
+use crate::lift::{Date, Inputs, Instant, Seconds, Text, Time, Wall};
 use crate::{Env, Value, kernel};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -45,10 +45,6 @@ impl Env {
             })
         })
     }
-}
-
-fn of_day(micros: Option<i64>) -> Option<Time> {
-    micros.filter(|micros| (0..DAY).contains(micros)).map(Time)
 }
 
 fn in_day(micros: Option<i64>) -> Result<Time> {
@@ -104,18 +100,6 @@ fn from_seconds(call: Call) -> Result<Value> {
 }
 
 fn from_number(call: &Call, unit: i64) -> Result<Value> {
-    super::operators::integer(call, 0)?;
+    super::call::integer(call, 0)?;
     call.map::<(i64,), _>(move |(count,)| in_day(count.checked_mul(unit)))
-}
-
-/// A TIME plus an interval. It does not wrap around midnight.
-pub(super) fn shift(call: &Call) -> Result<Value> {
-    let range = Range::of(call);
-    let moved = call.map::<(Time, Micros), _>(move |(time, by)| range.check(of_day(time.0.checked_add(by.0))))?;
-    let has_seconds = units(call.type_of(1), &call.args[1].facet).1 == Unit::Second;
-    Ok(if has_seconds { moved } else { call.args[0].with(moved.expr) })
-}
-
-pub(super) fn subtract(call: &Call) -> Result<Value> {
-    Ok(call.map::<(Time, Time), _>(|(a, b)| Micros(a.0 - b.0))?.with_units(Some((Unit::Hour, Unit::Second))))
 }

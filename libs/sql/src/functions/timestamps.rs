@@ -1,6 +1,7 @@
 //! Dates and times to and from text, numbers and other time zones.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::time::{self, MINUTE, Pattern, SECOND, Zone};
 use arrow::datatypes::DataType::{self, Date32, Timestamp};
 use datafusion::logical_expr::Operator;
 
@@ -8,7 +9,6 @@ use super::intervals::{clock_time, in_range};
 use super::{Call, Function, function, times};
 use crate::cast::OnFailure;
 use crate::lift::{Date, Instant, Seconds, Text, Wall};
-use crate::time::{self, MINUTE, Pattern, SECOND, Zone};
 use crate::{Env, Value};
 
 const UNIX_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";

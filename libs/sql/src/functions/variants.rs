@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::json::{Json, Kind, Scanner, excerpt, write_name, write_string};
+use alluvium_formats::variant::{self, Builder, Edit, Node, Nodes, Step, Tree, View, parse_path};
 use arrow::array::{ArrayRef, AsArray, Int32Array, StringArray};
 use arrow::datatypes::DataType::{self, Int32, List, Null, Struct, Utf8};
 use arrow::datatypes::Fields;
@@ -11,15 +13,13 @@ use datafusion::common::ScalarValue;
 use super::schemas::{common_type, sql_of_type, struct_of, written_type};
 use super::sketches::fold::{Fold, fold};
 use super::{Call, Function, Generator, MANY, function};
-use crate::json::{Json, Kind, Scanner, excerpt, write_name, write_string};
 use crate::lift::{In, Out, Text};
 use crate::lists::{self, Shape};
-use crate::variant::{self, Builder, Edit, Node, Nodes, Step, Tree, View, parse_path};
-use crate::{Value, kernel};
+use crate::{Value, cast, kernel};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("parse_json, try_parse_json", 1..=1, |c| {
-        let (text, must_fit) = (super::documents::document(&c)?, must_fit(&c));
+        let (text, must_fit) = (super::options::document(&c)?, must_fit(&c));
         Ok(c.kernel(vec![text], rows::variant(), move |args| variant::parse(args.array(0)?.as_string(), must_fit)))
     }),
     function("to_variant_object", 1..=1, to_object),
@@ -68,7 +68,7 @@ fn of_each<T: Out + 'static>(call: &Call, read: fn(Option<Node>) -> Result<Optio
 
 fn to_object(call: Call) -> Result<Value> {
     let data_type = call.type_of(0);
-    if !data_type.is_nested() || rows::is_variant(data_type) || !variant::check_source(data_type, true) {
+    if !data_type.is_nested() || rows::is_variant(data_type) || !cast::variant::check_source(data_type, true) {
         return Err(call.mismatch(0, "a struct, an array or a map with string keys, of values that a variant can hold"));
     }
     Ok(call.kernel(vec![call.arg(0)], rows::variant(), |args| Builder::of_column(&args.array(0)?)))
@@ -76,7 +76,7 @@ fn to_object(call: Call) -> Result<Value> {
 
 pub(super) fn get(call: Call) -> Result<Value> {
     let to = if call.args.len() > 2 { written_type(&call.constant_text(2)?)?.0 } else { rows::variant() };
-    if !variant::check_target(&to) {
+    if !cast::variant::check_target(&to) {
         return Err(call.error(format!("cannot read a variant as {}", rows::type_name(&to))));
     }
     let (env, must_fit, paths) = (call.env, must_fit(&call), call.prepared(1, parse_path)?);
@@ -87,7 +87,7 @@ pub(super) fn get(call: Call) -> Result<Value> {
             Some((node, path)) => paths.with(path, |steps| node.follow(steps))?,
             None => Ok(None),
         };
-        variant::extract(&env, &(0..args.rows).map(find).collect::<Result<Vec<_>>>()?, &to, must_fit)
+        cast::variant::extract(&env, &(0..args.rows).map(find).collect::<Result<Vec<_>>>()?, &to, must_fit)
     }))
 }
 

@@ -1,6 +1,6 @@
 //! Vectors of floats. A vector that holds a NULL counts as NULL.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType::{self, Float32, Null};
 use arrow::datatypes::Float32Type;

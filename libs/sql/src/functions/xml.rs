@@ -7,7 +7,7 @@ mod write;
 
 use arrow::datatypes::DataType::{Float32, Int16, Int32, Int64};
 
-use super::documents::Options;
+use super::options::Options;
 use super::{Call, Function, function};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -35,7 +35,7 @@ struct Names {
     null: Option<String>,
 }
 
-fn options(call: &Call, index: usize) -> alluvium_api::Result<(Options, Names)> {
+fn options(call: &Call, index: usize) -> alluvium_core::Result<(Options, Names)> {
     let options = Options::of_format(call, index, OPTIONS)?;
     let names = Names {
         attribute_prefix: options.get("attributePrefix").unwrap_or("_").to_owned(),

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use alluvium_api::rows;
 use alluvium_api::v1::Definition;
-use alluvium_sql::columns::{Column, Fit, Spelling};
-use alluvium_sql::json::Scanner;
-use alluvium_sql::time::Zone;
-use alluvium_sql::variant::{as_text, from_json};
+use alluvium_core::rows;
+use alluvium_formats::columns::{Column, Fit, Spelling};
+use alluvium_formats::json::Scanner;
+use alluvium_formats::time::Zone;
+use alluvium_formats::variant::from_json;
+use alluvium_sql::cast::variant::as_text;
 use arrow::array::{ArrayRef, AsArray, BinaryArray, StringArray, StructArray};
 use arrow::datatypes::DataType;
 use itertools::Itertools;

@@ -3,9 +3,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use alluvium_api::v1::Definition;
-use alluvium_api::{Kind, Result, rows};
+use alluvium_core::{Kind, Result, rows};
 use alluvium_pipeline::Settings;
-use alluvium_pipeline::syntax::{AGGREGATES, MAX_DEPTH, MAX_NESTING, Parser};
+use alluvium_sql::cast::show;
+use alluvium_sql::{Env, RowScope, function_names};
+use alluvium_syntax::{AGGREGATES, MAX_DEPTH, MAX_NESTING, Parser};
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use itertools::Itertools;
 use rand::rngs::StdRng;
@@ -13,8 +15,6 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use super::{Planning, try_answer};
-use alluvium_sql::cast::show;
-use alluvium_sql::{Env, RowScope, function_names};
 
 /// Values of each family of types, with `;` between them.
 const FAMILIES: &[&str] = &[
@@ -149,4 +149,17 @@ fn the_deepest_queries_that_parse_are_answered_or_refused() {
         );
     }
     assert_refused(&query(nested("nullif(", ", 2)")), "too large");
+}
+
+/// If it did, none of these would ever end.
+#[test]
+fn planning_does_not_double_with_each_level() {
+    let cases = format!("{}id{}", "CASE ".repeat(60), " WHEN 1 THEN 2 WHEN 2 THEN 3 ELSE 1 END".repeat(60));
+    assert_refused(&format!("SELECT {cases} FROM range(3)"), "too large");
+    let absent = "id NOT IN (SELECT id FROM range(3) WHERE ".repeat(25) + "true" + &")".repeat(25);
+    assert_refused(&format!("SELECT * FROM range(3) WHERE {absent}"), "too large");
+    let steps = (0..40).map(|n| format!("c{} AS (SELECT if(id > {n}, id, id + 1) AS id FROM c{n})", n + 1)).join(", ");
+    let query = format!("WITH c0 AS (SELECT id FROM range(9)), {steps} SELECT count(*) FROM c40 WHERE id = 40");
+    let answer = try_answer(&query, &Definition::default(), Planning::Usual).unwrap().unwrap();
+    assert_eq!(answer.rows, [[Some("9".to_owned())]]);
 }

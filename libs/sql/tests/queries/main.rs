@@ -7,15 +7,15 @@ mod numbers;
 mod spark;
 mod text;
 
+use alluvium_api::STACK_BYTES;
 use alluvium_api::v1::Definition;
-use alluvium_api::{Result, STACK_BYTES};
-use alluvium_pipeline::syntax::Parser;
+use alluvium_core::Result;
+use alluvium_sql::cast::to_strings;
+use alluvium_sql::{Binder, Engine, Env};
+use alluvium_syntax::Parser;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use futures::TryStreamExt;
-
-use alluvium_sql::cast::to_strings;
-use alluvium_sql::{Binder, Engine, Env};
 
 #[derive(Debug, Default, PartialEq)]
 struct Answer {
@@ -42,7 +42,7 @@ async fn answer(query: &str, definition: &Definition, planning: Planning) -> Res
         env.cast(column, &DataType::Utf8)
     })?;
     answer.names = bound.schema.fields().iter().map(|field| field.name().clone()).collect();
-    let mut session = Engine::new(1 << 30)?.session(1, if planning == Planning::Large { u64::MAX } else { 0 });
+    let mut session = Engine::new(1 << 30, 2)?.session(1, if planning == Planning::Large { u64::MAX } else { 0 });
     if planning == Planning::Unoptimised {
         session = session.with(|builder| builder.with_optimizer_rules(Vec::new()));
     }
@@ -71,5 +71,5 @@ fn the_manual_lists_every_function() {
     let mut listed: Vec<_> = table.flat_map(|line| line.split('`').skip(1).step_by(2)).collect();
     listed.sort_unstable();
     assert_eq!(listed, alluvium_sql::function_names());
-    assert_eq!(alluvium_pipeline::syntax::built_in_functions().collect::<Vec<_>>(), listed);
+    assert_eq!(alluvium_syntax::built_in_functions().collect::<Vec<_>>(), listed);
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use alluvium_api::v1::Definition;
-use alluvium_api::{Kind, Result, rows};
-use alluvium_pipeline::syntax::Parser;
+use alluvium_core::{Kind, Result, rows};
+use alluvium_formats::time::{DAY, Zone};
 use alluvium_sql::cast::show;
-use alluvium_sql::time::{DAY, Zone};
 use alluvium_sql::{Env, RowScope};
+use alluvium_syntax::Parser;
 use arrow::array::StringArray;
 use arrow::datatypes::DataType;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use alluvium_api::Kind;
 use alluvium_api::v1::Definition;
+use alluvium_core::Kind;
 use itertools::Itertools;
 use serde::Deserialize;
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use alluvium_api::rows;
 use alluvium_api::v1::Definition;
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::rows;
 use alluvium_sql::{Env, RowScope, Value};
+use alluvium_syntax::Facet;
 use arrow::array::{AsArray, StringArray};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Operator;

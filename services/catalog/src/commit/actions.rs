@@ -1,9 +1,9 @@
 //! What a change puts in the Delta log.
 
-use alluvium_api::{Error, Result};
-use alluvium_lake::Commit;
-use alluvium_lake::checkpoint::STAGED;
-use alluvium_lake::{Action, Change, CommitInfo, DataFile, Protocol, Shape, Snapshot, Txn};
+use alluvium_core::{Error, Result, world};
+use alluvium_delta::{Action, Commit, CommitInfo, DataFile, Protocol, Shape, Snapshot, Txn};
+use alluvium_flow::Change;
+use alluvium_flow::checkpoint::STAGED;
 use serde_json::json;
 
 use super::Author;
@@ -11,7 +11,7 @@ use super::Author;
 const VECTORS: &str = "delta.enableDeletionVectors";
 
 pub(super) fn of(head: Option<&Snapshot>, change: Change, txn: Txn, author: &Author) -> Result<Vec<Action>> {
-    let now = alluvium_lake::now_millis();
+    let now = world::now_millis();
     let mut actions = vec![Action { commit_info: Some(info(&change, author, now)), ..Action::default() }];
     let current = head.map(|head| &head.shape.metadata);
     let mut metadata =

@@ -1,8 +1,10 @@
 //! What a change makes of the table's checkpoint.
 
-use alluvium_api::{Error, Result};
-use alluvium_lake::checkpoint::{BatchRecord, Checkpoint, PUSH_FLOW, Replay};
-use alluvium_lake::{Change, Commit, Deed, Provenance, Version};
+use alluvium_core::{Error, Result};
+use alluvium_delta::{Commit, Version};
+use alluvium_flow::checkpoint::{BatchRecord, Checkpoint, PUSH_FLOW};
+use alluvium_flow::position::Replay;
+use alluvium_flow::{Change, Deed, Provenance};
 
 use super::Author;
 use super::verdict::Head;
@@ -60,7 +62,7 @@ pub(super) fn next(
 }
 
 fn deed<'a>(change: &'a Change, author: &Author) -> Deed<'a> {
-    let rows = |files: &[alluvium_lake::DataFile]| files.iter().filter_map(|file| file.live_rows()).sum::<u64>();
+    let rows = |files: &[alluvium_delta::DataFile]| files.iter().filter_map(|file| file.live_rows()).sum::<u64>();
     Deed {
         operation: &change.operation,
         is_by_hand: matches!(author, Author::Statement) && change.operation != Commit::RESTORE,

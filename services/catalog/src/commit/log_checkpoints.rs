@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use alluvium_lake::{Snapshot, Table, Version};
+use alluvium_delta::{Snapshot, Table, Version};
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 

@@ -2,6 +2,7 @@
 
 mod actions;
 mod checkpoint;
+mod elsewhere;
 mod log_checkpoints;
 mod verdict;
 
@@ -9,12 +10,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
-use alluvium_api::{Error, Result, v1};
-use alluvium_lake::checkpoint::STAGED;
-use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
-use alluvium_lake::{Change, Commit, Lake, Outcome, Snapshot, Table, Txn, Version};
-use alluvium_pipeline::Flow;
-use alluvium_pipeline::TableName;
+use alluvium_api::v1;
+use alluvium_core::{CheckpointId, Error, Result};
+use alluvium_delta::{Commit, Outcome, Snapshot, Table, Txn, Version};
+use alluvium_flow::checkpoint::{BatchRecord, Checkpoint};
+use alluvium_flow::{Change, Checkpoints, Lake};
+use alluvium_pipeline::{Flow, TableName};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
@@ -86,7 +87,7 @@ impl Committer {
 
     /// Fails if the store would let two commits overwrite each other.
     pub async fn check_store(&self) -> Result<()> {
-        if self.lake.root.on_disk().is_none() {
+        if self.lake.root.is_remote() {
             self.store_is_sound.get_or_try_init(|| self.lake.root.check_put_if_absent()).await?;
         }
         Ok(())
@@ -104,12 +105,16 @@ impl Committer {
     /// Returns the version that holds the change, which may have been committed by an earlier call.
     #[tracing::instrument(skip_all, fields(table = target.table))]
     pub async fn commit(&self, target: &v1::Target, proposal: &v1::Proposal, author: Author<'_>) -> Result<Version> {
-        let change: Change = serde_json::from_str(&proposal.change)
-            .map_err(|error| Error::invalid(format!("the proposal cannot be read: {error}")))?;
+        let change = Change::from_message(proposal.change.clone().unwrap_or_default())?;
         let _turn = self.turn(&target.table).await;
         let table = self.open(&target.table, target.rebuild)?;
-        for _ in 0..RACES {
-            let head = head(&table, proposal).await?;
+        for race in 0..RACES {
+            // The commit is tried first, and the log is looked at only if another writer has been there.
+            let is_base =
+                |seen: &Arc<Snapshot>| (Some(seen.version), seen.id()) == (proposal.base_version, &proposal.table_id);
+            let seen = table.last_seen().filter(|seen| race == 0 && is_base(seen));
+            let is_trusted = seen.is_some();
+            let head = head(&table, if is_trusted { seen } else { table.latest().await? }, proposal).await?;
             if let Verdict::AlreadyIn(version) = verdict::judge(proposal, &change, &head)? {
                 return Ok(version);
             }
@@ -121,15 +126,21 @@ impl Committer {
             }
             self.publish(target, &head.checkpoint).await?;
             let start = match change.rewind {
-                Some(Change::NO_CHECKPOINT) => Arc::default(),
+                Some(CheckpointId::NONE) => Arc::default(),
                 Some(id) => table.read_checkpoint(id).await?,
                 None => head.checkpoint.clone(),
             };
             let mut change = change.clone();
             let version = head.snapshot.as_ref().map_or(-1, |head| head.version);
-            let provenance = table.provenance(head.checkpoint.provenance.clone(), version, MOST_UNSEEN).await?;
+            let provenance = head.checkpoint.provenance.clone().caught_up(&table, version, MOST_UNSEEN).await?;
             let checkpoint = checkpoint::next(&table.name, &head, &start, provenance, &mut change, &author)?;
-            let txn = table.write_checkpoint(checkpoint.clone()).await?;
+            // The next version would be free in the folder of a table that another process has dropped, too.
+            let is_still_there = async { Ok(!is_trusted || table.is_as_seen().await?) };
+            let noted = self.lake.note_reader(&target.table, &head.checkpoint, &checkpoint);
+            let (txn, true, ()) = tokio::try_join!(table.write_checkpoint(checkpoint.clone()), is_still_there, noted)?
+            else {
+                continue;
+            };
             if let Some(version) = self.append(&table, head.snapshot.as_deref(), change, txn, &author).await? {
                 // Should this fail, the rows stay staged, and no other commit is made until they are published.
                 self.publish(target, &checkpoint).await?;
@@ -139,29 +150,12 @@ impl Committer {
         Err(Error::conflict(format!("other writers keep committing to `{}`", table.name)))
     }
 
-    /// Moves a checkpoint's staged rows to the quarantine table, unless that has been done.
-    pub async fn publish(&self, target: &v1::Target, checkpoint: &Checkpoint) -> Result<()> {
-        let Some(staged) = &checkpoint.staged else { return Ok(()) };
-        let table = self.open(TableName::parse(&target.table)?.quarantine().as_str(), target.rebuild)?;
-        for _ in 0..RACES {
-            let (head, mut change) = (table.latest().await?, Change::clone(staged));
-            let is_dropped = head.is_none() && change.metadata.is_none();
-            if is_dropped || head.as_ref().and_then(|head| head.transaction(STAGED)) == Some(change.id) {
-                return Ok(());
-            }
-            // These rows have no order of arrival, and the table has no checkpoint to count one in.
-            change.added.iter_mut().for_each(alluvium_lake::DataFile::forget_ordinals);
-            let txn = Txn { app_id: STAGED.to_owned(), version: change.id };
-            if self.append(&table, head.as_deref(), change, txn, &Author::Upkeep).await?.is_some() {
-                return Ok(());
-            }
-        }
-        Err(Error::conflict(format!("other writers keep committing to `{}`", table.name)))
-    }
-
     fn open(&self, name: &str, rebuild: Option<i64>) -> Result<Arc<Table>> {
         let name = TableName::parse(name)?;
-        rebuild.map_or_else(|| self.lake.table(&name), |generation| self.lake.rebuild(&name, generation))
+        rebuild.map_or_else(
+            || self.lake.table(&name),
+            |generation| self.lake.rebuild(&name, alluvium_core::Generation(generation)),
+        )
     }
 
     /// `None` if another writer took the version.
@@ -176,7 +170,7 @@ impl Committer {
         let version = head.map_or(0, |head| head.version + 1);
         self.check_store().await?;
         self.office.check_leads()?;
-        if table.commit(version, &actions::of(head, change, txn, author)?).await? == Outcome::Lost {
+        if table.commit(version, actions::of(head, change, txn, author)?).await? == Outcome::Lost {
             return Ok(None);
         }
         if let (Author::Flow { .. }, Some(trace)) = (author, alluvium_telemetry::traceparent()) {
@@ -190,8 +184,7 @@ impl Committer {
     }
 }
 
-async fn head(table: &Table, proposal: &v1::Proposal) -> Result<Head> {
-    let snapshot = table.latest().await?;
+async fn head(table: &Table, snapshot: Option<Arc<Snapshot>>, proposal: &v1::Proposal) -> Result<Head> {
     let checkpoint = table.checkpoint(snapshot.as_deref()).await?;
     let unseen = proposal.base_version.map_or(0, |base| base + 1)..snapshot.as_ref().map_or(0, |head| head.version + 1);
     // Only the first commit can be that of a proposal to create the table.

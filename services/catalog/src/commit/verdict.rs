@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, v1};
-use alluvium_lake::checkpoint::Checkpoint;
-use alluvium_lake::{Change, Commit, Effect, Isolation, Snapshot, Version};
+use alluvium_api::v1;
+use alluvium_core::{Error, Result};
+use alluvium_delta::{Commit, Effect, Snapshot, Version};
+use alluvium_flow::checkpoint::Checkpoint;
+use alluvium_flow::{Change, Isolation};
 
 /// The table as it is now.
 #[derive(Default)]
@@ -27,7 +29,7 @@ pub(super) fn judge(proposal: &v1::Proposal, change: &Change, head: &Head) -> Re
     {
         return Ok(Verdict::AlreadyIn(commit.version));
     }
-    let stands_at = |flow: &String| head.checkpoint.flows.get(flow).map_or(0, |state| state.id);
+    let stands_at = |flow: &String| head.checkpoint.flows.get(flow).map_or(0, |state| state.id.0);
     let is_live = |file| head.snapshot.as_ref().is_some_and(|snapshot| snapshot.is_live(file));
     let is_in_the_way = |commit: &Commit| match change.isolation {
         Isolation::Files => false,

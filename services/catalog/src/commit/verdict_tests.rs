@@ -1,9 +1,13 @@
 //! Each kind of proposal against each kind of commit that may come between its start and its end.
 
-use alluvium_lake::checkpoint::{FlowState, State};
-use alluvium_lake::schema::Column;
-use alluvium_lake::{Action, DataFile, Lake, Metadata, Protocol, Shape, Stores};
+use alluvium_core::ProgressId;
+use alluvium_delta::schema::Column;
+use alluvium_delta::{Action, DataFile, Metadata, Protocol, Shape};
+use alluvium_flow::Lake;
+use alluvium_flow::position::FlowState;
+use alluvium_flow::state::State;
 use alluvium_pipeline::TableName;
+use alluvium_store::Stores;
 use serde_json::json;
 
 use super::*;
@@ -24,8 +28,8 @@ async fn head() -> Head {
         Action { add: Some(file("live")), ..Action::default() },
     ];
     let table = lake.table(&TableName::parse("t").unwrap()).unwrap();
-    table.commit(0, &first).await.unwrap();
-    let flows = [("flow".to_owned(), FlowState { id: 7, ..FlowState::default() })].into();
+    table.commit(0, first.into()).await.unwrap();
+    let flows = [("flow".to_owned(), FlowState { id: ProgressId(7), ..FlowState::default() })].into();
     Head {
         snapshot: table.latest().await.unwrap(),
         checkpoint: Checkpoint { flows, ..Default::default() }.into(),
@@ -45,7 +49,7 @@ fn commit(info: serde_json::Value, added: &[&str], removed: &[&str], data_change
 }
 
 fn verdict(change: &Change, started_from: i64, head: &Head) -> Result<Verdict> {
-    judge(&change.propose(head.snapshot.as_deref(), started_from).unwrap(), change, head)
+    judge(&change.propose(head.snapshot.as_deref(), ProgressId(started_from)).unwrap(), change, head)
 }
 
 #[tokio::test]
@@ -106,8 +110,10 @@ async fn what_a_change_rests_on_must_stand() {
 #[tokio::test]
 async fn a_table_that_was_made_or_dropped_meanwhile_is_another_table() {
     let (change, head) = (Change::new("WRITE", Isolation::Files), head().await);
-    let (creating, appending) =
-        (change.propose(None, 0).unwrap(), change.propose(head.snapshot.as_deref(), 0).unwrap());
+    let (creating, appending) = (
+        change.propose(None, ProgressId::NONE).unwrap(),
+        change.propose(head.snapshot.as_deref(), ProgressId::NONE).unwrap(),
+    );
     assert_eq!(judge(&creating, &change, &Head::default()).unwrap(), Verdict::Commit);
     assert!(judge(&creating, &change, &head).is_err() && judge(&appending, &change, &Head::default()).is_err());
 }

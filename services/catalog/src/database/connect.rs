@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result, world};
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::any::AnyPoolOptions;
@@ -107,7 +107,7 @@ async fn postgres(url: &str) -> Result<Database> {
         }
     };
     check_version("the catalog's database", version)?;
-    Ok(Database { pool: Arc::new(Mutex::new(Some(pool))), holder: uuid::Uuid::new_v4().to_string(), _lock: None })
+    Ok(Database { pool: Arc::new(Mutex::new(Some(pool))), holder: world::uuid().to_string(), _lock: None })
 }
 
 /// Creates the tables unless they are there, and returns their version. The lock is for catalogs that start together.

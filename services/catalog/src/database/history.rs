@@ -1,6 +1,6 @@
 //! The `history` table, which holds the rows of three system tables as JSON.
 
-use alluvium_api::Result;
+use alluvium_core::{Result, world};
 
 use super::Database;
 
@@ -21,7 +21,7 @@ impl Database {
             let mut transaction = pool.begin().await?;
             for Entry { kind, id, pipeline, content } in entries {
                 let insert = sqlx::query(INSERT).bind(*kind).bind(id).bind(pipeline);
-                insert.bind(alluvium_lake::now_millis()).bind(content.to_string()).execute(&mut *transaction).await?;
+                insert.bind(world::now_millis()).bind(content.to_string()).execute(&mut *transaction).await?;
             }
             transaction.commit().await
         })

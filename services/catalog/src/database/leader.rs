@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 
 use super::Database;
 

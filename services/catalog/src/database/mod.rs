@@ -11,7 +11,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use parking_lot::Mutex;
 use sqlx::AnyPool;
 

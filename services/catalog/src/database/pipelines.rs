@@ -1,11 +1,12 @@
 //! The `pipelines` table. Each of its fields but the name is JSON.
 
-use alluvium_api::{Error, Result, v1};
+use alluvium_api::v1;
+use alluvium_core::{Error, Result};
 use serde::Serialize;
 use sqlx::AssertSqlSafe;
 
 use super::Database;
-use crate::schedule::Timetable;
+use crate::timetable::Timetable;
 
 /// A deployed pipeline, without its definition.
 pub(crate) struct Record {

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use alluvium_api::Result;
 use alluvium_api::v1::{Role, State, TaskKind};
-use alluvium_lake::Version;
+use alluvium_core::Result;
+use alluvium_delta::Version;
 use alluvium_pipeline::TableRef;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::Run;
+use super::flows::Pins;
 use super::rebuild::Rebuilds;
-use super::wave::{FlowId, Pins, Ran, Wave};
+use super::wave::{FlowId, Ran, Wave};
 
 /// How often to look for commits that did not go through this catalog: to other engines' tables, and to our own.
 const POLL_OTHERS: Duration = Duration::from_secs(1);
@@ -64,7 +65,9 @@ impl Group {
                 inputs.iter().filter_map(|name| counts.get(&name.to_string())).sum::<u64>()
             };
             let counted = count(&commits.borrow_and_update());
-            let wave = Wave::new(&run, &no_rebuilds);
+            // A commit of our own shows that there was no other, so a busy table is never looked at.
+            let looked = Instant::now().checked_sub(self.own_poll()).unwrap_or_else(Instant::now);
+            let wave = Wave::new(&run, &no_rebuilds).trusting(looked.into_std());
             self.catch_up_lookups(&wave, &inputs).await;
             let is_due = |flow: FlowId, pins: &Pins| self.stirred.contains(&flow) || self.seen.get(&flow) != Some(pins);
             let ran = wave.cutting_off(self.joining.clone()).run(&self.ready(), is_due).await;
@@ -126,7 +129,7 @@ impl Group {
     fn ring_alarms(&mut self) {
         let mut alarms = self.run.update.alarms.lock();
         let due = alarms.extract_if(.., |index, time| self.tables.contains(index) && *time <= Instant::now());
-        // A view has one flow.
+        // A view has one flow, and a sink's last one follows its first.
         self.stirred.extend(due.map(|(index, _)| (index, 0)));
     }
 
@@ -146,6 +149,10 @@ impl Group {
         ready
     }
 
+    fn own_poll(&self) -> Duration {
+        POLL_OWN.max(POLL_OWN_FOR_A_TABLE * self.run.update.selection.tables.len() as u32)
+    }
+
     fn next_look(&self, inputs: &BTreeSet<TableRef>) -> Instant {
         let (now, ready) = (Instant::now(), self.ready());
         if self.tables.is_empty() || self.stirred.iter().any(|(index, _)| ready.contains(index)) {
@@ -153,8 +160,7 @@ impl Group {
         }
         let is_own =
             |name: &TableRef| matches!(name, TableRef::Named(name) if self.run.update.deployed.pipeline.writes(name));
-        let own = POLL_OWN.max(POLL_OWN_FOR_A_TABLE * self.run.update.selection.tables.len() as u32);
-        let poll = now + if inputs.iter().all(is_own) { own } else { POLL_OTHERS };
+        let poll = now + if inputs.iter().all(is_own) { self.own_poll() } else { POLL_OTHERS };
         let alarms = self.run.update.alarms.lock();
         let poll =
             self.tables.iter().filter_map(|index| alarms.get(index)).fold(poll, |earliest, time| earliest.min(*time));

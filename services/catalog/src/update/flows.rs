@@ -1,16 +1,18 @@
 //! Running a table's tasks, one at a time: hand one out, commit what comes back, and retry what is worth it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use alluvium_api::v1::{self, Role, TaskKind, Trigger};
-use alluvium_api::{Error, Kind, Result, layers};
-use alluvium_lake::Snapshot;
-use alluvium_lake::checkpoint::{BatchRecord, Checkpoint};
+use alluvium_core::{Error, Generation, Kind, Result, retry};
+use alluvium_delta::{Snapshot, Version};
+use alluvium_flow::Checkpoints;
+use alluvium_flow::checkpoint::{BatchRecord, Checkpoint};
 use alluvium_pipeline::{Action, Flow};
 use tracing::Instrument;
 
 use super::Run;
-use super::wave::Pins;
 use crate::board::HandedIn;
 use crate::commit::Author;
 use crate::history::Level;
@@ -19,6 +21,7 @@ use crate::history::Level;
 const ATTEMPTS: u32 = 9;
 /// A conflict means that someone else made progress, so it is tried more often and without waiting long.
 const CONFLICTS: u32 = 50;
+const SINK_PAUSE: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub(super) struct Standing {
     pub target: v1::Target,
@@ -30,7 +33,7 @@ pub(super) struct Standing {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Manner {
     /// The generation of the full refresh that they belong to.
-    pub rebuild: Option<i64>,
+    pub rebuild: Option<Generation>,
     pub keeps_pace: bool,
     /// In a continuous update: they take all that had landed by this time, as those of a triggered update that began then.
     pub cutoff: Option<i64>,
@@ -40,14 +43,30 @@ impl Run {
     /// Runs batches until the flow has no more. Returns whether it stopped short, to give other flows their turn.
     pub(super) async fn flow(&self, index: usize, flow: &Flow, pins: &Pins, manner: Manner) -> Result<bool> {
         let rebuild = manner.rebuild;
+        if matches!(flow.action, Action::Deliver(_)) && self.is_continuous() && rebuild.is_none() {
+            return self.deliver(index, flow, pins, manner).await;
+        }
         loop {
             let span = || self.span(index, flow, pins);
             let more = self.retrying(index, || self.batch(index, flow, pins, manner).instrument(span())).await?;
             // A live outside source may never run dry.
-            if !more || (self.is_continuous() && flow.ingests() && rebuild.is_none() && manner.cutoff.is_none()) {
+            if !more || (self.is_continuous() && flow.may_run_on() && rebuild.is_none() && manner.cutoff.is_none()) {
                 return Ok(more);
             }
             self.upkeep(index, rebuild).await;
+        }
+    }
+
+    /// One batch of a sink. If its destination is down it is tried again later, and not here, where others would wait for it.
+    async fn deliver(&self, index: usize, flow: &Flow, pins: &Pins, manner: Manner) -> Result<bool> {
+        match self.batch(index, flow, pins, manner).instrument(self.span(index, flow, pins)).await {
+            Err(error) if error.is_passing() && !self.update.stopping.is_cancelled() => {
+                self.warn(Some(index), &format!("still trying: {}", error.stored()));
+                self.update.progress.change(index, |progress| progress.backlog = progress.backlog.max(1));
+                self.update.alarms.lock().insert(index, tokio::time::Instant::now() + SINK_PAUSE);
+                Ok(false)
+            }
+            delivered => delivered,
         }
     }
 
@@ -67,16 +86,30 @@ impl Run {
         self.catalog.committer.publish(&target, &checkpoint).await?;
         self.record(index, &checkpoint);
         let role = if flow.ingests() { Role::Ingest } else { Role::Transform };
-        let mut task =
-            v1::Task { pins: pins.clone(), keeps_pace, ..self.task(TaskKind::Batch, &flow.name, target.clone()) };
+        let mut task = v1::Task {
+            pins: pins.clone(),
+            table_ids: self.table_ids(flow).await?,
+            keeps_pace,
+            ..self.task(TaskKind::Batch, &flow.name, target.clone())
+        };
         task.unlimited |= flow.takes_all_at_once();
         if let Some(cutoff) = cutoff {
             (task.continuous, task.update_start, task.update_id) =
                 (false, cutoff, format!("{}@{cutoff}", task.update_id));
         }
-        let HandedIn { result, took, reply } = self.hand_out(role, task).await?;
+        let handed_in = self.hand_out(role, task).await;
+        // What another process has committed, such as a SKIP FILE, may be just what the batch lacked.
+        if handed_in.as_ref().is_err_and(|error| !error.is_passing())
+            && self.standing_as_of(index, rebuild, Instant::now()).await.is_ok_and(|now| now.target != target)
+        {
+            return Err(Error::conflict("the table changed while its batch ran"));
+        }
+        let HandedIn { result, took, reply } = handed_in?;
         let report = result.report.unwrap_or_default();
         report.warnings.iter().for_each(|warning| self.warn(Some(index), warning));
+        if report.has_other_tables && self.is_continuous() && rebuild.is_none() {
+            self.catalog.follow_tables(self.update.clone());
+        }
         if report.again_in_ms > 0 {
             let rest = std::time::Duration::from_millis(report.again_in_ms);
             self.update.alarms.lock().insert(index, tokio::time::Instant::now() + rest);
@@ -104,6 +137,10 @@ impl Run {
         if !report.strategy.is_empty() {
             self.update.progress.add_batch(index, &report, duration_ms);
             crate::history::measure(self.pipeline_name(), &target.table, &report, duration_ms);
+        } else if let Action::Record(_) = flow.action {
+            self.update
+                .progress
+                .change(index, |progress| (progress.backlog, progress.reason) = (report.backlog, report.reason));
         }
         self.record(index, &self.standing(index, rebuild).await?.checkpoint);
         Ok(result.more)
@@ -116,12 +153,34 @@ impl Run {
             .for_each(|batch| self.catalog.history.batch(self.pipeline_name(), self.table(index).name.as_str(), batch));
     }
 
-    pub(super) async fn standing(&self, index: usize, rebuild: Option<i64>) -> Result<Standing> {
-        let mut target = v1::Target { table: self.table(index).name.to_string(), version: None, rebuild };
+    /// The store is asked once in an update. After that, another writer's commit shows when one of ours meets it.
+    pub(super) async fn standing(&self, index: usize, rebuild: Option<Generation>) -> Result<Standing> {
+        self.standing_as_of(index, rebuild, self.update.began).await
+    }
+
+    pub(super) async fn standing_as_of(
+        &self,
+        index: usize,
+        rebuild: Option<Generation>,
+        time: Instant,
+    ) -> Result<Standing> {
+        let rebuild = rebuild.map(|generation| generation.0);
+        let mut target = v1::Target { table: self.table(index).name.to_string(), rebuild, ..Default::default() };
         let (table, _) = self.catalog.lake.target(&target).await?;
-        let snapshot = table.latest().await?;
-        target.version = snapshot.as_ref().map(|snapshot| snapshot.version);
+        let snapshot = table.latest_as_of(time).await?;
+        (target.version, target.table_id) = snapshot.as_ref().map(|it| (it.version, it.id().to_owned())).unzip();
         Ok(Standing { target, checkpoint: table.checkpoint(snapshot.as_deref()).await?, snapshot })
+    }
+
+    /// The ids that the flow's tables have, as far as is known.
+    async fn table_ids(&self, flow: &Flow) -> Result<BTreeMap<String, String>> {
+        let mut ids = BTreeMap::new();
+        for source in &flow.input.sources {
+            let Some(name) = source.table() else { continue };
+            let seen = self.catalog.lake.resolve(name).await?.last_seen();
+            ids.extend(seen.map(|snapshot| (name.to_string(), snapshot.id().to_owned())));
+        }
+        Ok(ids)
     }
 
     pub(super) fn task(&self, kind: TaskKind, flow: &str, target: v1::Target) -> v1::Task {
@@ -166,7 +225,7 @@ impl Run {
             if error.kind == Kind::Busy && !self.is_continuous() {
                 return Err(error);
             }
-            let pause = layers::pause_before(if error.kind == Kind::Conflict { conflicts.min(3) } else { faults });
+            let pause = retry::pause_before(if error.kind == Kind::Conflict { conflicts.min(3) } else { faults });
             *if error.kind == Kind::Conflict { &mut conflicts } else { &mut faults } += 1;
             if !self.is_continuous() && (faults == ATTEMPTS || conflicts == CONFLICTS) {
                 return Err(error.context(format!("gave up after {} attempts", faults + conflicts)));
@@ -174,7 +233,7 @@ impl Run {
             if faults == ATTEMPTS {
                 self.warn(Some(index), &format!("still trying: {error}"));
             }
-            self.event(Level::Warn, "retry", Some(index), error.to_string(), error.kind.as_str_name().into());
+            self.event(Level::Warn, "retry", Some(index), error.to_string(), error.kind.name().into());
             self.update.stopping.run_until_cancelled(tokio::time::sleep(pause)).await.ok_or_else(stopped)?;
         }
     }
@@ -183,3 +242,6 @@ impl Run {
 fn stopped() -> Error {
     Error::conflict("the update was stopped")
 }
+
+/// The version of each of a flow's inputs.
+pub(crate) type Pins = BTreeMap<String, Version>;

@@ -15,9 +15,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use alluvium_api::private;
 use alluvium_api::v1::{self, State, Trigger};
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result, private, world};
 use alluvium_pipeline::Table;
 use tokio_util::sync::CancellationToken;
 
@@ -29,6 +28,9 @@ use crate::database::Field;
 use crate::deploy::Deployed;
 use crate::history::{Event, Level};
 
+/// An update goes by what its deployment saw if that began no longer ago than this.
+const GLANCE_LIFE: std::time::Duration = std::time::Duration::from_secs(5);
+
 pub(crate) struct Update {
     pub id: String,
     pub deployed: Arc<Deployed>,
@@ -38,7 +40,10 @@ pub(crate) struct Update {
     chores: upkeep::Chores,
     /// In microseconds.
     started: i64,
+    /// It sees every commit that was made before this.
     began: Instant,
+    /// Tables that were not in a full refresh at that time, as far as is known.
+    unmarked: BTreeSet<alluvium_pipeline::TableName>,
     stopping: CancellationToken,
     /// It was ended by a restart, a failover or a deployment, and another update is to carry on.
     is_interrupted: AtomicBool,
@@ -57,18 +62,21 @@ struct Run {
 
 impl Update {
     pub fn new(deployed: Arc<Deployed>, request: v1::StartUpdateRequest) -> Result<Arc<Self>> {
-        let (selection, id) = (Selection::new(&deployed.pipeline, &request)?, uuid::Uuid::now_v7().to_string());
+        let (selection, id) = (Selection::new(&deployed.pipeline, &request)?, world::ordered_uuid().to_string());
         let tables = selection.tables.iter().map(|index| (*index, deployed.pipeline.tables[*index].name.to_string()));
         let trigger =
             Some(request.trigger()).filter(|trigger| *trigger != Trigger::Unspecified).unwrap_or(Trigger::AvailableNow);
+        let glance = deployed.glance.lock().take().filter(|glance| glance.time.elapsed() < GLANCE_LIFE);
+        let (began, unmarked) = glance.map_or_else(|| (Instant::now(), BTreeSet::new()), |it| (it.time, it.unmarked));
         Ok(Arc::new(Self {
             progress: Progress::new(&id, trigger, tables),
             id,
             deployed,
             request,
             selection,
-            started: chrono::Utc::now().timestamp_micros(),
-            began: Instant::now(),
+            started: world::now_micros(),
+            began,
+            unmarked,
             stopping: CancellationToken::new(),
             is_interrupted: false.into(),
             has_marked: false.into(),
@@ -170,11 +178,18 @@ impl Run {
     }
 
     async fn tables(&self) {
+        // All at once, and not each when its turn comes. Its flows will meet any error again.
+        futures::future::join_all(self.update.selection.tables.iter().map(|index| self.standing(*index, None))).await;
         let Some(rebuilds) = Rebuilds::prepare(self).await else { return };
         self.note_marked().await;
         let all = &self.update.selection.tables;
         let joining = if self.is_continuous() { self.joining(all) } else { BTreeSet::new() };
-        let first = wave::Wave::new(self, &rebuilds).cutting_off(joining).run(all, |_, _| true).await;
+        // No other table is to wait for a sink that is slow to answer.
+        let can_wait = |index: &&usize| {
+            self.is_continuous() && self.table(**index).destination().is_some() && rebuilds.marker(**index).is_none()
+        };
+        let now = all.iter().filter(|index| !can_wait(index)).copied().collect();
+        let first = wave::Wave::first(self, &rebuilds).cutting_off(joining).run(&now, |_, _| true).await;
         rebuilds.abandon_failed(self).await;
         self.expire_what_had_to_wait().await;
         if self.is_continuous() {
@@ -242,7 +257,7 @@ impl Run {
             "flow_failed",
             Some(table),
             error.clone().stored().to_string(),
-            error.kind.as_str_name().into(),
+            error.kind.name().into(),
         );
         self.update.progress.change(table, |progress| {
             progress.set_state(State::Failed);

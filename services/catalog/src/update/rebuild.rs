@@ -5,14 +5,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use alluvium_api::v1::{self, Role, TaskKind};
-use alluvium_api::{Kind, Result};
-use alluvium_lake::RebuildMarker as Marker;
+use alluvium_core::{Kind, Result};
+use alluvium_flow::RebuildMarker as Marker;
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use super::Run;
 use super::flows::Standing;
-use super::swap;
+use super::{Run, swap};
 use crate::history::Level;
 
 #[derive(Default)]
@@ -97,7 +96,7 @@ impl Rebuilds {
             .iter()
             .filter_map(|input| Some((run.table(*input).name.clone(), self.markers.get(input)?.generation)));
         let fresh = Marker {
-            generation: alluvium_lake::unique_id(),
+            generation: alluvium_core::Generation::random(),
             fingerprint,
             keeps_pace,
             is_guarded,
@@ -157,7 +156,8 @@ impl Rebuilds {
 /// The table, and the marker of a refresh that has not ended.
 async fn find(run: &Run, index: usize) -> Result<(Standing, Option<Marker>)> {
     let standing = run.standing(index, None).await?;
-    let stored = run.catalog.lake.rebuild_marker(&run.table(index).name).await?;
+    let name = &run.table(index).name;
+    let stored = if run.update.unmarked.contains(name) { None } else { run.catalog.lake.rebuild_marker(name).await? };
     let is_over = |marker: &Marker| marker.generation == standing.checkpoint.generation || standing.snapshot.is_none();
     if stored.as_ref().is_some_and(is_over) {
         return swap::clear(run, index).await.map(|()| (standing, None));

@@ -3,8 +3,8 @@
 //! A stream that has started reads each commit's rows even if they are deleted later. One that has not would begin with the
 //! rows that are left, so the rule waits for it.
 
-use alluvium_api::Result;
 use alluvium_api::v1::Role;
+use alluvium_core::Result;
 use alluvium_pipeline::{Source, Table, TableName, TableRef};
 
 use super::Run;
@@ -35,14 +35,8 @@ impl Run {
             return Ok(());
         }
         let attempt = || async {
-            self.chore(
-                index,
-                Role::Transform,
-                &flow.name,
-                self.standing(index, None).await?,
-                "applied the retention rule",
-            )
-            .await
+            let task = self.upkeep_task(&flow.name, self.standing(index, None).await?.target);
+            self.chore(index, Role::Transform, task, "applied the retention rule").await
         };
         self.retrying(index, attempt).await
     }
@@ -52,7 +46,7 @@ impl Run {
         let waiting = self.update.chores.waiting.lock().clone();
         let tables = &self.update.deployed.pipeline.downstream(&waiting) & &self.update.selection.tables;
         self.update.chores.done.lock().retain(|(index, chore), _| *chore != Chore::Look || !waiting.contains(index));
-        let is_view = |index: usize| self.table(index).kind == alluvium_pipeline::syntax::DatasetKind::MaterializedView;
+        let is_view = |index: usize| self.table(index).kind == alluvium_syntax::DatasetKind::MaterializedView;
         Wave::new(self, &Rebuilds::default()).run(&tables, |(index, _), _| is_view(index)).await;
     }
 

@@ -5,9 +5,11 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Result, v1};
-use alluvium_lake::checkpoint::Checkpoint;
-use alluvium_lake::{Change, Commit, DataFile, Isolation, Metadata, RebuildMarker as Marker, Snapshot};
+use alluvium_api::v1;
+use alluvium_core::{ProgressId, Result};
+use alluvium_delta::{Commit, DataFile, Metadata, Snapshot};
+use alluvium_flow::checkpoint::Checkpoint;
+use alluvium_flow::{Change, Checkpoints, Isolation, RebuildMarker as Marker};
 use alluvium_pipeline::TableName;
 
 use super::Run;
@@ -57,7 +59,7 @@ async fn one(run: &Run, name: &TableName, marker: &Marker, is_quarantine: bool) 
         v1::Target { table: name.to_string(), ..Default::default() },
         Author::Rebuild { built: &checkpoint, is_quarantine },
     );
-    run.catalog.committer.commit(&target, &change.propose(old.as_deref(), 0)?, author).await.map(drop)
+    run.catalog.committer.commit(&target, &change.propose(old.as_deref(), ProgressId::NONE)?, author).await.map(drop)
 }
 
 fn only_in(these: &Option<Arc<Snapshot>>, those: &Option<Arc<Snapshot>>) -> Vec<DataFile> {
@@ -74,7 +76,7 @@ pub(super) async fn clear(run: &Run, index: usize) -> Result<()> {
     run.catalog.lake.rebuild_marker_file(&table.name)?.delete().await?;
     for name in table.quarantine().iter().chain([&table.name]) {
         let logs = run.catalog.lake.folder(name)?.child("_alluvium/rebuild")?;
-        logs.delete_all(logs.list().await?).await?;
+        logs.delete_all(&logs.list().await?).await?;
     }
     Ok(())
 }

@@ -4,21 +4,19 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
-use alluvium_api::Result;
 use alluvium_api::v1::State;
-use alluvium_lake::Version;
-use alluvium_pipeline::{Flow, TableRef};
+use alluvium_core::{Result, world};
+use alluvium_delta::Version;
+use alluvium_pipeline::{Action, Flow, TableRef};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::Run;
-use super::flows::Manner;
+use super::flows::{Manner, Pins};
 use super::rebuild::Rebuilds;
-
-/// The version of each of a flow's inputs.
-pub(super) type Pins = BTreeMap<String, Version>;
 
 /// A table's index, and the index of one of its flows.
 pub(super) type FlowId = (usize, usize);
@@ -37,29 +35,42 @@ pub(super) struct Wave<'a> {
     ran: Mutex<BTreeMap<FlowId, Ran>>,
     /// Tables that take all the input that had landed by a time, in microseconds.
     cutoff: (BTreeSet<usize>, i64),
+    began: Instant,
+    /// Other processes' commits to the pipeline's own tables may go unseen if they were made after this.
+    looked: Instant,
 }
 
 impl<'a> Wave<'a> {
     pub fn new(run: &'a Run, rebuilds: &'a Rebuilds) -> Self {
-        Self { run, rebuilds, pinned: Mutex::default(), ran: Mutex::default(), cutoff: Default::default() }
+        let ((pinned, ran, cutoff), began) = (Default::default(), Instant::now());
+        Self { run, rebuilds, pinned, ran, cutoff, began, looked: began }
+    }
+
+    /// It goes by what the update saw when it began.
+    pub fn first(run: &'a Run, rebuilds: &'a Rebuilds) -> Self {
+        Self { began: run.update.began, looked: run.update.began, ..Self::new(run, rebuilds) }
+    }
+
+    /// Asks the store about the pipeline's own tables only if it has not been asked since `looked`.
+    pub fn trusting(self, looked: Instant) -> Self {
+        Self { looked, ..self }
     }
 
     /// In a continuous update, has these tables take what has landed by now, as a triggered one would.
     pub fn cutting_off(self, tables: BTreeSet<usize>) -> Self {
-        Self { cutoff: (tables, chrono::Utc::now().timestamp_micros()), ..self }
+        Self { cutoff: (tables, world::now_micros()), ..self }
     }
 
     /// The version that all the wave's readers of the table will see.
     pub async fn pin(&self, name: &TableRef) -> Result<Option<Version>> {
         let cell = self.pinned.lock().entry(name.clone()).or_default().clone();
+        let is_own = matches!(name, TableRef::Named(own) if self.run.update.deployed.pipeline.writes(own));
         let latest = || async {
-            self.run
-                .catalog
-                .lake
-                .resolve(name)?
-                .latest()
-                .await
-                .map(|snapshot| snapshot.map(|snapshot| snapshot.version))
+            let table = self.run.catalog.lake.resolve(name).await?;
+            Ok(table
+                .latest_as_of(if is_own { self.looked } else { self.began })
+                .await?
+                .map(|snapshot| snapshot.version))
         };
         cell.get_or_try_init(latest).await.copied()
     }
@@ -108,7 +119,7 @@ impl<'a> Wave<'a> {
 
     /// `None` if the table is at rest: no flow was due, and it has been looked after lately.
     async fn table(&self, index: usize, is_due: &(impl Fn(FlowId, &Pins) -> bool + Sync)) -> Result<Option<State>> {
-        let (declared, marker) = (self.run.table(index), self.rebuilds.marker(index));
+        let marker = self.rebuilds.marker(index);
         let ordinary = Manner { cutoff: self.cutoff.0.contains(&index).then_some(self.cutoff.1), ..Manner::default() };
         if let Some(marker) = marker {
             self.flows(
@@ -126,9 +137,9 @@ impl<'a> Wave<'a> {
         if !self.run.is_time_to_look(index) && self.run.update.progress.state_of(index) == State::Done {
             return Ok(None);
         }
+        let exists =
+            self.run.retrying(index, || self.run.standing_as_of(index, None, self.looked)).await?.snapshot.is_some();
         self.run.expire(index).await?;
-        let table = self.run.catalog.lake.table(&declared.name)?;
-        let exists = self.run.retrying(index, || table.latest()).await?.is_some();
         Ok(Some(if exists { State::Done } else { State::Waiting }))
     }
 
@@ -153,7 +164,10 @@ impl<'a> Wave<'a> {
                 }
             }
             let Some(pins) = self.run.retrying(index, || self.pins(flow)).await? else { continue };
-            if is_due((index, number), &pins) {
+            // A sink delivers whatever its other flows have just appended.
+            let has_rows = matches!(flow.action, Action::Deliver(_))
+                && self.ran.lock().range((index, 0)..(index, number)).next().is_some();
+            if has_rows || is_due((index, number), &pins) {
                 self.run.update.progress.set(index, State::Running);
                 let more = self.run.flow(index, flow, &pins, manner).await?;
                 self.ran.lock().insert((index, number), Ran { pins, more });

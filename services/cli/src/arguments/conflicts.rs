@@ -1,6 +1,6 @@
 //! Flags that contradict each other. One on the command line wins over a variable; two of the same rank are refused.
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 

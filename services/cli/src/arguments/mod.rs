@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use alluvium_api::v1::{StartUpdateRequest, Trigger};
-use alluvium_pipeline::options::{parse_bytes, parse_duration};
+use alluvium_syntax::quantities::{parse_bytes, parse_duration};
 use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -71,8 +71,8 @@ pub struct Storage {
     /// The folder or URL of the tables
     #[arg(long, env = "ALLUVIUM_STORAGE", default_value = "./lake", value_name = "DIR|URL")]
     pub storage: String,
-    /// The memory to stay within, such as 512MB
-    #[arg(long, env = "ALLUVIUM_MEMORY", default_value = "4GB", value_parser = memory)]
+    /// The memory to stay within, such as 512MB. `auto` is half of what the machine or the container has
+    #[arg(long, env = "ALLUVIUM_MEMORY", default_value = "auto", value_parser = memory)]
     pub memory: usize,
     /// The folder of the catalog's database [default: _catalog in a local storage]
     #[arg(long, env = "ALLUVIUM_CATALOG_DIR", value_name = "DIR")]
@@ -127,8 +127,11 @@ pub struct Pairs(pub Vec<(String, String)>);
 
 #[derive(Args)]
 pub struct Pipeline {
-    /// A .sql or .py file, a folder of them, or a spark-pipeline.yml
+    /// A .sql, .py or .ipynb file, a folder of them, a spark-pipeline.yml or a databricks.yml
     pub path: PathBuf,
+    /// The target of a databricks.yml [default: its default one]
+    #[arg(long, env = "ALLUVIUM_TARGET")]
+    pub target: Option<String>,
     /// The name under which the pipeline owns its tables [default: that of the file, folder or project]
     #[arg(long, env = "ALLUVIUM_NAME")]
     pub name: Option<String>,
@@ -329,6 +332,12 @@ impl Update {
 }
 
 fn memory(text: &str) -> Result<usize, String> {
+    if text == "auto" {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory();
+        let whole = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+        return Ok((whole / 2).max(LEAST_MEMORY) as usize);
+    }
     match parse_bytes("--memory", text).map_err(|error| error.to_string())? {
         ..LEAST_MEMORY => Err("it must be at least 16MB".to_owned()),
         bytes => Ok(bytes as usize),

@@ -3,8 +3,9 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use alluvium_api::{Credentials, Error, Result, Tls};
-use alluvium_pipeline::options::parse_bytes;
+use alluvium_api::{Credentials, Tls};
+use alluvium_core::{Error, Result};
+use alluvium_syntax::quantities::parse_bytes;
 use clap::builder::FalseyValueParser;
 use clap::{Args, value_parser};
 use tonic::transport::{Certificate, Identity};

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use alluvium_api::flight::{self, Batches};
 use alluvium_api::v1::{self, Role};
-use alluvium_api::{Catalog, Error, Network, Result};
+use alluvium_api::{Catalog, Network, flight};
 use alluvium_catalog::{Config, Memory, Mode};
-use alluvium_lake::{CloudSettings, Lake, Stores};
+use alluvium_core::{Batches, Error, Result};
+use alluvium_flow::Lake;
+use alluvium_store::{CloudSettings, Stores};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow_flight::Ticket;
 use futures::StreamExt;
@@ -95,7 +96,9 @@ impl Connection {
 pub(super) fn setup(storage: &Storage, access: Access) -> Result<Setup> {
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let lake = Lake::open(Stores::new(CloudSettings::new(variables, storage.instance_credentials)), &storage.storage)?;
+    let stores =
+        Stores::new(CloudSettings::new(variables, storage.instance_credentials)).with_cache(storage.memory / 8);
+    let lake = Lake::open(stores, &storage.storage)?;
     let memory = match storage.database.clone().filter(|url| !url.is_empty()) {
         _ if access == Access::WritesNothing => Memory::Nowhere,
         Some(url) => Memory::Postgres(url),

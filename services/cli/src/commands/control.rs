@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use alluvium_api::v1::{self, State, Trigger};
-use alluvium_api::{Catalog, Error, Network, Result};
+use alluvium_api::{Catalog, Network};
+use alluvium_core::{Error, Result};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
@@ -48,7 +49,8 @@ pub(super) async fn stop(arguments::Named { pipeline, server }: arguments::Named
 }
 
 pub(super) async fn delete(arguments::Named { pipeline, server }: arguments::Named) -> Result<Exit> {
-    connect(&server)?.delete_pipeline(v1::DeletePipelineRequest { pipeline: pipeline.clone() }).await?;
+    let answer = connect(&server)?.delete_pipeline(v1::DeletePipelineRequest { pipeline: pipeline.clone() }).await?;
+    answer.get_ref().warnings.iter().for_each(|warning| display::warning(warning));
     display::result(&format!("`{pipeline}` is no longer deployed. Its tables are still there."))
 }
 

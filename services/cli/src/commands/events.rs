@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use alluvium_api::{Error, Result, v1};
+use alluvium_api::v1;
+use alluvium_core::{Error, Result};
 
 use super::connection::{Access, Connection};
 use crate::arguments::{self, Format};
@@ -55,7 +56,7 @@ async fn print(connection: &Connection, request: &mut v1::WatchEventsRequest, fo
                 [&event.timestamp, &event.level, &event.pipeline, &event.dataset, &event.event_type, &event.message];
             let line = match format {
                 Format::Json => serde_json::to_string(&event)? + "\n",
-                Format::Csv => display::rows::csv_line(cells.into_iter().map(|cell| Some(cell.as_str()))),
+                Format::Csv => alluvium_sql::printing::csv_line(cells.into_iter().map(|cell| Some(cell.as_str())), ','),
                 Format::Table => cells.map(|cell| display::one_line(cell)).join("  ") + "\n",
             };
             if !display::write(&line)? {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 
 use crate::{Exit, display};
 

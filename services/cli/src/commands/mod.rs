@@ -11,7 +11,7 @@ mod serve;
 mod sql;
 mod ui;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Exit;

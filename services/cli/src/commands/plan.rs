@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Kind, Result, rows, v1};
-use alluvium_sql::time::Zone;
+use alluvium_api::v1;
+use alluvium_core::{Kind, Result, rows};
+use alluvium_formats::time::Zone;
 use arrow::array::StringArray;
 use arrow::datatypes::DataType;
 use futures::StreamExt;

@@ -4,7 +4,8 @@
 
 use std::process::Stdio;
 
-use alluvium_api::{Error, Kind, Result, v1};
+use alluvium_api::v1;
+use alluvium_core::{Error, Kind, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -76,7 +77,7 @@ pub(super) async fn translate(
             Err(error) if matches!(error.kind, Kind::Unavailable | Kind::Unauthenticated | Kind::Forbidden) => {
                 return Err(error);
             }
-            answer => answer.unwrap_or_else(|error| json!({"problem": error.to_json()})),
+            answer => answer.unwrap_or_else(|error| json!({"problem": alluvium_api::problem_json(error)})),
         };
     }
 }

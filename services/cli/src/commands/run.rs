@@ -2,14 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use alluvium_api::Catalog;
 use alluvium_api::v1::{self, State, Trigger};
-use alluvium_api::{Catalog, Error, Result};
+use alluvium_core::{Error, Result};
 
 use super::connection::{Access, Connection};
 use super::python;
-use crate::display::{self, progress::Live};
+use crate::display::progress::Live;
 use crate::project::{self, Sources};
-use crate::{Exit, arguments};
+use crate::{Exit, arguments, display};
 
 /// How long a follower waits for a catalog to come back, or for a standby to take over.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -50,7 +51,7 @@ pub(super) async fn start_and_follow(catalog: &mut Catalog, request: v1::StartUp
         Err(Error::failed("stopped at once; every batch is either committed whole or not at all"))
     };
     let last = tokio::select! {
-        last = follow(catalog, &pipeline, Live::new(is_continuous)) => last?,
+        last = follow(catalog, &pipeline, is_continuous) => last?,
         stopped = stop => return stopped,
     };
     display::progress::summary(&last, Some(started.elapsed()))?;
@@ -61,8 +62,10 @@ pub(super) async fn start_and_follow(catalog: &mut Catalog, request: v1::StartUp
 }
 
 /// Goes on with the update that takes this one's place after a deployment or a failover.
-async fn follow(catalog: &mut Catalog, pipeline: &str, mut live: Live) -> Result<v1::WatchUpdateResponse> {
-    let (mut heard, mut stopped) = (Instant::now(), String::new());
+async fn follow(catalog: &mut Catalog, pipeline: &str, is_continuous: bool) -> Result<v1::WatchUpdateResponse> {
+    let (mut heard, mut stopped, mut live) = (Instant::now(), String::new(), Live::new(is_continuous));
+    // A continuous update in which a flow had failed ends as failed, also when it is replaced.
+    let may_be_replaced = |state| state == State::Stopped || (is_continuous && state == State::Failed);
     loop {
         let watch = async {
             let mut messages =
@@ -81,7 +84,7 @@ async fn follow(catalog: &mut Catalog, pipeline: &str, mut live: Live) -> Result
             }
         };
         match watch.await {
-            Ok(last) if last.state() == State::Stopped && last.update_id != stopped => stopped = last.update_id,
+            Ok(last) if may_be_replaced(last.state()) && last.update_id != stopped => stopped = last.update_id,
             Err(error) if error.is_passing() && heard.elapsed() < PATIENCE => {
                 tokio::time::sleep(Duration::from_secs(1)).await
             }

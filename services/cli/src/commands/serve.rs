@@ -4,10 +4,11 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use alluvium_api::access::Tokens;
-use alluvium_api::reach::Reach;
-use alluvium_api::{Credentials, Error, Gate, Network, Result};
+use alluvium_api::{Credentials, Gate, Network};
 use alluvium_catalog::Mode;
-use alluvium_lake::Stores;
+use alluvium_core::reach::Reach;
+use alluvium_core::{Error, Result};
+use alluvium_store::Stores;
 use alluvium_transform::Limits;
 
 use super::connection::{self, Access};

@@ -2,10 +2,11 @@
 
 use std::io::{IsTerminal, Read};
 
-use alluvium_api::{Error, Result, flight, v1};
+use alluvium_api::{flight, v1};
+use alluvium_core::{Error, Result};
 use alluvium_pipeline::Settings;
-use alluvium_pipeline::syntax::{self, Parameters, Step};
 use alluvium_sql::Env;
+use alluvium_syntax::{Parameters, Step};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
@@ -51,8 +52,11 @@ pub(super) async fn report(arguments::Report { output, target }: arguments::Repo
 impl Session {
     /// Stops at the first statement that fails.
     async fn script(&mut self, name: &str, text: &str) -> Result<()> {
-        let steps =
-            syntax::steps(name, text, Parameters { values: self.context.configuration.clone(), lenient: false })?;
+        let steps = alluvium_syntax::steps(
+            name,
+            text,
+            Parameters { values: self.context.configuration.clone(), lenient: false },
+        )?;
         if steps.is_empty() {
             return Err(Error::invalid("there is no statement to run"));
         }

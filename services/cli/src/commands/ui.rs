@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 
 use super::connection::{self, Access};
 use crate::host::Host;

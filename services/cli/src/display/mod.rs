@@ -6,7 +6,7 @@ pub(crate) mod rows;
 use std::io::{self, IsTerminal, Write};
 use std::ops::Range;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
 use crate::Exit;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
-use alluvium_api::Result;
 use alluvium_api::v1::{State, TableProgress, WatchUpdateResponse};
+use alluvium_core::Result;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use crate::Exit;

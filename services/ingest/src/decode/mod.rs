@@ -1,7 +1,6 @@
 //! From records to rows: which columns there are, and what becomes of the values that do not fit them.
 
 mod guess;
-mod members;
 mod reading;
 mod scalars;
 mod schema;
@@ -9,9 +8,9 @@ mod sink;
 mod traits;
 mod trouble;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 pub use guess::Guess;
-pub use members::Members;
+pub use guess::members::Members;
 pub use reading::{Evolution, Mode, Reading};
 pub use schema::Remembered;
 pub use sink::{Certainty, Decoded, Place, Sink, Target};

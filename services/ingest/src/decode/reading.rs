@@ -1,14 +1,12 @@
 //! The options that say how records become rows, checked once.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::columns::{Fit, Spelling};
+use alluvium_formats::time::Zone;
 use alluvium_pipeline::Format;
 use alluvium_pipeline::options::Options;
-use alluvium_pipeline::syntax::{Parser, parse_schema};
-use alluvium_sql::columns::{Fit, Spelling};
-use alluvium_sql::time::Zone;
+use alluvium_syntax::{Parser, parse_schema};
 use arrow::datatypes::{DataType, Field};
-
-use crate::formats;
 
 /// What happens when a record has a column that the schema lacks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,7 +58,7 @@ pub struct Reading {
 impl Reading {
     pub fn new(format: Format, options: &Options, zone: Zone) -> Result<Self> {
         let mut given = options.text("schema").map(parse_schema).transpose()?;
-        if let Some(fixed) = formats::fixed_columns(format, given.as_deref())? {
+        if let Some(fixed) = fixed_columns(format, given.as_deref())? {
             given = Some(fixed);
         }
         if let Some(name) = options.text("singleVariantColumn") {
@@ -116,8 +114,7 @@ impl Reading {
                 return Err(Error::invalid(format!("the schema names `{}` twice", field.name())));
             }
         }
-        self.options.flag("ignoreCorruptFiles")?;
-        formats::check_options(self)
+        self.options.flag("ignoreCorruptFiles").map(drop)
     }
 
     /// Whether the user chose this column's type.
@@ -144,5 +141,33 @@ impl Reading {
     /// Whether the records must be looked at before there is a schema.
     pub fn needs_inference(&self) -> bool {
         self.given.is_none() || self.format == Format::Debezium
+    }
+}
+
+pub fn text_columns(given: Option<&[Field]>) -> Result<Vec<Field>> {
+    match given {
+        None => Ok(vec![rows::field("value", DataType::Utf8)]),
+        Some(given @ [first, ..]) if *first.data_type() == DataType::Utf8 => Ok(given.to_vec()),
+        Some(_) => {
+            Err(Error::invalid("the schema of text files must start with a STRING column, which takes the text"))
+        }
+    }
+}
+
+pub fn binary_columns() -> Vec<Field> {
+    let types = [DataType::Utf8, rows::timestamp(), DataType::Int64, DataType::Binary];
+    ["path", "modificationTime", "length", "content"]
+        .into_iter()
+        .zip(types)
+        .map(|(name, it)| rows::field(name, it))
+        .collect()
+}
+
+/// The columns of a format whose files have none of their own.
+pub fn fixed_columns(format: Format, given: Option<&[Field]>) -> Result<Option<Vec<Field>>> {
+    match format {
+        Format::Text => self::text_columns(given).map(Some),
+        Format::Binary => Ok(Some(self::binary_columns())),
+        _ => Ok(None),
     }
 }

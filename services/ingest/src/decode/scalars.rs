@@ -1,7 +1,7 @@
 //! What inference keeps of the numbers, and of the dates and times, that a column has had.
 
-use alluvium_api::rows;
-use alluvium_sql::columns::Digits;
+use alluvium_core::rows;
+use alluvium_formats::columns::Digits;
 use arrow::datatypes::DataType;
 
 #[derive(Debug, Clone, Copy, Default)]

@@ -1,16 +1,14 @@
 //! A source's columns: those given, those remembered from earlier batches, those just found, and the hints over them.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_lake::schema::Column;
+use alluvium_core::{Error, Result, rows};
+use alluvium_delta::schema::Column;
 use alluvium_pipeline::Format;
 use alluvium_worker::Notes;
-use arrow::datatypes::FieldRef;
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use serde::{Deserialize, Serialize};
 
-use super::excerpt;
 use super::traits::{self, Traits};
-use super::{Evolution, Members, Reading};
+use super::{Evolution, Members, Reading, excerpt};
 
 /// What a checkpoint keeps about a source, besides how far it has been read.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

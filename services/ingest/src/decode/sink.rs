@@ -4,22 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Batches, Error, Result, rows};
+use alluvium_formats::columns::{Column, Fit, Leftover, Misfit, Record, Spelling};
+use alluvium_formats::json::{self, Json};
 use alluvium_pipeline::Format;
-use alluvium_sql::columns::Misfit;
-use alluvium_sql::columns::{Column, Fit, Leftover, Record, Spelling};
-use alluvium_sql::json::{self, Json};
+use alluvium_worker::Notes;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, new_null_array};
-use arrow::datatypes::FieldRef;
-use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::guess::wider;
 use super::trouble::Counts;
-use super::{Evolution, Fault, Mode, Reading, Trouble};
-use super::{Guess, traits};
-use alluvium_api::flight::Batches;
-use alluvium_worker::Notes;
-use futures::{StreamExt, TryStreamExt, stream};
+use super::{Evolution, Fault, Guess, Mode, Reading, Trouble, traits};
 
 /// How far the columns may be trusted. Where they may not, the flag is raised and the scan fails, to be run again.
 #[derive(Debug, Clone)]

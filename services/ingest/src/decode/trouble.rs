@@ -1,12 +1,11 @@
 //! Counts the faulty records of one scan, and words one warning for each kind of fault.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use alluvium_api::rows;
 use alluvium_api::v1::Flaw;
+use alluvium_core::rows;
+use alluvium_formats::columns::{Misfit, Moment, read_moment};
 use alluvium_pipeline::options::SNAPSHOT;
-use alluvium_sql::columns::{Misfit, Moment, read_moment};
 use alluvium_worker::Notes;
 use arrow::datatypes::DataType;
 use parking_lot::Mutex;
@@ -49,7 +48,7 @@ impl Fault {
                 let problem = if is_ambiguous { "can be read two ways as" } else { "does not fit" };
                 format!(
                     "`{}` {problem} {}, the type of `{}`",
-                    alluvium_api::private::value(excerpt(text)),
+                    alluvium_core::private::value(excerpt(text)),
                     excerpt(&rows::type_name(wanted)),
                     excerpt(path)
                 )

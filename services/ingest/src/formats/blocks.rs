@@ -2,11 +2,11 @@
 
 use std::io::Read;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use arrow::datatypes::DataType;
 
-use super::Opening;
 use super::input::{self, Input};
+use super::{Opening, decoding};
 
 pub const BLOCK_BYTES: usize = 1 << 20;
 /// A record takes room in every column, however few it has values for. This bounds the product.
@@ -41,7 +41,7 @@ impl Blocks {
             BLOCK_VALUES / opening.known.iter().map(|field| leaves(field.data_type())).sum::<usize>().max(1);
         Ok(Self {
             most_records,
-            input: input::text(opening)?,
+            input: decoding::text(opening)?,
             buffer: Vec::new(),
             size,
             at_end: false,

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use alluvium_api::rows;
-use alluvium_sql::columns::Digits;
-use alluvium_sql::json::{Json, Kind, write_name, write_string};
-use alluvium_sql::time::{self, SECOND};
+use alluvium_core::rows;
+use alluvium_formats::columns::Digits;
+use alluvium_formats::json::{Json, Kind, write_name, write_string};
+use alluvium_formats::time::{self, SECOND};
 use arrow::datatypes::{DataType, i256};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -25,15 +25,23 @@ const UNITS: [(Range<u64>, i64); 6] = [
     (100_000_000_000_000_000..u64::MAX, 1_000_000_000),
 ];
 
+/// How a connector writes decimals in strings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Notation {
+    /// The digits as a big-endian integer, in base64.
+    Base64,
+    Text,
+}
+
 #[derive(Debug, Clone)]
 pub enum Encoding {
     /// As JSON has it.
     Plain(DataType),
-    /// The digits as a big-endian integer, in base64. It may also be a number, or the text of one if that is `assumed`.
+    /// A number or a string. The notation decides for a string that could be either.
     Decimal {
         precision: i16,
         scale: i16,
-        assumed: bool,
+        notation: Notation,
     },
     /// A struct of `scale` and `value`.
     VariableDecimal,
@@ -66,7 +74,7 @@ impl Encoding {
             ("Decimal", _) => Self::Decimal {
                 precision: parameter("connect.decimal.precision").unwrap_or(38),
                 scale: parameter("scale").unwrap_or(0),
-                assumed: false,
+                notation: Notation::Base64,
             },
             ("VariableScaleDecimal", _) => Self::VariableDecimal,
             ("Date", _) => Self::Days,
@@ -96,18 +104,42 @@ impl Encoding {
     }
 
     /// How Debezium would write a column that the user has declared, for events that do not say.
-    pub fn assumed(data_type: &DataType) -> Self {
+    pub fn assumed(data_type: &DataType, notation: Notation) -> Self {
+        let assumed = |field: &arrow::datatypes::Field| Self::assumed(field.data_type(), notation);
         match data_type {
             DataType::Decimal128(precision, scale) => {
-                Self::Decimal { precision: (*precision).into(), scale: (*scale).into(), assumed: true }
+                Self::Decimal { precision: (*precision).into(), scale: (*scale).into(), notation }
             }
             DataType::Date32 => Self::Days,
             DataType::Timestamp(..) => Self::Timestamp(None),
-            DataType::List(item) => Self::List(Box::new(Self::assumed(item.data_type()))),
-            DataType::Struct(fields) => Self::Struct(
-                fields.iter().map(|field| (field.name().clone(), Self::assumed(field.data_type()))).collect(),
-            ),
+            DataType::List(item) => Self::List(Box::new(assumed(item))),
+            DataType::Struct(fields) => {
+                Self::Struct(fields.iter().map(|field| (field.name().clone(), assumed(field))).collect())
+            }
             other => Self::Plain(other.clone()),
+        }
+    }
+
+    /// Gives the notation of each decimal in the value, or `None` for one that both would fit. `1234` is base64 too, of -2658824.
+    pub fn see_notations(&self, value: Json, see: &mut dyn FnMut(Option<Notation>)) {
+        match (self, value.kind()) {
+            (Self::Decimal { precision, .. }, Kind::String) => {
+                let text = value.text();
+                let fits = |digits: String| digits.trim_start_matches('-').len() <= *precision as usize;
+                match (Digits::of(&text).is_some(), decimal(&text, 0).is_some_and(fits)) {
+                    (true, true) => see(None),
+                    (true, false) => see(Some(Notation::Text)),
+                    (false, true) => see(Some(Notation::Base64)),
+                    (false, false) => {}
+                }
+            }
+            (Self::List(item), Kind::Array) => value.items().for_each(|value| item.see_notations(value, see)),
+            (Self::Struct(_), Kind::Object) => {
+                for (name, value) in value.members() {
+                    self.field(&name).inspect(|field| field.see_notations(value, see));
+                }
+            }
+            _ => {}
         }
     }
 
@@ -164,7 +196,7 @@ impl Encoding {
             Self::Decimal { .. } | Self::VariableDecimal if value.kind() == Kind::Object => {
                 decimal(&value.get("value")?.text(), value.get("scale")?.raw().parse().ok()?)
             }
-            Self::Decimal { assumed: true, scale, .. } if is_spelt_out(&value.text(), *scale) => None,
+            Self::Decimal { notation: Notation::Text, .. } if Digits::of(&value.text()).is_some() => None,
             Self::Decimal { scale, .. } if value.kind() == Kind::String => decimal(&value.text(), *scale),
             Self::Flag => Some(number().filter(|bit| (0..=1).contains(bit))? == 1).map(|flag| flag.to_string()),
             Self::Bit => ["false", "true"].iter().position(|word| *word == value.raw()).map(|bit| bit.to_string()),
@@ -192,12 +224,6 @@ impl Encoding {
             _ => None,
         }
     }
-}
-
-/// Base64 may be all digits too, as `1234` is for -26588.24. But a decimal that has places is spelt with its point.
-fn is_spelt_out(text: &str, scale: i16) -> bool {
-    text == "NAN"
-        || (Digits::of(text).is_some() && (scale == 0 || !text.len().is_multiple_of(4) || text.contains(['.', '-'])))
 }
 
 fn micros(count: i64, per_second: i64) -> Option<i64> {

@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 use std::task::Poll;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use futures::{Stream, StreamExt};
 
 thread_local! {

@@ -4,12 +4,12 @@
 
 use std::fmt::Write;
 
-use alluvium_api::{Result, rows};
-use alluvium_sql::json::{Json, Kind, Scanner, write_name};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::json::{Json, Kind, Scanner, write_name};
 use arrow::datatypes::{DataType, Fields};
 
-use super::connect::{Encoding, write_members, write_value};
-use super::json::Records;
+use super::connect::{Encoding, Notation, write_members, write_value};
+use super::records::Records;
 use crate::decode::{Decoded, Members, Piece, Place, Reading, Sink, Target};
 
 const NO_EVENT: &str = "it is not a Debezium change event, with `op` and `before` or `after`; MongoDB needs capture.mode change_streams_update_full_with_pre_image";
@@ -40,18 +40,55 @@ enum Event {
     Foreign,
 }
 
-impl Unwrapper {
-    fn new(reading: &Reading, fields: &Fields) -> Self {
-        let declared = fields.iter().filter(|field| reading.is_declared(field.name())).cloned().collect();
-        Self {
-            assumed: Some(Encoding::assumed(&DataType::Struct(declared))),
-            columns: fields.clone(),
-            ..Self::default()
+/// The notation that the user has named, by the words of the connector's setting.
+pub fn stated_notation(reading: &Reading) -> Result<Option<Notation>> {
+    reading.options.choice("decimalHandlingMode", &[("precise", Notation::Base64), ("string", Notation::Text)])
+}
+
+fn payload_of(record: Json) -> Json {
+    record.get("payload").filter(|_| record.get("op").is_none()).unwrap_or(record)
+}
+
+fn schema_of(record: Json) -> Option<Json> {
+    record.get("schema").filter(|schema| schema.kind() == Kind::Object)
+}
+
+impl<R: Records> Events<R> {
+    /// How events without a schema write the declared columns.
+    fn assumed(&self, reading: &Reading, fields: &Fields) -> Result<Encoding> {
+        let row = DataType::Struct(fields.iter().filter(|field| reading.is_declared(field.name())).cloned().collect());
+        let (as_text, mut notation) = (Encoding::assumed(&row, Notation::Text), stated_notation(reading)?);
+        if notation.is_none() && rows::holds(&row, &|column| matches!(column, DataType::Decimal128(..))) {
+            notation = self.shown_notation(&as_text)?;
         }
+        Ok(notation.map_or(as_text, |notation| Encoding::assumed(&row, notation)))
     }
 
+    /// That of the first decimal which only one notation fits.
+    fn shown_notation(&self, row: &Encoding) -> Result<Option<Notation>> {
+        let (mut shown, mut first_doubt) = (None, None);
+        self.0.each(&mut |record, at| {
+            let event = record.ok().filter(|record| shown.is_none() && schema_of(*record).is_none()).map(payload_of);
+            for side in event.iter().flat_map(|event| [event.get("before"), event.get("after")]).flatten() {
+                row.see_notations(side, &mut |notation| match notation {
+                    Some(_) => shown = shown.or(notation),
+                    None => first_doubt = first_doubt.or(Some(at)),
+                });
+            }
+            Ok(())
+        })?;
+        let Some((unit, place)) = first_doubt.filter(|_| shown.is_none()).map(|at| self.0.locate(at)) else {
+            return Ok(shown);
+        };
+        Err(Error::failed(format!("{unit} {place} has a decimal that could be a number's digits or base64")).with_help(
+            "set `decimalHandlingMode` to the connector's decimal.handling.mode, which is 'precise' or 'string'",
+        ))
+    }
+}
+
+impl Unwrapper {
     fn unwrap(&mut self, record: Json) -> Event {
-        let payload = record.get("payload").filter(|_| record.get("op").is_none()).unwrap_or(record);
+        let payload = payload_of(record);
         let part = |name| payload.get(name).filter(|part| !part.is_null());
         let is_notice = part("ddl").is_some()
             || part("tableChanges").is_some()
@@ -70,7 +107,7 @@ impl Unwrapper {
             Some(op @ ("c" | "r" | "u" | "d" | "t")) if row.is_some() || op == "t" => op,
             _ => return Event::Foreign,
         };
-        let schema = record.get("schema").filter(|schema| schema.kind() == Kind::Object);
+        let schema = schema_of(record);
         let is_new = self.schema != schema.map_or("", Json::raw);
         if is_new {
             (self.schema, self.envelope) = (schema.map_or("", Json::raw).to_owned(), schema.map(Encoding::new));
@@ -142,7 +179,8 @@ impl<R: Records> Piece for Events<R> {
 
     fn decode(&self, target: &Target, place: &Place) -> Result<Decoded> {
         let (locate, mut scanner) = (|at| self.0.locate(at), Scanner::default());
-        let mut unwrapper = Unwrapper::new(&target.reading, &target.fields);
+        let assumed = Some(self.assumed(&target.reading, &target.fields)?);
+        let mut unwrapper = Unwrapper { assumed, columns: target.fields.clone(), ..Unwrapper::default() };
         let mut sink = Sink::new(target, place, &locate, false, self.0.count())?;
         self.0.each(&mut |record, at| match record.map(|record| (unwrapper.unwrap(record), record.raw())) {
             Ok((Event::Nothing, _)) => Ok(()),

@@ -2,7 +2,7 @@
 
 use std::io::{BufReader, BufWriter, Seek, Write};
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use alluvium_pipeline::options::Options;
 use calamine::{Data, Reader, SheetVisible, Xls, Xlsx};
 use chrono::NaiveTime;
@@ -51,7 +51,7 @@ impl Address {
             .collect();
         let found = match &self.sheet {
             Some(name) => {
-                sheets.iter().map(|sheet| sheet.name.as_str()).find(|own| alluvium_api::rows::same_name(own, name))
+                sheets.iter().map(|sheet| sheet.name.as_str()).find(|own| alluvium_core::rows::same_name(own, name))
             }
             None => shown.first().copied(),
         };

@@ -1,19 +1,16 @@
 //! A file's bytes as a stream: exactly the file that was listed, unpacked, and with UTF-16 and the like turned to UTF-8.
 
 use std::fs::File;
-use std::io::Seek;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Seek};
 
-use alluvium_api::{Error, Result};
-use alluvium_lake::Meter;
-use alluvium_pipeline::Format;
+use alluvium_core::{Error, Result};
 use alluvium_pipeline::options::Options;
+use alluvium_store::Meter;
 use bytes::{Buf, Bytes};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 
 use super::Opening;
-use super::decoding::Decoding;
-use crate::files::Listed;
+use crate::listed::Listed;
 
 pub type Input = Box<dyn Read + Send>;
 
@@ -35,28 +32,10 @@ enum Codec {
     Zip,
 }
 
-/// The first bytes of files that are not text.
-const NOT_TEXT: &[(&[u8], &str)] = &[
-    (b"PK\x03\x04", "a zip archive or an Excel workbook"),
-    (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
-    (b"PAR1\x15", "a Parquet file"),
-    (b"Obj\x01", "an Avro file"),
-    (b"ORC\x00", "an ORC file"),
-    (b"\x1f\x8b", "compressed twice, or with gzip against its `compression`"),
-    (b"7z\xbc\xaf", "a 7-Zip archive"),
-    (b"Rar!\x1a", "a RAR archive"),
-    (b"\xff\x06\x00\x00sNaPpY", "compressed with Snappy"),
-    (b"%PDF-", "a PDF document"),
-    (b"\x89PNG", "an image"),
-    (b"\xff\xd8\xff", "an image"),
-    (b"\xff\xfe\x00\x00", "in UTF-32"),
-    (b"\x00\x00\xfe\xff", "in UTF-32"),
-];
-
 /// What the options fix. The rest is told from each file's first bytes.
 pub struct Packaging {
     codec: Option<Codec>,
-    encoding: Option<&'static Encoding>,
+    pub encoding: Option<&'static Encoding>,
 }
 
 impl Packaging {
@@ -90,7 +69,7 @@ pub fn raw(opening: &Opening) -> Result<Input> {
     let Some(path) = opening.location.on_disk() else {
         return Ok(Box::new(Remote { opening: opening.clone(), at: 0, fetched: Bytes::new() }));
     };
-    let file = alluvium_api::reach::open(&path)
+    let file = alluvium_core::reach::open(&path)
         .map_err(|error| if error.kind() == io::ErrorKind::NotFound { changed() } else { error.into() })?;
     Ok(Box::new(Local {
         file: file.take(opening.file.length()),
@@ -178,49 +157,6 @@ fn decoder(opening: &Opening, head: &[u8], input: Input) -> Result<Input> {
     })
 }
 
-/// Without its byte-order mark. Bytes that do not decode remain, as bytes that are not UTF-8.
-pub fn text(opening: &Opening) -> Result<Input> {
-    let format = opening.reading.format;
-    if format == Format::Excel {
-        return super::excel::as_csv(opening);
-    }
-    let foreign = |kind: &str| {
-        let error = Error::failed(format!("it is {kind}, which cannot be read as {format:?}"));
-        Err(error.with_help("replace it, or pick the right files with `fileNamePattern`"))
-    };
-    let (head, mut input) = peek(unpacked(opening)?)?;
-    let is_tar = head.get(257..262) == Some(b"ustar") && head.contains(&0);
-    if let Some(kind) = NOT_TEXT
-        .iter()
-        .find(|(magic, _)| head.starts_with(magic))
-        .map(|(_, kind)| *kind)
-        .or(is_tar.then_some("a tar archive"))
-    {
-        return foreign(kind);
-    }
-    let chosen = Packaging::new(&opening.reading.options)?.encoding.or_else(|| declared_in_xml(&head));
-    let (encoding, mark) = Encoding::for_bom(&head).unwrap_or((chosen.unwrap_or(UTF_8), 0));
-    input.read_exact(&mut [0; 4][..mark])?;
-    let (head, input) = peek(if encoding == UTF_8 { input } else { Box::new(Decoding::new(input, encoding)) })?;
-    let start = head.trim_ascii_start().to_ascii_lowercase();
-    let is_markup = ["<!doctype html", "<html", "<?xml"].iter().any(|tag| start.starts_with(tag.as_bytes()));
-    if is_markup && !matches!(format, Format::Text | Format::Xml) {
-        return foreign("a web page or an XML document");
-    } else if start.starts_with(b"{\"")
-        && format == Format::Csv
-        && opening.reading.given.is_none()
-        && opening.reading.options.flag("header")? != Some(false)
-    {
-        return foreign("JSON");
-    } else if head.iter().filter(|byte| **byte == 0).count() * 4 > head.len() {
-        let error = Error::failed(
-            "it is full of NUL bytes, as a file is after a crash, or in UTF-16 without a byte order mark",
-        );
-        return Err(error.with_help("replace it, or set `encoding` to UTF-16LE or UTF-16BE"));
-    }
-    Ok(input)
-}
-
 /// `place` names a line, or another part of the file.
 pub fn undecodable(place: &str) -> Error {
     Error::failed(format!(
@@ -229,16 +165,8 @@ pub fn undecodable(place: &str) -> Error {
     .with_help("set `encoding`, such as to windows-1252 or Shift_JIS")
 }
 
-fn declared_in_xml(head: &[u8]) -> Option<&'static Encoding> {
-    let quick_xml::events::Event::Decl(declaration) = quick_xml::Reader::from_reader(head).read_event().ok()? else {
-        return None;
-    };
-    // A declaration that can be read as bytes is not in UTF-16, whatever it says.
-    Encoding::for_label_no_replacement(&declaration.encoding()?.ok()?).map(Encoding::output_encoding)
-}
-
 /// The first bytes, and the stream with them still in it.
-fn peek(mut input: Input) -> Result<(Vec<u8>, Input)> {
+pub(crate) fn peek(mut input: Input) -> Result<(Vec<u8>, Input)> {
     let mut head = Vec::with_capacity(HEAD_BYTES as usize);
     input.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Read::chain(Cursor::new(head), input))))
@@ -286,7 +214,7 @@ impl Remote {
     async fn fetch(&mut self) -> Result<()> {
         let Opening { location, file, meter, .. } = &self.opening;
         let (range, tag) = (self.at..file.size.min(self.at + RANGE_BYTES), file.tag.as_deref().unwrap_or_default());
-        self.fetched = location.read_tagged(range, tag, meter).await?;
+        self.fetched = location.read_version(file.size, range, tag, meter).await?;
         self.at += self.fetched.len() as u64;
         Ok(())
     }

@@ -1,28 +1,13 @@
 //! JSON files: a record on each line, an array of records, or indented records one after another.
 
-use alluvium_api::Result;
+use alluvium_core::{Error, Result};
+use alluvium_formats::json::{Kind, Scanner, TOO_MANY_VALUES};
 use alluvium_pipeline::Format;
-use alluvium_sql::json::{Json, Kind, Scanner};
 
 use super::blocks::{Block, Blocks, whole_lines};
+use super::records::{Records, Visit};
 use super::{Cutter, Opening, debezium};
 use crate::decode::{Decoded, Members, Piece, Place, Reading, Sink, Target};
-
-/// A record's value, or its text and why that is no JSON.
-pub type Record<'a> = Result<Json<'a>, (&'a str, &'static str)>;
-/// Takes a record and its position.
-pub type Visit<'v> = dyn FnMut(Record, usize) -> Result<()> + 'v;
-
-/// JSON records from any source.
-pub trait Records: Send {
-    fn each(&self, visit: &mut Visit) -> Result<()>;
-
-    /// About how many there are.
-    fn count(&self) -> usize;
-
-    /// A position as messages show it.
-    fn locate(&self, at: usize) -> (&'static str, u64);
-}
 
 /// Records that are rows.
 pub struct Objects<R>(pub R);
@@ -136,6 +121,10 @@ impl Records for Text {
                     continue;
                 }
                 Ok(_) => NO_OBJECT,
+                Err(malformed) if malformed.why == TOO_MANY_VALUES => {
+                    let (_, line) = self.block.locate(at);
+                    return Err(Error::failed(format!("the record on line {line} is too large: {TOO_MANY_VALUES}")));
+                }
                 Err(malformed) => malformed.why,
             };
             let end = if self.by_line {
@@ -179,7 +168,7 @@ impl<R: Records> Piece for Objects<R> {
         self.0.each(&mut |record, at| match record {
             Ok(value) if let Some(name) = single => {
                 row.replace_range(.., "{");
-                alluvium_sql::json::write_name(&mut row, name);
+                alluvium_formats::json::write_name(&mut row, name);
                 row.extend([value.raw(), "}"]);
                 match scanner.scan(&row) {
                     Ok(row) => sink.push_object(row, at),

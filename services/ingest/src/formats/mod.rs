@@ -9,24 +9,28 @@ mod decoding;
 mod excel;
 mod input;
 mod json;
+mod records;
 mod text;
 mod typed;
 mod xml;
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result};
-use alluvium_lake::{Location, Meter};
+use alluvium_core::{Error, Result};
+use alluvium_formats::time::Zone;
 use alluvium_pipeline::Format;
+use alluvium_pipeline::options::Options;
+use alluvium_store::{Location, Meter};
 use alluvium_worker::Notes;
-use arrow::datatypes::{Field, Fields};
+use arrow::datatypes::Fields;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt};
 
+use crate::decode::{Piece, Reading};
+use crate::listed::Listed;
+
 pub use self::input::{changed, is_cut_short};
 pub use self::json::Separate;
-use crate::decode::{Piece, Reading};
-use crate::files::Listed;
 
 pub type Pieces = BoxStream<'static, Result<Box<dyn Piece>>>;
 type Cutter = Box<dyn FnMut() -> Result<Option<Box<dyn Piece>>> + Send>;
@@ -71,23 +75,20 @@ pub fn open(opening: Opening) -> Pieces {
     stream::try_unfold((Some(opening), None), blocking).boxed()
 }
 
-/// The columns of a format whose files have none of their own.
-pub fn fixed_columns(format: Format, given: Option<&[Field]>) -> Result<Option<Vec<Field>>> {
-    match format {
-        Format::Text => text::text_columns(given).map(Some),
-        Format::Binary => Ok(Some(text::binary_columns())),
-        _ => Ok(None),
-    }
+/// Refuses options that the format cannot follow.
+pub fn reading(format: Format, options: &Options, zone: Zone) -> Result<Reading> {
+    let reading = Reading::new(format, options, zone)?;
+    check_options(&reading).map(|()| reading)
 }
 
-/// Finds a bad option before any file is opened, so that no file is blamed for it.
-pub fn check_options(reading: &Reading) -> Result<()> {
+fn check_options(reading: &Reading) -> Result<()> {
     input::Packaging::new(&reading.options)?;
     match reading.format {
         Format::Csv | Format::Dms => csv::Settings::new(reading).map(drop),
         Format::Excel => excel::Address::new(&reading.options).and_then(|_| csv::Settings::new(reading)).map(drop),
         Format::Xml => xml::Names::new(reading).map(drop),
         Format::Text => reading.options.flag("wholeText").map(drop),
+        Format::Debezium => debezium::stated_notation(reading).map(drop),
         _ => Ok(()),
     }
 }

@@ -3,32 +3,12 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Result, rows};
 use arrow::array::{ArrayRef, BinaryArray, Int64Array, StringArray, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, Field};
 
 use super::blocks::{Block, Blocks, MAX_RECORD_BYTES, too_long, whole_lines};
 use super::{Cutter, Opening, input};
 use crate::decode::{Decoded, Members, Piece, Place, Reading, Target};
-
-pub fn text_columns(given: Option<&[Field]>) -> Result<Vec<Field>> {
-    match given {
-        None => Ok(vec![rows::field("value", DataType::Utf8)]),
-        Some(given @ [first, ..]) if *first.data_type() == DataType::Utf8 => Ok(given.to_vec()),
-        Some(_) => {
-            Err(Error::invalid("the schema of text files must start with a STRING column, which takes the text"))
-        }
-    }
-}
-
-pub fn binary_columns() -> Vec<Field> {
-    let types = [DataType::Utf8, rows::timestamp(), DataType::Int64, DataType::Binary];
-    ["path", "modificationTime", "length", "content"]
-        .into_iter()
-        .zip(types)
-        .map(|(name, it)| rows::field(name, it))
-        .collect()
-}
 
 #[derive(Clone)]
 enum Rows {

@@ -3,11 +3,11 @@
 use std::io::BufReader;
 use std::sync::Arc;
 
-use alluvium_api::rows::{self, Pairing};
-use alluvium_api::{Error, Result};
-use alluvium_lake::parquet_file::ParquetFile;
-use alluvium_sql::columns::without_unions;
-use alluvium_sql::json::{Scanner, write_name, write_string};
+use alluvium_core::rows::{self, Pairing};
+use alluvium_core::{Error, Result};
+use alluvium_delta::ParquetFile;
+use alluvium_formats::columns::without_unions;
+use alluvium_formats::json::{Scanner, write_name, write_string};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_null_array};
 use arrow::datatypes::{DataType, Fields};
 use arrow::util::display::array_value_to_string;
@@ -16,13 +16,10 @@ use futures::{StreamExt, stream};
 use parquet::arrow::ProjectionMask;
 
 use super::{Cutter, Opening, Pieces, input};
-use crate::decode::excerpt;
-use crate::decode::{Decoded, Members, Piece, Place, Reading, Sink, Target};
-use crate::files::Listed;
+use crate::decode::{Decoded, Members, Piece, Place, Reading, Sink, Target, excerpt};
+use crate::listed::Listed;
 
 const BATCH_ROWS: usize = 8192;
-/// Rows are read in fewer at a time where they are large.
-const BATCH_BYTES: i64 = 8 << 20;
 
 struct Typed {
     rows: RecordBatch,
@@ -68,10 +65,7 @@ pub async fn parquet(opening: Opening) -> Result<Pieces> {
     };
     let is_needed = |index: &usize| !unneeded.iter().any(|name| rows::same_name(name, schema.field(*index).name()));
     let columns = ProjectionMask::roots(file.metadata.parquet_schema(), (0..schema.fields().len()).filter(is_needed));
-    let row_bytes =
-        file.metadata.metadata().row_groups().iter().map(|group| group.total_byte_size() / group.num_rows().max(1));
-    let batch_rows = (BATCH_BYTES / row_bytes.max().unwrap_or(1).max(1)).clamp(1, BATCH_ROWS as i64);
-    let batches = file.builder().with_projection(columns).with_batch_size(batch_rows as usize).build()?;
+    let batches = file.builder().with_projection(columns).build()?;
     // A local file is opened anew for each range.
     let is_same = move |path: std::path::PathBuf| {
         let now = path.metadata().map(|metadata| Listed::on_disk(String::new(), &metadata));
@@ -86,7 +80,7 @@ pub fn avro(opening: Opening) -> Result<Cutter> {
     let builder = arrow_avro::reader::ReaderBuilder::new().with_batch_size(BATCH_ROWS);
     let mut reader = builder.build(BufReader::with_capacity(1 << 16, input::unpacked(&opening)?))?;
     let (mut columns, mut number) = (Some(RecordBatch::new_empty(reader.schema())), numberer(&opening));
-    let calendar = alluvium_lake::Calendar::of(|key| reader.avro_header().get(key), false);
+    let calendar = alluvium_delta::Calendar::of(|key| reader.avro_header().get(key), false);
     Ok(Box::new(move || {
         let rows = if opening.unneeded.is_some() { reader.next().transpose()? } else { None };
         let Some(rows) = rows.or(columns.take()) else { return Ok(None) };
@@ -100,11 +94,12 @@ pub fn orc(opening: Opening) -> Result<Cutter> {
     let builder = orc_rust::ArrowReaderBuilder::try_new(input::seekable(&opening)?.1).map_err(damaged)?;
     let builder =
         builder.with_batch_size(BATCH_ROWS).with_timestamp_precision(orc_rust::schema::TimestampPrecision::Microsecond);
+    let calendar = alluvium_delta::Calendar::of_orc(builder.file_metadata().user_custom_metadata());
     let (mut columns, mut number, mut reader) =
         (Some(RecordBatch::new_empty(builder.schema())), numberer(&opening), builder.build());
     Ok(Box::new(move || {
         let rows = if opening.unneeded.is_some() { reader.next().transpose()? } else { None };
-        Ok(rows.or(columns.take()).map(&mut number))
+        rows.or(columns.take()).map(|rows| Ok(number(calendar.rebase(rows)?))).transpose()
     }))
 }
 
@@ -184,7 +179,7 @@ fn keeps_all(from: &DataType, to: &DataType, target: &Target) -> bool {
         (Struct(from), Struct(to)) => from.iter().all(|field| has_place(to, field)),
         (List(from), List(to)) => keeps_all(from.data_type(), to.data_type(), target),
         (Decimal128(_, from), Decimal128(_, to)) => from <= to,
-        (Timestamp(_, None), Timestamp(..)) => target.reading.spelling.zone == alluvium_sql::time::Zone::UTC,
+        (Timestamp(_, None), Timestamp(..)) => target.reading.spelling.zone == alluvium_formats::time::Zone::UTC,
         (Null, _) | (Float32 | Int8 | Int16 | Int32, Float64) | (Binary, Utf8) | (Utf8, Binary) => true,
         // A value that is too large makes the conversion fail.
         _ => from.is_integer() && (to.is_integer() || matches!(to, Decimal128(..))),

@@ -2,19 +2,19 @@
 
 use std::io::{BufReader, Read, Take};
 
-use alluvium_api::{Error, Result};
-use alluvium_sql::json::{write_name, write_string};
+use alluvium_core::{Error, Result};
+use alluvium_formats::json::{write_name, write_string};
 use indexmap::IndexMap;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 
 use super::blocks::{BLOCK_BYTES, MAX_RECORD_BYTES, too_long};
 use super::input::{self, Input};
 use super::json::{Objects, Separate};
-use super::{Cutter, Opening};
+use super::{Cutter, Opening, decoding};
 use crate::decode::{Reading, excerpt};
 
 /// Each level may become an object in an array.
-const MAX_DEPTH: usize = alluvium_sql::json::MAX_DEPTH / 2;
+const MAX_DEPTH: usize = alluvium_formats::json::MAX_DEPTH / 2;
 
 pub struct Names {
     row_tag: String,
@@ -59,7 +59,7 @@ struct Document {
 }
 
 pub fn open(opening: Opening) -> Result<Cutter> {
-    let mut reader = quick_xml::Reader::from_reader(BufReader::new(input::text(&opening)?.take(0)));
+    let mut reader = quick_xml::Reader::from_reader(BufReader::new(decoding::text(&opening)?.take(0)));
     reader.config_mut().expand_empty_elements = true;
     let mut document = Document { reader, names: Names::new(&opening.reading)?, buffer: Vec::new(), outer: 0, rows: 0 };
     Ok(Box::new(move || {

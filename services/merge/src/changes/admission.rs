@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use alluvium_api::Result;
-use alluvium_api::rows::{self, Pairing};
 use alluvium_cdc::{KIND, Kind, Truncate};
-use alluvium_lake::Change;
-use alluvium_lake::checkpoint::Memory;
-use alluvium_lake::checkpoint::State;
-use alluvium_pipeline::syntax::{ApplyChanges, Expr};
+use alluvium_core::Result;
+use alluvium_core::rows::{self, Pairing};
+use alluvium_flow::Change;
+use alluvium_flow::state::{Memory, State};
 use alluvium_sql::{Compiled, RowScope};
-use alluvium_worker::Order;
-use alluvium_worker::{Completer, FlowJob, Mode, Rules};
-use arrow::array::AsArray;
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, Int8Array, Int64Array, RecordBatch};
+use alluvium_syntax::{ApplyChanges, Expr};
+use alluvium_worker::{Completer, FlowJob, Mode, Order, Rules};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int8Array, Int64Array, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter, filter_record_batch, nullif};
 use arrow::datatypes::{DataType, SchemaRef};
@@ -45,7 +42,7 @@ pub(super) struct Admission {
     delete: Kind,
     input_rows: u64,
     next_arrival: i64,
-    /// Set unless the rows are snapshots, whose every row has a version.
+    /// Set unless the rows are snapshots or a mirror's, which all have a sequence.
     order: Option<Order>,
     pub envelope: Option<Envelope>,
     /// The places of the keys among the stored columns, and of those that are also partition columns.
@@ -81,7 +78,7 @@ impl Admission {
         let is_partition =
             |key: &usize| partitions.iter().any(|name| rows::same_name(name, target.model.payload.field(*key).name()));
         Ok(Self {
-            order: Some(order).filter(|_| !clauses.from_snapshot),
+            order: Some(order).filter(|_| !clauses.from_snapshot && !clauses.are_exact),
             envelope: Envelope::of(source),
             keys: target.model.keys.clone(),
             partition_keys: target.model.keys.iter().copied().filter(is_partition).collect(),
@@ -157,6 +154,9 @@ impl Admission {
         let width = columns.len();
         for column in [sequences, kinds as ArrayRef, arrivals as ArrayRef] {
             columns.push(filter(&column, &stays)?);
+        }
+        if self.events.field_with_name(alluvium_cdc::GAPS).is_ok() {
+            columns.push(filter(rows::column(&rows, alluvium_cdc::GAPS)?, &stays)?);
         }
         let keys = self.keys.iter().map(|key| columns[*key].clone());
         if self.events.fields().last().is_some_and(|field| field.name() == RECEIPT) {

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
 use alluvium_cdc::{Events, Kind, Model};
-use alluvium_lake::DataFile;
-use alluvium_lake::checkpoint::Memory;
+use alluvium_core::{Result, rows};
+use alluvium_delta::DataFile;
+use alluvium_flow::state::Memory;
 use alluvium_worker::Job;
-use alluvium_worker::digests::{self, Digests};
+use alluvium_worker::write::digests::{self, Digests};
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, make_comparator};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field};

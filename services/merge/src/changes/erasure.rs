@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
 use alluvium_cdc::{END_AT, KIND, Kind, SEQUENCE, START_AT};
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::{Bound, Change, DataFile, Editor, Isolation, Layout, Part, Reader, Snapshot, Writer};
-
+use alluvium_core::{Result, rows};
+use alluvium_delta::{Bound, DataFile, Editor, Layout, Part, Reader, Snapshot, Writer};
+use alluvium_flow::state::State;
+use alluvium_flow::{Change, Isolation};
 use alluvium_worker::Job;
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, make_comparator, new_null_array};
 use arrow::compute::kernels::zip::zip;
@@ -35,8 +35,7 @@ impl<'a> Hidden<'a> {
     fn open(job: &'a Job, snapshot: &Snapshot) -> Result<Option<Self>> {
         let state = job.checkpoint.state.clone();
         let Some(sequence) = super::sequence_type(&state)? else { return Ok(None) };
-        let layout =
-            Layout::new(&job.table.root, &snapshot.shape, &state, job.worker.resources.buffer_bytes, &job.written)?;
+        let layout = job.layout(&snapshot.shape, &state)?;
         let barriers = Barriers::open(job, &sequence)?;
         Ok(Some(Self {
             job,
@@ -128,7 +127,7 @@ impl<'a> Hidden<'a> {
         let mut later = Vec::new();
         let is_covered = |events: &RecordBatch| {
             let order = |bounds: &ArrayRef| {
-                Ok::<_, alluvium_api::Error>(make_comparator(
+                Ok::<_, alluvium_core::Error>(make_comparator(
                     rows::column(events, SEQUENCE)?,
                     bounds,
                     SortOptions::default(),
@@ -208,7 +207,7 @@ pub(crate) async fn keep(job: &Job, snapshot: &Snapshot, gone: Vec<Part>, change
         }
         hidden.bar(&gone).await?.iter().for_each(|part| editor.delete(&part.file, part.positions()));
     }
-    editor.finish(&mut edited).await?;
+    edited.take_in(editor.finish().await?);
 
     let mut state = change.state.take().unwrap_or(hidden.state);
     state.files.retain(|file| edited.removed.iter().all(|removed| removed.path != file.path));

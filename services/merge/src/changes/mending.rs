@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use alluvium_api::rows::{self, Pairing};
-use alluvium_api::{Error, Result};
 use alluvium_cdc::{END_AT, SEQUENCE, START_AT, Truncate};
-use alluvium_lake::schema::Column;
-use alluvium_lake::{Change, DataFile, Isolation, Layout, Shape};
+use alluvium_core::rows::{self, Pairing};
+use alluvium_core::{Error, Result};
+use alluvium_delta::schema::Column;
+use alluvium_delta::{DataFile, Part, Shape};
+use alluvium_flow::{Change, Isolation};
 use alluvium_pipeline::sequence;
-use alluvium_pipeline::syntax::{ApplyChanges, Expr, ExprKind};
 use alluvium_sql::{Compiled, RowScope};
-use alluvium_worker::{Declared, FlowJob, Job, rewrite_with};
+use alluvium_syntax::{ApplyChanges, Expr, ExprKind};
+use alluvium_worker::{Declared, FlowJob, Job};
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
 
@@ -120,7 +121,7 @@ impl Conversion {
 
     pub async fn apply(self, job: &Job) -> Result<Change> {
         let (snapshot, old) = (job.snapshot.as_ref().ok_or_else(|| job.table.absent())?, &job.checkpoint.state);
-        let from = Layout::new(&job.table.root, &snapshot.shape, old, job.worker.resources.buffer_bytes, &job.written)?;
+        let from = job.layout(&snapshot.shape, old)?;
         let (to, reader) = (self.declared.layout(job)?, job.reader(&snapshot.shape));
         let change_rows = |rows: RecordBatch| {
             let column = |(field, column): (&Arc<arrow::datatypes::Field>, &ArrayRef)| {
@@ -134,12 +135,12 @@ impl Conversion {
 
         let mut change = self.declared.change(job, "CHANGE COLUMN", Isolation::Table);
         for file in snapshot.files() {
-            change.compacted_into.extend(rewrite_with(&reader, &from, &to, &file, change_rows).await?);
+            change.compacted_into.extend(reader.copy_with(Part::live(file.clone()), &from, &to, change_rows).await?);
             change.compacted.push(DataFile::clone(&file));
         }
         let (from, to, mut state) = (from.of_state(), to.of_state(), self.declared.state.clone());
         for file in std::mem::take(&mut state.files) {
-            state.files.extend(rewrite_with(&reader, &from, &to, &Arc::new(file), change_rows).await?);
+            state.files.extend(reader.copy_with(Part::live(Arc::new(file)), &from, &to, change_rows).await?);
         }
         let stored_type = self.stored.field(0).data_type();
         if let Some(bytes) = &old.truncated {

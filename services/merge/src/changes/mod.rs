@@ -18,22 +18,19 @@ mod store;
 pub(crate) mod target;
 mod warnings;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Error, Result, rows, v1};
+use alluvium_api::v1;
 use alluvium_cdc::{Events, Model, SEQUENCE, Truncate};
-use alluvium_lake::Change;
-use alluvium_lake::checkpoint::FlowState;
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::{Isolation, exec};
-use alluvium_pipeline::syntax::ApplyChanges;
+use alluvium_core::{Batches, Error, Result, rows};
+use alluvium_delta::exec;
+use alluvium_flow::position::FlowState;
+use alluvium_flow::state::State;
+use alluvium_flow::{Change, Isolation};
 use alluvium_sql::describe_row;
-use alluvium_worker::Order;
-use alluvium_worker::{Declared, FlowJob, Outcome};
+use alluvium_syntax::ApplyChanges;
+use alluvium_worker::{Declared, FlowJob, Order, Outcome};
 use arrow::array::RecordBatch;
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::DataType;
-use arrow::datatypes::Schema;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow_flight::IpcMessage;
 use futures::{StreamExt, TryStreamExt};
 
@@ -63,13 +60,23 @@ fn sequence_type(state: &State) -> Result<Option<DataType>> {
     state.hidden.iter().find(|column| column.name == SEQUENCE).map(|column| column.data_type()).transpose()
 }
 
-/// With `keeps_keys`, the rows are a snapshot that could not be read whole.
+/// What is known of a batch's rows, beyond what the clauses say.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub order: Order,
+    /// They are a snapshot that could not be read whole.
+    pub keeps_keys: bool,
+    /// They are a mirror's, and all that its table had at this sequence.
+    pub whole_at: Option<arrow::array::ArrayRef>,
+    /// They are a mirror's copy.
+    pub has_keys_once: bool,
+}
+
 pub(crate) async fn apply(
     job: &FlowJob,
     clauses: &ApplyChanges,
     mut after: FlowState,
-    order: Order,
-    keeps_keys: bool,
+    Batch { order, keeps_keys, whole_at, has_keys_once }: Batch,
     source: SchemaRef,
     rows: Batches,
 ) -> Result<Outcome> {
@@ -87,7 +94,8 @@ pub(crate) async fn apply(
     }
     let mut admission = Admission::new(job, clauses, &target, &source, order, keeps_keys)?;
     let mut store = Store::new(job, &target)?;
-    let (sorted, bytes) = sort_events(job, &target, &mut admission, &store, rows).await?;
+    let (sorted, bytes) =
+        sort_events(job, &target, &mut admission, &mut store, whole_at.is_some(), has_keys_once, rows).await?;
 
     let mut model = target.model.clone();
     if let Some(truncate) = admission.new_truncate() {
@@ -95,8 +103,12 @@ pub(crate) async fn apply(
         target.declared.state.truncated = Some(truncate.encode()?);
     }
     model.snapshots = admission.snapshots.take().map(|seen| seen.finish(job, &mut after, !keeps_keys)).transpose()?;
+    if let Some(versions) = whole_at {
+        model.snapshots = Some(alluvium_cdc::Snapshots { versions, shared: false, are_whole: true });
+    }
     let chunks = Chunks::new(job, target.events.clone(), without_truncated(sorted, admission.truncate.clone()));
-    let stays_here = admission.has_floats || order == Order::Unknown || !store.completer.identities.is_empty();
+    let stays_here =
+        model.is_exact || admission.has_floats || order == Order::Unknown || !store.completer.identities.is_empty();
     let replicas = if stays_here { Vec::new() } else { shares::replicas(job, &target, &model, bytes).await? };
     let mut written = Change::default();
     if replicas.is_empty() {
@@ -122,7 +134,8 @@ pub(crate) async fn apply(
         (written.added, written.kept, written.removed, written.feed);
     change.flow = job.moving_to(after);
     let (input_rows, dropped_rows) = admission.finish(job, &mut change).await?;
-    let reason = if replicas.is_empty() { String::new() } else { alluvium_worker::sharing::reason(replicas.len()) };
+    let reason =
+        if replicas.is_empty() { String::new() } else { alluvium_worker::write::sharing::reason(replicas.len()) };
     let report = v1::Report { strategy: "merge".to_owned(), reason, input_rows, dropped_rows, ..Default::default() };
     Ok(job.outcome(Some(change), report))
 }
@@ -202,24 +215,37 @@ async fn apply_sorted(
 }
 
 /// The batch's events by key, sequence and arrival, and their size. All the rows have been admitted when this returns.
+///
+/// A first copy needs no sort as far as it comes in order of key, so those of its rows are stored at once.
 async fn sort_events(
     job: &FlowJob,
     target: &Target,
     admission: &mut Admission,
-    store: &Store,
+    store: &mut Store,
+    is_whole: bool,
+    has_keys_once: bool,
     rows: Batches,
 ) -> Result<(Batches, u64)> {
     let order = target.model.keys.iter().copied().chain([target.events.index_of(SEQUENCE)?]).collect();
     let mut sorter = Sorter::new(target.events.clone(), order, job.worker.resources.buffer_bytes)?;
     let (mut rows, mut bytes) = (exec::run_ahead(rows, 2), 0);
+    let (model, mut last) = (&target.model, None);
+    let is_first_copy = has_keys_once && store.index.stored.files.is_empty();
     while let Some(batch) = rows.try_next().await? {
         bytes += rows::size_of(&batch) as u64;
-        sorter.push(admission.admit(batch).await?).await?;
+        let events = admission.admit(batch).await?;
+        if is_first_copy && alluvium_cdc::rise(&mut last, model.key_columns(&events))? {
+            store.apply(model, &Events::new(model, events)?, &[], &mut admission.warnings).await?;
+        } else {
+            sorter.push(events).await?;
+        }
     }
+    store.start_again().await?;
     // A truncate or a snapshot also affects keys that the batch does not name.
     let mut touched = match (admission.new_truncate(), &admission.snapshots) {
         (Some(truncate), _) => store.index.discarded_by(truncate.clone()),
         (_, Some(seen)) if seen.has_news() => store.index.current(),
+        _ if is_whole => store.index.current(),
         _ => futures::stream::empty().boxed(),
     };
     while let Some(keys) = touched.try_next().await? {

@@ -6,16 +6,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
 use alluvium_cdc::{Events, Kind};
-use alluvium_lake::checkpoint::Memory;
+use alluvium_core::{Result, rows};
+use alluvium_flow::state::Memory;
 use alluvium_worker::Job;
-use alluvium_worker::digests::{self, Digest, Digests};
-use arrow::array::make_comparator;
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, RecordBatch, new_null_array};
+use alluvium_worker::write::digests::{self, Digest, Digests};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, RecordBatch, make_comparator, new_null_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Int64Type;
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Int64Type, Schema};
 
 /// The digest of an event that floats.
 pub(super) const RECEIPT: &str = "__alluvium_receipt";

@@ -1,8 +1,8 @@
 //! Events that cannot be trusted. A value that did not fit its column reads as NULL. As a key, a sequence or the ground of
 //! a delete, that NULL would change the wrong row, and as a stored value it would blank the right one.
 
-use alluvium_api::rows::{self, CORRUPT_RECORD};
-use alluvium_pipeline::syntax::{ApplyChanges, Expr, ExprKind};
+use alluvium_core::rows::{self, CORRUPT_RECORD};
+use alluvium_syntax::{ApplyChanges, Expr, ExprKind};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, FieldRef, Schema};
@@ -24,7 +24,8 @@ impl Rescued {
     /// `selected` are the source's columns that go to the table.
     pub fn new(clauses: &ApplyChanges, source: &Schema, selected: &[usize]) -> Self {
         let text = |name| {
-            rows::position(source.fields(), name).filter(|place| *source.field(*place).data_type() == DataType::Utf8)
+            rows::position(source.fields(), name)
+                .filter(|place| *source.field(*place).data_type() == DataType::Utf8 && !clauses.are_exact)
         };
         let keys = clauses.keys.iter().map(|key| (Expr::column(key), "rescued_key"));
         let sequences = clauses.sequence.iter().cloned().chain(clauses.version_by.iter().map(Expr::column));

@@ -3,12 +3,12 @@
 //! The replica that has the batch sorts it. The others look up, reconcile and write, and no key goes to two of them. Their
 //! deletes are then joined into one vector for each file, so the batch is still one proposal.
 
-use alluvium_api::Result;
 use alluvium_api::v1::Role;
 use alluvium_cdc::Model;
-use alluvium_lake::Change;
+use alluvium_core::Result;
+use alluvium_flow::Change;
 use alluvium_worker::FlowJob;
-use alluvium_worker::merging::{self, Instruction};
+use alluvium_worker::write::merging::{self, Instruction};
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::ipc::writer::IpcWriteOptions;

@@ -4,19 +4,17 @@
 
 use std::collections::HashMap;
 
-use alluvium_api::private;
-use alluvium_api::{Error, Result, rows};
 use alluvium_cdc::{SEQUENCE, Snapshots};
-use alluvium_lake::checkpoint::FlowState;
-use alluvium_pipeline::syntax::ApplyChanges;
+use alluvium_core::{Error, Result, private, rows};
+use alluvium_flow::position::FlowState;
 use alluvium_sql::Value;
+use alluvium_syntax::ApplyChanges;
 use alluvium_worker::FlowJob;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{CastOptions, SortOptions, cast, cast_with_options, partition, sort};
 use arrow::datatypes::DataType;
-use arrow::util::display::array_value_to_string;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::display::{ArrayFormatter, FormatOptions, array_value_to_string};
 use datafusion::common::ScalarValue;
 use twox_hash::XxHash3_64;
 
@@ -60,7 +58,8 @@ fn digests(columns: &[ArrayRef], count: usize) -> Result<Vec<u64>> {
 
 /// The version of a snapshot that has none of its own. It grows even if the clock is set back.
 pub(super) fn stamp(job: &FlowJob) -> Value {
-    let last = job.before.snapshots.last().and_then(|(text, _)| chrono::DateTime::parse_from_rfc3339(text).ok());
+    let last =
+        job.before.snapshots.applied.last().and_then(|(text, _)| chrono::DateTime::parse_from_rfc3339(text).ok());
     let micros = last.map_or(job.env.now, |last| job.env.now.max(last.timestamp_micros() + 1));
     Value::literal(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())))
 }
@@ -73,7 +72,7 @@ impl Seen {
         {
             return Err(name.span.error("a version must be a number, a date, a timestamp or a string"));
         }
-        let last = job.before.snapshots.last().map(|(text, _)| parse([text], data_type)).transpose()?;
+        let last = job.before.snapshots.applied.last().map(|(text, _)| parse([text], data_type)).transpose()?;
         let mut seen = Self {
             data_type: data_type.clone(),
             last,
@@ -127,14 +126,14 @@ impl Seen {
     /// Checks the versions that were applied before, and records the others in `after`.
     pub fn finish(self, job: &FlowJob, after: &mut FlowState, are_whole: bool) -> Result<Snapshots> {
         let shared = job.dataset().flows.len() > 1;
-        if let Some(version) = alluvium_worker::versions::of(after)?.filter(|_| self.is_given) {
+        if let Some(version) = alluvium_worker::read::versions::of(after)?.filter(|_| self.is_given) {
             return Ok(Snapshots {
                 versions: rows::conform(&version, &self.data_type, rows::Pairing::ByPosition)?,
                 shared,
                 are_whole,
             });
         }
-        let known: HashMap<_, _> = job.before.snapshots.iter().map(|(text, record)| (text, record)).collect();
+        let known: HashMap<_, _> = job.before.snapshots.applied.iter().map(|(text, record)| (text, record)).collect();
         let is_edited = job.before.fingerprint != job.flow().fingerprint;
         for (text, contents) in self.versions.iter().filter(|(_, contents)| !contents.is_new) {
             let version = private::value(text);
@@ -146,7 +145,7 @@ impl Seen {
             let (applied, digest) =
                 record.split_once(' ').map_or((record.as_str(), None), |(rows, digest)| (rows, digest.parse().ok()));
             let applied = applied.parse().unwrap_or(u64::MAX);
-            if contents.rows > applied && job.before.flawed.is_empty() {
+            if contents.rows > applied && job.before.snapshots.flawed.is_empty() {
                 return Err(has_grown(&version, applied, contents.rows));
             } else if !is_edited
                 && (contents.rows != applied || digest.is_some_and(|digest: u64| digest != contents.digest))
@@ -161,12 +160,12 @@ impl Seen {
         let record =
             |text: &str| self.versions.get(text).map(|contents| format!("{} {}", contents.rows, contents.digest));
         let counted = |text: &str| (text.to_owned(), record(text).unwrap_or_default());
-        after.snapshots.iter_mut().for_each(|(text, known)| *known = record(text).unwrap_or(known.clone()));
+        after.snapshots.applied.iter_mut().for_each(|(text, known)| *known = record(text).unwrap_or(known.clone()));
 
         // A version that has left the source is forgotten, unless it is still the last.
-        let last = after.snapshots.last().filter(|_| versions.is_empty()).map(|(text, _)| text.clone());
-        after.snapshots.retain(|(text, _)| self.versions.contains_key(text) || last.as_ref() == Some(text));
-        after.snapshots.extend(texts.as_string::<i32>().iter().flatten().map(counted));
+        let last = after.snapshots.applied.last().filter(|_| versions.is_empty()).map(|(text, _)| text.clone());
+        after.snapshots.applied.retain(|(text, _)| self.versions.contains_key(text) || last.as_ref() == Some(text));
+        after.snapshots.applied.extend(texts.as_string::<i32>().iter().flatten().map(counted));
         Ok(Snapshots { versions, shared, are_whole })
     }
 }

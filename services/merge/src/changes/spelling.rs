@@ -1,11 +1,11 @@
 //! Sequences that are strings. They are compared as text, which must not contradict the numbers or times that they spell.
 
-use alluvium_api::{Error, Result, private};
 use alluvium_cdc::Events;
+use alluvium_core::{Error, Result, private};
+use alluvium_formats::columns::{Moment, read_moment};
+use alluvium_formats::time::{DAY, Zone};
 use alluvium_pipeline::sequence;
-use alluvium_pipeline::syntax::ApplyChanges;
-use alluvium_sql::columns::{Moment, read_moment};
-use alluvium_sql::time::{DAY, Zone};
+use alluvium_syntax::ApplyChanges;
 use arrow::array::{Array, ArrayRef, AsArray, make_comparator};
 use arrow::compute::{SortOptions, concat};
 use arrow::datatypes::DataType;

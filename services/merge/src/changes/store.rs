@@ -3,19 +3,17 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
 use alluvium_cdc::{Edits, Events, Hit, Model, Need, SEQUENCE, Stored};
-use alluvium_lake::Reader;
-use alluvium_lake::{Bound, Change, DataFile, Editor, Writer};
+use alluvium_core::{Result, rows, world};
+use alluvium_delta::{Bound, DataFile, Editor, Lookup, Place, Reader, Writer};
+use alluvium_flow::Change;
 use alluvium_worker::{Completer, FlowJob};
-use arrow::array::ArrayRef;
-use arrow::array::{Array, RecordBatch, UInt32Array};
-use arrow::compute::is_not_null;
-use arrow::compute::{filter_record_batch, not, sort_limit, take_record_batch};
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::{filter_record_batch, is_not_null, not, sort_limit, take_record_batch};
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 
-use super::lookup::{Index, Place};
+use super::lookup::Index;
 use super::target::Target;
 use super::warnings::Warnings;
 
@@ -57,7 +55,13 @@ impl Store {
         let keys = model.keys.iter().map(|key| model.payload.field(*key).clone()).collect();
         let sequence = rows::field(SEQUENCE, target.sequence_type.clone());
         Ok(Self {
-            index: Index { reader: reader.clone(), files, visible_files, keys, sequence, history: model.history },
+            index: Index {
+                stored: Lookup { reader: reader.clone(), files },
+                visible_files,
+                keys,
+                sequence,
+                history: model.history,
+            },
             schema: layout.schema(),
             completer: Completer::new(job.env, &declared.shape, &declared.state, &given)?,
             visible: Editor::new(reader.clone(), layout.clone()),
@@ -69,7 +73,7 @@ impl Store {
 
     /// The stored rows of the events' keys. `None` if finding them takes more memory than reading `limit` rows.
     pub async fn find(&self, model: &Model, events: &Events, limit: usize) -> Result<Option<Vec<(Place, usize)>>> {
-        if self.index.files.is_empty() {
+        if self.index.stored.files.is_empty() {
             return Ok(Some(Vec::new()));
         }
         self.index.find(events.keys(model)?, limit.saturating_mul(PLACES_FOR_A_ROW)).await
@@ -118,6 +122,11 @@ impl Store {
         Ok(edits.duplicate)
     }
 
+    /// Each file is sorted, so this must come before keys that are lower than those so far.
+    pub async fn start_again(&mut self) -> Result<()> {
+        self.visible.end_files().await
+    }
+
     /// Removes the rows that are superseded whatever they hold, and returns those whose values are needed.
     async fn narrow(
         &mut self,
@@ -150,7 +159,7 @@ impl Store {
     fn remove(&mut self, places: &[Place]) {
         for places in places.chunk_by(|a, b| a.file == b.file) {
             let editor = if self.index.is_visible(places[0]) { &mut self.visible } else { &mut self.remembered };
-            editor.delete(&self.index.files[places[0].file as usize], places.iter().map(|place| place.position));
+            editor.delete(&self.index.stored.files[places[0].file as usize], places.iter().map(|place| place.position));
         }
     }
 
@@ -187,8 +196,8 @@ impl Store {
 
     /// Makes the deletes of another replica's part of the batch its own, and adds that part's new rows to `written`.
     pub async fn take_in(&mut self, mut part: Change, written: &mut Change) -> Result<()> {
-        let (reader, mut state) = (&self.index.reader, part.state.take().unwrap_or_default().files);
-        let (visible, remembered) = self.index.files.split_at(self.index.visible_files);
+        let (reader, mut state) = (&self.index.stored.reader, part.state.take().unwrap_or_default().files);
+        let (visible, remembered) = self.index.stored.files.split_at(self.index.visible_files);
         let removed: HashSet<_> = part.removed.iter().map(|file| &file.path).collect();
         for file in visible.iter().filter(|file| removed.contains(&file.path)) {
             self.visible
@@ -207,17 +216,14 @@ impl Store {
 
     /// Adds the table's files to `change`, and returns the state's.
     pub async fn finish(self, change: &mut Change) -> Result<Vec<DataFile>> {
-        let mut state = Change::default();
-        let ((), (), mut tombstones) = tokio::try_join!(
-            self.visible.finish(change),
-            self.remembered.finish(&mut state),
-            self.tombstones.finish()
-        )?;
+        let (visible, mut state, mut tombstones) =
+            tokio::try_join!(self.visible.finish(), self.remembered.finish(), self.tombstones.finish())?;
+        change.take_in(visible);
         tombstones.iter_mut().for_each(|file| file.tag(TOMBSTONES));
         state.added.append(&mut tombstones);
         change.added.iter_mut().chain(&mut state.added).for_each(|file| file.tag(DataFile::SORTED));
 
-        let before = self.index.files[self.index.visible_files..].iter().map(|file| DataFile::clone(file));
+        let before = self.index.stored.files[self.index.visible_files..].iter().map(|file| DataFile::clone(file));
         let untouched = before.filter(|file| state.removed.iter().all(|removed| removed.path != file.path));
         Ok(untouched.chain(state.kept).chain(state.added).chain(self.shared).collect())
     }
@@ -236,7 +242,7 @@ async fn deleted(
 }
 
 fn has_expired(file: &DataFile, seconds: Option<u64>) -> bool {
-    let age = file.modification_time.and_then(|written| u64::try_from(alluvium_lake::now_millis() - written).ok());
+    let age = file.modification_time.and_then(|written| u64::try_from(world::now_millis() - written).ok());
     file.has(TOMBSTONES) && age.zip(seconds).is_some_and(|(millis, seconds)| millis / 1000 >= seconds)
 }
 

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, did_you_mean, rows};
 use alluvium_cdc::{ARRIVAL, END_AT, KIND, Model, SEQUENCE, START_AT};
-use alluvium_lake::Leeway;
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::schema::{self, Column, Fit};
-use alluvium_lake::{Metadata, Shape};
+use alluvium_core::{Error, Result, did_you_mean, rows};
+use alluvium_delta::schema::{self, Column, Fit};
+use alluvium_delta::{Leeway, Metadata, Shape};
+use alluvium_flow::state::State;
 use alluvium_pipeline::Action;
-use alluvium_pipeline::syntax::{ApplyChanges, Columns, Name};
 use alluvium_sql::{RowScope, Value};
+use alluvium_syntax::{ApplyChanges, Columns, Name};
 use alluvium_worker::{Declared, FlowJob, Mode};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
@@ -29,7 +28,7 @@ pub(super) struct Target {
     /// In terms of the source. `None` for snapshots that are stamped with the time.
     pub sequence: Option<Value>,
     pub sequence_type: DataType,
-    /// The payload, and then the sequence, the kind, the arrival and for Debezium the receipt.
+    /// The payload, and then the sequence, the kind, the arrival, and for a mirror the gaps or for Debezium the receipt.
     pub events: SchemaRef,
 }
 
@@ -66,9 +65,12 @@ impl Target {
         let tracked = pick(clauses.track.as_ref(), &payload.schema, source)?;
         let ignorable = ignorable(job, clauses, &payload.schema, source)?;
         let fields = payload.schema.fields().iter().map(|field| field.as_ref().clone());
-        let may_float = clauses.delete_when.is_some() || Envelope::of(source).is_some();
+        let may_float = !clauses.are_exact && (clauses.delete_when.is_some() || Envelope::of(source).is_some());
+        let gaps = source.field_with_name(alluvium_cdc::GAPS).ok().filter(|_| clauses.are_exact).cloned();
         let receipt = may_float.then(|| rows::field(RECEIPT, DataType::Binary));
-        let events = rows::schema(fields.chain(hidden).chain([rows::field(ARRIVAL, DataType::Int64)]).chain(receipt));
+        let events = rows::schema(
+            fields.chain(hidden).chain([rows::field(ARRIVAL, DataType::Int64)]).chain(gaps).chain(receipt),
+        );
         let history = clauses.history;
         let model = Model {
             payload: payload.schema.clone(),
@@ -78,6 +80,7 @@ impl Target {
             ignorable,
             truncated: None,
             snapshots: None,
+            is_exact: clauses.are_exact,
         };
         Ok(Self { declared, model, payload, selected, source_keys, sequence, sequence_type, events })
     }

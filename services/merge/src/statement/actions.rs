@@ -1,13 +1,13 @@
 //! The WHEN clauses. A row takes the first whose condition holds, and nothing is computed for it in any other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, did_you_mean, rows};
-use alluvium_lake::schema::{DEFAULT, GENERATED, IDENTITY};
-use alluvium_lake::{DataFile, Editor, Metadata, POSITION, Shape};
-use alluvium_pipeline::syntax::{Matching, MergeAction, MergeClause, Name};
+use alluvium_core::{Error, Result, did_you_mean, rows};
+use alluvium_delta::schema::{DEFAULT, GENERATED, IDENTITY};
+use alluvium_delta::{DataFile, Editor, Metadata, POSITION, Shape};
 use alluvium_sql::{Compiled, RowScope, Value};
+use alluvium_syntax::{Matching, MergeAction, MergeClause, Name};
 use alluvium_worker::{Completer, Declared, Rules};
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray};
 use arrow::compute::{filter_record_batch, is_null, not, nullif};
@@ -33,6 +33,8 @@ pub(super) struct Actions<'a> {
 struct Clause {
     when: Matching,
     condition: Option<Compiled>,
+    /// The places of the columns that it reads, among those that it can name.
+    reads: HashSet<usize>,
     /// `None` for DELETE.
     values: Option<Values>,
 }
@@ -76,6 +78,14 @@ impl<'a> Actions<'a> {
 
     pub fn has(&self, when: Matching) -> bool {
         self.clauses.iter().any(|clause| clause.when == when)
+    }
+
+    /// Whether a column of the table is needed of the rows that match.
+    pub fn reads(&self, column: usize) -> bool {
+        let mut clauses = self.clauses.iter().filter(|clause| clause.when == Matching::Both);
+        column >= self.table.fields().len()
+            || self.editor.has_feed()
+            || clauses.any(|clause| clause.reads.contains(&column))
     }
 
     /// For source rows that match no row of the target.
@@ -158,15 +168,30 @@ impl<'a> Actions<'a> {
     }
 }
 
+/// The columns that a clause can name.
+pub(super) fn scope(statement: Statement<'_>, when: Matching, target: &SchemaRef) -> RowScope {
+    let target = (when != Matching::SourceOnly).then_some((&statement.merge.target_alias[..], target));
+    let source = (when != Matching::TargetOnly).then_some((statement.qualifier, statement.source));
+    RowScope::of_tables(statement.env, &target.into_iter().chain(source).collect::<Vec<_>>())
+}
+
 impl Clause {
     fn new(statement: Statement<'_>, clause: &MergeClause, declared: &Declared) -> Result<Self> {
         let (shape, is_insert) = (&declared.shape, clause.when == Matching::SourceOnly);
-        let target = (!is_insert).then_some((&statement.merge.target_alias[..], &shape.schema));
-        let source = (clause.when != Matching::TargetOnly).then_some((statement.qualifier, statement.source));
-        let scope = RowScope::of_tables(statement.env, &target.into_iter().chain(source).collect::<Vec<_>>());
+        let scope = scope(statement, clause.when, &shape.schema);
         let condition = clause.condition.as_ref().map(|condition| scope.condition(condition)).transpose()?;
+        let tested = clause.condition.as_ref().map(|condition| scope.bind(condition)).transpose()?;
+        let reads = |columns: &[Assignment]| {
+            let values = columns.iter().map(|column| &column.value).chain(&tested);
+            let named: HashSet<_> = values.flat_map(|value| value.expr.column_refs()).collect();
+            let sets_fields = columns.iter().any(|column| !column.fields.is_empty());
+            let is_read = |place: &usize| {
+                sets_fields || scope.column(*place).expr.column_refs().iter().any(|own| named.contains(own))
+            };
+            (0..if is_insert { 0 } else { shape.columns.len() }).filter(is_read).collect()
+        };
         let mut columns = match &clause.action {
-            MergeAction::Delete => return Ok(Self { when: clause.when, condition, values: None }),
+            MergeAction::Delete => return Ok(Self { when: clause.when, condition, reads: reads(&[]), values: None }),
             MergeAction::Star(except) => star(statement, &scope, shape, except, is_insert)?,
             MergeAction::Assign(pairs) => assignments(statement, &scope, shape, pairs, is_insert)?,
         };
@@ -181,7 +206,12 @@ impl Clause {
         let schema =
             rows::schema(columns.iter().map(|column| rows::field(&column.name, column.value.data_type.clone())));
         let completer = Completer::new(statement.env, &unconstrained(shape, is_insert)?, &declared.state, &schema)?;
-        Ok(Self { when: clause.when, condition, values: Some(Values { columns, schema, completer }) })
+        Ok(Self {
+            when: clause.when,
+            condition,
+            reads: reads(&columns),
+            values: Some(Values { columns, schema, completer }),
+        })
     }
 }
 
@@ -243,7 +273,7 @@ fn assignments(
     statement: Statement<'_>,
     scope: &RowScope,
     shape: &Shape,
-    pairs: &[(Name, alluvium_pipeline::syntax::Expr)],
+    pairs: &[(Name, alluvium_syntax::Expr)],
     is_insert: bool,
 ) -> Result<Vec<Assignment>> {
     let (mut assigned, mut paths) = (Vec::<Assignment>::new(), Vec::<Vec<usize>>::new());

@@ -1,8 +1,8 @@
 //! The columns that a MERGE brings to its target.
 
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax::{MergeAction, Name};
+use alluvium_core::{Result, rows};
 use alluvium_sql::RowScope;
+use alluvium_syntax::{MergeAction, Name};
 use alluvium_worker::FlowJob;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 

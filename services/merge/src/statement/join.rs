@@ -4,17 +4,16 @@
 //! judges each candidate, so any condition works, at the cost of trying every pair if it has no equality.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_lake::{Bound, FILE, POSITION};
-use alluvium_pipeline::syntax::{Expr, ExprKind};
+use alluvium_core::{Error, Result, rows};
+use alluvium_delta::{Bound, POSITION, Sieve};
 use alluvium_sql::{Compiled, RowScope, Value, describe_row};
+use alluvium_syntax::{Expr, ExprKind};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::take_arrays;
-use arrow::datatypes::{DataType, Int64Type, SchemaRef, UInt32Type};
-use arrow::row::{RowConverter, SortField};
+use arrow::datatypes::{DataType, Int64Type, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{self, Operator};
 use foldhash::fast::RandomState;
 
@@ -31,13 +30,13 @@ pub(super) struct Pair {
 struct Equality {
     target: Compiled,
     source: Compiled,
-    /// Set if the target's side is a plain column.
-    column: Option<String>,
+    /// The target's side, over the table's own names.
+    key: logical_expr::Expr,
     matches_nulls: bool,
 }
 
 pub(super) struct Join {
-    /// The target's columns that the condition names, then the file and the position.
+    /// The target's columns that the condition names.
     pub scanned: SchemaRef,
     /// The source's columns that it names.
     source_columns: Vec<usize>,
@@ -45,14 +44,14 @@ pub(super) struct Join {
     paired: SchemaRef,
     condition: Compiled,
     equalities: Vec<Equality>,
-    hasher: RandomState,
 }
 
 /// A chunk of the source, by the hash of its side of the equalities.
-pub(super) struct Table {
+pub(super) struct Hashed {
     /// The last row with each hash, and for each row the one before it.
     last: HashMap<u64, u32, RandomState>,
     before: Vec<Option<u32>>,
+    sieve: Sieve,
     pub bounds: Vec<Bound>,
 }
 
@@ -81,32 +80,44 @@ impl Join {
         }
         let fields =
             |schema: &SchemaRef| schema.fields().iter().map(|field| field.as_ref().clone()).collect::<Vec<_>>();
-        let placed = [rows::field(FILE, DataType::UInt32), rows::field(POSITION, DataType::Int64)];
+
         Ok(Self {
-            scanned: rows::schema(fields(&target).into_iter().chain(placed)),
+            scanned: target.clone(),
             source_columns,
             paired: rows::schema([fields(&target), fields(&source)].concat()),
             condition: scope(&target, &source).condition(&merge.on)?,
             equalities,
-            hasher: RandomState::default(),
         })
     }
 
-    pub fn index(&self, source: &RecordBatch) -> Result<Table> {
+    /// The target's columns whose bounds can rule rows out.
+    pub fn keys(&self) -> Vec<String> {
+        self.equalities
+            .iter()
+            .filter_map(|equality| Some(alluvium_delta::rises_with(&equality.key)?.name.clone()))
+            .collect()
+    }
+
+    pub fn index(&self, source: &RecordBatch) -> Result<Hashed> {
         let source = source.project(&self.source_columns)?;
         let keys =
             self.equalities.iter().map(|equality| equality.source.evaluate(&source)).collect::<Result<Vec<_>>>()?;
         let mut last = HashMap::with_capacity_and_hasher(source.num_rows(), RandomState::default());
         let hashes = self.hashes(&keys, source.num_rows())?.into_iter().enumerate();
         let before = hashes.map(|(row, hash)| last.insert(hash?, row as u32)).collect();
-        let bound = |(equality, values): (&Equality, &ArrayRef)| Bound::any_of(equality.column.as_ref()?, values);
-        Ok(Table { last, before, bounds: self.equalities.iter().zip(&keys).filter_map(bound).collect() })
+        let bound = |(equality, values): (&Equality, &ArrayRef)| alluvium_sql::key_bound(&equality.key, values);
+        Ok(Hashed {
+            last,
+            before,
+            sieve: Sieve::of(&keys)?,
+            bounds: self.equalities.iter().zip(&keys).filter_map(bound).collect(),
+        })
     }
 
     /// Calls `found` for each match, in the order of the target's rows.
     pub fn probe(
         &self,
-        table: &Table,
+        table: &Hashed,
         source: &RecordBatch,
         target: &RecordBatch,
         mut found: impl FnMut(Pair) -> Result<()>,
@@ -115,13 +126,15 @@ impl Join {
         let (own, source) = (&target.columns()[..target.num_columns() - 2], source.project(&self.source_columns)?);
         let keys =
             self.equalities.iter().map(|equality| equality.target.evaluate(target)).collect::<Result<Vec<_>>>()?;
-        let partners = |(row, hash): (usize, Option<u64>)| {
+        let likely =
+            if keys.is_empty() { BooleanBuffer::new_set(target.num_rows()) } else { table.sieve.test(&keys)? };
+        let likely = UInt32Array::from_iter_values(likely.set_indices_u32());
+        let hashes = self.hashes(&take_arrays(&keys, &likely, None)?, likely.len())?;
+        let partners = |(row, hash): (u32, Option<u64>)| {
             let last = hash.and_then(|hash| table.last.get(&hash).copied());
-            std::iter::successors(last, |partner| table.before[*partner as usize])
-                .map(move |partner| (row as u32, partner))
+            std::iter::successors(last, |partner| table.before[*partner as usize]).map(move |partner| (row, partner))
         };
-        let mut candidates =
-            self.hashes(&keys, target.num_rows())?.into_iter().enumerate().flat_map(partners).peekable();
+        let mut candidates = likely.values().iter().copied().zip(hashes).flat_map(partners).peekable();
         while candidates.peek().is_some() {
             let (left, right): (Vec<_>, Vec<_>) = candidates.by_ref().take(BATCH_PAIRS).unzip();
             let (left, right) = (UInt32Array::from(left), UInt32Array::from(right));
@@ -150,17 +163,10 @@ impl Join {
         let strict = keys.iter().zip(&self.equalities).filter(|(_, equality)| !equality.matches_nulls);
         let valid =
             strict.fold(None, |valid, (key, _)| NullBuffer::union(valid.as_ref(), key.logical_nulls().as_ref()));
-        let converter = RowConverter::new(keys.iter().map(|key| SortField::new(key.data_type().clone())).collect())?;
-        let hash = |(row, key): (usize, arrow::row::Row)| {
-            valid.as_ref().is_none_or(|valid| valid.is_valid(row)).then(|| self.hasher.hash_one(key.data()))
-        };
-        Ok(converter.convert_columns(keys)?.iter().enumerate().map(hash).collect())
+        let hashes = Sieve::hashes(keys)?;
+        let hash = |(row, hash): (usize, u64)| valid.as_ref().is_none_or(|valid| valid.is_valid(row)).then_some(hash);
+        Ok(hashes.into_iter().enumerate().map(hash).collect())
     }
-}
-
-/// Which file a scanned batch is from. `None` if it has no rows.
-pub(super) fn file_of(batch: &RecordBatch) -> Result<Option<usize>> {
-    Ok(rows::column(batch, FILE)?.as_primitive::<UInt32Type>().values().first().map(|file| *file as usize))
 }
 
 fn conjuncts(condition: &Expr) -> Vec<&Expr> {
@@ -182,11 +188,16 @@ fn equality(conjunct: &Expr, (target, source): &(RowScope, RowScope), columns: &
     if both.left.is_volatile() || both.right.is_volatile() {
         return Ok(None);
     }
-    let column = (0..columns.fields().len()).find(|index| target.column(*index).expr == *both.left);
+    let key = both.left.clone().transform_up(|part| {
+        let place = (0..columns.fields().len()).find(|index| target.column(*index).expr == part);
+        Ok(Transformed::yes(
+            place.map_or(part, |index| Value::column(columns.field(index).name(), DataType::Null).expr),
+        ))
+    });
     Ok(Some(Equality {
         target: target.compile(&Value::new(*both.left, DataType::Null))?,
         source: source.compile(&Value::new(*both.right, DataType::Null))?,
-        column: column.map(|index| columns.field(index).name().clone()),
+        key: key?.data,
         matches_nulls: call.name == "<=>",
     }))
 }

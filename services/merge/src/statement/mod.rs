@@ -1,20 +1,21 @@
 //! MERGE, with its full grammar.
 //!
 //! The source is taken a chunk at a time. For each, the target is scanned for the columns of the ON condition alone, and
-//! only the rows that match are then read in full. Every chunk sees the table as it was before the statement.
+//! of the rows that match, the columns that the clauses need are then read. Every chunk sees the table as it was before the statement.
 
 mod actions;
 mod evolution;
 mod join;
 
-use std::sync::Arc;
-
-use alluvium_api::flight::Batches;
-use alluvium_api::{Error, Result, rows, v1};
-use alluvium_lake::checkpoint::FlowState;
-use alluvium_lake::{Change, DataFile, Editor, FILE, Isolation, POSITION, Part, Reader};
-use alluvium_pipeline::syntax::{Matching, Merge, MergeAction};
+use alluvium_api::v1;
+use alluvium_core::{Batches, Error, Result, rows};
+use alluvium_delta::{Editor, FILE, Lookup, POSITION, Part, Place};
+use alluvium_flow::position::FlowState;
+use alluvium_flow::{Change, Isolation};
 use alluvium_sql::Env;
+use alluvium_sql::spellings::Spellings;
+use alluvium_syntax::{Matching, Merge, MergeAction};
+use alluvium_worker::read::spellings;
 use alluvium_worker::{Declared, FlowJob, Job, Mode, Outcome, Rules};
 use arrow::array::{AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::{filter_record_batch, take_record_batch};
@@ -49,21 +50,43 @@ pub(crate) fn check_flow(job: &FlowJob, merge: &Merge, source: &SchemaRef) -> Re
     Ok(declared)
 }
 
+/// How the clauses spell columns. What cannot be bound is reported when they are compiled.
+fn spellings_of(job: &FlowJob, statement: Statement<'_>, target: &SchemaRef) -> Spellings {
+    let Statement { env, merge, .. } = statement;
+    let mut found = Spellings::default();
+    let mut see = |when, expr, column: Option<&String>| {
+        let scope = actions::scope(statement, when, target);
+        let Ok(value) = scope.bind(expr) else { return };
+        let is_text = column.is_some_and(|column| spellings::is_text(job, column));
+        let stored = if is_text { env.cast(value, &DataType::Utf8) } else { Ok(value) };
+        stored.iter().for_each(|value| scope.see_spellings(value, &mut found));
+    };
+    see(Matching::Both, &merge.on, None);
+    for clause in &merge.clauses {
+        clause.condition.iter().for_each(|condition| see(clause.when, condition, None));
+        if let MergeAction::Assign(pairs) = &clause.action {
+            pairs.iter().for_each(|(name, value)| see(clause.when, value, name.parts.last()));
+        }
+    }
+    found
+}
+
 pub(crate) async fn run_flow(
     job: &FlowJob,
     merge: &Merge,
-    after: FlowState,
+    mut after: FlowState,
     source: SchemaRef,
     rows: Batches,
 ) -> Result<Outcome> {
     let statement =
         Statement { env: job.env, is_flow: true, merge, qualifier: crate::source_qualifier(job), source: &source };
     let declared = Declared::new(job, &*evolution::incoming(job, statement)?, Mode::Append)?;
+    spellings::keep(&mut after, spellings_of(job, statement, &declared.shape.schema))?;
     if declared.widened {
         return declared.widen(job).await;
     }
     let mut rules = Rules::new(job, &job.dataset().clauses.expectations, &declared.shape.schema, Mode::Append)?;
-    let rows = alluvium_worker::digests::without_erased(job, rows)?;
+    let rows = alluvium_worker::write::digests::without_erased(job, rows)?;
     let (mut change, Counts { input_rows, .. }) = run(job, statement, declared, rows, Some(&mut rules)).await?;
     change.isolation = Isolation::Table;
     change.flow = job.moving_to(after);
@@ -83,17 +106,20 @@ pub async fn run(
     rows: Batches,
     rules: Option<&mut Rules>,
 ) -> Result<(Change, Counts)> {
+    let join = Join::new(statement, &declared.shape.schema)?;
+    if statement.is_flow && declared.state.order.is_empty() {
+        declared.state.order = join.keys();
+    }
     let (reader, layout) = (job.reader(&declared.shape), declared.layout(job)?);
     let files = job.snapshot.as_ref().map(|snapshot| snapshot.files()).unwrap_or_default();
     let stored = layout.schema().fields().iter().map(|field| field.as_ref().clone()).collect::<Vec<_>>();
     let mut merger = Merger {
         statement,
-        join: Join::new(statement, &declared.shape.schema)?,
+        join,
         actions: Actions::new(statement, &declared, layout.schema(), Editor::new(reader.clone(), layout), rules)?,
         stored: rows::schema(stored.into_iter().chain([rows::field(POSITION, DataType::Int64)])),
         matched: vec![RoaringTreemap::new(); files.len()],
-        reader,
-        files,
+        target: Lookup { reader, files },
     };
     let (mut chunks, mut input_rows) = (Chunks::new(job, statement.source.clone(), rows), 0);
     while let Some(chunk) = chunks.next().await? {
@@ -110,7 +136,7 @@ pub async fn run(
     declared.state.identities = std::mem::take(&mut merger.actions.identities);
     let mut change = declared.change(job, "MERGE", Isolation::Rows);
     let (updated, gone) = (merger.actions.updated, merger.actions.editor.deleted());
-    merger.actions.editor.finish(&mut change).await?;
+    change.take_in(merger.actions.editor.finish().await?);
     let affected = change.rows_added() + change.rows_removed() - updated;
     Ok((change, Counts { input_rows, affected, gone }))
 }
@@ -127,10 +153,10 @@ struct Merger<'a> {
     statement: Statement<'a>,
     join: Join,
     actions: Actions<'a>,
-    reader: Reader,
+    target: Lookup,
     /// The table's columns, the hidden ones and the position.
     stored: SchemaRef,
-    files: Vec<Arc<DataFile>>,
+
     /// For each file, the rows that a source row has matched.
     matched: Vec<RoaringTreemap>,
 }
@@ -139,12 +165,10 @@ impl Merger<'_> {
     async fn take(&mut self, source: &RecordBatch) -> Result<()> {
         let mut is_unmatched = vec![true; source.num_rows()];
         let table = self.join.index(source)?;
-        let parts =
-            self.files.iter().enumerate().map(|(index, file)| Part::live(file.clone()).with(FILE, index as u32));
-        let mut batches = self.reader.read(parts.collect(), self.join.scanned.clone(), table.bounds.clone());
+        let mut batches = self.target.scan(&self.join.scanned, table.bounds.clone());
         let (mut pending, mut file, allows_repeats) = (Vec::new(), 0, self.allows_repeats());
         while let Some(batch) = batches.try_next().await? {
-            let Some(own) = join::file_of(&batch)? else { continue };
+            let Some(own) = Place::of(&batch)?.next().map(|place| place.file as usize) else { continue };
             if own != file || pending.len() >= join::BATCH_PAIRS {
                 self.change_matched(file, std::mem::take(&mut pending), source).await?;
                 file = own;
@@ -168,8 +192,11 @@ impl Merger<'_> {
         pairs.sort_unstable_by_key(|(file, pair)| (*file, pair.position));
         let deletes = self.statement.merge.clauses.iter().all(|clause| matches!(clause.action, MergeAction::Delete));
         for run in pairs.chunk_by(|a, b| a.0 == b.0) {
-            let file =
-                self.files.get(run[0].0).ok_or_else(|| Error::internal("a row names a file that the table lacks"))?;
+            let file = self
+                .target
+                .files
+                .get(run[0].0)
+                .ok_or_else(|| Error::internal("a row names a file that the table lacks"))?;
             if deletes && !self.actions.editor.has_feed() {
                 self.actions.editor.delete(file, run.iter().map(|(_, pair)| pair.position));
             } else {
@@ -190,10 +217,13 @@ impl Merger<'_> {
         if pairs.is_empty() || !self.actions.has(Matching::Both) {
             return Ok(());
         }
-        let (file, mut partners) = (&self.files[file], pairs.iter().map(|pair| pair.source));
+        let (file, mut partners) = (&self.target.files[file], pairs.iter().map(|pair| pair.source));
         let part = Part::only(file.clone(), pairs.iter().map(|pair| pair.position).collect());
-        let mut batches = self.reader.read(vec![part], self.stored.clone(), Vec::new());
+        let read: Vec<_> = (0..self.stored.fields().len()).filter(|column| self.actions.reads(*column)).collect();
+        let mut batches = self.target.reader.read(vec![part], self.stored.project(&read)?.into(), Vec::new());
+        let all = rows::schema(self.stored.fields().iter().map(|field| field.as_ref().clone().with_nullable(true)));
         while let Some(target) = batches.try_next().await? {
+            let target = rows::conform_batch(&target, &all)?;
             let partners = UInt32Array::from_iter_values(partners.by_ref().take(target.num_rows()));
             self.actions.change(file, target, Some(take_record_batch(source, &partners)?)).await?;
         }
@@ -206,11 +236,11 @@ impl Merger<'_> {
     /// WHEN NOT MATCHED BY SOURCE.
     async fn sweep(&mut self) -> Result<()> {
         let has_clauses = self.actions.has(Matching::TargetOnly);
-        for (file, matched) in self.files.iter().zip(&self.matched) {
+        for (file, matched) in self.target.files.iter().zip(&self.matched) {
             if !has_clauses || file.live_rows() == Some(matched.len()) {
                 continue;
             }
-            let mut batches = self.reader.read(vec![Part::live(file.clone())], self.stored.clone(), Vec::new());
+            let mut batches = self.target.reader.read(vec![Part::live(file.clone())], self.stored.clone(), Vec::new());
             while let Some(target) = batches.try_next().await? {
                 let positions = rows::column(&target, POSITION)?.as_primitive::<Int64Type>();
                 let is_alone = BooleanArray::from_unary(positions, |position| !matched.contains(position as u64));

@@ -1,18 +1,18 @@
 //! One large query on all the transform replicas, through `datafusion-distributed`.
 //!
-//! Our functions are closures and our scans hold open tables, so neither can travel in a plan. The statement and its
-//! tables' versions travel instead. Each replica binds the query again, and the plan then refers to what that gives.
+//! Our functions are closures and our scans hold open tables, so neither can travel in a plan. The statement or the view's
+//! task travels instead, with its tables' versions. Each replica binds the query again, and the plan then refers to what that gives.
 
 mod functions;
 mod scan;
 
 use std::sync::Arc;
 
+use alluvium_api::Network;
 use alluvium_api::v1::{self, Role};
-use alluvium_api::{Error, Network, Result};
-use alluvium_lake::exec::{self, to_datafusion};
-use alluvium_pipeline::syntax::Command;
-use alluvium_sql::{Binder, Session};
+use alluvium_core::{Error, Result};
+use alluvium_delta::exec::{self, to_datafusion};
+use alluvium_sql::Session;
 use alluvium_worker::Worker;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -27,17 +27,26 @@ use datafusion_distributed::{
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
+use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use prost::Message;
 use url::Url;
 
 use self::functions::Functions;
 use self::scan::Scans;
-use crate::statement::{Opened, Statement};
 
 const QUERY: HeaderName = HeaderName::from_static("alluvium-query");
 /// It has to fit in a header.
 const MAX_QUERY_BYTES: usize = 128 << 10;
+
+/// A query's plan, and the size of its tables.
+pub(crate) struct Bound {
+    pub plan: LogicalPlan,
+    pub bytes: u64,
+}
+
+/// How a replica gets the plan that the first one has.
+pub(crate) type Bind = fn(Worker, v1::SharedQuery) -> BoxFuture<'static, Result<Bound>>;
 
 /// A query as every replica binds it.
 struct Shared {
@@ -49,10 +58,10 @@ struct Shared {
 
 impl Shared {
     /// `None` if it reads anything but Delta tables, or has two functions of one name.
-    fn bind(statement: &Statement, opened: &Opened) -> Result<Option<Self>> {
-        let Some((scans, inputs)) = Scans::of(opened) else { return Ok(None) };
-        let plan = functions::named_uniquely(Binder::new(statement.env, &inputs).bind(&opened.resolved.query)?.plan)?;
-        let session = statement.worker.resources.engine.session(exec::cores().max(2), opened.bytes);
+    fn new(worker: &Worker, Bound { plan, bytes }: Bound) -> Result<Option<Self>> {
+        let Some((scans, plan)) = Scans::of(plan)? else { return Ok(None) };
+        let plan = functions::named_uniquely(plan)?;
+        let session = worker.resources.engine.session(exec::cores().max(2), bytes);
         let functions = Functions::of(&[&plan, &session.optimise(&plan)?])?;
         Ok(functions.map(|functions| Self { session, plan, functions, scans }))
     }
@@ -64,15 +73,17 @@ impl Shared {
 }
 
 /// `None` if the query is better run here, or cannot be run anywhere else.
-pub(crate) async fn plan(statement: &Statement, opened: &Opened) -> Result<Option<(Session, Arc<dyn ExecutionPlan>)>> {
-    let replicas = statement.worker.helpers(Role::Transform, opened.bytes).await?;
-    let request = v1::RunStatement { sql: statement.sql.clone(), context: Some(statement.context.clone()) };
-    let query = v1::SharedQuery { statement: Some(request), pins: opened.pins.clone(), now: statement.env.now };
+pub(crate) async fn plan(
+    worker: &Worker,
+    bound: Bound,
+    query: v1::SharedQuery,
+) -> Result<Option<(Session, Arc<dyn ExecutionPlan>)>> {
+    let (replicas, bytes) = (worker.helpers(Role::Transform, bound.bytes).await?, bound.bytes);
     if replicas.is_empty() || query.encoded_len() > MAX_QUERY_BYTES {
         return Ok(None);
     }
-    let Some(shared) = Shared::bind(statement, opened)? else { return Ok(None) };
-    let session = shared.session.with(|builder| shared.equip(builder, &statement.worker.network));
+    let Some(shared) = Shared::new(worker, bound)? else { return Ok(None) };
+    let session = shared.session.with(|builder| shared.equip(builder, &worker.network));
     if let Err(error) = check_travels(&session, session.physical(&shared.plan).await?) {
         tracing::info!("a large query runs on one replica: {error}");
         return Ok(None);
@@ -80,7 +91,7 @@ pub(crate) async fn plan(statement: &Statement, opened: &Opened) -> Result<Optio
     let headers =
         HeaderMap::from_iter([(QUERY, HeaderValue::try_from(BASE64_STANDARD.encode(query.encode_to_vec()))?)]);
     let urls = replicas.iter().map(|address| Url::parse(address)).collect::<Result<_, _>>()?;
-    let (count, least) = (replicas.len(), opened.bytes / 16);
+    let (count, least) = (replicas.len(), bytes / 16);
     let mut refused = Ok(());
     let session = session.with(|mut builder| {
         refused = builder.set_distributed_passthrough_headers(headers);
@@ -106,24 +117,24 @@ fn check_travels(session: &Session, plan: Arc<dyn ExecutionPlan>) -> Result<()> 
 }
 
 /// Runs stages for the replicas that have queries.
-pub(crate) fn service(worker: Worker) -> datafusion_distributed::Worker {
+pub(crate) fn service(worker: Worker, bind: Bind) -> datafusion_distributed::Worker {
     let runtime = worker.resources.engine.runtime();
     let build = move |context| {
         let worker = worker.clone();
-        async move { worker.compute(join(worker.clone(), context)).await.map_err(to_datafusion) }
+        async move { worker.compute(join(worker.clone(), bind, context)).await.map_err(to_datafusion) }
     };
     datafusion_distributed::Worker::from_session_builder(build).with_runtime_env(runtime)
 }
 
-async fn join(worker: Worker, WorkerQueryContext { builder, headers }: WorkerQueryContext) -> Result<SessionState> {
+async fn join(
+    worker: Worker,
+    bind: Bind,
+    WorkerQueryContext { builder, headers }: WorkerQueryContext,
+) -> Result<SessionState> {
     let header = headers.get(QUERY).ok_or_else(|| Error::internal("a stage came without its query"))?;
-    let shared = v1::SharedQuery::decode(&BASE64_STANDARD.decode(header)?[..])?;
-    let mut statement = Statement::parse(&worker, shared.statement.unwrap_or_default())?;
-    statement.env.now = shared.now;
-    let Command::Query(query) = &statement.command else { return Err(Error::internal("only a query has stages")) };
-    let opened = statement.open_all(query.clone(), shared.pins).await?;
+    let bound = bind(worker.clone(), v1::SharedQuery::decode(&BASE64_STANDARD.decode(header)?[..])?).await?;
     let shared =
-        Shared::bind(&statement, &opened)?.ok_or_else(|| Error::internal("the replicas bind a query differently"))?;
+        Shared::new(&worker, bound)?.ok_or_else(|| Error::internal("the replicas bind a query differently"))?;
     Ok(shared.equip(builder, &worker.network).build())
 }
 

@@ -5,17 +5,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use alluvium_api::v1;
-use alluvium_lake::exec::to_datafusion;
-use alluvium_lake::{Bound, Scan};
-use alluvium_pipeline::Origin;
-use alluvium_sql::Input;
+use alluvium_delta::exec::to_datafusion;
+use alluvium_delta::{Bound, DataFile, Scan};
+
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, Result, Statistics, internal_datafusion_err};
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
 use datafusion::physical_expr::{Partitioning, PhysicalExpr};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use datafusion_distributed::{
@@ -26,38 +26,41 @@ use datafusion_proto::bytes::Serializeable;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use prost::Message;
 
-use crate::statement::Opened;
-
 /// With only one, DataFusion would take a task's rows for all the rows, and plan no exchange above the leaf.
 const PARTITIONS: usize = 2;
 
 /// The tables of one query, and the codec of their leaves.
 #[derive(Debug, Clone)]
-pub(super) struct Scans(Vec<Arc<Table>>);
+pub(super) struct Scans(Vec<Arc<SharedTable>>);
 
 #[derive(Debug)]
-struct Table {
+struct SharedTable {
     source: u32,
     scan: Scan,
 }
 
 impl Scans {
-    /// Also gives the inputs to bind the query to. `None` unless all are Delta tables.
-    pub fn of(opened: &Opened) -> Option<(Self, Vec<Input>)> {
-        let (mut tables, mut inputs) = (Vec::new(), Vec::new());
-        for (source, input) in opened.resolved.sources.iter().zip(&opened.inputs) {
-            let scan =
-                input.provider.downcast_ref::<Scan>().filter(|_| matches!(source.origin, Origin::Table { .. }))?;
-            let table = Arc::new(Table { source: tables.len() as u32, scan: scan.clone() });
-            inputs.push(Input { provider: table.clone(), has_metadata: input.has_metadata });
-            tables.push(table);
-        }
-        Some((Self(tables), inputs))
+    /// Also gives the plan that reads them. `None` if it reads anything else.
+    pub fn of(plan: LogicalPlan) -> Result<Option<(Self, LogicalPlan)>> {
+        let (mut tables, mut are_all_scans) = (Vec::new(), true);
+        let shared = plan.transform_up(|step| {
+            let LogicalPlan::TableScan(mut read) = step else { return Ok(Transformed::no(step)) };
+            match source_as_provider(&read.source)?.downcast_ref::<Scan>() {
+                Some(scan) => {
+                    let table = Arc::new(SharedTable { source: tables.len() as u32, scan: scan.clone() });
+                    read.source = provider_as_source(table.clone());
+                    tables.push(table);
+                }
+                None => are_all_scans = false,
+            }
+            Ok(Transformed::yes(LogicalPlan::TableScan(read)))
+        })?;
+        Ok(are_all_scans.then_some((Self(tables), shared.data)))
     }
 }
 
 #[async_trait]
-impl TableProvider for Table {
+impl TableProvider for SharedTable {
     fn schema(&self) -> SchemaRef {
         self.scan.schema.clone()
     }
@@ -81,7 +84,7 @@ impl TableProvider for Table {
         let useful = filters.iter().filter(|filter| Bound::from_filter(filter).is_some());
         self.leaf(v1::SharedScan {
             source: self.source,
-            table_id: self.scan.reader.shape.metadata.id.clone(),
+            table_id: self.id().to_owned(),
             columns: columns.into_iter().map(|column| column as u32).collect(),
             filters: useful.filter_map(|filter| filter.to_bytes().ok()).map(Vec::from).collect(),
             tasks: 1,
@@ -89,7 +92,12 @@ impl TableProvider for Table {
     }
 }
 
-impl Table {
+impl SharedTable {
+    /// A view's state has none that two replicas would agree on.
+    fn id(&self) -> &str {
+        let is_state = self.scan.parts.iter().all(|part| part.file.has(DataFile::OPERATOR));
+        if is_state { "" } else { &self.scan.reader.shape.metadata.id }
+    }
     fn leaf(&self, message: v1::SharedScan) -> Result<Arc<dyn ExecutionPlan>> {
         let filters = message.filters.iter().map(|bytes| Expr::from_bytes(bytes)).collect::<Result<Vec<_>>>()?;
         let mut scan = self.scan.narrowed(&filters).map_err(to_datafusion)?;
@@ -170,8 +178,7 @@ impl PhysicalExtensionCodec for Scans {
             return Ok(alluvium_sql::physical::Opaque::over(input.clone()));
         }
         let message = v1::SharedScan::decode(bytes).map_err(|error| DataFusionError::External(error.into()))?;
-        let table =
-            self.0.get(message.source as usize).filter(|table| table.scan.reader.shape.metadata.id == message.table_id);
+        let table = self.0.get(message.source as usize).filter(|table| table.id() == message.table_id);
         table.ok_or_else(|| internal_datafusion_err!("a table was dropped while the query ran"))?.leaf(message)
     }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use alluvium_api::Result;
-use alluvium_lake::Lake;
+use alluvium_core::Result;
+use alluvium_flow::{Checkpoints, Lake};
 use alluvium_pipeline::TableName;
 use arrow::array::RecordBatch;
 use arrow_flight::sql::metadata::SqlInfoDataBuilder;
@@ -18,7 +18,7 @@ async fn names(lake: &Lake) -> Result<Vec<(TableName, [String; 3])>> {
         let [table, schema, catalog] = std::array::from_fn(|_| parts.next().unwrap_or_default());
         (name.clone(), [catalog, schema, table])
     };
-    Ok(lake.names().await?.into_iter().filter(|name| !name.is_staging()).map(split).collect())
+    Ok(lake.names().await?.into_iter().filter(|name| !name.is_hidden()).map(split).collect())
 }
 
 pub(super) async fn catalogs(lake: &Lake, command: wire::CommandGetCatalogs) -> Result<RecordBatch> {

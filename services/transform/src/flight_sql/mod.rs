@@ -4,9 +4,10 @@ mod metadata;
 mod parameters;
 
 use alluvium_api::access::Caller;
-use alluvium_api::flight::{self, Answers, Messages};
-use alluvium_api::{Error, Result, v1};
-use alluvium_pipeline::syntax::Command;
+use alluvium_api::flight::{self, Answers};
+use alluvium_api::v1;
+use alluvium_core::{Error, Messages, Result};
+use alluvium_syntax::Command;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, Schema};
 use arrow::ipc::reader::StreamReader;
@@ -20,7 +21,7 @@ use prost::Message;
 use tonic::{Request, Response, Status};
 
 use self::parameters::Handle;
-use crate::statement::Answer;
+use crate::answer::Answer;
 use crate::visit::Visit;
 use crate::{Transform, questions};
 

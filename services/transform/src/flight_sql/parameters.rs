@@ -1,9 +1,10 @@
 //! Prepared statements. A parameter's value goes into the SQL in hexadecimal, so no text of it can be taken for SQL.
 
-use alluvium_api::{Error, Result, flight, rows};
-use alluvium_pipeline::syntax::around_markers;
+use alluvium_api::flight;
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::time::Zone;
 use alluvium_sql::cast::to_strings;
-use alluvium_sql::time::Zone;
+use alluvium_syntax::around_markers;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow_flight::FlightData;

@@ -4,12 +4,12 @@ use std::any::Any;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Result, rows};
-use alluvium_lake::{ORDINAL, Scan, exec};
+use alluvium_core::rows::digests;
+use alluvium_core::{Batches, Result, rows};
+use alluvium_delta::{ORDINAL, Scan};
 use alluvium_pipeline::Action;
 use alluvium_sql::Tally;
-use alluvium_views::{View, digests};
+use alluvium_views::View;
 use alluvium_worker::{FlowJob, Prepared, by_arrival};
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
@@ -83,7 +83,7 @@ pub(super) async fn sort(
     let ranked = rows::schema(
         schema.fields().iter().map(|field| field.as_ref().clone()).chain([rows::field(ORDINAL, DataType::Int64)]),
     );
-    let context = job.worker.resources.engine.session(1, 0).context();
-    let sorted = exec::sort(ranked, change.map(rank).boxed(), &[ORDINAL.to_owned()], context)?;
+    let sorted =
+        job.worker.resources.engine.session(1, 0).sort(ranked, change.map(rank).boxed(), &[ORDINAL.to_owned()])?;
     Ok(sorted.map(move |batch| rows::conform_batch(&batch?, &schema)).boxed())
 }

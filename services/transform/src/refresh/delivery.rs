@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Error, Result, rows, v1};
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::{Change, Shape};
+use alluvium_api::v1;
+use alluvium_api::v1::{DeltaKind, ViewDelta};
+use alluvium_core::{Batches, Error, Result, rows};
+use alluvium_delta::Shape;
+use alluvium_flow::Change;
+use alluvium_flow::state::State;
 use alluvium_pipeline::TableRef;
-use alluvium_pipeline::syntax::Violation;
 use alluvium_sql::{Compiled, RowScope};
+use alluvium_syntax::Violation;
 use alluvium_views::{Rows, SIGN, View};
-use alluvium_worker::Marks;
-use alluvium_worker::digests::without_erased;
-use alluvium_worker::merging::{self, Delta, DeltaKind, Instruction};
-use alluvium_worker::{Appender, Completer, Declared, FlowJob, Job, Mode, Outcome, Prepared, Rules};
+use alluvium_worker::write::digests::without_erased;
+use alluvium_worker::write::merging::{self, Instruction};
+use alluvium_worker::{Appender, Completer, Declared, FlowJob, Job, Marks, Mode, Outcome, Prepared, Rules};
 use arrow::array::{AsArray, BooleanArray, Int64Array, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
@@ -22,6 +23,7 @@ use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt, TryStreamExt};
 
 use super::held::{Held, Holder, Room};
+use super::upkeep::Upkeep;
 
 /// What the merge service holds for each stored row while it compares a table with its new rows.
 const COMPARED_ROW_BYTES: u64 = 64;
@@ -35,12 +37,22 @@ pub(super) struct Delivery<'a> {
     prepared: &'a Prepared,
     /// The columns that tell one of the table's rows from another.
     compared: Vec<String>,
+    /// Those that the rows come sorted by, as far as that is known.
+    order: &'a [String],
+    only_appends: bool,
     marks: Marks,
 }
 
 impl<'a> Delivery<'a> {
-    pub fn new(job: &'a FlowJob, prepared: &'a Prepared, view: &View, marks: Marks) -> Self {
-        Self { job, prepared, marks, compared: compared(prepared, view) }
+    pub fn new(job: &'a FlowJob, prepared: &'a Prepared, upkeep: &Upkeep, order: &'a [String], marks: Marks) -> Self {
+        Self {
+            job,
+            prepared,
+            marks,
+            order,
+            only_appends: upkeep.only_appends,
+            compared: compared(prepared, &upkeep.view),
+        }
     }
 
     /// Gives the table these rows. Those that it has already stay where they are, if finding them is worth it.
@@ -75,11 +87,15 @@ impl<'a> Delivery<'a> {
         let is_cheap =
             stored * COMPARED_ROW_BYTES <= job.worker.resources.buffer_bytes as u64 && (is_read || stored <= FEW_ROWS);
         // The streams over a table that only appends must not see its rows again.
-        declared.change(job, "", Default::default()).metadata.is_none() && (is_cheap || job.flow().lookups.is_some())
+        declared.change(job, "", Default::default()).metadata.is_none() && (is_cheap || self.only_appends)
     }
 
-    /// The column whose pages get bounds, by which a deleted row is found: the first integer, which is most often an id.
+    /// The columns whose pages get bounds, by which a deleted row is found. If the rows have no known order, that is the
+    /// first integer, which is most often an id.
     fn indexed(&self, schema: &Schema) -> Vec<String> {
+        if !self.order.is_empty() {
+            return self.order.to_vec();
+        }
         let fields =
             || self.compared.iter().filter_map(|name| Some(schema.field(rows::position(schema.fields(), name)?)));
         let has_bounds = |data_type: &DataType| !data_type.is_nested() && !data_type.is_floating();
@@ -111,8 +127,11 @@ impl<'a> Delivery<'a> {
             sender.close_channel();
             Ok::<_, Error>(())
         };
-        let instruction =
-            Instruction::Delta(Delta { kind, compared: self.compared.clone(), indexed: self.indexed(&shape.schema) });
+        let instruction = Instruction::Delta(ViewDelta {
+            kind: kind.into(),
+            compared: self.compared.clone(),
+            indexed: self.indexed(&shape.schema),
+        });
         let [stored, given] =
             [&shape.schema, &self.prepared.bound.schema].map(|schema| RecordBatch::new_empty(schema.clone()));
         let (silent, schema) = (uncounted(job), signed(&self.marks.add_to(stored, &given)?, 1)?.schema());
@@ -138,8 +157,8 @@ impl<'a> Delivery<'a> {
         let Some(latest) = job.worker.lake.target(&target).await?.0.latest().await? else { return Ok(()) };
         target.version = Some(latest.version);
         let other = Job::open(job.worker.clone(), v1::Task { target: Some(target), ..job.task.clone() }).await?;
-        let instruction = Instruction::Delta(Delta {
-            kind: DeltaKind::Leftovers,
+        let instruction = Instruction::Delta(ViewDelta {
+            kind: DeltaKind::Leftovers.into(),
             compared: self.compared.clone(),
             indexed: Vec::new(),
         });

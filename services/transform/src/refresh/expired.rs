@@ -6,20 +6,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_lake::ORDINAL;
-use alluvium_lake::checkpoint::{Expired, Position, State};
-use alluvium_lake::{Commit, DataFile, Layout, Part, Reader, Scan, Shape, Snapshot, Table, Version, Writer};
+use alluvium_core::{Error, Result, rows};
+use alluvium_delta::{Commit, DataFile, Layout, ORDINAL, Part, Reader, Scan, Shape, Snapshot, Table, Version};
+use alluvium_flow::Checkpoints;
+use alluvium_flow::position::Position;
+use alluvium_flow::state::{Expired, State};
 use alluvium_sql::Binder;
 use alluvium_worker::{FlowJob, Job};
-use arrow::array::AsArray;
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::{Optimizer, OptimizerContext};
-use futures::TryStreamExt;
 
 /// The expired rows of one source.
 pub(super) struct Expiry {
@@ -155,12 +154,7 @@ impl Expiry {
         }
         for (version, parts) in &self.new {
             let wanted = rows::schema(read.iter().map(|field| field.as_ref().clone()));
-            let (mut batches, mut writer) =
-                (self.reader.read(parts.clone(), wanted, Vec::new()), Writer::new(layout.clone()));
-            while let Some(batch) = batches.try_next().await? {
-                writer.write(&rows::conform_batch(&keep(batch)?, &layout.schema())?).await?;
-            }
-            for mut file in writer.finish().await? {
+            for mut file in layout.write(self.reader.read(parts.clone(), wanted, Vec::new()), &keep).await? {
                 file.forget_ordinals();
                 file.tag_version(DataFile::EXPIRED_IN, *version);
                 kept.files.push(file);
@@ -176,8 +170,7 @@ pub(crate) fn layout(job: &Job, source: &Shape) -> Result<Layout> {
     let mut columns = source.columns.clone();
     columns.iter_mut().for_each(|column| column.nullable = true);
     let shape = Arc::new(Shape::with_columns(source.metadata.clone(), columns, Some(source))?);
-    Ok(Layout::new(&job.table.root, &shape, &State::default(), job.worker.resources.buffer_bytes, &job.written)?
-        .of_state())
+    Ok(job.layout(&shape, &State::default())?.of_state())
 }
 
 /// The columns that a query reads of its source at this place.

@@ -5,9 +5,8 @@ use std::io::{BufReader, BufWriter};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Error, Result, rows};
-use alluvium_lake::exec::RowsExec;
+use alluvium_core::{Batches, Error, Result, rows};
+use alluvium_delta::exec::RowsExec;
 use alluvium_views::Rows;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;

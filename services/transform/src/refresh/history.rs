@@ -1,13 +1,12 @@
 //! What has happened to a view's sources since its last refresh, as far as their logs tell without reading a row.
 
-use alluvium_api::{Error, Kind, Result};
-use alluvium_lake::checkpoint::{Position, TablePosition};
-use alluvium_lake::schema::Column;
-use alluvium_lake::{Commit, Diff, Part, Shape, Snapshot, Table};
+use alluvium_core::{Error, Kind, Result};
+use alluvium_delta::schema::Column;
+use alluvium_delta::{Commit, Diff, Part, Rows, Shape, Snapshot, Table};
+use alluvium_flow::position::{Position, TablePosition};
 use alluvium_pipeline::Origin;
 use alluvium_views::View;
-use alluvium_worker::FlowJob;
-use alluvium_worker::inputs::Inputs;
+use alluvium_worker::{FlowJob, Inputs};
 
 use super::sources::Sources;
 
@@ -26,6 +25,8 @@ pub(super) struct History {
     commits: usize,
     /// A source was purged or trimmed, and waits for its readers to move on.
     holds_up_a_purge: bool,
+    /// A source has got deleted rows back, which an index would lack, or has been purged of rows that one may hold.
+    pub outdates_indexes: bool,
 }
 
 impl History {
@@ -47,11 +48,14 @@ impl History {
                     history.commits += commits.len();
                     history.holds_up_a_purge |=
                         commits.iter().any(|commit| [Commit::PURGE, Commit::RETENTION].contains(&commit.operation()));
+                    history.outdates_indexes |=
+                        commits.iter().any(|commit| [Commit::PURGE, Commit::RESTORE].contains(&commit.operation()));
                     let is_seen = |commit: &&Commit| {
                         is_followed && !(source.accumulates && commit.operation() == Commit::RETENTION)
                     };
                     for commit in commits.iter().filter(is_seen) {
                         let Diff { inserted, deleted } = commit.diff(&table, &job.read).await?;
+                        history.outdates_indexes |= inserted.iter().any(|part| matches!(part.rows, Rows::Only(_)));
                         diff.inserted.extend(inserted);
                         diff.deleted.extend(deleted);
                     }
@@ -90,6 +94,11 @@ impl History {
         self.diffs.iter().fold((0, 0), |(inserted, deleted), diff| {
             (inserted + count(&diff.inserted), deleted + count(&diff.deleted))
         })
+    }
+
+    /// The rows that the sources have gained and lost.
+    pub fn changed(&self) -> u64 {
+        self.totals().0 + self.totals().1
     }
 
     pub fn describe(&self) -> String {

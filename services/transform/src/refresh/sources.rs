@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
-use alluvium_lake::Change;
-use alluvium_lake::checkpoint::Position;
-use alluvium_lake::schema::Column;
+use alluvium_core::{Result, rows};
+use alluvium_delta::schema::Column;
+use alluvium_delta::{Part, Scan};
+use alluvium_flow::Change;
+use alluvium_flow::position::Position;
 use alluvium_pipeline::{Flow, Source};
-use alluvium_worker::inputs::Inputs;
-use alluvium_worker::{FlowJob, Intake, News, remote_files};
+use alluvium_worker::read::remote_files;
+use alluvium_worker::{FlowJob, Inputs, Intake, News};
 use arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::empty::EmptyTable;
@@ -39,11 +40,26 @@ impl Sources {
             }
             opened.push((key, intake));
         }
+        job.make_room_for(opened.iter().map(|(_, intake)| intake.bytes).sum()).await?;
         Ok(Some(Self(opened, expiries)))
     }
 
     pub fn providers(&self) -> Vec<Arc<dyn TableProvider>> {
         self.0.iter().map(|(_, intake)| intake.provider.clone()).collect()
+    }
+
+    /// `None` for one that is not a table.
+    pub fn scan(&self, index: usize) -> Option<&Scan> {
+        self.0[index].1.provider.downcast_ref()
+    }
+
+    pub fn scans(&self) -> Vec<&Scan> {
+        (0..self.0.len()).filter_map(|index| self.scan(index)).collect()
+    }
+
+    /// The rows that the tables among them hold.
+    pub fn rows(&self) -> u64 {
+        self.scans().iter().flat_map(|scan| &scan.parts).map(Part::row_count).sum()
     }
 
     pub fn positions(&self) -> BTreeMap<String, Position> {

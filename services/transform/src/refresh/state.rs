@@ -5,21 +5,20 @@
 
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Result, rows};
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::schema::Column;
-use alluvium_lake::{Change, DataFile, Editor, Layout, Metadata, POSITION, Part, Reader, Scan, Shape, Writer, exec};
+use alluvium_core::{Batches, Result, rows};
+use alluvium_delta::schema::Column;
+use alluvium_delta::{Bound, DataFile, Editor, FILE, Layout, Lookup, Metadata, Part, Place, Reader, Scan, Shape, exec};
+use alluvium_flow::Change;
+use alluvium_flow::state::State;
+use alluvium_sql::Session;
 use alluvium_views::{Replacement, StateTable};
 use alluvium_worker::FlowJob;
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
-use arrow::compute::{filter, filter_record_batch, not};
-use arrow::datatypes::{DataType, Int64Type, SchemaRef};
-use datafusion::execution::TaskContext;
+use arrow::array::RecordBatch;
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-
-use super::host::bounds;
+use roaring::RoaringTreemap;
 
 /// Rewriting this many rows costs no more than marking some of them in a file of its own.
 const FEW_ROWS: u64 = 4096;
@@ -48,9 +47,8 @@ impl StateFiles {
     pub fn open(job: &FlowJob, number: usize, table: StateTable, files: &[DataFile]) -> Result<Self> {
         let (shape, number) = (Arc::new(shape(&table)?), number.to_string());
         let state = State { keys: table.keys, ..State::default() };
-        let layout = Layout::new(&job.table.root, &shape, &state, job.worker.resources.buffer_bytes, &job.written)?;
-        let files =
-            files.iter().filter(|file| file.tags.get(DataFile::OPERATOR).and_then(Option::as_ref) == Some(&number));
+        let layout = job.layout(&shape, &state)?;
+        let files = files.iter().filter(|file| file.text_in(DataFile::OPERATOR) == Some(&number));
         Ok(Self {
             files: Mutex::new(files.cloned().collect()),
             number,
@@ -67,65 +65,49 @@ impl StateFiles {
         self.files.lock().clone()
     }
 
-    pub fn scan(&self) -> Scan {
-        Scan::new(self.reader.clone(), self.files().into_iter().map(Arc::new).map(Part::live).collect())
+    /// With each row's place.
+    pub fn scan(&self, bounds: Vec<Bound>) -> Scan {
+        let part = |(index, file)| Part::live(Arc::new(file)).with(FILE, index as u32);
+        let parts = self.files().into_iter().enumerate().map(part).collect();
+        Scan { schema: Lookup::placed(&self.schema()), bounds, ..Scan::new(self.reader.clone(), parts) }
     }
 
     pub async fn create(&self, rows: Batches) -> Result<()> {
-        let (mut rows, mut writer) = (exec::run_ahead(rows, 2), Writer::new(self.layout.clone()));
-        while let Some(batch) = rows.try_next().await? {
-            writer.write(&batch).await?;
-        }
-        self.set(writer.finish().await?);
+        self.set(self.layout.write(exec::run_ahead(rows, 2), Ok).await?);
         Ok(())
     }
 
     /// `rows` are the replacement's own, in the order of their keys.
-    pub async fn replace(&self, replacement: &Replacement, mut rows: Batches, context: Arc<TaskContext>) -> Result<()> {
+    pub async fn replace(&self, replacement: &Replacement, mut rows: Batches, session: &Session) -> Result<()> {
         if replacement.covers_all() {
             return self.create(rows).await;
         }
-        let (absorbed, mut staying) = split(self.files(), replacement.count() as u64);
+        let (files, mut old) = (self.files(), replacement.old());
+        let mut gone = vec![RoaringTreemap::new(); files.len()];
+        while let Some(batch) = old.try_next().await? {
+            Place::of(&batch)?.for_each(|place| _ = gone[place.file as usize].insert(place.position));
+        }
+        let (absorbed, staying) = split(files.into_iter().zip(gone).collect(), replacement.count() as u64);
         if !absorbed.is_empty() {
-            let (replacement, keys) = (replacement.clone(), self.layout.keys.clone());
+            let (files, gone): (_, Vec<_>) = absorbed.into_iter().map(|(file, gone)| (Arc::new(file), gone)).unzip();
+            let (schema, old) =
+                (self.schema(), Lookup { reader: self.reader.clone(), files }.scan(&self.schema(), Vec::new()));
             let survivors = move |batch: Result<RecordBatch>| {
                 let batch = batch?;
-                Ok(filter_record_batch(&batch, &not(&covered(&replacement, &keys, &batch)?)?)?)
+                let stays: Vec<_> =
+                    Place::of(&batch)?.map(|place| !gone[place.file as usize].contains(place.position)).collect();
+                rows::conform_batch(&filter_record_batch(&batch, &stays.into())?, &schema)
             };
-            let old = self.reader.read(
-                absorbed.into_iter().map(Arc::new).map(Part::live).collect(),
-                self.schema(),
-                Vec::new(),
-            );
-            rows = exec::sort(self.schema(), old.map(survivors).chain(rows).boxed(), &self.layout.keys, context)?;
+            rows = session.sort(self.schema(), old.map(survivors).chain(rows).boxed(), &self.layout.keys)?;
         }
         let (mut editor, mut change) = (Editor::new(self.reader.clone(), self.layout.clone()), Change::default());
-        self.mark(replacement, &staying, &mut editor).await?;
+        staying.iter().for_each(|(file, gone)| editor.delete(&Arc::new(file.clone()), gone));
         while let Some(batch) = rows.try_next().await? {
             editor.insert(&batch).await?;
         }
-        editor.finish(&mut change).await?;
-        staying.retain(|file| !change.removed.iter().any(|removed| removed.path == file.path));
-        self.set([staying, change.kept, change.added].concat());
-        Ok(())
-    }
-
-    /// Deletes the rows that give way.
-    async fn mark(&self, replacement: &Replacement, files: &[DataFile], editor: &mut Editor) -> Result<()> {
-        let (schema, keys, bounds) = (self.schema(), &self.layout.keys, bounds(&replacement.among));
-        let key_fields =
-            schema.fields().iter().filter(|field| keys.contains(field.name())).map(|field| field.as_ref().clone());
-        let wanted = rows::schema(key_fields.chain([rows::field(POSITION, DataType::Int64)]));
-        for file in files.iter().cloned().map(Arc::new) {
-            let mut batches = self.reader.read(vec![Part::live(file.clone())], wanted.clone(), bounds.clone());
-            while let Some(batch) = batches.try_next().await? {
-                let positions = filter(rows::column(&batch, POSITION)?, &covered(replacement, keys, &batch)?)?;
-                editor.delete(
-                    &file,
-                    positions.as_primitive::<Int64Type>().values().iter().map(|position| *position as u64),
-                );
-            }
-        }
+        change.take_in(editor.finish().await?);
+        let untouched = staying.into_iter().filter(|(_, gone)| gone.is_empty()).map(|(file, _)| file);
+        self.set(untouched.chain(change.kept).chain(change.added).collect());
         Ok(())
     }
 
@@ -137,15 +119,13 @@ impl StateFiles {
     }
 }
 
-fn covered(replacement: &Replacement, keys: &[String], batch: &RecordBatch) -> Result<BooleanArray> {
-    let keys = keys.iter().map(|key| rows::column(batch, key).cloned()).collect::<Result<Vec<_>>>()?;
-    replacement.covers(&keys, batch.num_rows())
-}
+/// A file, and the positions of its rows that give way.
+type Marked = (DataFile, RoaringTreemap);
 
 /// The files that a write of so many rows takes in, and those that it leaves.
-fn split(mut files: Vec<DataFile>, mut written: u64) -> (Vec<DataFile>, Vec<DataFile>) {
-    files.sort_by_cached_key(DataFile::live_rows);
-    files.into_iter().partition(|file| {
+fn split(mut files: Vec<Marked>, mut written: u64) -> (Vec<Marked>, Vec<Marked>) {
+    files.sort_by_cached_key(|(file, _)| file.live_rows());
+    files.into_iter().partition(|(file, _)| {
         let live = file.live_rows().unwrap_or(0);
         let is_taken = file.deleted_rows() > live || (file.size < SETTLED_BYTES && live <= FEW_ROWS.max(2 * written));
         written += if is_taken { live } else { 0 };

@@ -1,17 +1,15 @@
 //! Whether a table can be refreshed from changes, judged by its query, its sources, its rules and its policy.
 
-use alluvium_api::{Error, Result};
-use alluvium_pipeline::syntax::DatasetKind;
-use alluvium_pipeline::syntax::{RefreshPolicy, Violation};
-use alluvium_pipeline::{Flow, Origin, Source};
-use alluvium_pipeline::{Pipeline, Table};
+use alluvium_core::{Error, Result};
+use alluvium_pipeline::{Flow, Origin, Pipeline, Source, Table};
 use alluvium_sql::{Env, RowScope};
-use alluvium_views::{View, varies};
+use alluvium_syntax::{DatasetKind, RefreshPolicy, Violation};
+use alluvium_views::{Feed, View, varies};
 use alluvium_worker::Prepared;
 use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
-use super::state;
+use super::{state, watermark};
 
 pub(super) struct Upkeep {
     pub view: View,
@@ -21,6 +19,10 @@ pub(super) struct Upkeep {
     pub digest: u64,
     /// Set for a stream whose rows rest on the time, or on these sources, as they were when each row was written.
     pub unrevised: Option<Vec<usize>>,
+    /// It holds rows back until its watermark has passed them.
+    pub waits: bool,
+    /// It is a stream whose rows are final, unless its sources lose some.
+    pub only_appends: bool,
 }
 
 impl Upkeep {
@@ -36,7 +38,10 @@ impl Upkeep {
             table.kind == DatasetKind::StreamingTable
                 || (is_bare && !pipeline.computes_from(&table.name, prepared.bound.schema.field(place).name()))
         };
-        let mut view = View::new(&prepared.bound.plan, &may_stamp)?;
+        let mut view = View::new(&prepared.bound.plan, &feeds(flow), &may_stamp)?;
+        if view.waits() {
+            watermark::check(flow)?;
+        }
         let unstorable = || view.state().iter().find_map(|table| state::shape(table).err());
         let obstacle = (policy == RefreshPolicy::Full)
             .then(|| "its REFRESH POLICY is FULL".to_owned())
@@ -49,9 +54,11 @@ impl Upkeep {
                 Error::invalid(format!("`{}` cannot be refreshed incrementally, because {obstacle}", flow.name));
             return Err(flow.span.blame(error.with_help("change the query, or take STRICT out of its REFRESH POLICY")));
         }
-        let unrevised = flow.lookups.clone().filter(|lookups| {
+        let waits = view.waits() && obstacle.is_none();
+        let tables = || flow.input.sources.iter().positions(|source| !source.accumulates).collect();
+        let unrevised = waits.then(tables).or(flow.lookups.clone().filter(|lookups| {
             obstacle.is_none() && (view.is_timed || !lookups.is_empty()) && !view.has_state_of(lookups)
-        });
+        }));
         view.is_timed &= unrevised.is_none();
         let columns = prepared
             .bound
@@ -62,7 +69,7 @@ impl Upkeep {
             .join(",");
         let digest =
             XxHash3_64::oneshot(format!("{:?} {columns}", obstacle.is_none().then(|| view.digest())).as_bytes());
-        Ok(Self { view, obstacle, digest, unrevised })
+        Ok(Self { view, obstacle, digest, unrevised, waits, only_appends: waits || flow.lookups.is_some() })
     }
 
     pub fn describe(&self) -> String {
@@ -73,11 +80,26 @@ impl Upkeep {
     }
 }
 
+fn feeds(flow: &Flow) -> Vec<Feed> {
+    let time = |source: &Source| {
+        source.watermark.as_ref().and_then(|(column, _)| column.parts.iter().exactly_one().ok().cloned())
+    };
+    flow.input
+        .sources
+        .iter()
+        .map(|source| if source.accumulates { Feed::Stream(time(source)) } else { Feed::Table })
+        .collect()
+}
+
 /// Only a Delta table tells what has changed in it. Other sources may stand beside one, as long as they stay the same.
 fn unfollowed(sources: &[Source], policy: RefreshPolicy) -> Option<&'static str> {
     let is_table = |source: &Source| matches!(source.origin, Origin::Table { .. });
     let other = sources.iter().find(|source| !is_table(source))?;
-    let why = if other.is_outside() { "it reads files, which keep no history" } else { "it reads table_changes" };
+    let why = match other.origin {
+        Origin::Database(_) => "it reads remote_query, which keeps no history",
+        _ if other.is_outside() => "it reads files, which keep no history",
+        _ => "it reads table_changes",
+    };
     (policy == RefreshPolicy::Strict || !sources.iter().any(is_table)).then_some(why)
 }
 

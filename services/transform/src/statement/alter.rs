@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, did_you_mean, rows};
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::schema::{self, Column, Fit};
-use alluvium_lake::{Change, Isolation, Metadata, Part, Shape, Snapshot};
-use alluvium_pipeline::Properties;
-use alluvium_pipeline::syntax::{Alteration, ColumnDef, Name};
+use alluvium_core::{Error, Result, did_you_mean, rows};
+use alluvium_delta::schema::{self, Column, Fit};
+use alluvium_delta::{Metadata, Part, Shape, Snapshot};
+use alluvium_flow::state::State;
+use alluvium_flow::{Change, Isolation};
+use alluvium_syntax::{Alteration, ColumnDef, Name};
 use alluvium_worker::{Completer, Declared, Job, Outcome};
 use arrow::datatypes::DataType;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
-use super::Statement;
+use crate::context::Statement;
 
 struct Draft {
     metadata: Metadata,
@@ -28,7 +28,7 @@ impl Statement {
         let mut draft = Draft { metadata, columns, state: job.checkpoint.state.clone(), widened: false };
         let operation = draft.apply(alteration)?;
         if let Alteration::SetProperties(pairs) = alteration {
-            self.warn_of_unknown(&Properties::new(pairs)?);
+            self.warn_of_unknown(&alluvium_pipeline::properties::of(pairs)?);
         }
         if job.checkpoint.is_view
             && operation.contains("COLUMN")
@@ -94,7 +94,7 @@ impl Draft {
             }
             Alteration::Widen(name, to) => return self.widen(name, to).map(|()| "CHANGE COLUMN"),
             Alteration::Comment(text) => self.metadata.description.clone_from(text),
-            Alteration::SetProperties(pairs) => properties.extend(Properties::new(pairs)?.0),
+            Alteration::SetProperties(pairs) => properties.extend(alluvium_pipeline::properties::of(pairs)?.0),
             Alteration::UnsetProperties { keys, if_exists } => {
                 for key in keys {
                     let stored =

@@ -1,12 +1,13 @@
 //! DESCRIBE and SHOW, with Databricks' column names.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_lake::{Snapshot, schema};
-use alluvium_pipeline::syntax::{Name, Verb};
+use alluvium_core::{Error, Result, rows};
+use alluvium_delta::{Snapshot, schema};
+use alluvium_syntax::{Name, Verb};
 use alluvium_worker::Job;
 use serde_json::{Value, json};
 
-use super::{Answer, Statement};
+use crate::answer::Answer;
+use crate::context::Statement;
 
 impl Statement {
     pub(super) async fn show_tables(&self, schema: Option<&Name>, pattern: Option<&str>) -> Result<Answer> {
@@ -14,7 +15,7 @@ impl Statement {
         let names = self.worker.lake.names().await?;
         let parts = names
             .iter()
-            .filter(|name| !name.is_staging())
+            .filter(|name| !name.is_hidden())
             .map(|name| name.as_str().rsplit_once('.').unwrap_or(("", name.as_str())));
         let is_shown = |(own, table): &(&str, &str)| {
             let is_like =

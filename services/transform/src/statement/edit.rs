@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use alluvium_api::Kind;
-use alluvium_api::{Error, Result, rows, v1};
-use alluvium_lake::checkpoint::STAGED;
-use alluvium_lake::{Change, Isolation};
-use alluvium_lake::{Commit, FILE, POSITION, Scan, Snapshot};
+use alluvium_api::v1;
+use alluvium_core::{Error, Kind, Result, rows};
+use alluvium_delta::{Commit, FILE, POSITION, Scan, Snapshot};
+use alluvium_flow::checkpoint::STAGED;
+use alluvium_flow::{Change, Isolation};
 use alluvium_pipeline::TableName;
-use alluvium_pipeline::syntax::DatasetKind;
-use alluvium_pipeline::syntax::{
-    Alias, AsOf, Body, Command, Expr, ExprKind, Item, Literal, Name, Query, Reference, Relation, RelationKind, Select,
-    Verb,
+use alluvium_syntax::{
+    Alias, AsOf, Body, Command, DatasetKind, Expr, ExprKind, Item, Literal, Name, Query, Reference, Relation,
+    RelationKind, Select, Verb,
 };
 use alluvium_worker::{FlowJob, Job, Outcome};
 use arrow::datatypes::DataType;
 use futures::StreamExt;
 
 use super::follow::Deed;
-use super::{Statement, quoted};
+use super::quoted;
+use crate::context::Statement;
 
 impl Statement {
     /// The table's own change. What follows from it for the tables that were made for this one is committed by then.
@@ -64,7 +64,7 @@ impl Statement {
         let Some(name) = quarantine.filter(|_| blanks) else { return Ok(outcome) };
         let other = Job::on_latest(&self.worker, &name).await?;
         let Some(latest) = &other.snapshot else { return Ok(outcome) };
-        if job.checkpoint.staged.as_ref().is_some_and(|staged| latest.transaction(STAGED) != Some(staged.id)) {
+        if job.checkpoint.staged.as_ref().is_some_and(|staged| latest.transaction(STAGED) != Some(staged.id.0)) {
             // Any commit publishes the rows that a kill has left on their way there.
             return Ok(Outcome {
                 change: Some(Change::new("SET TBLPROPERTIES", Isolation::Files)),

@@ -7,25 +7,22 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::Error;
-use alluvium_api::{Kind, Result, rows};
-use alluvium_lake::ORDINAL;
-use alluvium_lake::checkpoint::Expired;
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::{Change, Commit, DataFile, Editor, Isolation, Layout, Part, Reader, Snapshot};
-use alluvium_pipeline::syntax::{DatasetKind, Expr, ExprKind, Merge};
+use alluvium_core::{Error, Kind, Result, rows};
+use alluvium_delta::{Commit, DataFile, Editor, Layout, ORDINAL, Part, Reader, Snapshot};
+use alluvium_flow::state::{Expired, State};
+use alluvium_flow::{Change, Isolation};
 use alluvium_pipeline::{Action, Flow, Pipeline, Table, TableName, TableRef};
 use alluvium_sql::origins::{self, Origin};
 use alluvium_sql::{Compiled, RowScope};
-use alluvium_worker::digests::{self, Digest, Digests};
+use alluvium_syntax::{DatasetKind, Expr, ExprKind, Merge};
+use alluvium_worker::write::digests::{self, Digest, Digests};
 use alluvium_worker::{Job, Prepared};
-use arrow::array::{Array, AsArray};
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::datatypes::SchemaRef;
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
+use arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use futures::TryStreamExt;
 
-use super::{Statement, is_a_view};
+use super::is_a_view;
+use crate::context::Statement;
 use crate::refresh;
 
 /// How many runs of a source's rows a query can be made to pass over. They are in every checkpoint.
@@ -111,7 +108,7 @@ impl Statement {
         let mut state = change.state.clone().unwrap_or_else(|| job.checkpoint.state.clone());
         let salt = Some(state.memory.salt.clone()).filter(|salt| !salt.is_empty()).unwrap_or(job.salted_memory().salt);
         let follow = Follow { statement: self, job, snapshot, change, deed, salt };
-        for flow in &table.flows {
+        for flow in table.flows.iter().filter(|flow| !flow.action.is_built_in()) {
             follow.flow(&pipeline, table, flow, &mut state).await?;
         }
         change.state = (state != job.checkpoint.state).then_some(state);
@@ -136,7 +133,7 @@ impl Follow<'_> {
             let Some(name) = source.table().filter(|name| is_hidden(name) || source.accumulates) else {
                 continue;
             };
-            let Some(latest) = job.worker.lake.resolve(name)?.latest().await? else { continue };
+            let Some(latest) = job.worker.lake.resolve(name).await?.latest().await? else { continue };
             let reached = job.checkpoint.flows.get(&flow.key).and_then(|state| state.inputs.get(&name.to_string()));
             let mut sieves = Vec::new();
             for origin in origins.extract_if(.., |origin| origin.source == index).collect::<Vec<_>>() {
@@ -194,7 +191,7 @@ impl Follow<'_> {
 
     /// Has the query pass over rows that it has had from a source which keeps them. Returns whether it can tell them again.
     async fn forget(&self, flow: &Flow, source: &TableRef, sieves: &[Sieve], kept: &mut Expired) -> Result<bool> {
-        let table = self.job.worker.lake.resolve(source)?;
+        let table = self.job.worker.lake.resolve(source).await?;
         let reached = self.job.checkpoint.flows.get(&flow.key).and_then(|state| state.inputs.get(&source.to_string()));
         let snapshot = table.at(*reached.unwrap_or(&0)).await?;
         let reader = Reader { root: table.root.clone(), ..self.job.reader(&snapshot.shape) };
@@ -251,8 +248,7 @@ impl Follow<'_> {
 
     async fn sift_table(&self, job: &Job, sieves: &[Sieve], columns: &SchemaRef) -> Result<Change> {
         let snapshot = job.snapshot.as_ref().ok_or_else(|| job.table.absent())?;
-        let memory = job.worker.resources.buffer_bytes;
-        let layout = Layout::new(&job.table.root, &snapshot.shape, &job.checkpoint.state, memory, &job.written)?;
+        let layout = job.layout(&snapshot.shape, &job.checkpoint.state)?;
         self.sift(job.reader(&snapshot.shape), layout, snapshot.files(), sieves, columns).await
     }
 
@@ -268,7 +264,7 @@ impl Follow<'_> {
         let mut change = Change::new(Commit::FOLLOW_DELETE, Isolation::BlindAppends);
         let (parts, mut editor) = (self.find(&reader, files, sieves, columns).await?, Editor::new(reader, layout));
         parts.iter().for_each(|part| editor.delete(&part.file, part.positions()));
-        editor.finish(&mut change).await?;
+        change.take_in(editor.finish().await?);
         Ok(change)
     }
 

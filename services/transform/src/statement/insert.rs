@@ -3,21 +3,21 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, did_you_mean, rows};
-use alluvium_lake::DataFile;
-use alluvium_lake::Leeway;
-use alluvium_lake::checkpoint::State;
-use alluvium_lake::schema::{self, Fit};
-use alluvium_lake::{Change, Isolation, Shape, Snapshot, Writer};
-use alluvium_pipeline::Source;
-use alluvium_pipeline::syntax::{DatasetKind, Insert, Name, Query, TableClauses};
-use alluvium_pipeline::{Properties, Table, TableName};
+use alluvium_core::{CheckpointId, Error, Result, did_you_mean, rows};
+use alluvium_delta::schema::{self, Fit};
+use alluvium_delta::{DataFile, Leeway, Shape, Snapshot, Writer};
+use alluvium_flow::state::State;
+use alluvium_flow::{Change, Isolation};
+use alluvium_pipeline::{Table, TableName};
+use alluvium_syntax::{DatasetKind, Insert, Name, Properties, Query, TableClauses};
 use alluvium_worker::{Completer, Declared, Job, Mode, Outcome};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 
-use super::{Answer, Statement, all_files, is_a_view};
+use super::{all_files, is_a_view};
+use crate::answer::Answer;
+use crate::context::Statement;
 
 impl Statement {
     pub(super) async fn create(
@@ -40,7 +40,7 @@ impl Statement {
         answer.schema = alluvium_worker::named_by_list(&answer.schema, &clauses.columns);
         let (kind, properties, span) = (
             DatasetKind::StreamingTable,
-            Properties::new(&clauses.properties)?.or(&self.settings.properties),
+            alluvium_pipeline::properties::of(&clauses.properties)?.or(&self.settings.properties),
             written.span.clone(),
         );
         self.warn_of_unknown(&properties);
@@ -58,7 +58,7 @@ impl Statement {
         };
         // Nothing of a replaced table stays but its identity, its history and its column mapping.
         let current = job.snapshot.as_ref().map(|snapshot| {
-            let mut metadata = alluvium_lake::Metadata { description: None, ..snapshot.shape.metadata.clone() };
+            let mut metadata = alluvium_delta::Metadata { description: None, ..snapshot.shape.metadata.clone() };
             metadata.configuration.0.retain(|key, _| key.starts_with("delta.columnMapping."));
             Shape::new(metadata)
         });
@@ -78,12 +78,16 @@ impl Statement {
         );
         let mut change = self.write(job, declared, answer, &operation, Isolation::Table).await?;
         change.removed = job.snapshot.as_ref().map(all_files).unwrap_or_default();
-        change.rewind = Some(Change::NO_CHECKPOINT);
+        change.rewind = Some(CheckpointId::NONE);
         Ok(job.outcome(Some(change), Default::default()))
     }
 
     pub(super) fn warn_of_unknown(&self, properties: &Properties) {
-        properties.0.keys().filter_map(|key| Properties::warning(key)).for_each(|warning| self.notes.warn(warning));
+        properties
+            .0
+            .keys()
+            .filter_map(|key| alluvium_pipeline::properties::warning(key))
+            .for_each(|warning| self.notes.warn(warning));
     }
 
     pub(super) async fn insert(&self, job: &Job, snapshot: &Arc<Snapshot>, insert: &Insert) -> Result<Outcome> {
@@ -113,7 +117,7 @@ impl Statement {
         }
         let isolation = match insert.overwrite {
             true => Isolation::Table,
-            false if self.reads(&insert.query, job)? => Isolation::Rows,
+            false if self.reads(&insert.query, job).await? => Isolation::Rows,
             false => Isolation::Files,
         };
         let mut change = self.write(job, declared, answer, "WRITE", isolation).await?;
@@ -127,11 +131,16 @@ impl Statement {
     }
 
     /// Whether the query reads the job's table, by its name or by its path.
-    fn reads(&self, query: &Query, job: &Job) -> Result<bool> {
+    async fn reads(&self, query: &Query, job: &Job) -> Result<bool> {
         let sources = alluvium_pipeline::resolve_alone(query.clone(), &self.context)?.sources;
-        let roots =
-            sources.iter().filter_map(Source::table).map(|name| Ok(self.worker.lake.resolve(name)?.root.to_string()));
-        Ok(roots.collect::<Result<Vec<_>>>()?.contains(&job.table.root.to_string()))
+        for source in &sources {
+            if let Some(name) = source.table()
+                && self.worker.lake.resolve(name).await?.root.to_string() == job.table.root.to_string()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The rows are taken to have the answer's column names.

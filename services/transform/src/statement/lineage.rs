@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use alluvium_api::Result;
-use alluvium_lake::checkpoint::Position;
+use alluvium_core::Result;
+use alluvium_flow::Checkpoints;
+use alluvium_flow::position::Position;
 use alluvium_pipeline::TableName;
-use alluvium_pipeline::syntax::Reference;
+use alluvium_syntax::Reference;
 use serde_json::json;
 
-use super::{Answer, Statement};
+use crate::answer::Answer;
+use crate::context::Statement;
 
 impl Statement {
     pub(super) async fn lineage(&self, name: &TableName, reference: &Reference) -> Result<Answer> {

@@ -3,6 +3,7 @@
 mod alter;
 mod describe;
 mod edit;
+mod export;
 mod follow;
 mod insert;
 mod lineage;
@@ -14,65 +15,25 @@ mod vacuum;
 
 use std::sync::Arc;
 
-use alluvium_api::Scheduler;
-use alluvium_api::flight::Batches;
-use alluvium_api::{Error, Kind, Result, layers, rows, v1};
-use alluvium_lake::{Change, Isolation, Snapshot, Version};
-use alluvium_pipeline::syntax::{Alteration, Command, Name, Parameters, Verb, parse_schema};
+use alluvium_api::{Scheduler, v1};
+use alluvium_core::{Error, Kind, ProgressId, Result, retry};
+use alluvium_delta::{Snapshot, Version};
+use alluvium_flow::{Change, Isolation};
 use alluvium_pipeline::{Settings, TableName, TableRef};
 use alluvium_sql::Env;
-use alluvium_worker::merging::{self, Instruction};
+use alluvium_syntax::{Alteration, Command, Name, Parameters, Verb};
+use alluvium_worker::write::merging::{self, Instruction};
 use alluvium_worker::{Job, Notes, Outcome, Worker};
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use arrow::json::ReaderBuilder;
-use futures::StreamExt;
-use serde_json::{Value, json};
+use serde_json::json;
+
+use crate::answer::Answer;
+use crate::context::Statement;
 
 pub(crate) use self::edit::expire;
-pub(crate) use self::query::Opened;
 
 const ATTEMPTS: u32 = 30;
 /// After losing so often, a statement counts as having run before the blind appends that overtook it.
 const STRICT_ATTEMPTS: u32 = 5;
-
-pub(crate) struct Answer {
-    pub schema: SchemaRef,
-    pub rows: Batches,
-}
-
-impl Answer {
-    /// `columns` is a schema as SQL writes it, and each row is an object.
-    pub fn of(columns: &str, rows: impl IntoIterator<Item = Value>) -> Result<Self> {
-        let schema = rows::schema(parse_schema(columns)?);
-        let mut decoder = ReaderBuilder::new(schema.clone()).with_batch_size(usize::from(u16::MAX)).build_decoder()?;
-        let mut batches = Vec::new();
-        for chunk in Vec::from_iter(rows).chunks(usize::from(u16::MAX)) {
-            decoder.serialize(chunk)?;
-            batches.extend(decoder.flush()?);
-        }
-        Ok(Self::holding(schema, batches))
-    }
-
-    pub fn holding(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
-        Self { schema, rows: futures::stream::iter(batches).map(Ok).boxed() }
-    }
-
-    fn nothing() -> Self {
-        Self::holding(rows::schema([]), Vec::new())
-    }
-}
-
-/// One statement, with what it runs in.
-pub(crate) struct Statement {
-    pub worker: Worker,
-    pub sql: String,
-    pub context: v1::Definition,
-    settings: Settings,
-    pub env: Env,
-    pub command: Command,
-    pub notes: Notes,
-}
 
 impl Statement {
     pub fn parse(worker: &Worker, v1::RunStatement { sql, context }: v1::RunStatement) -> Result<Self> {
@@ -81,6 +42,7 @@ impl Statement {
         let settings = Settings::from_configuration(&context.configuration)?;
         Ok(Self {
             worker: worker.clone(),
+            caller: alluvium_api::access::Caller::Worker,
             env: Env::new(&settings)?,
             sql,
             context,
@@ -97,6 +59,7 @@ impl Statement {
             Command::ShowTables { schema, pattern } => {
                 return self.show_tables(schema.as_ref(), pattern.as_deref()).await;
             }
+            Command::Export(export) => return self.export(export).await,
             Command::CreateSchema => return Ok(Answer::nothing()),
             Command::On(written, verb) => (written, verb),
         };
@@ -126,7 +89,8 @@ impl Statement {
 
     /// The tables that were made for a dataset are purged with it.
     async fn purge(&self, name: &TableName, written: &Name, verb: &Verb) -> Result<Answer> {
-        let made = self.worker.lake.made_for(name).await?;
+        let mut made = self.worker.lake.made_for(name).await?;
+        made.extend(self.trim_journals(name).await?);
         if made.iter().any(TableName::is_staging) {
             self.blank_unread_columns(name, &made).await?;
         }
@@ -138,6 +102,26 @@ impl Statement {
         self.on_table(name, written, verb).await
     }
 
+    /// Takes out of the journals that a dataset reads all that their readers have had. Returns those journals.
+    async fn trim_journals(&self, dataset: &TableName) -> Result<Vec<TableName>> {
+        let journals = self.worker.lake.journals_of(dataset).await?;
+        for journal in &journals {
+            for attempt in 0.. {
+                let (job, network) = (Job::on_latest(&self.worker, journal).await?, &self.worker.network);
+                let ingest = network.peer(&self.worker.catalog, v1::Role::Ingest).await?;
+                let trimmed: v1::MergeResult =
+                    network.ask(&ingest, &v1::TrimJournal { target: job.task.target.clone() }).await?;
+                let Some(change) = trimmed.change.map(Change::from_message).transpose()? else { break };
+                match self.propose(&job, &change).await {
+                    Err(error) if error.kind == Kind::Conflict && attempt < ATTEMPTS => continue,
+                    proposed => proposed?,
+                };
+                break;
+            }
+        }
+        Ok(journals.into_iter().collect())
+    }
+
     async fn on_table(&self, name: &TableName, written: &Name, verb: &Verb) -> Result<Answer> {
         let mut attempt = 0;
         loop {
@@ -146,7 +130,7 @@ impl Statement {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
                 Err(error) if error.kind == Kind::Conflict && attempt < ATTEMPTS => {
-                    tokio::time::sleep(layers::pause_before(attempt.min(2))).await
+                    tokio::time::sleep(retry::pause_before(attempt.min(2))).await
                 }
                 Err(error) => return Err(error),
             }
@@ -183,6 +167,18 @@ impl Statement {
             }
             (None, _) => return Err(self.worker.lake.no_such_table(&TableRef::Named(name.clone()), []).await),
         };
+        let changes_it = matches!(
+            verb,
+            Verb::Insert(_) | Verb::Merge(..) | Verb::Alter(_) | Verb::Restore(_) | Verb::Optimize { .. }
+        ) || (matches!(verb, Verb::Edit { .. }) && name.is_journal())
+            || matches!(verb, Verb::Edit { assignments: Some(_), .. });
+        if changes_it && snapshot.shape.properties().get(alluvium_pipeline::properties::QUEUE).is_some() {
+            let error = Error::failed(format!(
+                "`{name}` only holds rows that are on their way, so it cannot be changed by hand"
+            ));
+            return Err(error
+                .with_help("change the table that they come from; DELETE takes rows out of a sink that refuses them"));
+        }
         let mut outcome = match verb {
             Verb::Insert(_) | Verb::Edit { assignments: Some(_), .. } | Verb::Merge(..) if job.checkpoint.is_view => {
                 return Err(is_a_view(name));
@@ -190,7 +186,7 @@ impl Statement {
             Verb::Insert(insert) => self.insert(job, snapshot, insert).await?,
             Verb::Edit { .. } => self.edit_family(job, snapshot, None).await?,
             Verb::Merge(source, _) => {
-                let source = self.query(alluvium_pipeline::syntax::Query::all_of(source.clone()), None).await?;
+                let source = self.query(alluvium_syntax::Query::all_of(source.clone()), None).await?;
                 let mut outcome = self.send(job, source).await?;
                 if let Some(change) = outcome.change.as_mut().filter(|change| !change.removed.is_empty()) {
                     self.follow(job, snapshot, follow::Deed { assigned: Some(&[]), ..Default::default() }, change)
@@ -216,7 +212,7 @@ impl Statement {
     async fn send(&self, job: &Job, Answer { schema, rows }: Answer) -> Result<Outcome> {
         merging::send(
             job,
-            &Instruction::Statement { sql: self.sql.clone(), context: self.context.clone() },
+            &Instruction::Statement(v1::RunStatement { sql: self.sql.clone(), context: Some(self.context.clone()) }),
             schema,
             rows,
         )
@@ -225,7 +221,7 @@ impl Statement {
 
     /// Returns the version that holds the change.
     async fn propose(&self, job: &Job, change: &Change) -> Result<Version> {
-        let proposal = Some(change.propose(job.snapshot.as_deref(), 0)?);
+        let proposal = Some(change.propose(job.snapshot.as_deref(), ProgressId::NONE)?);
         let request = v1::CommitRequest { table: job.table.name.clone(), proposal, ..Default::default() };
         Ok(self.worker.scheduler()?.commit(request).await?.into_inner().version)
     }
@@ -284,6 +280,6 @@ fn is_a_view(name: &TableName) -> Error {
     .with_help("change the tables that it reads, or its query")
 }
 
-fn all_files(snapshot: &Arc<Snapshot>) -> Vec<alluvium_lake::DataFile> {
+fn all_files(snapshot: &Arc<Snapshot>) -> Vec<alluvium_delta::DataFile> {
     snapshot.files().iter().map(|file| file.as_ref().clone()).collect()
 }

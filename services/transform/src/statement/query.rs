@@ -3,40 +3,30 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_api::rows;
-use alluvium_api::{Error, Result};
-use alluvium_lake::Version;
-use alluvium_lake::{Meter, Snapshot, Table, exec};
-use alluvium_pipeline::Resolved;
-use alluvium_pipeline::syntax::{Query, Reference, Relation, RelationKind};
+use alluvium_api::v1;
+use alluvium_core::{Error, Result, rows};
+use alluvium_delta::{Snapshot, Table, Version, exec};
+use alluvium_formats::variant;
 use alluvium_pipeline::{Origin, Source, resolve_alone};
-use alluvium_sql::Session;
-use alluvium_sql::variant;
-use alluvium_sql::{Binder, Bound, Input};
-use alluvium_worker::inputs::Inputs;
+use alluvium_sql::cast::variant::{as_text, text_type};
+use alluvium_sql::{Binder, Bound, Input, Session};
+use alluvium_store::Meter;
+use alluvium_syntax::{Command, Query, Reference, Relation, RelationKind};
+use alluvium_worker::{Inputs, Worker};
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 
-use super::{Answer, Statement};
-use crate::distributed;
-use crate::system;
+use crate::answer::Answer;
+use crate::context::{Opened, Statement};
+use crate::{distributed, system};
 
 /// A smaller query is quicker in one partition, and its rows then keep their order.
 const PARALLEL_BYTES: u64 = 1 << 20;
 
 /// The rows to use for a query's first source, in place of those that it names.
 pub(super) type First = Option<Arc<dyn TableProvider>>;
-
-/// A query with its sources at hand.
-pub(crate) struct Opened {
-    pub resolved: Resolved,
-    pub inputs: Vec<Input>,
-    pub pins: BTreeMap<String, Version>,
-    /// The stored size of the input.
-    pub bytes: u64,
-}
 
 impl Statement {
     /// Also returns the stored size of the query's input.
@@ -50,11 +40,18 @@ impl Statement {
     pub async fn open_all(&self, query: Query, mut pins: BTreeMap<String, Version>) -> Result<Opened> {
         let (resolved, read) = (resolve_alone(query, &self.context)?, Meter::default());
         for name in resolved.sources.iter().filter_map(Source::table) {
-            if let Some(snapshot) = self.worker.lake.resolve(name)?.latest().await? {
+            if let Some(snapshot) = self.worker.lake.resolve(name).await?.latest().await? {
                 pins.entry(name.to_string()).or_insert(snapshot.version);
             }
         }
-        let opener = Inputs { worker: &self.worker, pins: &pins, zone: self.env.zone, read: &read, notes: &self.notes };
+        let opener = Inputs {
+            worker: &self.worker,
+            pins: &pins,
+            ids: const { &std::collections::BTreeMap::new() },
+            zone: self.env.zone,
+            read: &read,
+            notes: &self.notes,
+        };
         let (mut inputs, mut bytes) = (Vec::new(), 0);
         for source in &resolved.sources {
             let (provider, size) = self.open(&opener, source).await.map_err(|error| source.span.blame(error))?;
@@ -72,13 +69,12 @@ impl Statement {
             return Ok(Answer { rows, schema });
         }
         // Few clients know the encoding of a VARIANT, so they get its JSON.
-        let schema = rows::schema(
-            schema.fields().iter().map(|field| rows::field(field.name(), variant::text_type(field.data_type()))),
-        );
+        let schema =
+            rows::schema(schema.fields().iter().map(|field| rows::field(field.name(), text_type(field.data_type()))));
         let shown = schema.clone();
         let as_text = move |batch: Result<arrow::array::RecordBatch>| {
             let batch = batch?;
-            let columns = batch.columns().iter().map(|column| variant::as_text(column, zone));
+            let columns = batch.columns().iter().map(|column| as_text(column, zone));
             rows::batch(&shown, columns.collect::<Result<_>>()?, batch.num_rows())
         };
         Ok(Answer { rows: rows.map(as_text).boxed(), schema })
@@ -92,15 +88,34 @@ impl Statement {
     async fn plan(&self, query: &Query) -> Result<(Session, Arc<dyn ExecutionPlan>, SchemaRef)> {
         let opened = self.open_all(query.clone(), BTreeMap::new()).await?;
         let bound = Binder::new(self.env, &opened.inputs).bind(&opened.resolved.query)?;
-        if let Some((session, plan)) = distributed::plan(self, &opened).await? {
-            return Ok((session, plan, bound.schema));
+        if opened.resolved.sources.iter().all(|source| matches!(source.origin, Origin::Table { .. })) {
+            let statement = Some(v1::RunStatement { sql: self.sql.clone(), context: Some(self.context.clone()) });
+            let query = v1::SharedQuery { statement, pins: opened.pins.clone(), now: self.env.now, build: None };
+            let own = distributed::Bound { plan: bound.plan.clone(), bytes: opened.bytes };
+            if let Some((session, plan)) = distributed::plan(&self.worker, own, query).await? {
+                return Ok((session, plan, bound.schema));
+            }
         }
         let session = self.worker.resources.engine.session(partitions(opened.bytes), opened.bytes);
-        let plan = session.physical(&bound.plan).await?;
+        let plan = session.local(&bound.plan).await?;
         Ok((session, plan, bound.schema))
     }
 
+    /// For a replica that runs stages of another's query.
+    pub(crate) async fn bind_again(worker: &Worker, shared: v1::SharedQuery) -> Result<distributed::Bound> {
+        let mut statement = Self::parse(worker, shared.statement.unwrap_or_default())?;
+        statement.env.now = shared.now;
+        let Command::Query(query) = &statement.command else { return Err(Error::internal("only a query has stages")) };
+        let opened = statement.open_all(query.clone(), shared.pins).await?;
+        let plan = Binder::new(statement.env, &opened.inputs).bind(&opened.resolved.query)?.plan;
+        Ok(distributed::Bound { plan, bytes: opened.bytes })
+    }
+
     async fn open(&self, opener: &Inputs<'_>, source: &Source) -> Result<(Arc<dyn TableProvider>, u64)> {
+        // The query would run with all the rights of a pipeline's user in that database.
+        if let Origin::Database(_) = source.origin {
+            self.caller.require(alluvium_api::access::Caller::Admin)?;
+        }
         match &source.origin {
             _ if source.stream => {
                 Err(Error::invalid("a stream can only be read in a pipeline").with_help("leave STREAM out"))
@@ -133,9 +148,16 @@ impl Statement {
             return Err(reference.name.span.error("this is not a Delta table"));
         };
         let (pins, read) = (BTreeMap::new(), Meter::default());
-        Inputs { worker: &self.worker, pins: &pins, zone: self.env.zone, read: &read, notes: &self.notes }
-            .snapshot(table, as_of.as_ref())
-            .await
+        Inputs {
+            worker: &self.worker,
+            pins: &pins,
+            ids: const { &std::collections::BTreeMap::new() },
+            zone: self.env.zone,
+            read: &read,
+            notes: &self.notes,
+        }
+        .snapshot(table, as_of.as_ref())
+        .await
     }
 }
 

@@ -5,16 +5,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use alluvium_api::flight::Batches;
-use alluvium_api::{Result, rows};
-use alluvium_lake::{FILE, POSITION, Part, Scan};
-use alluvium_pipeline::syntax::{Body, Query};
+use alluvium_core::{Batches, Result, rows};
+use alluvium_delta::{FILE, POSITION, Part, Scan};
+use alluvium_syntax::{Body, Query};
 use alluvium_worker::{Job, Scannable};
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use futures::{StreamExt, TryStreamExt};
 
-use super::Statement;
+use crate::context::Statement;
 
 /// Rows with only some of their columns. The others are NULL.
 struct Bare {

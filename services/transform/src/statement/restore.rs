@@ -1,15 +1,15 @@
 //! RESTORE: an earlier version's rows, columns and checkpoint, as a new version.
 
-use alluvium_api::{Error, Kind, Result};
-use alluvium_lake::Commit;
-use alluvium_lake::checkpoint::Checkpoint;
-use alluvium_lake::{Change, DataFile, Isolation, Snapshot};
+use alluvium_core::{CheckpointId, Error, Kind, Result};
+use alluvium_delta::{Commit, DataFile, Snapshot};
+use alluvium_flow::checkpoint::Checkpoint;
+use alluvium_flow::{Change, Checkpoints, Isolation};
 use alluvium_pipeline::TableName;
-use alluvium_pipeline::syntax::Reference;
+use alluvium_syntax::Reference;
 use alluvium_worker::{Job, Outcome};
 use futures::{StreamExt, TryStreamExt};
 
-use super::Statement;
+use crate::context::Statement;
 
 impl Statement {
     pub(super) async fn restore(&self, job: &Job, current: &Snapshot, reference: &Reference) -> Result<Outcome> {
@@ -45,7 +45,7 @@ impl Statement {
             kept: only_in(old, current),
             removed: only_in(current, old),
             restores: Some(old.version),
-            rewind: Some(old.checkpoint_id().unwrap_or(Change::NO_CHECKPOINT)),
+            rewind: Some(old.checkpoint_id().unwrap_or(CheckpointId::NONE)),
             ..Change::new(Commit::RESTORE, Isolation::Table)
         };
         let vacuumed = |what: String| {
@@ -60,8 +60,9 @@ impl Statement {
             needed
                 .extend([Some(file.location(&table.root)?), file.vector_location(&table.root)?].into_iter().flatten());
         }
-        let find =
-            |file: alluvium_lake::Location| async move { Ok::<_, Error>(file.head().await?.is_none().then_some(file)) };
+        let find = |file: alluvium_store::Location| async move {
+            Ok::<_, Error>(file.head().await?.is_none().then_some(file))
+        };
         let missing: Vec<_> = futures::stream::iter(needed).map(find).buffered(16).try_collect().await?;
         if let Some(file) = missing.into_iter().flatten().next() {
             return Err(vacuumed(format!("{file} has been vacuumed")));

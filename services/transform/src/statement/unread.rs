@@ -3,13 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use alluvium_api::{Result, rows};
-use alluvium_lake::{Change, DataFile, Isolation, Layout};
+use alluvium_core::{Result, rows};
+use alluvium_delta::{DataFile, Part};
+use alluvium_flow::{Change, Isolation};
 use alluvium_pipeline::{Action, TableName, TableRef};
-use alluvium_worker::{Job, rewrite_with};
+use alluvium_worker::Job;
 use arrow::array::RecordBatch;
 
-use super::Statement;
+use crate::context::Statement;
 use crate::refresh::expired::columns_read;
 
 /// On a file whose unread columns are blank.
@@ -52,8 +53,7 @@ impl Statement {
         let mut files = snapshot.files();
         files.retain(|file| !(unread.is_empty() || file.has(BLANKED) && unread.is_subset(&state.memory.blanked)));
 
-        let layout =
-            Layout::new(&job.table.root, &snapshot.shape, &state, job.worker.resources.buffer_bytes, &job.written)?;
+        let layout = job.layout(&snapshot.shape, &state)?;
         let blank = |batch: RecordBatch| {
             let kept: Vec<_> = (0..batch.num_columns())
                 .filter(|place| !unread.contains(batch.schema_ref().field(*place).name()))
@@ -62,9 +62,9 @@ impl Statement {
         };
         let mut change = Change::new("OPTIMIZE", Isolation::Files);
         for file in &files {
-            change
-                .compacted_into
-                .extend(rewrite_with(&job.reader(&snapshot.shape), &layout, &layout, file, blank).await?);
+            change.compacted_into.extend(
+                job.reader(&snapshot.shape).copy_with(Part::live(file.clone()), &layout, &layout, blank).await?,
+            );
             change.compacted.push(DataFile::clone(file));
         }
         if !files.is_empty() {

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use alluvium_api::{Error, Result};
-use alluvium_lake::Snapshot;
+use alluvium_core::{Error, Result, world};
+use alluvium_delta::Snapshot;
 use alluvium_pipeline::TableName;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{Answer, Statement};
+use crate::answer::Answer;
+use crate::context::Statement;
 
 const SAFE_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 
@@ -21,8 +22,7 @@ impl Statement {
         retain: Option<Duration>,
         dry_run: bool,
     ) -> Result<Answer> {
-        let (lake, retain, now) =
-            (&self.worker.lake, retain.unwrap_or(snapshot.retention()), alluvium_lake::now_millis());
+        let (lake, retain, now) = (&self.worker.lake, retain.unwrap_or(snapshot.retention()), world::now_millis());
         if retain < SAFE_RETENTION && self.settings.check_retention {
             let error = Error::failed(
                 "keeping less than 168 hours can take files from under a query that is still reading them",
@@ -32,7 +32,7 @@ impl Statement {
             );
         }
         let (mut files, mut held_by) = (Vec::new(), BTreeSet::new());
-        for table in lake.made_for(name).await?.iter().chain([name]) {
+        for table in lake.made_for(name).await?.iter().chain(&lake.journals_of(name).await?).chain([name]) {
             let (sweep, root) = (lake.plan_vacuum(table, retain, now).await?, lake.folder(table)?);
             files.extend(sweep.files.iter().map(|file| (root.at(file.location.clone()).to_string(), file.size)));
             held_by.extend(sweep.held_by.iter().map(ToString::to_string));

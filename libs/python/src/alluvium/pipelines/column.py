@@ -4,6 +4,7 @@ It folds the case of names, leaves out parentheses, reads `0.1` as a decimal and
 make columns of its own class, so the class is changed in place.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -13,7 +14,7 @@ from sqlframe.standalone import StandaloneSession
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 
-from . import text, types
+from . import structs, text, types
 from .expressions import Node, aliased, call, literal, operand, parse, parts_of, reference, render, template, unaliased
 from .problems import AnalysisException, Refusal
 
@@ -176,11 +177,12 @@ class _Amendments:
             field.expression.meta["name"] = f"{path}.{name}"
         return field
 
-    def withField(self, fieldName: str, col: Column) -> NoReturn:
-        raise Refusal("`withField`", "build the struct again with struct()")
+    def withField(self, fieldName: str, col: Column) -> Column:
+        return Column(structs.edit(literal(self), text.split_name(fieldName), literal(col)))
 
-    def dropFields(self, *fieldNames: str) -> NoReturn:
-        raise Refusal("`dropFields`", "build the struct again with struct()")
+    def dropFields(self, *fieldNames: str) -> Column:
+        paths = map(text.split_name, fieldNames)
+        return Column(functools.reduce(lambda node, path: structs.edit(node, path, None), paths, literal(self)))
 
     def over(self, window: WindowSpec) -> Column:
         if not isinstance(window, WindowSpec):
@@ -196,3 +198,18 @@ class _Amendments:
 for _name, _member in vars(_Amendments).items():
     if callable(_member) or isinstance(_member, staticmethod):
         setattr(Column, _name, _member)
+
+
+def _replacing(method: Any, clause: str) -> Any:
+    """SQLFrame adds to a window's keys, where Spark replaces them."""
+
+    def replace(self: WindowSpec, *cols: Any) -> Any:
+        bare = WindowSpec(self.expression.copy())
+        bare.expression.args.pop(clause, None)
+        return method(bare, *flatten(cols))
+
+    return replace
+
+
+for _name, _clause in (("partitionBy", "partition_by"), ("orderBy", "order")):
+    setattr(WindowSpec, _name, _replacing(getattr(WindowSpec, _name), _clause))

@@ -49,13 +49,18 @@ class Context:
             raise AnalysisException(problem["message"], problem.get("help") or "", place)
         return answer
 
-    def locate(self, written: str) -> str:
-        """Where a path is, after mounts. It follows the rule that the services apply to paths in SQL."""
-        path, located, longest = _canonical(written), written, -1
+    def mounted(self, written: str) -> str | None:
+        """Where a path is, if a mount covers it. It follows the rule that the services apply to paths in SQL."""
+        path, located, longest = _canonical(written), None, -1
         for source, target in (self.definition.get("mounts") or {}).items():
             prefix = _canonical(source).rstrip("/")
             if (path == prefix or path.startswith(prefix + "/")) and len(prefix) > longest:
                 located, longest = target.rstrip("/") + path[len(prefix) :], len(prefix)
+        return located
+
+    def locate(self, written: str) -> str:
+        """Where a path in SQL would lead."""
+        located = self.mounted(written) or written
         base = self.definition.get("base_path")
         return located if not base or re.match(r"/|[^/]*:(/|$)", located) else f"{base.rstrip('/')}/{located}"
 

@@ -45,6 +45,7 @@ __all__ = [
     "replace_flow",
     "table",
     "temporary_view",
+    "update_flow",
     "view",
 ]
 
@@ -416,11 +417,19 @@ def read_stream(name: str) -> DataFrame:
 readStream = read_stream
 
 
-def create_sink(*arguments: Any, **named: Any) -> NoReturn:
-    raise Refusal("a sink", "write to a streaming table, which is a Delta table that other programs can read")
+def create_sink(name: str, format: str, options: dict[str, Any] | None = None) -> None:
+    written = text.name(name)
+    pairs = [f"{text.string(key)} = {text.option(text.setting(value))}" for key, value in (options or {}).items()]
+    sql = f"CREATE SINK {written} FORMAT {text.quote(format)}" + (f" OPTIONS ({', '.join(pairs)})" if pairs else "")
+    current().graph.add(Declaration(written, lambda declaration: Writer(declaration, None).add(sql), sql))
 
 
-foreach_batch_sink = create_sink
+def foreach_batch_sink(*arguments: Any, **named: Any) -> NoReturn:
+    raise Refusal("`foreach_batch_sink`", "use create_sink, or CREATE SINK .. TO CONNECTION in a SQL file")
+
+
+def update_flow(*arguments: Any, **named: Any) -> NoReturn:
+    raise Refusal("`update_flow`", "use append_flow, or CREATE SINK .. FROM TABLE in a SQL file")
 
 
 def on_event_hook(function: Any = None, **named: Any) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NoReturn, Self
 
-from . import edits, joins, rows, text, types
+from . import edits, joins, rows, structs, text, types
 from .column import Column, col, flatten, item_of, lit, names_of
 from .context import current
 from .expressions import (
@@ -73,6 +73,7 @@ class DataFrame:
         return Layout.of([name for name, _ in typed] if typed else None, qualifier)
 
     def _resolve(self, node: Node) -> Node:
+        node = structs.resolve(node, lambda inner: self.select(Column(aliased(inner, "_typed"))).schema[0].dataType)
         is_plain = all(len(parts_of(name)) == 1 and name.meta.get("frame") is None for name in references(node))
         return node if is_plain and not self._has_twins else self._layout().resolve(node, self._ancestors)
 
@@ -419,12 +420,28 @@ class DataFrame:
             raise AnalysisException(f"only one side has the column `{min(lone)}`", "pass allowMissingColumns=True")
         names = ours | {key: name for key, name in theirs.items() if key not in ours}
 
-        def aligned(frame: DataFrame, own: dict[str, str]) -> DataFrame:
-            if list(own) == list(names):
-                return frame
-            return frame.select(*(quote(name) if key in own else lit(None).alias(name) for key, name in names.items()))
+        left, right = self._nested_types(), other._nested_types()
+        both = {key: structs.union(left[key], right[key], allowMissingColumns) for key in left if key in right}
 
-        return aligned(self, ours).union(aligned(other, theirs))
+        def aligned(frame: DataFrame, own: dict[str, str], nested: dict[str, Any]) -> DataFrame:
+            rebuilt = {key: structs.align(reference((own[key],)), nested[key], both[key]) for key in both}
+            if list(own) == list(names) and not any(rebuilt.values()):
+                return frame
+
+            def item(key: str, name: str) -> Any:
+                if node := rebuilt.get(key):
+                    return Column(aliased(node, name))
+                return quote(name) if key in own else lit(None).alias(name)
+
+            return frame.select(*(item(key, name) for key, name in names.items()))
+
+        return aligned(self, ours, left).union(aligned(other, theirs, right))
+
+    def _nested_types(self) -> dict[str, Any]:
+        """Of the columns that hold structs. An empty source is waited for only if the Python builds one."""
+        if not self._typed() and not any("struct" in step.sql.lower() for step in self._step.closure()):
+            return {}
+        return {f.name.lower(): f.dataType for f in self.schema if "struct<" in f.dataType.simpleString()}
 
     def intersect(self, other: "DataFrame") -> "DataFrame":
         return self._combine("INTERSECT", other)

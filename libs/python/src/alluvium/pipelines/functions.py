@@ -213,6 +213,10 @@ def bitwise_not(col: Any) -> Column:
     return Column(exp.BitwiseNot(this=operand(node_of(col))))
 
 
+def _array(borrowed: Callable[..., Column], *cols: Any) -> Column:
+    return borrowed(*cols) if flatten(cols) else Column(call("array"))
+
+
 def _offset(name: str) -> Callable[..., Column]:
     def function(col: Any, offset: int = 1, default: Any = None) -> Column:
         return Column(call(name, node_of(col), literal(offset), literal(default)))
@@ -319,6 +323,7 @@ def _all() -> dict[str, Any]:
     own = (broadcast, call_function, col, count, count_distinct, expr, extract, lit, log, schema_of_json, struct, when)
     found |= {function.__name__: function for function in (*own, bitwise_not, unix_timestamp)}
     found["bitwiseNOT"] = bitwise_not
+    found["array"] = functools.partial(_array, found["array"])
     found |= {name: _offset(name) for name in ("lag", "lead")}
     found |= {name: _reading(name) for name in ("from_json", "from_csv")}
     found |= {name: _writing(name) for name in ("to_json", "to_csv")}

@@ -8,6 +8,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from . import steps, text
 from .context import current
@@ -51,11 +52,13 @@ class _Cycle(BaseException):
 class Graph:
     def __init__(self) -> None:
         self.declarations: list[Declaration] = []
+        # Notebooks in SQL.
+        self.sql_files: list[dict[str, str]] = []
         self._functions: list[Statement] = []
         self.has_loaded = False
         self._translating: list[Declaration] = []
         self._described: dict[str, list[tuple[str, str]] | None] = {}
-        self._runs: dict[str, object] = {}
+        self._runs: dict[Path, object] = {}
 
     def add(self, declaration: Declaration) -> None:
         if self.has_loaded:
@@ -81,16 +84,16 @@ class Graph:
         return {key: value for flow in flows for key, value in flow.properties.items()}
 
     def _is_first_run(self) -> bool:
-        """A file of the pipeline that another one imports runs twice, and declares once."""
+        """A file of the pipeline that another one imports, or names in `%run`, runs twice, and declares once."""
         frame = inspect.currentframe()
-        while frame and frame.f_code.co_name != "<module>":
+        while frame and (frame.f_code.co_name != "<module>" or frame.f_code.co_filename.startswith("<")):
             frame = frame.f_back
         if not frame:
             return True
-        return self._runs.setdefault(frame.f_globals.get("__file__", ""), frame.f_globals) is frame.f_globals
+        return self._runs.setdefault(Path(frame.f_code.co_filename).resolve(), frame) is frame
 
     def _sql_text(self) -> str:
-        return "\n".join(file["text"] for file in current().definition.get("files") or [])
+        return "\n".join(file["text"] for file in [*(current().definition.get("files") or []), *self.sql_files])
 
     def own_names(self) -> set[str]:
         in_sql = {name.split(".")[-1].strip("`").lower() for name in re.findall(_SQL_DATASET, self._sql_text())}
@@ -108,7 +111,7 @@ class Graph:
             except _Cycle as cycle:
                 message = f"the datasets read each other: {' -> '.join(cycle.names)}"
                 raise AnalysisException(message, place=declaration.place) from None
-        return steps.files(self._statements())
+        return self.sql_files + steps.files(self._statements())
 
     def _statements(self) -> list[Statement]:
         return self._functions + [statement for each in self.declarations for statement in each.statements or []]
@@ -155,7 +158,8 @@ class Graph:
         pieces = [(None, f"CREATE VIEW {_PROBE} AS"), *pieces]
         statement = Statement(place, pieces, preamble(probe, {}, pieces))
         needed = self._known(with_datasets=bool(step.reads()))
-        answer = context.ask({"describe": {"name": f"LIVE.{_PROBE}", "files": steps.files([*needed, statement])}})
+        files = self.sql_files + steps.files([*needed, statement])
+        answer = context.ask({"describe": {"name": f"LIVE.{_PROBE}", "files": files}})
         if (missing := answer.get("missing")) and (self.has_loaded or not self._is_own(missing)):
             help = "define it in the pipeline, put it in the storage, or read it by its path"
             raise AnalysisException(f"there is no table `{missing[0]}`", help)

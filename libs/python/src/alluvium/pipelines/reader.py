@@ -57,8 +57,12 @@ class DataFrameReader:
             if not self._streaming:
                 raise Refusal(f"reading {self._format} as a batch", "use spark.readStream")
             return _source(f"STREAM {_BROKERS[self._format]}({_arguments(self._options)})", True)
+        if self._format in ("jdbc", "postgresql", "mysql"):
+            if self._streaming:
+                raise Refusal("a stream from JDBC", "use spark.read, or CREATE MIRROR in a SQL file")
+            return _source(f"remote_query({_arguments(_with_url(self._format, self._options))})", False)
         if self._format not in ("cloudfiles", "delta", *_FILES):
-            formats = ", ".join(["cloudFiles", "delta", *_BROKERS, *_FILES])
+            formats = ", ".join(["cloudFiles", "delta", "jdbc", *_BROKERS, *_FILES])
             raise Refusal(f"the format `{self._format}`", f"use one of {formats}")
         given = self._options.pop("path", (None, None))[1]
         paths = path if isinstance(path, list) else [path or given]
@@ -136,8 +140,27 @@ class DataFrameReader:
     def orc(self, path: Any, **options: Any) -> DataFrame:
         return self.load(path, "orc")
 
-    def jdbc(self, *arguments: Any, **options: Any) -> DataFrame:
-        return self.load(format="jdbc")
+    def jdbc(
+        self,
+        url: str,
+        table: str,
+        column: str | None = None,
+        lowerBound: Any = None,
+        upperBound: Any = None,
+        numPartitions: int | None = None,
+        predicates: list[str] | None = None,
+        properties: dict[str, str] | None = None,
+    ) -> DataFrame:
+        """The arguments between `table` and `predicates` only cut the work into parts."""
+        self.format("jdbc").options(properties or {}, url=url)
+        if not predicates:
+            return self.load(dbtable=table)
+        return self.load(query=" UNION ALL ".join(f"SELECT * FROM {table} WHERE {each}" for each in predicates))
+
+
+def _with_url(kind: str, options: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
+    """Databricks' formats for one kind of database take a host, which overrides that of a URL."""
+    return options if kind == "jdbc" else {"url": ("url", f"jdbc:{kind}://")} | options
 
 
 def _arguments(options: dict[str, tuple[str, str]]) -> str:

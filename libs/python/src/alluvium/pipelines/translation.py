@@ -1,14 +1,13 @@
 """Runs a pipeline's Python files, and gives the SQL that they stand for."""
 
-import importlib.util
 import linecache
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from . import modules
+from . import modules, mounts, notebooks
 from .context import Context, Message, begin
 from .graph import Graph, is_excused
 from .problems import AnalysisException, NotYetKnown, Place, Refusal, as_problem, call_users
@@ -18,6 +17,7 @@ def translate(request: Message, send: Callable[[Message], Message]) -> Message:
     context = Context(request["definition"], bool(request.get("syntax_only")), send, Graph())
     begin(context)
     modules.install()
+    mounts.install()
     try:
         for number, path in enumerate(request["python"]):
             try:
@@ -33,18 +33,10 @@ def translate(request: Message, send: Callable[[Message], Message]) -> Message:
 
 
 def _run(context: Context, path: str, name: str) -> None:
-    try:
-        source = importlib.util.decode_source(Path(path).read_bytes())
-    except (OSError, UnicodeError) as error:
-        raise AnalysisException(f"cannot read {path}: {error}") from None
-    lines = source.split("\n")
-    linecache.cache[path] = (len(source), None, [line + "\n" for line in lines], path)
-    for index, line in enumerate(lines):
-        magic = re.match(r"# MAGIC +%(\w+)|%(pip)\b", line)
-        if magic and magic[2]:
-            lines[index] = ""
-        if magic and magic[1] != "md" and (magic[2] or _starts_cell(lines, index)):
-            context.warn(f"skipped a %{magic[1] or magic[2]} cell: only Python cells are run", Place(path, index + 1))
+    source = notebooks.read(path)
+    if source.is_sql:
+        context.graph.sql_files.append({"path": path, "text": source.code})
+        return
     file = Path(path).resolve()
     base = Path(context.definition.get("base_path") or file.parent)
     folders = [folder for folder in file.parents if folder == file.parent or folder.is_relative_to(base)]
@@ -52,8 +44,17 @@ def _run(context: Context, path: str, name: str) -> None:
     module = sys.modules[name] = ModuleType(name)
     # On Databricks each file is the main one. The real main module stays, since it is the bridge.
     vars(module).update(__name__="__main__", __file__=str(file))
-    call_users(exec, compile("\n".join(lines), path, "exec", dont_inherit=True), vars(module))
+    _execute(path, source, vars(module), ())
 
 
-def _starts_cell(lines: list[str], index: int) -> bool:
-    return index == 0 or not lines[index - 1].startswith("# MAGIC")
+def _execute(path: str, source: notebooks.Source, names: dict[str, Any], callers: tuple[Path, ...]) -> None:
+    def run(written: str) -> None:
+        other, chain = notebooks.beside(path, written), (*callers, Path(path).resolve())
+        if Path(other).resolve() in chain:
+            raise AnalysisException(f"the notebooks run each other: {written} is running already")
+        _execute(other, notebooks.read(other), names, chain)
+        names[notebooks.RUN] = run
+
+    linecache.cache[path] = (len(source.text), None, [line + "\n" for line in source.text.split("\n")], path)
+    names[notebooks.RUN] = run
+    call_users(exec, compile(source.code, path, "exec", dont_inherit=True), names)

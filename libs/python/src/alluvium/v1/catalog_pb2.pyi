@@ -141,8 +141,10 @@ class DeletePipelineRequest(_message.Message):
     def __init__(self, pipeline: _Optional[str] = ...) -> None: ...
 
 class DeletePipelineResponse(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("warnings",)
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Schedule(_message.Message):
     __slots__ = ("cron", "time_zone")

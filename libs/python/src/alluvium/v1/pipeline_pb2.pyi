@@ -31,7 +31,7 @@ PROBLEM_KIND_FORBIDDEN: ProblemKind
 PROBLEM_KIND_BUSY: ProblemKind
 
 class Definition(_message.Message):
-    __slots__ = ("name", "files", "configuration", "mounts", "base_path", "default_catalog", "default_schema")
+    __slots__ = ("name", "files", "configuration", "mounts", "base_path", "default_catalog", "default_schema", "found_tables")
     class ConfigurationEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -53,6 +53,7 @@ class Definition(_message.Message):
     BASE_PATH_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_CATALOG_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    FOUND_TABLES_FIELD_NUMBER: _ClassVar[int]
     name: str
     files: _containers.RepeatedCompositeFieldContainer[SourceFile]
     configuration: _containers.ScalarMap[str, str]
@@ -60,7 +61,18 @@ class Definition(_message.Message):
     base_path: str
     default_catalog: str
     default_schema: str
-    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., configuration: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Mapping[str, str]] = ..., base_path: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ...) -> None: ...
+    found_tables: _containers.RepeatedCompositeFieldContainer[FoundTable]
+    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., configuration: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Mapping[str, str]] = ..., base_path: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ..., found_tables: _Optional[_Iterable[_Union[FoundTable, _Mapping]]] = ...) -> None: ...
+
+class FoundTable(_message.Message):
+    __slots__ = ("connection", "schema", "table")
+    CONNECTION_FIELD_NUMBER: _ClassVar[int]
+    SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    connection: str
+    schema: str
+    table: str
+    def __init__(self, connection: _Optional[str] = ..., schema: _Optional[str] = ..., table: _Optional[str] = ...) -> None: ...
 
 class SourceFile(_message.Message):
     __slots__ = ("path", "text")

@@ -3,15 +3,25 @@
 //! The filters and projections at its top become the join's condition and the columns above the join. That is all that most
 //! subqueries need. What is left is [keyed](super::keyed), and joined on its keys.
 
-use alluvium_api::Result;
+use alluvium_core::{Error, Result};
 use datafusion::common::JoinType;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit, when};
 
 use super::domain::{Outer, is_random};
-use super::keyed::{Keyed, same_keys};
-use crate::Binder;
+use super::key::Keyed;
+use super::keyed::same_keys;
 use crate::bind::plans::{self, columns, replace};
+use crate::{Binder, exprs};
+
+/// NOT IN reads its subquery twice, so one inside another doubles the joins at each level.
+const MOST_JOINS: usize = 500;
+const JOINS_FOR_A_SUBQUERY: usize = 8;
+
+fn too_large() -> Error {
+    Error::invalid("the query is too large once its subqueries are written as joins")
+        .with_help("keep an inner subquery in a view, or write NOT EXISTS for NOT IN")
+}
 
 /// A plan without the filters and projections at its top.
 struct Peeled {
@@ -53,6 +63,9 @@ impl Peeled {
     fn substitute(&mut self, from: &[Expr], to: &[Expr]) -> Result<()> {
         for expr in self.values.iter_mut().chain(&mut self.conditions) {
             *expr = substitute(std::mem::take(expr), from, to)?;
+            if exprs::size(expr) > exprs::MAX_NODES {
+                return Err(too_large());
+            }
         }
         Ok(())
     }
@@ -76,6 +89,10 @@ impl Binder<'_> {
         kind: JoinType,
         on: Vec<Expr>,
     ) -> Result<LogicalPlan> {
+        self.flattened.update(|count| count + 1);
+        if self.flattened.get() > MOST_JOINS + JOINS_FOR_A_SUBQUERY * self.subqueries.get() {
+            return Err(too_large());
+        }
         let outer = Outer::new(&left);
         if !outer.is_used_in(&right) {
             // A cross join holds its left side in memory.

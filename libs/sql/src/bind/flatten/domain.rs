@@ -2,16 +2,16 @@
 
 use std::cell::Cell;
 
-use alluvium_api::Result;
+use alluvium_core::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinType};
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, lit};
 use itertools::Itertools;
 
-use super::keyed::{Key, Keyed};
+use super::key::{Key, Keyed};
 use crate::Binder;
-use crate::bind::contains;
 use crate::bind::plans::{self, has_expr, replace};
+use crate::exprs::contains;
 
 pub(super) struct Outer {
     pub plan: LogicalPlan,

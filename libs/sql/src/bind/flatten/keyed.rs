@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use arrow::array::new_empty_array;
 use datafusion::common::{DFSchema, JoinType, ScalarValue};
 use datafusion::functions_window::expr_fn::row_number;
@@ -18,46 +18,9 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::domain::Outer;
+use super::key::{Key, Keyed};
 use crate::Binder;
 use crate::bind::plans::{self, columns, replace};
-
-#[derive(Clone)]
-pub(super) struct Key {
-    /// A value of an outer row, and the column that has it here.
-    pub outer: Expr,
-    pub column: Expr,
-    pub is_never_null: bool,
-}
-
-/// It has the columns of the plan that it stands for, and those of the keys.
-pub(super) struct Keyed {
-    pub plan: LogicalPlan,
-    pub keys: Vec<Key>,
-}
-
-impl Keyed {
-    fn key(&self, outer: &Expr) -> Option<&Key> {
-        self.keys.iter().find(|key| key.outer == *outer)
-    }
-
-    fn values(&self) -> Vec<Expr> {
-        self.keys.iter().map(|key| key.outer.clone()).collect()
-    }
-
-    fn key_columns(&self) -> Vec<Expr> {
-        self.keys.iter().map(|key| key.column.clone()).collect()
-    }
-
-    /// The expressions with keys in place of the outer columns.
-    fn resolve(&self, exprs: impl IntoIterator<Item = Expr>, outer: &Outer) -> Result<Vec<Expr>> {
-        let column = |expr: &Expr| Ok(outer.column(expr).and_then(|used| Some(self.key(&used)?.column.clone())));
-        exprs.into_iter().map(|expr| replace(expr, column)).collect()
-    }
-
-    fn map(self, step: impl FnOnce(LogicalPlan) -> Result<LogicalPlan>) -> Result<Self> {
-        Ok(Self { plan: step(self.plan)?, ..self })
-    }
-}
 
 /// The terms by which rows agree in the keys that both sides have. `schema` is that of the right side.
 pub(super) fn same_keys(left: &[Key], right: &[Key], schema: &DFSchema) -> Result<Vec<Expr>> {
@@ -267,4 +230,28 @@ fn partitioned(input: Keyed, calls: Vec<Expr>) -> Result<Keyed> {
     };
     let calls = calls.into_iter().map(|call| replace(call, within_keys)).collect::<Result<_>>()?;
     input.map(|plan| Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(plan))?)))
+}
+
+impl Keyed {
+    pub(crate) fn key(&self, outer: &Expr) -> Option<&Key> {
+        self.keys.iter().find(|key| key.outer == *outer)
+    }
+
+    pub(crate) fn values(&self) -> Vec<Expr> {
+        self.keys.iter().map(|key| key.outer.clone()).collect()
+    }
+
+    pub(crate) fn key_columns(&self) -> Vec<Expr> {
+        self.keys.iter().map(|key| key.column.clone()).collect()
+    }
+
+    /// The expressions with keys in place of the outer columns.
+    pub(crate) fn resolve(&self, exprs: impl IntoIterator<Item = Expr>, outer: &Outer) -> Result<Vec<Expr>> {
+        let column = |expr: &Expr| Ok(outer.column(expr).and_then(|used| Some(self.key(&used)?.column.clone())));
+        exprs.into_iter().map(|expr| replace(expr, column)).collect()
+    }
+
+    pub(crate) fn map(self, step: impl FnOnce(LogicalPlan) -> Result<LogicalPlan>) -> Result<Self> {
+        Ok(Self { plan: step(self.plan)?, ..self })
+    }
 }

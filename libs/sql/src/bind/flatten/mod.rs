@@ -6,11 +6,12 @@
 
 mod apply;
 mod domain;
+mod key;
 mod keyed;
 
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, JoinType, ScalarValue};
 use datafusion::functions_aggregate::expr_fn::count;
@@ -19,9 +20,10 @@ use datafusion::logical_expr::utils::{conjunction, disjunction, split_conjunctio
 use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator, binary_expr, lit};
 
 use self::domain::Outer;
+use super::Binder;
 use super::plans::{self, columns, has_expr, replace};
-use super::subquery::{is_subquery, operands, subquery};
-use super::{Binder, contains};
+use super::subquery::{operands, subquery};
+use crate::exprs::{contains, is_subquery};
 
 fn has_subquery(expr: &Expr) -> bool {
     contains(expr, is_subquery)
@@ -86,16 +88,19 @@ fn is_moved_below(term: &Expr, kind: JoinType, sides: &[LogicalPlan; 2], others:
     }
 }
 
-/// IN, or NOT IN, that only asks whether there is an equal row.
-fn blind_to_nulls(expr: &Expr) -> Option<Expr> {
+/// IN, or NOT IN, that only asks whether there is an equal row. Spark tests a constant before the join, and minds NULLs.
+fn blind_to_nulls(expr: &Expr, sides: &[LogicalPlan; 2]) -> Option<Expr> {
     let Expr::InSubquery(test) = expr else { return None };
+    if !test.expr.any_column_refs() && !sides.iter().any(|side| Outer::new(side).is_used_in(&test.subquery.subquery)) {
+        return None;
+    }
     let is_in = Expr::InSubquery(InSubquery { negated: false, ..test.clone() });
     Some(if test.negated { is_in.is_not_true() } else { is_in.is_true() })
 }
 
 impl Binder<'_> {
     pub(super) fn flatten(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        if !self.has_subqueries.get() {
+        if self.subqueries.get() == 0 {
             return Ok(plan);
         }
         let plan = self.flat(plan)?;
@@ -143,7 +148,7 @@ impl Binder<'_> {
         let (mut later, mut on): (Vec<_>, Vec<_>) = terms.into_iter().partition(has_subquery);
         for term in &mut later {
             if !is_moved_below(term, join.join_type, &sides, &on) {
-                *term = replace(std::mem::take(term), |expr| Ok(blind_to_nulls(expr)))?;
+                *term = replace(std::mem::take(term), |expr| Ok(blind_to_nulls(expr, &sides)))?;
             }
         }
         if join.join_type != JoinType::Inner {

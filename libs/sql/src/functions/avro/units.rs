@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use serde_json::Value as Json;
 
 fn short(name: &Json) -> Option<&str> {

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::decimal::{self, Rounding};
+use alluvium_formats::json::excerpt;
 use arrow::array::{Array, ArrayRef, AsArray, NullArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type, Int64Type};
 use serde_json::Value as Json;
 
-use crate::decimal::{self, Rounding};
-use crate::json::excerpt;
 use crate::lists::Lists;
 
 /// Appends one row's value.

@@ -1,7 +1,8 @@
 //! The fields of dates, times and intervals.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Unit;
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::time::{Civil, DAY, HOUR, MINUTE};
+use alluvium_syntax::Unit;
 use arrow::datatypes::DataType::{Decimal128, Float64, Int8, Utf8};
 use chrono::Datelike;
 
@@ -10,7 +11,6 @@ use crate::cast::{has_units, precision, units};
 use crate::functions::Call;
 use crate::functions::intervals::{as_calendar, is_interval};
 use crate::lift::{Calendar, Date, Instant, Out, Seconds, Text, Time};
-use crate::time::{Civil, DAY, HOUR, MINUTE};
 
 pub(super) fn extract(call: Call) -> Result<Value> {
     let Some(name) = call.constant::<Option<Text>, _>(0, |name| name.map(str::to_lowercase))? else {

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 
-use super::Options;
+use crate::functions::options::Options;
 
 #[derive(Clone)]
 pub(super) struct Marks {

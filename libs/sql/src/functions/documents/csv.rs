@@ -1,19 +1,22 @@
 //! `from_csv`, `to_csv` and `schema_of_csv`.
 
-use alluvium_api::{Result, rows};
+use alluvium_core::{Result, rows};
+use alluvium_formats::columns::{Column, Fitted, Spelling, csv_variant};
+use alluvium_formats::limits::check_size;
+use alluvium_formats::variant::{self, Tree};
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use itertools::Itertools;
 
+use super::Target;
 use super::cells::Marks;
-use super::{Options, Target, sample};
-use crate::columns::{Column, Fitted, Spelling, csv_variant};
 use crate::functions::Call;
+use crate::functions::options::{Options, sample};
 use crate::functions::schemas::{decimal_type, sql_of_type};
 use crate::functions::serialise::{Style, without_intervals};
-use crate::lift::{In, Out, Text, check_size};
+use crate::lift::{In, Out, Text};
 use crate::lists::Lists;
-use crate::variant::{self, Tree};
 use crate::{Value, kernel};
 
 const OPTIONS: &str = "sep delimiter quote escape comment nullValue emptyValue nanValue positiveInf negativeInf \

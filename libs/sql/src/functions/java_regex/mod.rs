@@ -4,7 +4,7 @@ mod classes;
 mod reader;
 mod tree;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use fancy_regex::{Captures, RegexBuilder};
 
 const MAX_PATTERN_BYTES: usize = 100_000;
@@ -18,6 +18,8 @@ pub(super) struct Regex {
     exact: Option<fancy_regex::Regex>,
     names: Vec<Option<String>>,
     has_lines: bool,
+    /// Set if it matches just this one character, as most separators do.
+    character: Option<char>,
 }
 
 impl Regex {
@@ -34,6 +36,11 @@ impl Regex {
             exact: (plain.pattern != exact).then(|| compile(&exact)).transpose()?,
             names: plain.names,
             has_lines: plain.has_lines,
+            character: match pattern.as_bytes() {
+                [own] if !br"\^$.|?*+()[]{}".contains(own) => Some(char::from(*own)),
+                [b'\\', own] if own.is_ascii_punctuation() => Some(char::from(*own)),
+                _ => None,
+            },
         })
     }
 
@@ -60,6 +67,9 @@ impl Regex {
 
     /// Where each match is. Unlike Rust, Java finds an empty match right behind another match.
     pub fn ranges(&self, text: &str) -> Result<Vec<std::ops::Range<usize>>> {
+        if let Some(character) = self.character {
+            return Ok(text.match_indices(character).map(|(at, _)| at..at + 1).collect());
+        }
         let (mut found, mut from) = (Vec::new(), 0);
         while from <= text.len()
             && let Some(next) = self.for_text(text).find_from_pos(text, from).map_err(gave_up)?
@@ -70,11 +80,15 @@ impl Regex {
         Ok(found)
     }
 
-    /// The first `limit` matches, with their groups.
-    pub fn captures<'t>(&self, text: &'t str, limit: usize) -> Result<Vec<Captures<'t>>> {
+    /// The first match, with its groups.
+    pub fn first<'t>(&self, text: &'t str) -> Result<Option<Captures<'t>>> {
+        self.for_text(text).captures(text).map_err(gave_up)
+    }
+
+    /// Every match, with its groups.
+    pub fn captures<'t>(&self, text: &'t str) -> Result<Vec<Captures<'t>>> {
         let (mut found, mut from) = (Vec::new(), 0);
         while from <= text.len()
-            && found.len() < limit
             && let Some(next) = self.for_text(text).captures_from_pos(text, from).map_err(gave_up)?
         {
             from = resume(text, next.get(0).map_or(text.len()..text.len(), |whole| whole.range()));
@@ -88,10 +102,10 @@ impl Regex {
         let mut copied = 0;
         let mut copy_up_to = |found: std::ops::Range<usize>, result: &mut String| {
             result.push_str(&text[std::mem::replace(&mut copied, found.end)..found.start]);
-            crate::lift::check_size(result.len())
+            alluvium_formats::limits::check_size(result.len())
         };
         if replacement.contains(['$', '\\']) {
-            for groups in self.captures(text, usize::MAX)? {
+            for groups in self.captures(text)? {
                 copy_up_to(groups.get(0).map(|whole| whole.range()).unwrap_or_default(), result)?;
                 self.expand(&groups, replacement, result).ok_or_else(|| {
                     Error::failed(format!("the replacement `{replacement}` names a group that the pattern lacks"))

@@ -1,13 +1,13 @@
 //! Protobuf messages, from the JSON of a struct. Fields come in the order of their numbers, and a map's entries in its own.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::json::{self, Json, excerpt};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::prost::Message;
 use prost_reflect::prost::encoding::{WireType, encode_key, encode_varint};
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
 
 use super::TIMESTAMP;
-use crate::json::{self, Json, excerpt};
 
 pub(super) fn message(descriptor: &MessageDescriptor, json: Json, out: &mut Vec<u8>) -> Result<()> {
     let misfit = || Error::failed(format!("`{}` is not a {}", excerpt(json.raw()), descriptor.full_name()));

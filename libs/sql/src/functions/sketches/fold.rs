@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{self, DataFusionError, ScalarValue};
@@ -61,7 +61,7 @@ impl<F: Fold> AggregateUDFImpl for Function<F> {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> common::Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(alluvium_api::rows::field(format!("{}[state]", args.name), DataType::Binary))])
+        Ok(vec![Arc::new(alluvium_core::rows::field(format!("{}[state]", args.name), DataType::Binary))])
     }
 
     fn accumulator(&self, _: AccumulatorArgs) -> common::Result<Box<dyn Accumulator>> {

@@ -1,7 +1,7 @@
 //! `histogram_numeric`, by the method of Ben-Haim and Tom-Tov. As in Spark, the bins depend on the order of the values.
 
-use alluvium_api::{Result, rows};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::{Result, rows};
+use alluvium_syntax::Facet;
 use arrow::array::AsArray;
 use arrow::datatypes::DataType::{Float64, Int64, Struct};
 use arrow::datatypes::{Fields, Float64Type};

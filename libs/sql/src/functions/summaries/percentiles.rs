@@ -1,7 +1,7 @@
 //! Percentiles, of numbers, intervals and times.
 
-use alluvium_api::{Error, Result, rows};
-use alluvium_pipeline::syntax::Facet;
+use alluvium_core::{Error, Result, rows};
+use alluvium_syntax::Facet;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType::{Float64, Int64};
 use arrow::datatypes::Float64Type;
@@ -9,11 +9,12 @@ use itertools::Itertools;
 
 use crate::Value;
 use crate::cast::{has_units, longs};
+use crate::compare::comparable;
 use crate::functions::collecting::{summarise, within_group};
 use crate::functions::intervals::{length, of_lengths};
-use crate::functions::{Call, array, operators, structure};
+use crate::functions::{Call, array, call, structure};
 use crate::lift::{In, Out};
-use crate::lists::{self, Lists, Shape, comparable};
+use crate::lists::{self, Lists, Shape};
 
 /// Spark sorts this many values before it thins them out. Beyond that its estimate depends on their order.
 const ESTIMATED_VALUES: usize = 50_000;
@@ -38,7 +39,7 @@ pub(super) fn exact(call: &Call, method: Method, descends: bool) -> Result<Value
     let is_length = has_units(call.type_of(0)) || *call.type_of(0) == rows::TIME;
     let item = if is_length { call.type_of(0).clone() } else { Float64 };
     let value = if is_length { call.env.cast(length(call.arg(0)), &Float64)? } else { call.typed(0, &Float64)? };
-    let weight = call.env.cast(operators::integer(call, 2)?, &Int64)?;
+    let weight = call.env.cast(call::integer(call, 2)?, &Int64)?;
     let is_weighted =
         weight.constant()?.is_none_or(|weight| longs(&weight).ok().is_none_or(|one| one.iter().ne([Some(1)])));
     let value =

@@ -1,10 +1,9 @@
 //! An XML document as a tree. Nothing outside it is read, and no entity that it defines is expanded.
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
+use alluvium_formats::json::excerpt;
 use quick_xml::escape::{resolve_predefined_entity, unescape};
 use quick_xml::events::{BytesStart, Event};
-
-use crate::json::excerpt;
 
 const MAX_DEPTH: usize = 100;
 

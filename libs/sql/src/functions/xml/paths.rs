@@ -1,6 +1,7 @@
 //! XPath 1.0. As in Spark, a name in a path matches an element of that name in any namespace.
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
+use alluvium_formats::json::excerpt;
 use arrow::datatypes::DataType;
 use sxd_document::{Package, dom};
 use sxd_xpath::context::Evaluation;
@@ -10,7 +11,6 @@ use sxd_xpath::{Context, Factory, Value as Found, XPath};
 
 use super::element::{Content, Element, local_name};
 use crate::functions::Call;
-use crate::json::excerpt;
 use crate::lift::{In, Items, Out, Text};
 use crate::{Value, kernel};
 

@@ -3,19 +3,21 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
-use arrow::datatypes::DataType::{self, *};
+use alluvium_core::{Result, rows};
+use alluvium_formats::columns::{Column, Fitted, Spelling};
+use alluvium_formats::variant::Tree;
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 use arrow::datatypes::Fields;
 use indexmap::IndexMap;
 
 use super::element::{Content, Element, local_name};
 use super::{Names, options};
 use crate::Value;
-use crate::columns::{Column, Fitted, Spelling};
 use crate::functions::Call;
-use crate::functions::documents::{Options, Target, sample};
+use crate::functions::documents::Target;
+use crate::functions::options::{Options, sample};
 use crate::functions::schemas::{common_type, decimal_type, settled, sql_of_type, struct_of};
-use crate::variant::Tree;
 
 /// What a value is read from.
 #[derive(Clone, Copy)]
@@ -209,7 +211,7 @@ pub(super) fn schema_of_xml(call: Call) -> Result<Value> {
         _ if !infers => Utf8,
         _ if text.parse::<i64>().is_ok() => Int64,
         Some(decimal) => decimal,
-        _ if crate::columns::Digits::of(text).is_some() => Float64,
+        _ if alluvium_formats::columns::Digits::of(text).is_some() => Float64,
         _ if reader.spelling.boolean(text).is_some() => Boolean,
         _ if dates && reader.spelling.plain_date(text).is_some() => Date32,
         _ if reader.spelling.is_timestamp(text) => rows::timestamp(),

@@ -1,18 +1,21 @@
 //! `to_xml`.
 
-use alluvium_api::{Error, Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::json::{Json, Kind, Scanner, excerpt};
+use alluvium_formats::limits::check_size;
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::*;
 
 use super::element::is_name;
 use super::{Names, options};
+use crate::cast::variant;
 use crate::functions::Call;
-use crate::functions::documents::is_interval;
+use crate::functions::options::is_interval;
 use crate::functions::serialise::Style;
-use crate::json::{Json, Kind, Scanner, excerpt};
-use crate::lift::{In, Out, Text, check_size};
+use crate::lift::{In, Out, Text};
 use crate::lists::Lists;
-use crate::{Value, kernel, variant};
+use crate::{Value, kernel};
 
 /// One value, with its scalars as text.
 enum Item {

@@ -8,6 +8,9 @@ use crate::formats::blocks::whole_lines;
 /// The bytes that are searched at once for the ends of fields.
 const WINDOW: usize = 32;
 
+const MAX_CELLS: usize = 2_000_000;
+pub const TOO_MANY_CELLS: &str = "it has more than 2 million fields";
+
 #[derive(Debug, Clone)]
 pub struct Dialect {
     separator: Vec<u8>,
@@ -130,6 +133,9 @@ impl Dialect {
             ControlFlow::Continue(at) => at,
         };
         loop {
+            if cells.len() >= MAX_CELLS {
+                return (Verdict::Broken(TOO_MANY_CELLS), self.next_line(bytes, at));
+            }
             let opening =
                 at + bytes[at..].iter().take_while(|byte| **byte == b' ' && !self.stops[usize::from(b' ')]).count();
             let (cell, end) = match self.quote.filter(|quote| bytes.get(opening) == Some(quote)) {
@@ -157,7 +163,7 @@ impl Dialect {
         let [one, other] = self.terminator.map_or([b'\n', b'\r'], |terminator| [terminator; 2]);
         let sought = [separator, self.quote.unwrap_or(separator), one, other];
         let (mut at, mut base) = (start, start);
-        while let Some(window) = bytes[base..].first_chunk() {
+        while let Some(window) = bytes[base..].first_chunk().filter(|_| cells.len() < MAX_CELLS) {
             let mut found = places(window, sought);
             while found != 0 {
                 let end = base + found.trailing_zeros() as usize;

@@ -2,15 +2,13 @@
 
 use std::collections::HashSet;
 
-use alluvium_api::rows;
+use alluvium_core::rows;
+use alluvium_formats::columns::{Digits, plain_number, read_moment};
 use alluvium_pipeline::Format;
-use alluvium_sql::columns::{Digits, plain_number, read_moment};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
 use super::Settings;
-use super::dialect::Cell;
-use super::dialect::Rules;
-use super::dialect::{Dialect, Verdict};
+use super::dialect::{Cell, Dialect, Rules, Verdict};
 use crate::formats::Opening;
 
 const SEPARATORS: [&str; 4] = [",", ";", "\t", "|"];

@@ -8,16 +8,16 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_api::{Result, rows};
+use alluvium_core::{Error, Result, rows};
+use alluvium_formats::columns::{Misfit, Spelling};
 use alluvium_pipeline::Format;
-use alluvium_sql::columns::{Misfit, Spelling};
-use dialect::{Cell, Verdict};
+use dialect::{Cell, TOO_MANY_CELLS, Verdict};
 use layout::Layout;
-pub use settings::Settings;
 
 use super::blocks::{Block, Blocks};
 use super::{Cutter, Opening};
 use crate::decode::{Decoded, Fault, Guess, Members, Piece, Place, Reading, Sink, Target};
+pub use settings::Settings;
 
 /// So few that a run and its text stay in the nearest caches.
 const RUN_CELLS: usize = 1024;
@@ -72,6 +72,9 @@ impl Rows {
         let (mut at, mut cells) = (0, Vec::new());
         while at < text.len() {
             let (verdict, next) = self.shared.1.dialect.record(text.as_bytes(), at, &mut cells);
+            if let (Verdict::Broken(why @ TOO_MANY_CELLS), Some(block)) = (verdict, &self.block) {
+                return Err(Error::failed(format!("the record on line {} is too large: {why}", block.locate(at).1)));
+            }
             let is_blank = |cell: &Cell| {
                 cell.is_blank() || (!cell.quoted && text[cell.range()].trim_start_matches([' ', '\x1a']).is_empty())
             };
@@ -222,12 +225,15 @@ impl Piece for Rows {
 
     fn decode(&self, target: &Target, place: &Place) -> Result<Decoded> {
         let layout = &self.shared.1;
-        let columns: Vec<_> = layout.names.iter().map(|name| rows::position(&target.fields, name)).collect();
+        let place_of = |(index, name): (usize, &String)| rows::position_near(&target.fields, name, index);
+        let columns: Vec<_> = layout.names.iter().enumerate().map(place_of).collect();
+        let mut is_present = vec![false; target.fields.len()];
+        columns.iter().flatten().for_each(|column| is_present[*column] = true);
         let unknown =
             || layout.names.iter().zip(&columns).filter(|(_, column)| column.is_none() && target.heeds_unknown());
         unknown().try_for_each(|(name, _)| target.meet_unknown(name))?;
-        target.meet_absence(|index| columns.contains(&Some(index)))?;
-        let absent = (0..target.fields.len()).filter(|index| !columns.contains(&Some(*index))).collect();
+        target.meet_absence(|index| is_present[index])?;
+        let absent = (0..target.fields.len()).filter(|index| !is_present[*index]).collect();
         let plan = Plan { target, has_unknown: unknown().next().is_some(), columns, absent };
         let text = self.text()?;
         // A row of DMS that is narrower than earlier ones has lost a column, and nothing says which.

@@ -1,10 +1,9 @@
 //! The reader options of CSV.
 
-use alluvium_api::{Error, Result};
+use alluvium_core::{Error, Result};
 use alluvium_pipeline::Format;
 
-use super::dialect::Dialect;
-use super::dialect::Rules;
+use super::dialect::{Dialect, Rules};
 use crate::decode::Reading;
 
 pub struct Settings {

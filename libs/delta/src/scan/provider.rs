@@ -1,0 +1,133 @@
+//! Parts of a table's files as a table that DataFusion can query.
+
+use std::sync::Arc;
+
+use alluvium_core::{Batches, Result, rows};
+use arrow::datatypes::{DataType, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryStreamExt};
+
+use crate::exec::{self, RowsExec};
+use crate::{Bound, ORDINAL, Part, Reader, Snapshot};
+
+#[derive(Debug, Clone)]
+pub struct Scan {
+    pub reader: Reader,
+    pub parts: Vec<Part>,
+    /// The table's columns, and any that the parts supply.
+    pub schema: SchemaRef,
+    /// Rows outside these may be left out.
+    pub bounds: Vec<Bound>,
+    /// Rows come in the order in which they arrived, even from files whose rows are interleaved.
+    pub by_arrival: bool,
+    /// Counts the rows that its plans have read.
+    pub rows_read: alluvium_store::Meter,
+}
+
+impl Scan {
+    pub fn new(reader: Reader, parts: Vec<Part>) -> Self {
+        let (bounds, by_arrival, rows_read) = Default::default();
+        Self { schema: reader.shape.schema.clone(), reader, parts, bounds, by_arrival, rows_read }
+    }
+
+    pub fn of(root: &alluvium_store::Location, snapshot: &Snapshot, meter: &alluvium_store::Meter) -> Self {
+        let reader = Reader { root: root.clone(), shape: snapshot.shape.clone(), meter: meter.clone() };
+        Self::new(reader, snapshot.files().into_iter().map(Part::live).collect())
+    }
+
+    /// Splits parts, which are in order of their first ordinal, into runs that no other part's rows lie between.
+    pub fn runs(parts: &[Part]) -> impl Iterator<Item = &[Part]> {
+        let mut reach = i64::MIN;
+        parts.chunk_by(move |before, next| match (before.file.ordinals(), next.file.ordinals()) {
+            (Some(before), Some(next)) if before.first <= next.first => {
+                reach = reach.max(before.last);
+                next.first <= reach
+            }
+            _ => false,
+        })
+    }
+
+    pub fn rows(&self, wanted: SchemaRef, context: Arc<TaskContext>) -> Batches {
+        let is_shuffled = |run: &[Part]| run.len() > 1 || run[0].file.has(crate::DataFile::SHUFFLED);
+        if !self.by_arrival || !Self::runs(&self.parts).any(is_shuffled) {
+            return self.reader.read(self.parts.clone(), wanted, self.bounds.clone());
+        }
+        let own = wanted.fields().iter().map(|field| field.as_ref().clone()).filter(|field| field.name() != ORDINAL);
+        let with_ordinal = rows::schema(own.chain([rows::field(ORDINAL, DataType::Int64)]));
+        let (reader, bounds) = (self.reader.clone(), self.bounds.clone());
+        let runs: Vec<_> = Self::runs(&self.parts).map(<[Part]>::to_vec).collect();
+        let sorted = futures::stream::iter(runs).map(move |run| {
+            let read = reader.read(run, with_ordinal.clone(), bounds.clone());
+            exec::sort(with_ordinal.clone(), read, &[ORDINAL.to_owned()], context.clone())
+        });
+        sorted.try_flatten().map(move |batch| rows::conform_batch(&batch?, &wanted)).boxed()
+    }
+}
+
+#[async_trait]
+impl TableProvider for Scan {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::common::Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        let wanted =
+            projection.map_or(Ok(self.schema.clone()), |columns| self.schema.project(columns).map(Arc::new))?;
+        self.narrowed(filters).map(|scan| scan.plan(wanted)).map_err(exec::to_datafusion)
+    }
+}
+
+impl Scan {
+    /// Without the files in which no row can pass the filters.
+    pub fn narrowed(&self, filters: &[Expr]) -> Result<Self> {
+        let mut scan = self.clone();
+        scan.bounds.extend(filters.iter().filter_map(Bound::from_filter));
+        let passing = |part: &Part| {
+            self.reader.may_pass(&part.file, &scan.bounds).map(|passes| passes.then(|| part.clone())).transpose()
+        };
+        scan.parts = self.parts.iter().filter_map(passing).collect::<Result<_>>()?;
+        Ok(scan)
+    }
+
+    pub fn plan(self, wanted: SchemaRef) -> Arc<dyn ExecutionPlan> {
+        let size = self.size(&wanted);
+        RowsExec::bounded(wanted.clone(), Some(size), move |context, more| {
+            let (scan, count) =
+                (Self { bounds: [more, self.bounds.clone()].concat(), ..self.clone() }, self.rows_read.clone());
+            Ok(scan.rows(wanted.clone(), context).inspect_ok(move |rows| count.add(rows.num_rows() as u64)).boxed())
+        })
+    }
+
+    pub fn statistics_of(&self, wanted: &SchemaRef) -> Statistics {
+        exec::statistics(wanted, Some(self.size(wanted)))
+    }
+
+    /// About how many rows there are, and how many bytes they take in memory.
+    fn size(&self, wanted: &SchemaRef) -> (u64, u64) {
+        let count: u64 = self.parts.iter().map(Part::row_count).sum();
+        let width = wanted.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(32) as u64);
+        (count, count * width.sum::<u64>())
+    }
+}

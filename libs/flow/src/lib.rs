@@ -1,0 +1,36 @@
+//! The lake, and where its tables' flows stand: checkpoints, proposed changes, owners, readers and upkeep.
+
+mod catalogs;
+mod change;
+pub mod checkpoint;
+mod checkpoint_files;
+pub mod compaction;
+mod dropped;
+mod glance;
+mod lake;
+mod open_tables;
+mod ownership;
+pub mod position;
+mod provenance;
+mod readers;
+mod rebuilds;
+mod renames;
+pub mod state;
+#[cfg(test)]
+mod tests;
+mod vacuum;
+pub mod wire;
+
+pub use change::{Change, Isolation};
+pub use checkpoint_files::Checkpoints;
+pub use glance::Glance;
+pub use lake::Lake;
+pub use provenance::{Deed, Mark, Provenance};
+pub use readers::Reading;
+pub use rebuilds::RebuildMarker;
+pub use vacuum::Sweep;
+
+/// Services work together only if they agree in this.
+pub fn release() -> String {
+    format!("{} (format {})", env!("CARGO_PKG_VERSION"), checkpoint::FORMAT)
+}

@@ -1,0 +1,8 @@
+//! Taking tasks, and sharing the machine among them.
+
+pub(crate) mod budget;
+pub(crate) mod decoded;
+pub(crate) mod edits;
+pub(crate) mod job;
+pub(crate) mod tasks;
+pub(crate) mod worker;

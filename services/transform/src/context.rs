@@ -1,0 +1,31 @@
+//! A statement with all that it runs in.
+
+use std::collections::BTreeMap;
+
+use alluvium_api::v1;
+use alluvium_delta::Version;
+use alluvium_pipeline::{Resolved, Settings};
+use alluvium_sql::{Env, Input};
+use alluvium_syntax::Command;
+use alluvium_worker::{Notes, Worker};
+
+/// One statement, with what it runs in.
+pub(crate) struct Statement {
+    pub worker: Worker,
+    pub caller: alluvium_api::access::Caller,
+    pub sql: String,
+    pub context: v1::Definition,
+    pub settings: Settings,
+    pub env: Env,
+    pub command: Command,
+    pub notes: Notes,
+}
+
+/// A query with its sources at hand.
+pub(crate) struct Opened {
+    pub resolved: Resolved,
+    pub inputs: Vec<Input>,
+    pub pins: BTreeMap<String, Version>,
+    /// The stored size of the input.
+    pub bytes: u64,
+}
