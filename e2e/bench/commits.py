@@ -37,5 +37,14 @@ class Log:
             self.live_files -= 1
         elif "add" in action:
             self.live_files += 1
-            greatest = json.loads(action["add"].get("stats") or "{}").get("maxValues", {})
-            self.newest = max(self.newest, greatest.get("newest", -1))
+            self.newest = max(self.newest, _newest(action["add"]))
+
+
+def newest(commit: bytes) -> int:
+    """The greatest value of the column `newest` in the files that one commit adds."""
+    actions = map(json.loads, commit.splitlines())
+    return max((_newest(action["add"]) for action in actions if "add" in action), default=-1)
+
+
+def _newest(add: dict[str, Any]) -> int:
+    return int(json.loads(add.get("stats") or "{}").get("maxValues", {}).get("newest", -1))

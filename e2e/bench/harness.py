@@ -1,6 +1,7 @@
 """What every workload shares: its settings, the clock, and Alluvium as a process."""
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -38,6 +39,7 @@ class Settings:
     folder: Path
     stock: Path
     sail: Path | None
+    tpch: Path | None
     rows: int | None
     changes: int | None
     batches: int | None
@@ -61,6 +63,17 @@ def timed(action: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
     action(*arguments)
     return time.perf_counter() - start
+
+
+def cpu_timed(action: Callable[..., object], *arguments: object) -> float:
+    """The seconds of CPU time that an action takes, in this process and in those that it runs."""
+
+    def used() -> float:
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before = used()
+    action(*arguments)
+    return used() - before
 
 
 def call(name: str, command: list[str | Path], folder: Path, environment: dict[str, str]) -> str:
@@ -140,6 +153,12 @@ class Pipeline:
     def table(self, name: str) -> Path:
         return self._lake / "tables" / name
 
+    def run_only(self, sql: str) -> None:
+        """Runs another pipeline on the same lake. Its name is that of the first table that it creates."""
+        source = self._folder / f"{sql.split(' AS ')[0].split(';')[0].split()[-1]}.sql"
+        source.write_text(sql)
+        call("`alluvium run`", self._command(source), self._folder, self._environment)
+
     def empty_lake(self) -> None:
         if self._lake.exists():
             shutil.rmtree(self._lake)
@@ -160,5 +179,13 @@ class Pipeline:
             "`alluvium sql`", [self._binary, "sql", statement, "--storage", self._lake], self._folder, self._environment
         )
 
-    def _command(self) -> list[str | Path]:
-        return [self._binary, "run", self._source, "--storage", self._lake, "--set", f"landing={self.landing}"]
+    def _command(self, source: Path | None = None) -> list[str | Path]:
+        return [
+            self._binary,
+            "run",
+            source or self._source,
+            "--storage",
+            self._lake,
+            "--set",
+            f"landing={self.landing}",
+        ]

@@ -62,5 +62,6 @@ def measure(settings: Settings, kind: Format) -> Result:
 
 
 def _comparable(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The engines differ in whether they take text for a date, and only we have a column for rescued values."""
-    return (batch.drop("_rescued_data", strict=False).cast({"day": pl.String}) for batch in batches)
+    """The engines differ in the order of JSON's columns, in taking text for a date, and in rescuing values."""
+    plain = (batch.drop("_rescued_data", strict=False).cast({"day": pl.String}) for batch in batches)
+    return (batch.select(sorted(batch.columns)) for batch in plain)

@@ -27,9 +27,9 @@ CHANGES = 10_000
 BYTES_TARGET = 5
 ZSTD_1 = WriterProperties(compression="ZSTD", compression_level=1)
 
-PIPELINE = Template("""
-CREATE STREAMING TABLE bronze AS SELECT * FROM STREAM read_files('$${landing}', format => 'parquet');
-
+BRONZE = "CREATE STREAMING TABLE bronze AS SELECT * FROM STREAM read_files('${landing}', format => 'parquet');\n"
+PIPELINE = Template(f"""
+{BRONZE.replace("$", "$$")}
 CREATE STREAMING TABLE silver;
 APPLY CHANGES INTO silver FROM STREAM(bronze)
 KEYS (id) APPLY AS DELETE WHEN op = 'D' SEQUENCE BY seq
@@ -57,15 +57,14 @@ class Peer:
     prepare: Callable[[Path], None] = lambda table: None
 
 
-def append(table: Path | DeltaTable, rows: pl.DataFrame) -> None:
-    write_deltalake(table, rows.to_arrow(), mode="append", writer_properties=ZSTD_1)
+def append(table: str | Path | DeltaTable, rows: pl.DataFrame, options: dict[str, str] | None = None) -> None:
+    write_deltalake(table, rows.to_arrow(), mode="append", writer_properties=ZSTD_1, storage_options=options)
 
 
-def _upsert(table: Path, change_file: Path) -> None:
+def upsert(table: DeltaTable, change_file: Path) -> None:
     changes = pl.read_parquet(change_file).to_arrow()
     (
-        DeltaTable(table)
-        .merge(changes, "t.id = s.id", source_alias="s", target_alias="t", writer_properties=ZSTD_1)
+        table.merge(changes, "t.id = s.id", source_alias="s", target_alias="t", writer_properties=ZSTD_1)
         .when_matched_delete("s.op = 'D' AND s.seq > t.seq")
         .when_matched_update_all("s.seq > t.seq", except_cols=["op"])
         .when_not_matched_insert_all("s.op <> 'D'", except_cols=["op"])
@@ -73,7 +72,9 @@ def _upsert(table: Path, change_file: Path) -> None:
     )
 
 
-TYPE_1 = Target(scd_type=1, rows=lambda inserts: inserts.drop("op"), merge=_upsert)
+TYPE_1 = Target(
+    scd_type=1, rows=lambda inserts: inserts.drop("op"), merge=lambda table, file: upsert(DeltaTable(table), file)
+)
 
 
 def measure(

@@ -117,6 +117,14 @@ def current(folder: Path, columns: Sequence[str] = COLUMNS) -> Iterator[pl.DataF
     yield latest.filter(pl.col("op") != "D").select(columns)
 
 
+def history(folder: Path) -> pl.DataFrame:
+    """The versions that the landed events leave in a type 2 table. Each lasts until its key's next event."""
+    events = pl.scan_parquet(folder / "*.parquet").sort("id", "seq")
+    end = pl.when(pl.col("id").shift(-1) == pl.col("id")).then(pl.col("seq").shift(-1))
+    versions = events.with_columns(pl.col("seq").alias("__START_AT"), end.alias("__END_AT"))
+    return versions.filter(pl.col("op") != "D").drop("op").collect()
+
+
 def _hex(data: bytes) -> pl.Series:
     """A string of 32 hexadecimal digits for every 16 bytes."""
     return pl.Series(np.frombuffer(data.hex().encode(), dtype="S32")).cast(pl.String)

@@ -66,7 +66,8 @@ def _race(race: Race) -> list[str]:
 def _figure(figure: Figure) -> list[str]:
     unit = figure.unit if figure.unit in ("x", "%") else f" {figure.unit}"
     target = "" if figure.target is None else f"at most {figure.target:,g}{unit}"
-    return [figure.what, number(figure.value) + unit, target, _met(figure), figure.notes]
+    value = f"{figure.value:,}" if isinstance(figure.value, int) else number(figure.value)
+    return [figure.what, value + unit, target, _met(figure), figure.notes]
 
 
 def _met(row: Race | Figure) -> str:

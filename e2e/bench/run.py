@@ -37,11 +37,14 @@ def parse_arguments() -> argparse.Namespace:
     action.add_argument("--render", action="store_true", help="only write the tables and the chart again")
     parser.add_argument("--rows", type=positive, help="rows in the table, or files in many (default: the workload's)")
     parser.add_argument("--changes", type=positive, help="rows in each change (default: the workload's)")
-    parser.add_argument("--batches", type=positive, help="in growth-batches (default: 1000) and freshness (200)")
+    parser.add_argument(
+        "--batches", type=positive, help="in growth-batches (default: 1000), freshness (200) and store-freshness (30)"
+    )
     parser.add_argument("--tables", type=positive, help="tables in many (default: 200)")
     parser.add_argument("--seconds", type=positive, help="of input in soak (default: 1200), and idle in many (65)")
     parser.add_argument("--repeats", type=positive, default=3, help="timed runs to take the median of (default: 3)")
     parser.add_argument("--sail", type=Path, help="a Python with requirements-sail.txt, which adds Sail to merge")
+    parser.add_argument("--tpch", type=Path, help="a Python with requirements-tpch.txt, which tpch needs")
     parser.add_argument("--dir", type=Path, help="a folder on the disk to measure (default: the temporary folder)")
     parser.add_argument("--output", type=Path, default=OUTPUT, help="the folder for results (default: target/bench)")
     parser.add_argument("workloads", nargs="*", metavar="workload", help=f"{', '.join(known)} (default: all)")
@@ -49,8 +52,9 @@ def parse_arguments() -> argparse.Namespace:
 
     if arguments.binary and not (arguments.binary.is_file() and os.access(arguments.binary, os.X_OK)):
         parser.error(f"no binary at {arguments.binary}")
-    if arguments.sail and not arguments.sail.is_file():
-        parser.error(f"no Python at {arguments.sail}")
+    for python in (arguments.sail, arguments.tpch):
+        if python and not python.is_file():
+            parser.error(f"no Python at {python}")
     if arguments.dir and not arguments.dir.is_dir():
         parser.error(f"no folder at {arguments.dir}")
     if arguments.output.is_file():
@@ -60,7 +64,7 @@ def parse_arguments() -> argparse.Namespace:
     for name in arguments.workloads:
         if name not in known:
             parser.error(f"unknown workload {name}; choose from {', '.join(known)}")
-    arguments.workloads = arguments.workloads or known
+    arguments.workloads = arguments.workloads or [name for name in known if name != "tpch" or arguments.tpch]
     return arguments
 
 
@@ -72,6 +76,7 @@ def attempt(name: str, workload: workloads.Workload, arguments: argparse.Namespa
             folder=Path(folder),
             stock=stock,
             sail=arguments.sail,
+            tpch=arguments.tpch,
             rows=arguments.rows,
             changes=arguments.changes,
             batches=arguments.batches,

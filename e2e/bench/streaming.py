@@ -12,6 +12,7 @@ import polars as pl
 import merging
 import orders
 import refreshing
+import remote
 from harness import Pipeline, Settings, progress
 from tables import check_equal, read
 
@@ -39,7 +40,7 @@ def send(source: orders.Orders, changes: int, landing: Path) -> tuple[float, int
     return start, last
 
 
-def check(pipeline: Pipeline) -> None:
+def check(pipeline: Pipeline | remote.Pipeline) -> None:
     progress("comparing the tables with the landed files")
     silver = pl.concat(orders.current(pipeline.landing))
     check_equal(read(pipeline.table("silver")), [silver])

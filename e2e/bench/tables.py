@@ -7,6 +7,8 @@ from typing import Any
 
 import polars as pl
 from deltalake import DeltaTable, QueryBuilder
+from polars import selectors
+from polars.testing import assert_frame_equal
 
 from harness import BenchmarkError
 
@@ -20,13 +22,14 @@ class Contents:
     checksum: int
 
 
-def scan(path: Path, columns: Sequence[str] = ("*",)) -> Iterable[Any]:
+def scan(table: Path | DeltaTable, columns: Sequence[str] = ("*",)) -> Iterable[Any]:
     """Reads a table with delta-rs, as batches of Arrow."""
-    return QueryBuilder().register("t", DeltaTable(path)).execute(f"SELECT {', '.join(columns)} FROM t")
+    opened = table if isinstance(table, DeltaTable) else DeltaTable(table)
+    return QueryBuilder().register("t", opened).execute(f"SELECT {', '.join(columns)} FROM t")
 
 
-def read(path: Path, columns: Sequence[str] = ("*",)) -> Iterator[pl.DataFrame]:
-    return map(pl.DataFrame, scan(path, columns))
+def read(table: Path | DeltaTable, columns: Sequence[str] = ("*",)) -> Iterator[pl.DataFrame]:
+    return map(pl.DataFrame, scan(table, columns))
 
 
 def contents(batches: Iterable[pl.DataFrame]) -> Contents:
@@ -43,6 +46,21 @@ def check_equal(ours: Iterable[pl.DataFrame], peers: Iterable[pl.DataFrame]) -> 
     got, expected = contents(ours), contents(peers)
     if got != expected:
         raise BenchmarkError(f"our table differs from the peer's\n  ours: {got}\n  peer: {expected}")
+
+
+def check_close(ours: Iterable[pl.DataFrame], peers: pl.DataFrame) -> None:
+    """For results whose columns the engines name and type differently. Numbers may differ from the sixth decimal on."""
+
+    def plain(rows: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.with_columns(selectors.numeric().cast(pl.Float64))
+        return rows.rename({name: str(place) for place, name in enumerate(rows.columns)}).sort(
+            pl.all().exclude(pl.Float64), pl.col(pl.Float64)
+        )
+
+    try:
+        assert_frame_equal(plain(pl.concat(ours)), plain(peers), rel_tol=1e-10, abs_tol=1e-6)
+    except AssertionError as difference:
+        raise BenchmarkError(f"our table differs from the peer's: {difference}") from difference
 
 
 class WriteMeter:

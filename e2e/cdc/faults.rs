@@ -4,8 +4,9 @@ use std::fs;
 use std::sync::mpsc;
 
 use alluvium_api::v1;
-use alluvium_lake::Stores;
-use alluvium_lake::compaction::Plan;
+use alluvium_core::ProgressId;
+use alluvium_flow::compaction::Plan;
+use alluvium_store::Stores;
 use alluvium_worker::{Job, Resources, Worker};
 use parking_lot::Mutex;
 use tonic::Code;
@@ -42,13 +43,14 @@ async fn plan_compaction(cluster: &Cluster) -> v1::CommitRequest {
         host.server.clone(),
     );
     let snapshot = lake.table(&alluvium_pipeline::TableName::parse("t").unwrap()).unwrap().existing().await.unwrap();
-    let target = v1::Target { table: "t".to_owned(), version: Some(snapshot.version), rebuild: None };
+    let target =
+        v1::Target { table: "t".to_owned(), version: Some(snapshot.version), rebuild: None, ..Default::default() };
     let job = Job::open(worker, v1::Task { target: Some(target), ..Default::default() }).await.unwrap();
     let plan = Plan { data: vec![snapshot.files()], state: Vec::new() };
     let change = alluvium_merge::compaction::compact(&job, &snapshot, plan, &[]).await.unwrap();
     v1::CommitRequest {
         table: "t".to_owned(),
-        proposal: Some(change.propose(Some(&snapshot), 0).unwrap()),
+        proposal: Some(change.propose(Some(&snapshot), ProgressId::NONE).unwrap()),
         ..Default::default()
     }
 }

@@ -10,9 +10,11 @@ use std::fs;
 use std::process::Command;
 use std::sync::Arc;
 
-use alluvium_lake::checkpoint::Checkpoint;
-use alluvium_lake::{Lake, Snapshot, Stores};
+use alluvium_delta::Snapshot;
+use alluvium_flow::checkpoint::Checkpoint;
+use alluvium_flow::{Checkpoints, Lake};
 use alluvium_pipeline::TableName;
+use alluvium_store::Stores;
 
 use crate::harness::process::Running;
 use crate::harness::{Project, cluster, reader, repository};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use alluvium_api::v1::State;
-use alluvium_lake::Stores;
+use alluvium_store::Stores;
 
 use super::{MEDALLION, assert_exactly_once, land_ids};
 use crate::harness::cluster::{Cluster, Fate, block_on, faulty};

@@ -7,7 +7,7 @@ use alluvium::host::Part;
 use alluvium_api::Scheduler;
 use alluvium_api::v1::{self, Role, State};
 use alluvium_ingest::Ingest;
-use alluvium_lake::Stores;
+use alluvium_store::Stores;
 use alluvium_worker::{Job, Resources, Service, Worker};
 use tonic::Code;
 
@@ -31,7 +31,7 @@ impl Puppet {
     }
 
     async fn lease(&mut self) -> v1::Task {
-        let (lake_id, release) = (self.cluster.lake.id_or_new().await.unwrap(), alluvium_lake::release());
+        let (lake_id, release) = (self.cluster.lake.id_or_new().await.unwrap(), alluvium_flow::release());
         let request = v1::LeaseTaskRequest { role: Role::Ingest.into(), lake_id, release, ..Default::default() };
         let started = std::time::Instant::now();
         while started.elapsed() < crate::harness::PATIENCE {
@@ -51,7 +51,8 @@ impl Puppet {
             host.server.clone(),
         );
         let job = Job::open(worker.clone(), task.clone()).await.unwrap();
-        let (base, started_from) = (job.snapshot.clone(), job.checkpoint.flows.get("t").map_or(0, |flow| flow.id));
+        let (base, started_from) =
+            (job.snapshot.clone(), job.checkpoint.flows.get("t").map(|flow| flow.id).unwrap_or_default());
         let change = Arc::new(Ingest::new(worker)).run(job).await.unwrap().change;
         let proposal = change.map(|change| change.propose(base.as_deref(), started_from).unwrap());
         v1::FinishTaskRequest { epoch: task.epoch, proposal, ..Default::default() }

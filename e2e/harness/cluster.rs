@@ -8,7 +8,8 @@ use std::time::Duration;
 use alluvium::host::{Host, Listen, Part, Setup};
 use alluvium_api::v1::{self, WatchUpdateResponse};
 use alluvium_api::{Catalog, STACK_BYTES};
-use alluvium_lake::{Lake, Stores};
+use alluvium_flow::Lake;
+use alluvium_store::Stores;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
@@ -61,10 +62,11 @@ impl Cluster {
         let lake = Lake::open(stores, project.path("lake").to_str().unwrap()).unwrap();
         let ahead = Arc::new(AtomicI64::new(0));
         let offset = ahead.clone();
-        let clock = Arc::new(move || alluvium_lake::now_millis() + offset.load(Ordering::Relaxed));
+        let clock = Arc::new(move || alluvium_core::world::now_millis() + offset.load(Ordering::Relaxed));
         let catalog = alluvium_catalog::Config { clock, lease, ..Default::default() };
         let setup = Setup { parts: parts.to_vec(), ..Setup::private(lake.clone(), 1 << 30, catalog) };
-        let mut definition = alluvium::project::read(&project.path("pipeline.sql")).unwrap().definition;
+        let mut definition =
+            alluvium::project::read(&project.path("pipeline.sql"), &Default::default()).unwrap().definition;
         definition.configuration.insert("landing".to_owned(), project.path("landing").display().to_string());
         let cluster = Self { host: Host::start(setup).await.unwrap(), lake, ahead, definition };
         cluster

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use alluvium::host::Part;
 use alluvium_api::v1::Role;
-use alluvium_lake::Stores;
+use alluvium_store::Stores;
 use rdkafka::ClientConfig;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::mocking::MockCluster;
@@ -67,6 +67,33 @@ fn kills_lose_and_repeat_no_message() {
     project.sql("SELECT max(output_rows) AS n FROM system.batches").is("n\n7");
     project.run(&["--full-refresh", "t"]);
     assert_ids(&project, 0..fed);
+}
+
+/// The mock shows consumers the messages of aborted transactions too, so this cannot tell whether any is repeated.
+#[test]
+fn a_sink_loses_no_message_through_kills() {
+    let kafka = Kafka::start(3);
+    kafka.cluster.create_topic("out", 2, 1).unwrap();
+    let servers = kafka.cluster.bootstrap_servers();
+    let project = Project::new(&format!(
+        "{}; CREATE SINK alerts FORMAT kafka OPTIONS (bootstrapServers '{servers}', topic 'out');
+         CREATE FLOW sent AS INSERT INTO alerts BY NAME
+         SELECT string(id) AS value, 'k' AS key, array(named_struct('key', 'h', 'value', X'01')) AS headers FROM STREAM(t)",
+        kafka.sql(IDS, FROM_THE_START)
+    ));
+    let received = |columns: &str| {
+        let options = format!("bootstrapServers => '{servers}', subscribe => 'out', includeHeaders => true");
+        project.sql(&format!("SELECT {columns} FROM read_kafka({options})"))
+    };
+    kafka.send_ids("events", 900_000..900_005);
+    project.run(&[]);
+    project.run(&[]);
+    received("count(*) AS n, count(DISTINCT partition) AS parts, hex(max(headers[0].value)) AS h")
+        .is("n | parts | h\n5 | 1 | 01");
+
+    let fed = feed_and_kill(&project, &[], |ids| kafka.send_ids("events", ids));
+    project.run(&[]);
+    received("count(DISTINCT value) AS n").is(&format!("n\n{}", fed + 5));
 }
 
 #[test]

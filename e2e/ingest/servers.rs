@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 use std::process::Command;
 
-use alluvium_lake::{CloudSettings, Stores};
+use alluvium_store::{CloudSettings, Stores};
 use serde_json::Value;
 
 use crate::harness::cluster::block_on;
@@ -86,7 +86,7 @@ impl Server {
         project
     }
 
-    fn try_put(&self, path: &str, content: impl Into<Vec<u8>>) -> alluvium_api::Result<()> {
+    fn try_put(&self, path: &str, content: impl Into<Vec<u8>>) -> alluvium_core::Result<()> {
         let (location, content) =
             (Stores::new(CloudSettings::new(self.env(), false)).locate(&format!("s3://{path}"))?, content.into());
         block_on(async move { location.write(content).await })

@@ -68,9 +68,9 @@ class Lake:
         return [json.loads(line) for line in printed.splitlines()]
 
     @contextmanager
-    def serve(self, service: str = "transform") -> Iterator[str]:
-        """Runs all four services on free loopback ports with no tokens, and gives the Flight address of one."""
-        command = [self.binary, "serve", "--port", "0", "--allow-unauthenticated"]
+    def serve(self, service: str = "transform", *access: str) -> Iterator[str]:
+        """Runs all four services on free loopback ports, by default with no tokens, and gives one's Flight address."""
+        command = [self.binary, "serve", "--port", "0", *(access or ["--allow-unauthenticated"])]
         with subprocess.Popen(command, cwd=self.folder, env=self.environment, stdout=subprocess.PIPE) as server:
             try:
                 addresses = dict(server.stdout.readline().decode().split() for _ in range(4))

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use alluvium_api::v1::{self, Trigger};
-use alluvium_lake::Stores;
+use alluvium_store::Stores;
 
 use super::BRONZE;
 use crate::harness::cluster::{Cluster, Fate, block_on, faulty};

@@ -1,7 +1,7 @@
 //! The work of a refresh follows the change, judged by the bytes that it reads and writes.
 
-use super::batches;
 use super::foreign::{Deletion, Foreign, Row, row};
+use super::{assert_same, batches, numbers};
 use crate::harness::Project;
 
 const LARGE: i32 = 200_000;
@@ -15,17 +15,6 @@ fn rows(ids: std::ops::Range<i32>) -> Vec<Row> {
         ..row(id, ["a", "b", "c"][id as usize % 3], scrambled(id))
     })
     .collect()
-}
-
-fn numbers(project: &Project, view: &str, column: &str) -> Vec<u64> {
-    batches(project, view, column).iter().map(|text| text.parse().unwrap()).collect()
-}
-
-#[track_caller]
-fn assert_same(project: &Project, view: &str, query: &str) {
-    let differing =
-        format!("(SELECT * FROM {view} EXCEPT ALL ({query})) UNION ALL (({query}) EXCEPT ALL SELECT * FROM {view})");
-    project.sql(&format!("SELECT count(*) AS n FROM ({differing})")).is("n\n0");
 }
 
 #[test]

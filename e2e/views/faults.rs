@@ -107,7 +107,7 @@ fn a_source_that_was_dropped_and_made_again_is_recomputed() {
 #[test]
 fn a_source_whose_log_was_cleaned_up_is_recomputed() {
     let clean = |project: &Project, table: &mut Foreign| {
-        let lake = alluvium_lake::Lake::open(Default::default(), project.path("lake").to_str().unwrap()).unwrap();
+        let lake = alluvium_flow::Lake::open(Default::default(), project.path("lake").to_str().unwrap()).unwrap();
         let source = lake.table(&alluvium_pipeline::TableName::parse("t").unwrap()).unwrap();
         crate::harness::cluster::block_on(async move { source.write_log_checkpoint(2).await.unwrap() });
         (0..2)

@@ -54,7 +54,7 @@ impl Foreign {
         let features = ["deletionVectors"];
         let protocol = json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features});
         let metadata = json!({
-            "id": format!("{:032x}", rand::random::<u128>()),
+            "id": alluvium_core::world::uuid().to_string(),
             "format": {"provider": "parquet", "options": {}},
             "schemaString": json!({"type": "struct", "fields": fields}).to_string(),
             "partitionColumns": [],

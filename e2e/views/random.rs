@@ -1,6 +1,9 @@
 //! Random views under random changes, each compared with its query after every run. Every run is a new process.
 //!
-//! `SEEDS=1..50` tries other seeds, and `DEPTH=3` deeper queries.
+//! Runs are killed, and tables are compacted and purged in between. `SEEDS=1..50` tries other seeds. Queries get deeper
+//! with the seed, and a seed takes a third of the shapes.
+
+use std::time::Instant;
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -8,6 +11,7 @@ use rand::{Rng, SeedableRng};
 
 use super::foreign::{Deletion, Foreign, Row};
 use super::queries::{SHAPES, fill};
+use super::seeds;
 use crate::harness::Project;
 
 const ROUNDS: usize = 4;
@@ -36,9 +40,10 @@ fn change(table: &mut Foreign, random: &mut StdRng) {
 }
 
 /// Each shape is the top of one view. Views read two foreign tables, a CDC target, and earlier views.
-fn views(random: &mut StdRng, depth: usize) -> Vec<(String, String)> {
+fn views(random: &mut StdRng, seed: usize) -> Vec<(String, String)> {
+    let depth = 1 + (seed / 3 + seed) % 3 % 2 + usize::from(seed % 10 == 9);
     let (mut tables, mut views) = (["a", "b", "a", "b", "keyed"].map(str::to_owned).to_vec(), Vec::new());
-    for (number, shape) in SHAPES.iter().enumerate() {
+    for (number, shape) in SHAPES.iter().skip(seed % 3).step_by(3).enumerate() {
         views.push((format!("view{number}"), fill(shape, &tables, depth, random)));
         // Joins of views of joins would grow without bound.
         if !views[number].1.contains("JOIN") && random.random_bool(0.15) {
@@ -64,9 +69,9 @@ fn assert_equal_to_queries(project: &Project, views: &[(String, String)], when: 
     }
 }
 
-fn try_seed(seed: u64, depth: usize) {
+fn try_seed(seed: u64) {
     let random = &mut StdRng::seed_from_u64(seed);
-    let views = views(random, depth);
+    let views = views(random, seed as usize);
     let define = |(name, query): &(String, String)| {
         format!("CREATE MATERIALIZED VIEW {name} REFRESH POLICY INCREMENTAL STRICT AS {query};\n")
     };
@@ -76,13 +81,27 @@ fn try_seed(seed: u64, depth: usize) {
         views.iter().map(define).collect::<String>()
     ));
     let [mut a, mut b, mut events] = ["a", "b", "events"].map(|name| Foreign::create(&project, name, rows(random, 12)));
+    let started = Instant::now();
     project.run(&[]);
+    let length = started.elapsed();
     for round in 1..=ROUNDS {
         change(&mut a, random);
         change(&mut b, random);
         events.append(rows(random, round % 3 * 4));
+        if random.random_bool(0.4) {
+            let run = project.start(&[]);
+            std::thread::sleep(length.mul_f64(random.random()));
+            run.kill();
+        }
         project.run(&[]);
         assert_equal_to_queries(&project, &views, &format!("seed {seed}, round {round}"));
+        let tables = views.iter().map(|(name, _)| name.as_str()).chain(["keyed"]);
+        let chore = |table| match random.random_range(0..6) {
+            0 => format!("OPTIMIZE {table};"),
+            1 => format!("REORG TABLE {table} APPLY (PURGE);"),
+            _ => String::new(),
+        };
+        project.call(&["sql", &(tables.map(chore).collect::<String>() + "SELECT 1")]).succeeded();
     }
     let full = project.sql("SELECT dataset, reason FROM system.batches WHERE strategy = 'full' AND batch > 1");
     assert_eq!(full.rows, Vec::<Vec<String>>::new(), "seed {seed}");
@@ -92,9 +111,5 @@ fn try_seed(seed: u64, depth: usize) {
 
 #[test]
 fn views_equal_their_queries() {
-    let setting = |name: &str, default: &str| std::env::var(name).unwrap_or_else(|_| default.to_owned());
-    let seeds = setting("SEEDS", "0..1");
-    let (first, end) = seeds.split_once("..").unwrap();
-    (first.parse().unwrap()..end.parse().unwrap())
-        .for_each(|seed| try_seed(seed, setting("DEPTH", "1").parse().unwrap()));
+    seeds(0..3).for_each(try_seed);
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from pyarrow import parquet
+from pyarrow import orc, parquet
 
 from arrivals.landing import Landing
 from lakes import NO_RETENTION_CHECK, Row
@@ -167,6 +167,18 @@ def test_the_legacy_calendar_is_rebased(lake: Landing, source: str, notes: dict[
     assert lake.sql(
         f"SELECT string(day) AS day, string(`at`) AS moment FROM {source} WHERE day <= '1000-01-0{day}'"
     ) == [{"day": f"1000-01-0{day}", "moment": f"1000-01-0{day} 12:00:00"}]
+
+
+def test_only_sparks_orc_is_rebased(lake: Landing) -> None:
+    file = pa.BufferOutputStream()
+    orc.write_table(pa.table({"day": [date(1000, 1, 2)]}), file)
+    lake.put("landing/arrow.orc", file.getvalue().to_pybytes())
+    lake.load("spark.orc", Path(__file__).with_name("written_by_spark.orc").read_bytes(), "format => 'orc'")
+    assert lake.sql("SELECT string(day) AS day, string(moment) AS moment FROM t ORDER BY 1") == [
+        {"day": "1000-01-01", "moment": "1000-01-01 12:00:00"},
+        {"day": "1000-01-02", "moment": None},
+        {"day": "2024-03-01", "moment": None},
+    ]
 
 
 def test_a_table_is_not_read_as_loose_parquet(lake: Landing) -> None:

@@ -1,6 +1,7 @@
 """Reading a shard within its limits."""
 
 import base64
+import hashlib
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -67,3 +68,31 @@ def test_a_throttled_read_is_repeated_from_the_same_place(lake: Landing) -> None
     shard = Shard(length=3, crowded=2)
     assert drain(lake, shard) == [0, 1, 2]
     assert shard.calls == {"ListShards": 1, "GetShardIterator": 1, "GetRecords": 5, "throttled": 2}
+
+
+def aggregate(*parts: tuple[str, int]) -> bytes:
+    """As the Kinesis Producer Library packs records, each of which is its data and its explicit hash key."""
+
+    def tagged(number: int, content: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    body = tagged(1, b"k") + b"".join(tagged(2, str(key).encode()) for _, key in parts)
+    for place, (data, _) in enumerate(parts):
+        body += tagged(3, bytes([8, 0, 16, place]) + tagged(3, data.encode()))
+    return b"\xf3\x89\x9a\xc2" + body + hashlib.md5(body).digest()
+
+
+class SplitShard(Shard):
+    """Has the hash keys up to 9. The library put the record `2` here by mistake, and sent it to its own shard later."""
+
+    def answer(self, operation: str, request: Row) -> tuple[int, Row]:
+        status, answer = super().answer(operation, request)
+        for shard in answer.get("Shards", []):
+            shard["ParentShardId"] = "shardId-expired"
+        for record in answer.get("Records", []):
+            record.update(PartitionKey="a", Data=base64.b64encode(aggregate(("1", 3), ("2", 10), ("3", 9))).decode())
+        return status, answer
+
+
+def test_an_aggregate_gives_only_the_records_that_belong_in_its_shard(lake: Landing) -> None:
+    assert drain(lake, SplitShard(length=1)) == [1, 3]

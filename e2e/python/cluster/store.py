@@ -4,7 +4,7 @@ import hashlib
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.utils import formatdate
@@ -34,6 +34,7 @@ class Hold:
 
     pattern: str
     caller: str | None
+    test: Callable[[bytes], bool]
     waiting: list[str] = field(default_factory=list)
     released: threading.Event = field(default_factory=threading.Event)
 
@@ -65,8 +66,10 @@ class Store(Listener):
         return {one.caller for one in self.requests[since:] if one.method == method and re.search(pattern, one.key)}
 
     @contextmanager
-    def holding(self, pattern: str, caller: str | None = None) -> Iterator[Hold]:
-        hold = Hold(pattern, caller)
+    def holding(
+        self, pattern: str, caller: str | None = None, test: Callable[[bytes], bool] = lambda _: True
+    ) -> Iterator[Hold]:
+        hold = Hold(pattern, caller, test)
         self.holds.append(hold)
         try:
             yield hold
@@ -128,7 +131,7 @@ class _Handler(Handler, BaseHTTPRequestHandler):
 
     def _write(self, content: bytes) -> bool:
         for hold in list(self.server.holds):
-            if re.search(hold.pattern, self.key) and hold.caller in (None, self.caller):
+            if re.search(hold.pattern, self.key) and hold.caller in (None, self.caller) and hold.test(content):
                 hold.waiting.append(self.caller)
                 hold.released.wait()
         only_if_absent = self.server.honours_conditions and self.headers.get("if-none-match") == "*"

@@ -88,7 +88,8 @@ def test_prometheus_has_the_figures_of_each_table(watched: Deployment) -> None:
     assert catalog.metric("alluvium_expectation_failures_total", expectation=RULE, **BRONZE_LABELS) == 3
     assert catalog.metric("alluvium_batch_duration_seconds_count", **BRONZE_LABELS) == 1
     assert catalog.metric("alluvium_backlog", **BRONZE_LABELS) == 0
-    assert catalog.metric("alluvium_lag_seconds", table="watched.silver") >= 0
+    # It is measured once a second, and not with a batch.
+    eventually("the lag is gone", lambda: catalog.metric("alluvium_lag_seconds", table="watched.silver") == 0)
     assert catalog.metric("alluvium_leader") == 1
 
 

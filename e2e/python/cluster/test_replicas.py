@@ -9,6 +9,7 @@ import pytest
 from cluster.deployment import WORKERS, Deployment
 from cluster.pipelines import BRONZE, Pipeline
 from cluster.store import DATA_FILE, Store
+from cluster.waiting import eventually
 from lakes import Row
 
 SHARED = "shared among 2 replicas"
@@ -113,15 +114,17 @@ def test_a_share_that_fails_commits_nothing(replicated: Deployment) -> None:
 
 @pytest.fixture(scope="module")
 def sales(replicated: Deployment) -> None:
-    """A table of several files, each with a deletion vector."""
+    """A table of several files, each with a deletion vector. Another process writes it, so no replica has it cached."""
     rows = """SELECT id, id % 37 AS shop, CAST(id % 1000 / 8 AS DECIMAL(9, 3)) AS price, md5(string(id)) AS note,
               timestamp_seconds(id * 1000) AS sold, if(id % 11 = 0, NULL, id % 5) AS kind FROM range({}, {})"""
-    replicated.sql(f"CREATE TABLE sales AS {rows.format(0, 2000)}")
-    for start in range(2000, 8000, 2000):
-        replicated.sql(f"INSERT INTO sales {rows.format(start, start + 2000)}")
-    replicated.sql("DELETE FROM sales WHERE id % 13 = 0")
-    replicated.sql("UPDATE sales SET price = -price WHERE id % 17 = 0")
-    replicated.sql("CREATE TABLE shops AS SELECT id AS shop, concat('region ', id % 4) AS region FROM range(30)")
+    statements = [
+        f"CREATE TABLE sales AS {rows.format(0, 2000)}",
+        *(f"INSERT INTO sales {rows.format(start, start + 2000)}" for start in range(2000, 8000, 2000)),
+        "DELETE FROM sales WHERE id % 13 = 0",
+        "UPDATE sales SET price = -price WHERE id % 17 = 0",
+        "CREATE TABLE shops AS SELECT id AS shop, concat('region ', id % 4) AS region FROM range(30)",
+    ]
+    replicated.command("sql", ";".join(statements), "--storage", replicated.storage)
 
 
 @pytest.mark.usefixtures("sales")
@@ -158,6 +161,58 @@ def test_a_distributed_query_gives_the_answer_of_one_node(replicated: Deployment
     expected = as_text(replicated, query, "--storage", replicated.storage)
     assert expected
     assert as_text(replicated, query, "--server", replicated.address) == expected
+
+
+@pytest.mark.usefixtures("sales")
+def test_a_first_build_is_shared_and_can_be_refreshed(replicated: Deployment) -> None:
+    queries = {
+        "totals": "SELECT region, count(DISTINCT note) n, sum(price) s, round(stddev(id)) d"
+        " FROM sales JOIN shops USING (shop) GROUP BY region",
+        "running": "SELECT id, sum(price) OVER (PARTITION BY shop ORDER BY id) s FROM sales",
+        "above": "SELECT id FROM sales WHERE price > (SELECT avg(price) FROM sales)",
+    }
+    views = "".join(f"CREATE MATERIALIZED VIEW {name} AS {query};" for name, query in queries.items())
+    pipeline = Pipeline(replicated, "built")
+    (pipeline.folder / "pipeline.sql").write_text(views)
+    pipeline.deploy()
+    pipeline.update()
+    replicated.sql("DELETE FROM sales WHERE id = 7000")
+    pipeline.update()
+    for name, query in queries.items():
+        batches = "SELECT reason FROM system.batches WHERE dataset = ? ORDER BY batch"
+        first, second = replicated.column(batches, name)
+        assert "shared among" in first and "lost 1 rows" in second
+        assert replicated.sql(f"SELECT * FROM {name} ORDER BY 1") == replicated.sql(f"{query} ORDER BY 1")
+
+
+def test_batches_go_on_while_their_table_is_purged(deployment: Deployment, shared_store: Store) -> None:
+    deployment.use(shared_store)
+    deployment.serve("catalog", "ingest", "transform")
+    merge = deployment.worker("merge")
+    deployment.wait_for_workers()
+    rows = "SELECT id, sha2(string(id), 512) AS v, {} AS seq FROM range({}, {})"
+    deployment.sql(f"CREATE TABLE purged.changes AS {rows.format(0, 0, 50_000)}")
+    sql = "CREATE STREAMING TABLE t; APPLY CHANGES INTO t FROM STREAM(changes) KEYS (id) SEQUENCE BY seq"
+    pipeline = Pipeline(deployment, "purged", sql).deploy()
+    pipeline.update()
+
+    def total() -> object:
+        return deployment.column("SELECT sum(seq) FROM purged.t")[0]
+
+    def is_a_copy(content: bytes) -> bool:
+        return b"__alluvium_ordinal" in content
+
+    with shared_store.holding(f"purged/t{DATA_FILE}", merge.name, is_a_copy) as hold:
+        pipeline.deploy("--continuous")
+        deployment.sql(f"INSERT INTO purged.changes {rows.format(1, 0, 10_000)}")
+        hold.first_caller()
+        deployment.sql(f"INSERT INTO purged.changes {rows.format(2, 9_000, 12_000)}")
+        eventually("a batch is committed beside the purge", lambda: total() == 9_000 + 2 * 3_000)
+    eventually("the purge is committed", lambda: "OPTIMIZE" in str(deployment.sql("DESCRIBE HISTORY purged.t")))
+    assert (deployment.size("purged.t"), total()) == (50_000, 15_000)
+    assert (
+        len({key for key, (content, _) in shared_store.objects.items() if "purged/" in key and is_a_copy(content)}) == 1
+    )
 
 
 def test_queries_and_batches_go_on_when_a_replica_is_lost(deployment: Deployment) -> None:

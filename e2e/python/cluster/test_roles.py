@@ -150,8 +150,8 @@ def test_only_a_worker_may_call_the_scheduler(guarded: Deployment) -> None:
 def test_only_a_worker_may_make_the_internal_flight_calls(guarded: Deployment, role: str) -> None:
     ingest, merge, catalog = (guarded.flight(ports(guarded)[name]) for name in ("ingest", "merge", "catalog"))
     as_user = options(TOKENS[role])
-    read_files = flight.FlightDescriptor.for_command(rpc.message("ReadFiles", source="{}").SerializeToString())
-    merge_rows = flight.FlightDescriptor.for_command(rpc.message("MergeCommand", instruction="{}").SerializeToString())
+    read_files = flight.FlightDescriptor.for_command(rpc.message("ReadFiles", source={"path": "/"}).SerializeToString())
+    merge_rows = flight.FlightDescriptor.for_command(rpc.message("MergeCommand", check={}).SerializeToString())
     with pytest.raises(flight.FlightUnauthorizedError):
         ingest.get_flight_info(read_files, as_user)
     with pytest.raises(flight.FlightUnauthorizedError):

@@ -82,7 +82,7 @@ class Composition:
         self._secrets: dict[str, str] = {}
 
         # Docker would ask the host's name server about a container that is down.
-        services = [*PORTS, "example", "cli", "postgres", "store", "tracing"]
+        services = [*PORTS, "example", "bakery", "cli", "postgres", "store", "tracing"]
         (folder / "dns.json").write_text(json.dumps({"services": {name: {"dns": "127.0.0.1"} for name in services}}))
         self.files = ["-f", REPOSITORY / "docker-compose.yml", "-f", folder / "dns.json", "--env-file", os.devnull]
 

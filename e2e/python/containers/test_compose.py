@@ -3,7 +3,7 @@
 import base64
 import csv
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.error import HTTPError
@@ -94,6 +94,17 @@ def test_the_command_line_runs_in_a_container(shop: Composition) -> None:
     assert "revenue_by_country" in shop.compose("run", "--rm", "-T", "cli", "status", "shop")
 
 
+def test_the_bakerys_database_is_mirrored_through_its_restart(shop: Composition) -> None:
+    def sales() -> int:
+        rows = eventually("there is gold", lambda: shop.query("SELECT in_stock + sold, sales FROM sales_by_product"))
+        assert [stock for stock, _ in rows] == ["100000"] * 3
+        return sum(int(count) for _, count in rows)
+
+    before = eventually("sales reach gold", sales)
+    output("docker", "restart", shop.container("bakery"))
+    eventually("more sales reach gold", lambda: sales() > before + 6)
+
+
 def test_one_trace_crosses_all_four_services(shop: Composition) -> None:
     def services_by_trace() -> Iterator[set[str]]:
         traces = defaultdict(set)
@@ -110,23 +121,25 @@ def test_one_trace_crosses_all_four_services(shop: Composition) -> None:
     eventually("a trace has spans of all four services", lambda: all_four in services_by_trace(), pause=2)
 
 
-def test_work_spreads_over_scaled_replicas(shop: Composition) -> None:
+def test_scaled_replicas_join_and_take_over(shop: Composition) -> None:
     shop.up(replicas=3)
     hosts = {name: inspect(name)["Config"]["Hostname"] for worker in WORKERS for name in shop.containers(worker)}
     assert len(hosts) == 9
 
-    def all_have_worked() -> bool:
-        busy = [worker for worker in shop.call("DescribeCluster")["workers"] if int(worker["tasks"])]
-        assert all(any(host in worker["address"] for host in hosts.values()) for worker in busy)
-        return Counter(worker["service"] for worker in busy) == dict.fromkeys(WORKERS, 3)
+    def tasks_of(name: str) -> list[int]:
+        workers = shop.call("DescribeCluster")["workers"]
+        return [int(worker["tasks"]) for worker in workers if hosts[name] in worker["address"]]
 
-    eventually("each replica has had a task", all_have_worked)
+    # A table stays with its replica while that is free, so a light load may leave a new one idle.
+    eventually("each replica has joined", lambda: all(tasks_of(name) for name in hosts))
 
-    before = shipped(shop)
     leaving = [name for worker in WORKERS for name in shop.containers(worker)[:2]]
+    staying = {name: tasks_of(name) for name in hosts if name not in leaving}
+    before = shipped(shop)
     output("docker", "stop", *leaving)
     assert [inspect(name)["State"]["ExitCode"] for name in leaving] == [0] * 6
     eventually("the last replicas carry on", lambda: shipped(shop) > before + 18, pause=2)
+    eventually("each has had more tasks", lambda: all(tasks_of(name) > tasks for name, tasks in staying.items()))
     for worker in WORKERS:
         last = shop.containers(worker)[2]
         assert HTTP.open(f"http://{address(last)}:{PORTS[worker]}/readyz").status == 200

@@ -46,10 +46,13 @@ def is_harmless(model: Model, rebuilt: list[str]) -> bool:
 
 
 def strands_protected(model: Model, rebuilt: list[str]) -> bool:
-    """Whether rows are on their way to a protected table, between two tables that would both be rebuilt."""
+    """Whether rows are on their way to a protected table, between two tables that would both be rebuilt.
+
+    One of them may be the hidden table of a DISTINCT.
+    """
     pipeline = model.pipeline
     return any(
-        flow.source in rebuilt and model.is_behind(table, flow)
+        (flow.source in rebuilt or flow.is_distinct) and model.is_behind(table, flow)
         for table in _streaming(model, rebuilt)
         if any(pipeline.tables[name].is_protected for name in pipeline.below([table.name]))
         for flow in table.flows

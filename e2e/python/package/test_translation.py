@@ -101,7 +101,7 @@ MISTAKES = {
     "second_statement": (f"return {ROWS}.where('n > 1); DROP TABLE x; (')", "a stray ')'"),
     "own_rows": ("return dlt.read('first').count()", "looking at the rows of `first` from Python"),
     "secret": (f"return {ROWS}.select(lit(dbutils.secrets.get('a', 'b')))", "a secret outside a source's options"),
-    "format": ("return spark.read.format('jdbc').load()", "the format `jdbc` is not supported"),
+    "format": ("return spark.read.format('mongo').load()", "the format `mongo` is not supported"),
     "statement": ("return spark.sql('DELETE FROM x')", "`DELETE FROM` in spark.sql()"),
 }
 
@@ -122,7 +122,7 @@ def test_a_mistake_points_at_its_line(project, client, name):
     [
         ("def broken(:", "SyntaxError"),
         ("from pyspark.ml import Pipeline", "does not have that part of Spark"),
-        ("dlt.create_sink('out', 'kafka')", "a sink is not supported"),
+        ("dlt.foreach_batch_sink('out')", "`foreach_batch_sink` is not supported"),
         ("dlt.table(partition_by=['a'])", "`partition_by` is not an argument"),
         ("dlt.table(lambda: None, name='t')", "must return a DataFrame, and it returned NoneType"),
         ("spark.udf.register('f', len); dlt.table(lambda: spark.sql('SELECT f(1)'), name='t')", "the Python UDF `f`"),

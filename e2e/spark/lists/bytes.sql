@@ -45,3 +45,11 @@ SELECT aes_encrypt('a', '0123456789abcdef', NULL) a, aes_decrypt(X'00', '0123456
 SELECT hex(aes_encrypt('a', '0123456789abcdef', m, 'PKCS')) a FROM VALUES ('ECB'), ('ecb') AS t(m)
 SET spark.sql.ansi.enabled = true
 CAST(1 AS BINARY)
+FROM
+hex(hmac('k', 'x', 'MD5'))
+CAST('١٢٣.٥' AS DECIMAL(6, 2))
+CAST('１9e２' AS DECIMAL(6, 2))
+CAST('𝟏' AS DECIMAL(6, 2))
+length(CAST(X'E28241' AS STRING))
+length(CAST(X'41F0' AS STRING))
+length(CAST(X'80C1FF41C341' AS STRING))

@@ -93,3 +93,14 @@ SELECT * FROM VALUES (1, 'a', 10), (1, 'a', 5), (1, 'b', NULL), (2, 'b', 7) AS t
 SELECT * FROM VALUES (1, 'a', 10), (1, 'a', 5), (1, 'b', NULL), (2, 'b', 7) AS t(g, k, x) PIVOT (count(*) FOR g IN (1, 2))
 SELECT * FROM VALUES (1, 10, NULL), (2, 30, 40) AS t(id, a, b) UNPIVOT (x FOR k IN (a, b))
 SELECT * FROM VALUES (1, 10, NULL), (2, 30, 4.5) AS t(id, a, b) UNPIVOT INCLUDE NULLS (x FOR k IN (a AS first, b AS second))
+-- Joins on `<=>` beside joins on `=`.
+WITH t(x, y) AS (VALUES (1, NULL), (NULL, 2), (NULL, NULL), (1, 2)) SELECT a.x, a.y, b.y, c.x FROM t a JOIN t b ON a.x <=> b.x JOIN t c ON a.y = c.y
+WITH t(x, y) AS (VALUES (1, NULL), (NULL, 2), (NULL, NULL), (1, 2)) SELECT a.x, a.y, b.y, c.x FROM t a JOIN t b ON a.x = b.x JOIN t c ON a.y <=> c.y
+WITH t(x, y) AS (VALUES (1, NULL), (NULL, 2), (NULL, NULL), (1, 2)) SELECT a.x, a.y, b.y FROM t a JOIN t b ON a.x <=> b.x WHERE a.y = b.y
+WITH t(x, y) AS (VALUES (1, NULL), (NULL, 2), (NULL, NULL), (1, 2)) SELECT a.x, b.x FROM t a LEFT JOIN t b ON a.x <=> b.x WHERE a.y = b.y
+WITH t(x, y) AS (VALUES (1, NULL), (NULL, 2), (NULL, NULL), (1, 2)) SELECT * FROM (SELECT a.x, a.y, b.y AS z FROM t a, t b WHERE a.x IS NOT DISTINCT FROM b.x) WHERE y = z
+-- Keys whose runs are longer than a batch.
+WITH t AS (SELECT id, timestamp_seconds(id % 3) AS at FROM range(9000)) SELECT count(*) FROM t a LEFT SEMI JOIN t b ON a.at = b.at
+WITH t AS (SELECT id, named_struct('n', id % 3) AS s FROM range(9000)) SELECT count(*) FROM t a LEFT ANTI JOIN (SELECT * FROM t WHERE id % 3 > 0) b ON a.s = b.s
+-- A window by a column that an earlier window has made constant.
+WITH t(i, d) AS (VALUES (1, 5), (0, 7)) SELECT b.d, rank() OVER (PARTITION BY b.d ORDER BY b.d) AS r FROM t a JOIN (SELECT explode_outer(array(i, 0)) AS i, coalesce(d, 0) AS d FROM (SELECT i, max(d) OVER () AS d FROM t)) b USING (i)

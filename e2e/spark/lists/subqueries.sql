@@ -55,3 +55,7 @@ WITH l(a) AS (VALUES (1), (2)), r(b) AS (VALUES (1), (2)), u(c) AS (VALUES (1), 
 WITH l(a) AS (VALUES (1), (2)), r(b) AS (VALUES (1), (2)), u(c) AS (VALUES (1), (NULL)) SELECT * FROM l, r WHERE a > b + 5 OR a NOT IN (SELECT c FROM u)
 WITH l(a) AS (VALUES (1), (2)), r(b) AS (VALUES (1), (2)), u(c) AS (VALUES (1), (NULL)) SELECT * FROM l JOIN r ON a = b WHERE a > b + 5 OR a NOT IN (SELECT c FROM u)
 SELECT NULL IN (SELECT 1 WHERE false) AS a, NULL IN (SELECT 1) AS b, CAST(NULL AS INT) * 2 NOT IN (SELECT id FROM range(3) WHERE id > 5) AS c
+SELECT count(*) AS c1 FROM VALUES (1), (2) a(i) LEFT JOIN VALUES (1), (2) b(i) ON a.i = b.i OR (1 NOT IN (SELECT x FROM VALUES (NULL), (3) t(x)))
+SELECT count(*) AS c1 FROM VALUES (1), (2) a(i) LEFT JOIN VALUES (1), (2) b(i) ON a.i = b.i OR (1 NOT IN (SELECT x FROM VALUES (NULL), (3) t(x))) WHERE a.i = 1
+SELECT count(*) AS c1 FROM VALUES (1), (2) a(i) LEFT JOIN VALUES (1), (2) b(i) ON a.i = b.i OR (b.i NOT IN (SELECT x FROM VALUES (NULL), (3) t(x)))
+SELECT count(*) AS c1 FROM VALUES (1), (2) a(i) JOIN VALUES (1), (2) b(i) ON a.i = b.i OR (b.i NOT IN (SELECT x FROM VALUES (NULL), (3) t(x)))

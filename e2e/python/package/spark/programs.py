@@ -391,6 +391,31 @@ def temporary_views():
     return spark.sql(sql, {"least": 1}).union(spark.sql("SELECT Id FROM {c}", c=customers()))
 
 
+def struct_fields_set_and_dropped():
+    home = col("Home")
+    deep = F.struct(home.alias("Inner"), col("n"))
+    return each(
+        home.withField("zip", col("n") + 1),
+        home.withField("Land", lit("NO")).dropFields("City", "Absent"),
+        deep.withField("Inner.Zip", lit(None).cast("int")).withField("Inner.New", col("flag")),
+        deep.dropFields("Inner.City")["Inner"],
+        F.size(F.coalesce(col("xs"), F.array())),
+    )
+
+
+def structs_united_by_name():
+    def rows(*names):
+        record = F.when(col("Id") < 4, F.struct(*names))
+        return orders().select(record.alias("one"), F.array(record).alias("all"))
+
+    return rows("Id", "Qty").unionByName(rows("Qty", "Id")).unionByName(rows("Item", "Id"), allowMissingColumns=True)
+
+
+def a_window_has_its_last_keys():
+    window = Window.partitionBy("Item").orderBy("Id").partitionBy("CustomerId").orderBy(F.desc("Id"))
+    return orders().select("Id", F.row_number().over(window).alias("n"))
+
+
 def made_from_values():
     rows = [Row(a=1, b=[1.5], c=Row(d="x"), e={"k": True}), Row(a=None, b=[], c=None, e=None)]
     return spark.createDataFrame(rows).crossJoin(spark.range(1, 3))
