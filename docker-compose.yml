@@ -1,4 +1,4 @@
-# A cluster on one machine, with examples/shop running on it. docs/deployment.md lists the variables.
+# A cluster on one machine, with examples/shop and examples/postgres running on it. docs/deployment.md lists the variables.
 #
 #   docker compose up
 #   docker compose run --rm cli status shop
@@ -13,6 +13,8 @@ x-mounts:
   - &tokens tokens:/secrets/tokens:ro
   - &database-password database-password:/secrets/database:ro
   - &store-password store-password:/secrets/store:ro
+  - &bakery-password bakery-password:/run/secrets/bakery:ro
+  - &bakery ./examples/postgres:/bakery:ro
   - &landing ${LANDING:-landing}:/var/lib/alluvium/landing:ro
   # Sorts and joins spill here, so it is a disk and not a tmpfs.
   - &spills /tmp
@@ -38,6 +40,8 @@ x-settings: &settings
   ALLUVIUM_LISTEN: 0.0.0.0
   ALLUVIUM_TOKENS: /secrets/tokens/all
   ALLUVIUM_ALLOW_PATH: /var/lib/alluvium/landing,s3://landing
+  ALLUVIUM_ALLOW_HOST: bakery:5432
+  ALLUVIUM_ALLOW_SECRET: bakery
   ALLUVIUM_MEMORY: ${MEMORY:-1GB}
   ALLUVIUM_LEASE_SECONDS: ${LEASE_SECONDS:-15}
   ALLUVIUM_OTLP_ENDPOINT: http://tracing:4317
@@ -93,6 +97,7 @@ x-client: &client
     - *tokens
     - ${LANDING:-landing}:/var/lib/alluvium/landing
     - ./examples/shop:/shop:ro
+    - *bakery
 
 services:
   # Runs before the others, and ends.
@@ -112,6 +117,7 @@ services:
       - tokens:/secrets/tokens
       - database-password:/secrets/database
       - store-password:/secrets/store
+      - bakery-password:/secrets/bakery
 
   catalog:
     <<: *catalog
@@ -135,6 +141,7 @@ services:
   ingest:
     <<: *worker
     command: [serve, ingest]
+    volumes: [*scripts, *tokens, *store-password, *bakery-password, *landing, *spills]
     healthcheck:
       interval: 20s
       test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7411"]
@@ -153,7 +160,7 @@ services:
       interval: 20s
       test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7413"]
 
-  # Deploys the shop, and keeps orders coming.
+  # Deploys both examples, and keeps the shop's orders coming.
   example:
     <<: *client
     entrypoint: [/scripts/keep-shop]
@@ -161,7 +168,29 @@ services:
     environment:
       <<: *as-admin
       EXAMPLE_SECONDS: ${EXAMPLE_SECONDS:-5}
-    depends_on: [ingest, transform, merge]
+    depends_on:
+      ingest: {condition: service_started}
+      transform: {condition: service_started}
+      merge: {condition: service_started}
+      bakery: {condition: service_healthy}
+
+  # The application's database that examples/postgres mirrors.
+  bakery:
+    image: &postgres-image ${POSTGRES_IMAGE:-postgres:15-bookworm}
+    restart: unless-stopped
+    init: true
+    user: postgres
+    entrypoint: [/scripts/keep-bakery]
+    environment:
+      POSTGRES_USER: baker
+      POSTGRES_PASSWORD_FILE: /run/secrets/bakery/password
+      POSTGRES_DB: bakery
+      EXAMPLE_SECONDS: ${EXAMPLE_SECONDS:-5}
+    volumes: [*scripts, *bakery, *bakery-password, "bakery:/var/lib/postgresql/data"]
+    depends_on: *after-secrets
+    healthcheck:
+      <<: *check
+      test: [CMD, sh, -c, "psql --username=baker --command='SELECT FROM sales LIMIT 0' --host=127.0.0.1 bakery"]
 
   # Only for `docker compose run`.
   cli:
@@ -170,7 +199,7 @@ services:
     environment: *as-admin
 
   postgres:
-    image: ${POSTGRES_IMAGE:-postgres:15-bookworm}
+    image: *postgres-image
     restart: unless-stopped
     user: postgres
     entrypoint: [/scripts/start-postgres]
@@ -217,6 +246,8 @@ services:
     ports: ["127.0.0.1:${TRACING_PORT:-16686}:16686"]
 
 volumes:
+  bakery:
+  bakery-password:
   database:
   database-password:
   landing:
