@@ -6,6 +6,8 @@
 #
 # The page is at http://127.0.0.1:7410 and asks for that token. The traces are at http://127.0.0.1:16686.
 # The first start makes the tokens and passwords. There is no TLS, which is why every port is on loopback.
+#
+# To run pipelines' Python: IMAGE_TARGET=python ALLUVIUM_IMAGE=alluvium:python ALLOW_PYTHON=true docker compose up
 
 # Each container is given only the secrets that it uses.
 x-mounts:
@@ -42,6 +44,10 @@ x-settings: &settings
   ALLUVIUM_ALLOW_PATH: /var/lib/alluvium/landing,s3://landing
   ALLUVIUM_ALLOW_HOST: bakery:5432
   ALLUVIUM_ALLOW_SECRET: bakery
+  ALLUVIUM_ALLOW_PYTHON: ${ALLOW_PYTHON:-false}
+  ALLUVIUM_HIDE_FROM_PYTHON: /secrets
+  ALLUVIUM_PYTHON_SECONDS: ${PYTHON_SECONDS:-600}
+  ALLUVIUM_PYTHON_UNCONFINED: ${PYTHON_UNCONFINED:-false}
   ALLUVIUM_MEMORY: ${MEMORY:-1GB}
   ALLUVIUM_LEASE_SECONDS: ${LEASE_SECONDS:-15}
   ALLUVIUM_OTLP_ENDPOINT: http://tracing:4317
@@ -98,6 +104,7 @@ x-client: &client
     - ${LANDING:-landing}:/var/lib/alluvium/landing
     - ./examples/shop:/shop:ro
     - *bakery
+    - *spills
 
 services:
   # Runs before the others, and ends.
@@ -124,6 +131,7 @@ services:
     build:
       context: .
       dockerfile: deploy/Dockerfile
+      target: ${IMAGE_TARGET:-runtime}
     ports: ["127.0.0.1:${CATALOG_PORT:-7410}:7410"]
     depends_on:
       <<: *after-secrets

@@ -74,6 +74,24 @@ allow:
   hosts: []
   secrets: []
 
+# Runs the Python of pipelines, such as UDFs.
+python:
+  enabled: false
+  # The stage `python` of deploy/Dockerfile, or an image on top of it. Every pod then runs this one.
+  image:
+    # The default is image.repository.
+    repository: ""
+    # The default is the plain image's tag with -python after it, such as 0.1.0-python.
+    tag: ""
+  # How long one call may take.
+  seconds: 600
+  # Python is outside --memory, so each worker's container gets this much more.
+  memoryMiB: 1024
+  # Paths that the code must not open, besides those of the chart's secrets and of service accounts' tokens.
+  hide: []
+  # Hides no file, for nodes without Landlock.
+  unconfined: false
+
 leaseSeconds: 15
 drainSeconds: 25
 

@@ -39,8 +39,13 @@ tolerations: {{ toJson .Values.tolerations }}
 
 {{/* What all containers share. */}}
 {{- define "alluvium.container" -}}
-{{- $repository := required "set image.repository to where you pushed the image of deploy/Dockerfile" .Values.image.repository -}}
-image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- $repository := .Values.image.repository -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{- if .Values.python.enabled -}}
+{{- $repository = .Values.python.image.repository | default $repository -}}
+{{- $tag = .Values.python.image.tag | default (printf "%s-python" $tag) -}}
+{{- end -}}
+image: {{ printf "%s:%s" (required "set image.repository to where you pushed the image of deploy/Dockerfile" $repository) $tag | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
@@ -49,10 +54,10 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end -}}
 
-{{/* (list $ SIZES VARIABLES): the resources and variables of a container that reaches the storage. `env` wins over VARIABLES. */}}
+{{/* (list $ COMPONENT VARIABLES): the resources and variables of a container that reaches the storage. `env` wins over VARIABLES. */}}
 {{- define "alluvium.process" -}}
 {{- $values := (first .).Values -}}
-{{- $sizes := index . 1 -}}
+{{- $sizes := get $values (index . 1) -}}
 {{- if not (regexMatch "^(s3|gs|az|abfss)://." $values.storage) -}}
 {{- fail (printf "set storage to an object store, such as s3://bucket/lake, since pods share no disk; it is %q" $values.storage) -}}
 {{- end -}}
@@ -68,6 +73,10 @@ securityContext:
   "ALLUVIUM_OTLP_ENDPOINT" $values.otlpEndpoint
   "ALLUVIUM_INSTANCE_CREDENTIALS" (ternary "true" "" $values.instanceCredentials)
 -}}
+{{- if and $values.python.enabled (ne (index . 1) "catalog") -}}
+{{- $limit = add $limit $values.python.memoryMiB -}}
+{{- $_ := set $variables "ALLUVIUM_PYTHON_SECONDS" $values.python.seconds -}}
+{{- end -}}
 resources:
   requests: {cpu: {{ quote $sizes.cpu }}, memory: {{ $limit }}Mi}
   limits: {memory: {{ $limit }}Mi}

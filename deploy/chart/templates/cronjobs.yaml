@@ -2,6 +2,9 @@
 {{- if not .Values.pipelines }}
 {{- fail "mode cronjob has nothing to run: add --set-file pipelines.NAME.sql=FILE and a pipelines.NAME.schedule" }}
 {{- end }}
+{{- if .Values.python.enabled }}
+{{- fail "mode cronjob runs only SQL: python.enabled is for mode cluster" }}
+{{- end }}
 {{- range $pipeline, $settings := .Values.pipelines }}
 {{- $name := include "alluvium.pipelineName" (list $ $pipeline) }}
 ---
@@ -35,7 +38,7 @@ spec:
                 - --name={{ $pipeline }}
                 {{- include "alluvium.parameters" $settings | indent 16 }}
               {{- /* The catalog's database goes with the pod. Where each flow stands is in the lake. */}}
-              {{- include "alluvium.process" (list $ $.Values.job (dict "ALLUVIUM_CATALOG_DIR" "/tmp/catalog")) | nindent 14 }}
+              {{- include "alluvium.process" (list $ "job" (dict "ALLUVIUM_CATALOG_DIR" "/tmp/catalog")) | nindent 14 }}
               volumeMounts:
                 - {name: spill, mountPath: /tmp}
                 - {name: pipeline, mountPath: /pipeline, readOnly: true}

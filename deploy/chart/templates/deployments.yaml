@@ -18,6 +18,18 @@
   "ALLUVIUM_TLS_NAME" $name
 ) }}
 {{- end }}
+{{- if .Values.python.enabled }}
+{{- if hasKey .Values.env "ALLUVIUM_HIDE_FROM_PYTHON" }}
+{{- fail "env.ALLUVIUM_HIDE_FROM_PYTHON would replace the paths of the chart's secrets: set python.hide instead" }}
+{{- end }}
+{{- /* Whole folders, since a Secret's files move when it changes. Kubernetes and the clouds put their tokens in the last. */}}
+{{- $hidden := concat (list "/etc/alluvium" "/run/secrets" "/var/run/secrets") .Values.python.hide }}
+{{- $shared = merge $shared (dict
+  "ALLUVIUM_ALLOW_PYTHON" "true"
+  "ALLUVIUM_HIDE_FROM_PYTHON" (join "," $hidden)
+  "ALLUVIUM_PYTHON_UNCONFINED" (ternary "true" "" .Values.python.unconfined)
+) }}
+{{- end }}
 {{- $hosts := .Values.service.hostNames }}
 {{- range $domain := list "" ".svc" ".svc.cluster.local" }}
 {{- $hosts = append $hosts (printf "%s.%s%s" $name $.Release.Namespace $domain) }}
@@ -57,7 +69,7 @@ spec:
         - name: {{ $service }}
           {{- include "alluvium.container" $ | nindent 10 }}
           args: [serve, {{ $service }}]
-          {{- include "alluvium.process" (list $ $sizes (merge $own $shared)) | nindent 10 }}
+          {{- include "alluvium.process" (list $ $service (merge $own $shared)) | nindent 10 }}
             - name: ALLUVIUM_ADVERTISE
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}

@@ -5,9 +5,13 @@ Run this file to build those that do not need Alluvium's binary. It needs root, 
 
 import hashlib
 import os
+import re
 import shutil
+import stat
 import subprocess
+import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[3]
@@ -16,6 +20,10 @@ RECIPES = Path(__file__).parent / "standins"
 CACHE = Path.home() / ".cache/alluvium/containers"
 SUITE = "bookworm"
 SERVER_PACKAGES = ["postgresql", "python3-grpcio", "wget"]
+PACKAGE = REPOSITORY / "libs/python"
+# That of SUITE, and what the Dockerfile installs for it.
+PYTHON_VERSION = "3.11"
+PYTHON_PACKAGES = ["python3", "python3-venv", "tzdata"]
 
 
 def program(name: str) -> Path:
@@ -59,6 +67,14 @@ def pack(root: Path, archive: Path) -> None:
     partial.rename(archive)
 
 
+def apt(root: Path, *arguments: str) -> None:
+    shutil.copy("/etc/hosts", root / "etc/hosts")
+    command = ["chroot", root, "apt-get", "-o", "Acquire::Check-Date=false", "-o", "Dpkg::Options::=--force-unsafe-io"]
+    run(*command, "update")
+    run(*command, "install", "-y", "--no-install-recommends", *arguments, DEBIAN_FRONTEND="noninteractive")
+    (root / "etc/hosts").unlink()
+
+
 def bootstrap(bare: Path, servers: Path) -> None:
     """Writes two root file systems: a bare Debian, and the same with the servers' packages."""
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -72,11 +88,7 @@ def bootstrap(bare: Path, servers: Path) -> None:
         (root / "usr/sbin/policy-rc.d").chmod(0o755)
         (root / "etc/postgresql-common/createcluster.d").mkdir(parents=True)
         (root / "etc/postgresql-common/createcluster.d/none.conf").write_text("create_main_cluster = false\n")
-        shutil.copy("/etc/hosts", root / "etc/hosts")
-        apt = ["chroot", root, "apt-get", "-o", "Acquire::Check-Date=false", "-o", "Dpkg::Options::=--force-unsafe-io"]
-        run(*apt, "update")
-        run(*apt, "install", "-y", "--no-install-recommends", *SERVER_PACKAGES, DEBIAN_FRONTEND="noninteractive")
-        (root / "etc/hosts").unlink()
+        apt(root, *SERVER_PACKAGES)
         pack(root, servers)
 
 
@@ -107,6 +119,54 @@ def standin(name: str, base: str, **programs: Path) -> str:
     return image
 
 
+def fetch_debs(bare: str, folder: Path) -> None:
+    """Makes the folder a repository of what the bare image lacks of PYTHON_PACKAGES."""
+    with tempfile.TemporaryDirectory(dir=CACHE) as temporary:
+        root = Path(temporary)
+        run("tar", "-C", root, "-xf", CACHE / f"debian-{bare.split(':')[1]}.tar")
+        os.mknod(root / "dev/null", stat.S_IFCHR, os.makedev(1, 3))
+        (root / "dev/null").chmod(0o666)
+        apt(root, "--download-only", *PYTHON_PACKAGES)
+        entries = []
+        for deb in (root / "var/cache/apt/archives").glob("*.deb"):
+            content, name = deb.read_bytes(), f"{deb.name.split('_')[0]}.deb"
+            (folder / name).write_bytes(content)
+            fields = subprocess.check_output(["dpkg-deb", "--field", deb], text=True)
+            digest = hashlib.sha256(content).hexdigest()
+            entries.append(f"{fields}Filename: ./{name}\nSize: {len(content)}\nSHA256: {digest}\n")
+    (folder / "Packages").write_text("\n".join(entries))
+
+
+def fetch_wheels(requirements: list[str], pins: list[str], folder: Path) -> None:
+    (folder / "pins.txt").write_text("\n".join(pins))
+    pip, pinned = [sys.executable, "-m", "pip"], f"--constraint={folder / 'pins.txt'}"
+    # It is published only as source.
+    run(*pip, "wheel", pinned, "--no-deps", f"--wheel-dir={folder}", "pyspark-client")
+    wheels = [f"--python-version={PYTHON_VERSION}", "--only-binary=:all:", f"--find-links={folder}"]
+    run(*pip, "download", pinned, *wheels, f"--dest={folder}", *requirements)
+
+
+def stocked() -> str:
+    """The bare image, in which apt and pip find what the stage `python` installs, with no network."""
+    bare, _ = bases()
+    settings = tomllib.loads((PACKAGE / "pyproject.toml").read_text())
+    project = settings["project"]
+    needed = settings["build-system"]["requires"] + project["dependencies"]
+    needed += project["optional-dependencies"]["pipelines"]
+    pins = re.findall(r"^[\w-]+==\S+", (REPOSITORY / "e2e/requirements.txt").read_text(), re.MULTILINE)
+    archive = CACHE / f"stock-{fingerprint(bare, PYTHON_PACKAGES, needed, pins)}.tar"
+    if not archive.exists():
+        for older in CACHE.glob("stock-*"):
+            older.unlink()
+        with tempfile.TemporaryDirectory(dir=CACHE) as temporary:
+            folder = Path(temporary)
+            fetch_debs(bare, folder)
+            fetch_wheels(needed, pins, folder)
+            run("chmod", "-R", "a+rX", folder)
+            pack(folder, archive)
+    return standin("stocked", bare, stock=archive)
+
+
 def supporting() -> dict[str, str]:
     """The images of PostgreSQL, the store and the tracing, by their variables in docker-compose.yml."""
     _, servers = bases()
@@ -121,21 +181,31 @@ def build(binary: Path, stage: str, image: str) -> None:
     """Builds a stage of the real Dockerfile, around a binary that was compiled on the host."""
     bare, _ = bases()
     toolchain = standin("toolchain", bare, alluvium=binary)
-    arguments = [f"BUILD_IMAGE={toolchain}", f"RUNTIME_IMAGE={bare}", "BINARY=/prebuilt/alluvium"]
+    arguments = [f"BUILD_IMAGE={toolchain}", f"RUNTIME_IMAGE={stocked()}", "BINARY=/prebuilt/alluvium"]
     flags = ["--network=none", f"--target={stage}", *(f"--build-arg={each}" for each in arguments)]
     run("docker", "build", *flags, "-f", DOCKERFILE, "-t", image, REPOSITORY)
-    # The first stage has no name, but it has the toolchain's label.
+    # The first stages have no name, but they have the toolchain's label.
     run("docker", "image", "prune", "--force", "--filter=label=alluvium-test=toolchain")
     forget_older(image)
 
 
 def alluvium(binary: Path) -> str:
-    image = f"alluvium-test:{fingerprint(bases(), DOCKERFILE.read_bytes(), stamp(binary))}"
+    image = f"alluvium-test:{fingerprint(stocked(), DOCKERFILE.read_bytes(), stamp(binary))}"
     if not exists(image):
         build(binary, "runtime", image)
     return image
 
 
+def with_python(binary: Path) -> str:
+    sources = [PACKAGE / "pyproject.toml", *sorted((PACKAGE / "src").rglob("*.py"))]
+    tag = fingerprint(stocked(), DOCKERFILE.read_bytes(), stamp(binary), [file.read_bytes() for file in sources])
+    image = f"alluvium-test-python:{tag}"
+    if not exists(image):
+        build(binary, "python", image)
+    return image
+
+
 if __name__ == "__main__":
+    stocked()
     for variable, name in supporting().items():
         print(f"{variable}={name}")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+import yaml
 from deltalake.exceptions import TableNotFoundError
 
 from containers.composition import WORKERS, Composition, Json, eventually, inspect, output, read
@@ -22,6 +23,7 @@ CREATE STREAMING TABLE sales AS SELECT * FROM STREAM read_files('${landing}', fo
 CREATE MATERIALIZED VIEW total AS SELECT sum(cents) + ${bonus} AS cents, '${note}' AS note FROM sales;
 """
 HOURLY = {"sql": SQL, "schedule": "0 * * * *", "timeZone": "Europe/Paris"}
+PYTHON = {"enabled": True}
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +76,8 @@ def pods_of(namespace: Namespace, component: str, count: int = 1) -> list[Json]:
 
 
 @pytest.mark.parametrize(
-    "values", [{"pipelines": {"shop": {"sql": SQL}}}, {"mode": "cronjob", "pipelines": {"shop": HOURLY}}]
+    "values",
+    [{"pipelines": {"shop": {"sql": SQL}}}, {"mode": "cronjob", "pipelines": {"shop": HOURLY}}, {"python": PYTHON}],
 )
 def test_helm_lint(values: Json) -> None:
     printed = output(program("helm"), "lint", "--strict", CHART, "--values", "-", stdin=json.dumps(LEAST | values))
@@ -93,11 +96,60 @@ def test_helm_lint(values: Json) -> None:
         ({"pipelines": {"s" * 50: HOURLY}}, "shorten the name"),
         ({"mode": "cronjob"}, "has nothing to run"),
         ({"mode": "cronjob", "pipelines": {"shop": {"sql": SQL}}}, "needs pipelines.shop.schedule"),
+        ({"python": {"enabled": "yes"}}, "/python/enabled"),
+        ({"python": {"seconds": 0}}, "/python/seconds"),
+        ({"python": {"hide": ["/a,/b"]}}, "/python/hide/0"),
+        ({"python": {"tag": "mine"}}, "'tag' not allowed"),
+        ({"python": PYTHON, "env": {"ALLUVIUM_HIDE_FROM_PYTHON": "/mine"}}, "set python.hide instead"),
+        ({"python": PYTHON, "mode": "cronjob", "pipelines": {"shop": HOURLY}}, "runs only SQL"),
     ],
 )
 def test_bad_values_are_explained(values: Json, error: str) -> None:
     command = [program("helm"), "template", "alluvium", CHART, "--values", "-"]
     assert error in output(*command, stdin=json.dumps(LEAST | values), status=1)
+
+
+def rendered(values: Json) -> dict[str, Json]:
+    """The services' containers, with their variables by name."""
+    command = [program("helm"), "template", CHART, "--show-only=templates/deployments.yaml", "--values", "-"]
+    containers = {}
+    for deployment in yaml.safe_load_all(output(*command, stdin=json.dumps(LEAST | values))):
+        (container,) = deployment["spec"]["template"]["spec"]["containers"]
+        variables = {each["name"]: each.get("value") for each in container["env"]}
+        containers[container["name"]] = container | {"env": variables}
+    assert tuple(containers) == SERVICES
+    return containers
+
+
+def test_python_is_off_unless_enabled() -> None:
+    plain = rendered({})
+    assert "python" not in json.dumps(plain).lower()
+    assert rendered({"python": {"image": {"tag": "mine"}, "seconds": 5, "unconfined": True}}) == plain
+
+
+def test_python_is_allowed_everywhere_and_kept_from_every_secret() -> None:
+    values = {"image": {"repository": "etl", "tag": "7"}, "tlsSecret": "tls", "secretScopes": {"kafka": "brokers"}}
+    plain = rendered(values)
+    for service, container in rendered(values | {"python": PYTHON}).items():
+        assert container["image"] == "etl:7-python"
+        assert container["env"]["ALLUVIUM_ALLOW_PYTHON"] == "true"
+        assert "ALLUVIUM_PYTHON_UNCONFINED" not in container["env"]
+        hidden = container["env"]["ALLUVIUM_HIDE_FROM_PYTHON"].split(",")
+        mounts = [each["mountPath"] for each in container["volumeMounts"] if each["name"] != "spill"]
+        for path in [*mounts, "/var/run/secrets/kubernetes.io/serviceaccount"]:
+            assert any(Path(path).is_relative_to(folder) for folder in hidden), path
+        after, before = (mebibytes(each["resources"]["limits"]["memory"]) for each in (container, plain[service]))
+        assert after - before == (1024 if service in WORKERS else 0)
+
+
+def test_pythons_values_reach_the_workers() -> None:
+    own = {"image": {"repository": "mine", "tag": "2"}, "seconds": 1_000_000, "hide": ["/vault"], "unconfined": True}
+    containers = rendered({"python": PYTHON | own})
+    for container in map(containers.__getitem__, WORKERS):
+        assert container["image"] == "mine:2"
+        assert container["env"]["ALLUVIUM_PYTHON_SECONDS"] == "1000000"
+        assert container["env"]["ALLUVIUM_PYTHON_UNCONFINED"] == "true"
+        assert {"/etc/alluvium", "/vault"} <= set(container["env"]["ALLUVIUM_HIDE_FROM_PYTHON"].split(","))
 
 
 def test_kubernetes_accepts_a_cluster(namespace: Namespace) -> None:

@@ -61,6 +61,13 @@ def test_nothing_of_alluvium_is_root(shop: Composition, standins: dict[str, str]
         assert "CapBnd:\t0000000000000000" in status, service
 
 
+def test_python_is_off_by_default(shop: Composition) -> None:
+    assert (
+        shop.compose("exec", "-T", "transform", "sh", "-c", "echo $ALLUVIUM_ALLOW_PYTHON $(command -v python3)")
+        == "false\n"
+    )
+
+
 def test_the_build_stage_has_every_source_file(binary: Path) -> None:
     stage = "alluvium-test-build:latest"
     build(binary, "build", stage)
@@ -68,7 +75,7 @@ def test_the_build_stage_has_every_source_file(binary: Path) -> None:
     output("docker", "rmi", stage)
     sources = ["Cargo.*", "proto", "services", "libs", ":!libs/python"]
     assert {f"./{path}" for path in output("git", "-C", REPOSITORY, "ls-files", *sources).splitlines()} <= copied
-    assert not [path for path in copied if path.startswith(("./.git", "./deploy", "./target"))]
+    assert not [path for path in copied if path.startswith(("./.git", "./deploy", "./libs/python", "./target"))]
 
 
 def test_both_catalogs_answer_and_ask_for_a_token(shop: Composition) -> None:
