@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+PACKAGE = Path(__file__).resolve().parents[2] / "libs/python/src"
 PATIENCE_SECONDS = 300
 POLL_SECONDS = 0.001
 
@@ -137,13 +138,14 @@ def started(name: str, command: list[str | Path], folder: Path, environment: dic
 class Pipeline:
     """A pipeline with its own landing folder and lake, run with default settings."""
 
-    def __init__(self, settings: Settings, sql: str) -> None:
+    def __init__(self, settings: Settings, sql: str, file: str = "pipeline.sql") -> None:
         self.landing = settings.folder / "landing"
         self._binary = settings.binary
         self._folder = settings.folder
         self._lake = settings.folder / "lake"
-        self._source = settings.folder / "pipeline.sql"
+        self._source = settings.folder / file
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith("ALLUVIUM_")}
+        self._environment |= {"ALLUVIUM_PYTHON": sys.executable, "PYTHONPATH": str(PACKAGE)}
         self.landing.mkdir(parents=True)
         self.define(sql)
 

@@ -24,6 +24,10 @@ def run_pipeline(folder: Path) -> None:
     call("Spark", [_program("spark-pipelines"), *_options(), "run"], folder, _environment())
 
 
+def run_script(script: Path, *arguments: str) -> None:
+    call("Spark", [_program("spark-submit"), *_options(), script, *arguments], script.parent, _environment())
+
+
 def submit(script: Path, folder: Path) -> AbstractContextManager[Running]:
     return started("Spark", [_program("spark-submit"), *_options(), script], folder, _environment())
 

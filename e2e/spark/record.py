@@ -97,7 +97,7 @@ def start_spark(warehouse: str, settings: dict[str, str] | None = None) -> Spark
         .config("spark.sql.adaptive.enabled", "false")
         .config("spark.sql.shuffle.partitions", "1")
         .config("spark.sql.warehouse.dir", warehouse)
-        .config(map=settings or {})
+        .config(map={**(settings or {})})
         .getOrCreate()
     )
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):

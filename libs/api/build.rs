@@ -18,9 +18,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut builder = tonic_prost_build::configure().btree_map(".");
     let stored = "Definition SourceFile FoundTable Report ExpectationCount StartUpdateRequest WatchUpdateResponse TableProgress Schedule";
-    for message in
-        stored.split(' ').chain(["Problem", "Location", "Flaw", "Column", "Event", "DescribeDatasetResponse"])
-    {
+    let told = "Problem Location Flaw Column Event PythonFunction PythonProgram RunProgram RunProgramResult RunStatement \
+        DescribeDatasetRequest DescribeDatasetResponse";
+    for message in stored.split(' ').chain(told.split(' ')) {
         let serde = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]";
         builder = builder.message_attribute(format!(".alluvium.v1.{message}"), serde);
     }

@@ -9,13 +9,15 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PROTO, STUBS = HERE.parent.parent / "proto", HERE / "src/alluvium/v1"
 PUBLIC = ("alluvium/v1/catalog.proto", "alluvium/v1/pipeline.proto")
+# A program's statements are run by a ticket of the services' own, so the package must be of their release for those.
+INTERNAL = ("alluvium/v1/flight.proto", "alluvium/v1/change.proto", "alluvium/v1/scheduler.proto")
 
 
 def generated() -> dict[str, str]:
     plugin = Path(sys.executable).with_name("protoc-gen-mypy_grpc")
     with tempfile.TemporaryDirectory() as folder:
         protoc = [sys.executable, "-m", "grpc_tools.protoc", f"--proto_path={PROTO}"]
-        subprocess.run([*protoc, f"--python_out={folder}", f"--pyi_out={folder}", *PUBLIC], check=True)
+        subprocess.run([*protoc, f"--python_out={folder}", f"--pyi_out={folder}", *PUBLIC, *INTERNAL], check=True)
         service = [f"--grpc_python_out={folder}", f"--plugin={plugin}", f"--mypy_grpc_out=quiet:{folder}"]
         subprocess.run([*protoc, *service, PUBLIC[0]], check=True)
         return {file.name: file.read_text() for file in Path(folder, "alluvium/v1").iterdir()}

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections import Counter
 from contextlib import suppress
@@ -16,6 +17,7 @@ from deltalake import DeltaTable, QueryBuilder
 
 from lakes import PATIENCE_SECONDS, Lake
 from life.rows import EVENT_COLUMNS, Row
+from package import SOURCE
 
 TIMEOUT_SECONDS = float(os.environ.get("LIFE_TIMEOUT", PATIENCE_SECONDS))
 LONG_AGO = 1_700_000_000
@@ -37,6 +39,11 @@ class Folder(Lake):
         self._written = 0
         self._run_seconds = 0.3
         self._read: dict[str, tuple[int, Counter[tuple]]] = {}
+
+    def add_python(self, project: str, functions: str) -> None:
+        (self.folder / "pipeline.yml").write_text(project)
+        (self.folder / "functions.py").write_text(functions)
+        self.environment |= {"ALLUVIUM_PYTHON": sys.executable, "PYTHONPATH": str(SOURCE)}
 
     def write(self, path: str, rows: list[Row]) -> None:
         """The file is old enough to be read at once, and younger than all before it."""
@@ -64,6 +71,8 @@ class Folder(Lake):
         return [Exit(process.returncode, text) for process, text in zip(processes, errors, strict=True)]
 
     def _start(self, arguments: list[str]) -> subprocess.Popen[str]:
+        if (self.folder / "pipeline.yml").exists():
+            arguments = ["pipeline.yml" if word == "pipeline.sql" else word for word in arguments]
         return subprocess.Popen(
             [self.binary, *arguments],
             cwd=self.folder,

@@ -9,7 +9,7 @@ from life.model import Choose, Model
 from life.outcomes import QUARANTINED_COLUMNS, Event, MismatchError, narrow
 from life.pipelines import EXPORTS, Kind, Pipeline, Table
 from life.rows import Landing, Row
-from life.spelling import spell
+from life.spelling import FUNCTIONS, PROJECT, spell
 
 
 def run_command(*flags: str) -> list[str]:
@@ -38,6 +38,8 @@ class Life:
         self.vacuumed: set[str] = set()
         self.is_vacuum_held = False
         self.folder.define(spell(pipeline))
+        if pipeline.calls_python:
+            self.folder.add_python(PROJECT, FUNCTIONS)
 
     def existing(self, *kinds: Kind) -> list[Table]:
         tables = self.pipeline.of_kind(*(kinds or Kind))

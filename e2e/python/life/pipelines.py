@@ -73,6 +73,7 @@ class Pipeline:
     tables: dict[str, Table] = field(default_factory=dict)  # Each after those that it reads.
     skips_changes: bool = True
     is_wide: bool = False
+    calls_python: bool = False
 
     def __iter__(self) -> Iterator[Table]:
         return iter(self.tables.values())

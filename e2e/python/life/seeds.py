@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -29,7 +30,11 @@ def failure(seed: int, *, keep: bool = False, drifts: bool = False) -> str | Non
     """Lives the seed's life, and tells its story if it goes wrong."""
     path = Path(tempfile.mkdtemp(prefix=f"life-{seed}-", dir=MEMORY_DISK if MEMORY_DISK.is_dir() else None))
     random = Random(seed)
-    life, verdict = DriftingLife(path, random) if drifts else Life(path, draw_pipeline(random)), None
+    calls_python = seed % 50 == 5 or "LIFE_PYTHON" in os.environ
+    life = (
+        DriftingLife(path, random) if drifts else Life(path, replace(draw_pipeline(random), calls_python=calls_python))
+    )
+    verdict = None
     try:
         if drifts:
             life.live()

@@ -3,6 +3,9 @@
 from life.pipelines import EXPORTS, Flow, Kind, Pipeline, Table
 from life.rows import EVENT_COLUMNS
 
+PROJECT = "name: pipeline\nlibraries: [{file: {path: pipeline.sql}}, {file: {path: functions.py}}]\n"
+FUNCTIONS = "import dlt\nspark.udf.register('same', lambda n: n, 'bigint')\n"
+
 
 def spell(pipeline: Pipeline) -> str:
     return "".join(f"{statement};\n" for table in pipeline.defined() for statement in _statements(pipeline, table))
@@ -66,12 +69,13 @@ def _query(pipeline: Pipeline, table: Table, flow: Flow) -> str:
     if flow.joins:
         rows += f" {'LEFT JOIN' if flow.is_left_join else 'JOIN'} {flow.joins} j ON e.id = j.id"
         items["n"] = "e.n + coalesce(j.n, 0) AS n"
+    amount = "same({})".format if pipeline.calls_python else str
     if flow.drops is not None:
-        rows += f" WHERE e.n % 5 <> {flow.drops}"
+        rows += f" WHERE {amount('e.n')} % 5 <> {flow.drops}"
     if table.kind in (Kind.AGGREGATE, Kind.VIEW):
-        return f"SELECT {table.key}, count(*) AS members, sum(n) AS n FROM {rows} GROUP BY {table.key}"
+        return f"SELECT {table.key}, count(*) AS members, sum({amount('n')}) AS n FROM {rows} GROUP BY {table.key}"
     if table.kind == Kind.MERGE:
-        return f"SELECT id, who, sum(n) AS n FROM {rows} GROUP BY id, who"
+        return f"SELECT id, who, sum({amount('n')}) AS n FROM {rows} GROUP BY id, who"
     select = "SELECT DISTINCT" if table.kind == Kind.DISTINCT or flow.is_distinct else "SELECT"
     return f"{select} {', '.join(items.values())} FROM {rows}"
 

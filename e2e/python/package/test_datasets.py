@@ -264,7 +264,7 @@ def test_readers(project):
     project.python("""
         sources = {
             "strings": spark.read.option("sep", ";").csv("plain.csv"),
-            "typed": spark.readStream.schema(StructType().add("a", "int").add("b", LongType()))
+            "typed": spark.readStream.schema(StructType().add("a", "integer").add("b", LongType()))
                 .options(header="true", delimiter=";").csv("plain.csv"),
             "lines": spark.read.text("lines.txt").withColumn("file", input_file_name().endswith("txt")),
             "twice": spark.read.text(["lines.txt", "lines.txt"]),

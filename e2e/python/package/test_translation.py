@@ -12,8 +12,10 @@ ROWS = "spark.sql('SELECT 1 AS id, 2 AS n')"
 
 def bridge(project, **configuration):
     """The answer of the bridge itself, when it may ask nothing."""
-    request = {"definition": {"configuration": configuration}, "python": ["pipeline.py"], "syntax_only": True}
+    definition = {"configuration": configuration, "program": {"entries": ["pipeline.py"]}}
+    request = {"definition": definition, "syntax_only": True}
     command = [sys.executable, "-m", "alluvium.bridge"]
+    project.environment["PYTHONHASHSEED"] = "0"
     done = subprocess.run(
         command, input=json.dumps(request), cwd=project.folder, env=project.environment, capture_output=True, text=True
     )
@@ -29,7 +31,7 @@ def test_the_same_python_gives_the_same_sql(project):
             return rows.join(rows, "k").select(*words).where(col("a").isin(words)).groupBy("a").count()
     """)
     first = bridge(project)
-    assert "count(*)" in first["files"][0]["text"]
+    assert "count(*)" in first["done"]["definition"]["files"][0]["text"]
     assert bridge(project) == first
 
 
@@ -39,6 +41,34 @@ def test_moving_code_rebuilds_nothing(project, client):
     client.run("steady")
     moved = project.python(f"\n\ndlt.view(lambda: {ROWS}.distinct(), name='other')" + body)
     assert [(table.name, table.action) for table in client.plan(moved, name="steady")] == [("steady", "continue")]
+
+
+# As format 1's translator wrote it.
+EARLIER_SQL = """
+CREATE STREAMING TABLE `events` AS WITH _step1 AS (SELECT * FROM STREAM read_files('in', `format` => 'json',
+  `rescuedDataColumn` => '', `schema` => 'id INT, n INT')) SELECT * FROM _step1 WHERE `n` BETWEEN 1 AND 9;
+CREATE MATERIALIZED VIEW `totals` AS WITH _step1 AS (SELECT * FROM `LIVE`.`events`)
+  SELECT `id`, sum(CAST(`n` AS long)) AS `total` FROM _step1 GROUP BY `id`;
+"""
+
+
+def test_what_the_earlier_translator_began_goes_on_until_it_is_edited(project):
+    def update(number, total):
+        project.land(f"in/{number}.json", [{"id": 1, "n": number}])
+        project.python(f"""
+            files, total = spark.readStream.schema("id INT, n INT"), {total}(col("n").cast("long")).alias("total")
+            dlt.table(lambda: files.json("in").where(col("n").between(1, 9)), name="events")
+            dlt.table(lambda: dlt.read("events").groupBy("id").agg(total), name="totals")
+        """)
+        project.update()
+        return project.rows("SELECT total FROM totals")
+
+    project.land("in/1.json", [{"id": 1, "n": 1}])
+    project.define(EARLIER_SQL)
+    project.run()
+    assert [update(2, "sum"), update(3, "sum"), update(4, "max")] == [[(3,)], [(6,)], [(4,)]]
+    strategies = project.rows("SELECT strategy FROM system.batches WHERE dataset = 'totals' ORDER BY timestamp")
+    assert strategies == [("full",), ("incremental",), ("incremental",), ("full",)]
 
 
 def test_a_deployed_pipeline_takes_new_columns(project, client):
@@ -78,29 +108,28 @@ def test_kafka_takes_a_secret_by_reference(project, client):
             parsed = raw.withColumn("value", from_json(col("value").cast("string"), "id INT"))
             return parsed.select("value.*", "offset")
     """)
-    sql = bridge(project)["files"][0]["text"]
+    sql = bridge(project)["done"]["definition"]["files"][0]["text"]
     assert "password=\"', secret('hubs', 'key'), '\";')" in sql
     assert "hunter2" not in sql
     assert [(table.name, table.kind) for table in client.plan(pipeline)] == [("events", "streaming table")]
 
 
 MISTAKES = {
-    "udf": (f"return {ROWS}.select(udf(lambda n: n)('n'))", "the Python UDF `<lambda>` is not supported"),
-    "udf_that_is_caught": (
-        f"try: return {ROWS}.select(pandas_udf('int')(len)('n'))\n    except Exception: return {ROWS}",
-        "the Python UDF `len`",
+    "udf_with_spark": (f"return {ROWS}.select(udf(lambda n, s=spark: n)('n'))", "cannot be sent to the workers"),
+    "refusal_that_is_caught": (
+        f"try: return {ROWS}.sample(True, 0.5)\n    except Exception: return {ROWS}",
+        "a sample with replacement is not supported",
     ),
-    "rdd": (f"return {ROWS}.rdd.map(print)", "`DataFrame.rdd` is not supported"),
+    "rdd": (f"return {ROWS}.rdd.map(print)", "`DataFrame.rdd.map` is not supported"),
     "misspelt_method": (f"return {ROWS}.withColum('a', lit(1))", "the method `withColum`"),
-    "python_and": (f"return {ROWS}.where(col('n') > 1 and col('n') < 3)", "a column is neither true nor false"),
+    "python_and": (f"return {ROWS}.where(col('n') > 1 and col('n') < 3)", "Cannot convert column into bool"),
     "python_error": ("return {}['absent']", "KeyError: 'absent'"),
-    "unknown_column": (f"return {ROWS}.select(upper('nn')).withColumn('a', lit(1))", "there is no column `nn`"),
+    "unknown_column": (f"return {ROWS}.select(upper('nn')).schema", "there is no column `nn`"),
     "unknown_table": ("return dlt.read('absent').withColumn('a', lit(1))", "there is no table `absent`"),
     "parameter": ("return spark.conf.get('env')", "the parameter `env` has no value"),
     "ambiguous": (f"return {ROWS}.join({ROWS}, 'id').select('n')", "the name `n` is ambiguous"),
     "second_statement": (f"return {ROWS}.where('n > 1); DROP TABLE x; (')", "a stray ')'"),
-    "own_rows": ("return dlt.read('first').count()", "looking at the rows of `first` from Python"),
-    "secret": (f"return {ROWS}.select(lit(dbutils.secrets.get('a', 'b')))", "a secret outside a source's options"),
+    "write": (f"return {ROWS}.write.saveAsTable('x')", "`write` in a pipeline is not supported"),
     "format": ("return spark.read.format('mongo').load()", "the format `mongo` is not supported"),
     "statement": ("return spark.sql('DELETE FROM x')", "`DELETE FROM` in spark.sql()"),
 }
@@ -121,11 +150,9 @@ def test_a_mistake_points_at_its_line(project, client, name):
     ("code", "message"),
     [
         ("def broken(:", "SyntaxError"),
-        ("from pyspark.ml import Pipeline", "does not have that part of Spark"),
-        ("dlt.foreach_batch_sink('out')", "`foreach_batch_sink` is not supported"),
+        ("from pyspark.streaming import StreamingContext", "does not have that part of Spark"),
         ("dlt.table(partition_by=['a'])", "`partition_by` is not an argument"),
         ("dlt.table(lambda: None, name='t')", "must return a DataFrame, and it returned NoneType"),
-        ("spark.udf.register('f', len); dlt.table(lambda: spark.sql('SELECT f(1)'), name='t')", "the Python UDF `f`"),
         ("dlt.table(lambda: spark.range(1).union(spark.range(1)).select(input_file_name()), name='t')", "a union"),
         ("dlt.materialized_view(lambda: dlt.read_stream('x'), name='t')", "cannot read a stream"),
     ],

@@ -3,6 +3,7 @@
 mod error;
 mod ids;
 pub mod private;
+pub mod python;
 pub mod reach;
 pub mod retry;
 pub mod rows;

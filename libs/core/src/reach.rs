@@ -107,7 +107,9 @@ pub fn check_secret(scope: &str, key: &str) -> Result<()> {
     check(|reach| reach.has_secret(scope, key), || format!("secret('{scope}', '{key}')"), "--allow-secret")
 }
 
-const DEFAULT_FOLDER: &str = "/run/secrets";
+pub fn secrets_folder() -> PathBuf {
+    std::env::var_os("ALLUVIUM_SECRETS_DIR").unwrap_or("/run/secrets".into()).into()
+}
 
 /// `secret(scope, key)`. Only the worker that needs one looks it up, so it reaches neither the catalog nor the lake.
 pub fn secret(scope: &str, key: &str) -> Result<String> {
@@ -121,8 +123,7 @@ pub fn secret(scope: &str, key: &str) -> Result<String> {
     }
     check_secret(scope, key)?;
     let variable = format!("ALLUVIUM_SECRET_{scope}_{key}").to_uppercase().replace(['-', '.', '@'], "_");
-    let file =
-        PathBuf::from(std::env::var_os("ALLUVIUM_SECRETS_DIR").unwrap_or(DEFAULT_FOLDER.into())).join(scope).join(key);
+    let file = secrets_folder().join(scope).join(key);
     let missing = |error| {
         Error::failed(format!("secret('{scope}', '{key}') cannot be read from {}: {error}", file.display()))
             .with_help(format!("put it in that file or in the variable {variable}, where the workers run"))

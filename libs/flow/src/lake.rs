@@ -67,12 +67,34 @@ impl Lake {
         Err(Error::invalid(format!("no catalog knows `{table}`")))
     }
 
-    /// The table that a task writes, and its snapshot if it has one.
+    /// The table that a task or a statement writes.
+    pub fn table_of(&self, target: &v1::Target) -> Result<Arc<Table>> {
+        if target.path.is_empty() {
+            let name = TableName::parse(&target.table)?;
+            return target.rebuild.map_or_else(|| self.table(&name), |number| self.rebuild(&name, Generation(number)));
+        }
+        let root = self.stores.locate_for_sql(&target.path)?;
+        let real = |place: &Location| match place
+            .on_disk()
+            .and_then(|path| path.ancestors().find_map(|it| it.canonicalize().ok()))
+        {
+            Some(existing) => existing,
+            None => place.to_string().into(),
+        };
+        // What protects a pipeline's tables goes by their names.
+        if real(&root).starts_with(real(&self.root).join("tables"))
+            || std::path::Path::new(&root.to_string()).starts_with(self.root.to_string())
+        {
+            return Err(
+                Error::invalid(format!("{} lies in the storage", target.table)).with_help("write the table's name")
+            );
+        }
+        self.remembered(target.table.clone(), root.clone(), root)
+    }
+
+    /// The same, and its snapshot if it has one.
     pub async fn target(&self, target: &v1::Target) -> Result<(Arc<Table>, Option<Arc<Snapshot>>)> {
-        let name = TableName::parse(&target.table)?;
-        let table = target
-            .rebuild
-            .map_or_else(|| self.table(&name), |generation| self.rebuild(&name, Generation(generation)))?;
+        let table = self.table_of(target)?;
         let snapshot = match target.version {
             Some(version) => {
                 Some(table.pinned(target.table_id.as_deref(), version).await?.ok_or_else(|| table.absent())?)

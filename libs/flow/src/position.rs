@@ -130,6 +130,8 @@ pub enum Position {
     Files(FilesPosition),
     Broker(BrokerPosition),
     Journal(JournalPosition),
+    /// The offset of a source in Python, as JSON. `None` before it has given one.
+    Python(Option<String>),
 }
 
 /// Where a flow stands among the events of one table of a database. Times are those of the journal, in microseconds.

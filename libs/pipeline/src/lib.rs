@@ -16,6 +16,7 @@ mod paths;
 mod project;
 pub mod properties;
 mod pushed;
+mod python;
 mod renames;
 mod resolve;
 pub mod sequence;

@@ -14,7 +14,7 @@ use crate::connections;
 use crate::declarations::{Context, Declarations, Declared};
 use crate::names::without_live;
 use crate::source::{self, Origin, Source, TableRef};
-use crate::{Settings, TableName};
+use crate::{Settings, TableName, python};
 
 /// A CTE or view is copied for each use, so a few lines can stand for a vast query.
 const MAX_NODES: usize = 500_000;
@@ -30,9 +30,9 @@ pub struct Resolved {
     pub settings: Settings,
 }
 
-/// Resolves a query that is no part of a pipeline. `definition` gives its mounts and configuration.
+/// Resolves a query that is no part of a pipeline. `definition` gives its mounts, configuration, views and functions.
 pub fn resolve_alone(query: Query, definition: &Definition) -> Result<Resolved> {
-    let declarations = Declarations::default();
+    let declarations = Declarations::read(definition, false)?;
     Resolver::new(&declarations, definition, Arc::new(Context::new(definition)?))
         .finish(query)
         .map(|(resolved, _)| resolved)
@@ -51,14 +51,27 @@ pub(crate) struct Resolver<'a> {
     sources: Vec<Source>,
     /// The fingerprints of the views and functions that were used.
     used: Vec<u8>,
+    calls_python: bool,
     nodes: usize,
     depth: usize,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(declarations: &'a Declarations, definition: &'a Definition, context: Arc<Context>) -> Self {
-        let (ctes, recursions, expanding, sources, used) = Default::default();
-        Self { declarations, definition, context, ctes, recursions, expanding, sources, used, nodes: 0, depth: 0 }
+        let (ctes, recursions, expanding, sources, used, calls_python, nodes, depth) = Default::default();
+        Self {
+            declarations,
+            definition,
+            context,
+            ctes,
+            recursions,
+            expanding,
+            sources,
+            used,
+            calls_python,
+            nodes,
+            depth,
+        }
     }
 
     /// Also returns a fingerprint of the views, functions and settings that the query rests on.
@@ -66,7 +79,8 @@ impl<'a> Resolver<'a> {
         self.query(&mut query)?;
         let (ansi, time_zone) = self.context.settings.semantics();
         self.used.extend(time_zone.bytes().chain([u8::from(ansi)]));
-        let resolved = Resolved { query, sources: self.sources, settings: self.context.settings.clone() };
+        let settings = Settings { calls_python: self.calls_python, ..self.context.settings.clone() };
+        let resolved = Resolved { query, sources: self.sources, settings };
         Ok((resolved, XxHash3_64::oneshot(&self.used)))
     }
 
@@ -198,6 +212,10 @@ impl<'a> Resolver<'a> {
         if connections::FUNCTIONS.contains(&call.name.as_str()) && self.function(&call, &span).is_none() {
             return self.source(self.declarations.connections.function(&call, reference)?, reference, vec![call.name]);
         }
+        if let Some(source) = python::find(self.definition, &call.name, true) {
+            self.used.extend(source.digest.bytes());
+            return self.source(Origin::Python(python::PythonSource::new(source.clone())?), reference, Vec::new());
+        }
         if call.name == "list_files" {
             let columns = "SELECT path, length AS size, modificationTime AS modification_time FROM files";
             let mut query = Parser::fragment("list_files", columns, Parser::query)?;
@@ -327,6 +345,15 @@ impl Walker for Resolver<'_> {
             expr.descend(resolver)?;
             if let ExprKind::Literal(Literal::String(text)) = &*expr.kind {
                 reveal(expr, &Value::with_secrets(text));
+                return Ok(());
+            }
+            if let ExprKind::Call(call) = &mut *expr.kind
+                && let Some(function) = python::find(resolver.definition, &call.name, false)
+            {
+                resolver.used.extend(function.digest.bytes());
+                // Columns are named after it, and it must not pass for a built-in function of its name.
+                (call.name, call.python) = (format!("{} ", function.label), Some(python::unpack(function)?));
+                resolver.calls_python = true;
                 return Ok(());
             }
             let ExprKind::Call(call) = &*expr.kind else { return Ok(()) };

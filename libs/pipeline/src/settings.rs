@@ -14,10 +14,13 @@ use crate::properties::unknown;
 
 const FOLLOWED: &[&str] = &[
     "spark.sql.ansi.enabled",
+    "spark.sql.mapKeyDedupPolicy",
     "spark.sql.session.timeZone",
     "spark.sql.sources.partitionOverwriteMode",
     "spark.databricks.delta.retentionDurationCheck.enabled",
     "spark.databricks.delta.schema.autoMerge.enabled",
+    "spark.databricks.delta.write.txnAppId",
+    "spark.databricks.delta.write.txnVersion",
     "pipelines.trigger.interval",
 ];
 
@@ -26,7 +29,6 @@ const FIXED: &[(&str, &str)] = &[
     ("spark.sql.caseSensitive", "false"),
     ("spark.sql.legacy.timeParserPolicy", "corrected"),
     ("spark.sql.timestampType", "timestamp_ltz"),
-    ("spark.sql.mapKeyDedupPolicy", "exception"),
     ("spark.sql.decimalOperations.allowPrecisionLoss", "true"),
     ("spark.sql.parser.escapedStringLiterals", "false"),
     ("spark.sql.ansi.doubleQuotedIdentifiers", "false"),
@@ -87,6 +89,8 @@ const STORE_OPTIONS: &[(&str, &str)] = &[
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub ansi: bool,
+    /// A key that a map is given twice takes its last value, and is no error.
+    pub last_key_wins: bool,
     pub time_zone: String,
     pub trigger_interval: Option<Duration>,
     /// VACUUM refuses to keep less than the table's retention period.
@@ -99,12 +103,18 @@ pub struct Settings {
     pub properties: Properties,
     /// For file sources that do not set these themselves.
     pub store_options: BTreeMap<String, Value>,
+    /// With both, a statement is left out if its table has had that version, or a later one, under that name.
+    pub app_id: Option<String>,
+    pub app_version: Option<i64>,
+    /// No setting, but what resolving has found of the query.
+    pub calls_python: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
             ansi: false,
+            last_key_wins: false,
             time_zone: "UTC".to_owned(),
             trigger_interval: None,
             check_retention: true,
@@ -112,6 +122,9 @@ impl Default for Settings {
             evolves_schemas: false,
             properties: Properties::default(),
             store_options: BTreeMap::new(),
+            app_id: None,
+            app_version: None,
+            calls_python: false,
         }
     }
 }
@@ -138,6 +151,14 @@ impl Settings {
             "pipelines.trigger.interval" => self.trigger_interval = Some(parse_duration(key, value)?),
             "spark.databricks.delta.retentiondurationcheck.enabled" => self.check_retention = parse_flag(key, value)?,
             "spark.databricks.delta.schema.automerge.enabled" => self.evolves_schemas = parse_flag(key, value)?,
+            "spark.databricks.delta.write.txnappid" => self.app_id = Some(value.to_owned()),
+            "spark.databricks.delta.write.txnversion" => {
+                self.app_version = Some(value.parse().map_err(|_| invalid("give a whole number".to_owned()))?)
+            }
+            "spark.sql.mapkeydeduppolicy" => match value.to_lowercase().as_str() {
+                policy @ ("exception" | "last_win") => self.last_key_wins = policy == "last_win",
+                _ => return Err(invalid("use `EXCEPTION` or `LAST_WIN`".to_owned())),
+            },
             "spark.sql.sources.partitionoverwritemode" => match value.to_lowercase().as_str() {
                 mode @ ("static" | "dynamic") => self.overwrites_dynamically = mode == "dynamic",
                 _ => return Err(invalid("use `static` or `dynamic`".to_owned())),

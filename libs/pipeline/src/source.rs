@@ -41,6 +41,7 @@ pub enum Origin {
     Files(Files),
     Broker(Broker, Options),
     Database(Database),
+    Python(crate::python::PythonSource),
     /// `system.<name>`.
     System(String),
 }
@@ -192,6 +193,7 @@ impl Source {
                     _ => format!("changes of {schema}.{table} in {connection}"),
                 }
             }
+            Origin::Python(source) => format!("Python source {}", source.function.label),
             Origin::System(name) => format!("system {name}"),
         }
     }
@@ -206,13 +208,26 @@ impl Source {
 
     /// Whether the ingest service has to fetch it.
     pub fn is_outside(&self) -> bool {
-        matches!(self.origin, Origin::Files(_) | Origin::Broker(..) | Origin::Database(_))
+        matches!(self.origin, Origin::Files(_) | Origin::Broker(..) | Origin::Database(_) | Origin::Python(_))
     }
 
     /// Whether a column called `_metadata` describes the files, and is left out of `*`.
     pub fn has_metadata(&self) -> bool {
         matches!(self.origin, Origin::Files(_))
             || matches!(self.table(), Some(TableRef::Named(name)) if name.is_staging())
+    }
+}
+
+impl TableRef {
+    /// The table that a statement is on.
+    pub fn of(name: &Name, context: &Definition) -> Result<Self> {
+        match &name.parts[..] {
+            [format, written] if format.eq_ignore_ascii_case("delta") && written.contains('/') => {
+                crate::credentials::check_address(written, &name.span)?;
+                Ok(Self::Path(written.clone(), paths::locate(written, context)))
+            }
+            _ => TableName::qualified(name, context).map(Self::Named),
+        }
     }
 }
 

@@ -35,6 +35,7 @@ impl Origin {
             Self::Files(_) => "files",
             Self::Broker(..) => "broker",
             Self::Database(_) => "database",
+            Self::Python(_) => "python",
             Self::Table { .. } | Self::Changes { .. } | Self::System(_) => "table",
         }
     }
@@ -54,6 +55,9 @@ impl Origin {
             Self::Database(Database { read, options, journal }) => {
                 let written = journal.as_ref().map(TableRef::to_string).unwrap_or_default();
                 (v1::OutsideSource { database: Some(name_of(READS, *read)), written, ..Default::default() }, options)
+            }
+            Self::Python(source) => {
+                return Ok(v1::OutsideSource { python: Some((*source.packed).clone()), ..Default::default() });
             }
             _ => return Err(Error::internal("a table is not read by the ingest service")),
         };
@@ -80,6 +84,8 @@ impl Origin {
         let options = Options(source.options.into_iter().map(|(name, it)| (name, value(it))).collect());
         if let Some(broker) = source.broker {
             return Ok(Self::Broker(called(BROKERS, &broker)?, options));
+        } else if let Some(function) = source.python {
+            return crate::python::PythonSource::new(function).map(Self::Python);
         } else if let Some(read) = source.database {
             let journal = TableName::parse(&source.written).ok().map(TableRef::Named);
             return Ok(Self::Database(Database { read: called(READS, &read)?, options, journal }));

@@ -7,6 +7,9 @@ use alluvium_pipeline::Settings;
 #[derive(Debug, Clone, Copy)]
 pub struct Env {
     pub ansi: bool,
+    pub last_key_wins: bool,
+    /// A term of a condition is computed only for the rows that the terms before it leave open, since it may fail on others.
+    pub guards_terms: bool,
     pub zone: Zone,
     /// The value of `current_timestamp()`, in microseconds.
     pub now: i64,
@@ -20,6 +23,8 @@ impl Env {
     pub fn new(settings: &Settings) -> Result<Self> {
         Ok(Self {
             ansi: settings.ansi,
+            last_key_wins: settings.last_key_wins,
+            guards_terms: settings.ansi || settings.calls_python,
             zone: Zone::parse(&settings.time_zone)?,
             now: world::now_micros(),
             batch: 0,

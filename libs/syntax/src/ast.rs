@@ -101,6 +101,8 @@ pub struct Call {
     pub respect_nulls: bool,
     pub within_group: Vec<SortKey>,
     pub over: Option<Window>,
+    /// Set by resolving, if the name is that of a function in Python.
+    pub python: Option<Arc<alluvium_core::python::Function>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -403,6 +405,8 @@ impl Relation {
 
 impl Reference {
     pub fn new(name: Name) -> Self {
-        Self { name, call: None, is_path: false, stream: false, options: Vec::new(), as_of: None, watermark: None }
+        let is_path =
+            matches!(&name.parts[..], [format, path] if format.eq_ignore_ascii_case("delta") && path.contains('/'));
+        Self { name, call: None, is_path, stream: false, options: Vec::new(), as_of: None, watermark: None }
     }
 }

@@ -221,7 +221,8 @@ impl Parser {
             } else if self.eat("RETURNS") {
                 returns = Some(self.data_type()?);
             } else if self.eat("LANGUAGE PYTHON") {
-                return self.unsupported(&start, "a function in Python");
+                let help = "define it in a Python file of the pipeline, and name it with spark.udf.register";
+                return self.unsupported(&start, "LANGUAGE PYTHON").map_err(|error| error.with_help(help));
             } else if self.after("COMMENT", Self::string)?.is_none() && self.eat_any(&traits).is_none() {
                 break;
             }

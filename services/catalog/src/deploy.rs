@@ -110,8 +110,13 @@ impl Catalog {
         if self.config.mode == Mode::Server && !replaces {
             self.check_same_project(&deployed).await?;
         }
-        if self.database.pipeline(name).await?.as_ref() != Some(&deployed.definition) {
-            self.database.store_pipeline(&deployed.definition).await?;
+        // A run brings its Python each time, and the database may lie in the lake, where a key in the code must not go.
+        let mut kept = deployed.definition.clone();
+        if let Some(program) = kept.program.as_mut().filter(|_| self.config.mode == Mode::Run) {
+            program.files.clear();
+        }
+        if self.database.pipeline(name).await?.as_ref() != Some(&kept) {
+            self.database.store_pipeline(&kept).await?;
             self.history.event(Event::new(Level::Info, "deployed", name, format!("`{name}` has a new definition")));
         }
         let mut pipelines = self.pipelines.lock();

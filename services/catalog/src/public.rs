@@ -62,11 +62,12 @@ impl CatalogService for Catalog {
 
     async fn deploy(&self, request: Request<v1::DeployRequest>) -> Reply<v1::DeployResponse> {
         let (metadata, extensions, v1::DeployRequest { definition, replace }) = request.into_parts();
-        let definition = definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
+        let mut definition = definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
+        let missed = crate::program::admit(&mut definition)?;
         let check = v1::CheckPipelineRequest { definition: Some(definition.clone()) };
         let unchecked = self.validate(Request::from_parts(metadata, extensions, check)).await?;
         let mut answer = self.step(|catalog| catalog.deploy_and_switch(definition, replace)).await?;
-        answer.warnings.extend(unchecked);
+        answer.warnings.extend(missed.into_iter().chain(unchecked));
         Ok(Response::new(answer))
     }
 
@@ -91,7 +92,11 @@ impl CatalogService for Catalog {
     }
 
     async fn get_pipeline(&self, request: Request<v1::GetPipelineRequest>) -> Reply<v1::GetPipelineResponse> {
-        Ok(Response::new(self.deployed(&request.get_ref().pipeline).await?.describe()))
+        let mut pipeline = self.deployed(&request.get_ref().pipeline).await?.describe();
+        if Caller::of(&request).require(Caller::Admin).is_err() {
+            pipeline.definition.iter_mut().for_each(crate::program::hide_code);
+        }
+        Ok(Response::new(pipeline))
     }
 
     async fn delete_pipeline(&self, request: Request<v1::DeletePipelineRequest>) -> Reply<v1::DeletePipelineResponse> {
@@ -110,7 +115,8 @@ impl CatalogService for Catalog {
         if request.get_ref().allow_data_loss {
             Caller::of(&request).require(Caller::Admin)?;
         }
-        let update_id = self.step(|catalog| catalog.start(request.into_inner())).await?;
+        // It goes on even if the caller hangs up.
+        let update_id = tokio::spawn(self.clone().start_afresh(request.into_inner())).await.map_err(Error::from)??;
         Ok(Response::new(v1::StartUpdateResponse { update_id }))
     }
 

@@ -23,13 +23,14 @@ impl Catalog {
                 let (name, now) = (record.name, catalog.now());
                 let is_due = |timetable: &Timetable| timetable.next().is_ok_and(|next| next.timestamp_millis() <= now);
                 let Some(timetable) = record.schedule.filter(is_due) else { continue };
+                let request = v1::StartUpdateRequest { pipeline: name.clone(), ..Default::default() };
                 if catalog.running_update(&name).is_some() {
                     let message = "a scheduled update was skipped, because an update is running".to_owned();
                     catalog.history.event(Event::new(Level::Warn, "update_skipped", &name, message));
+                } else if catalog.deployed(&name).await.is_ok_and(|deployed| deployed.definition.program.is_some()) {
+                    catalog.start_afresh_later(request);
                 } else {
-                    catalog
-                        .start_unasked(v1::StartUpdateRequest { pipeline: name.clone(), ..Default::default() })
-                        .await?;
+                    catalog.start_unasked(request).await?;
                 }
                 catalog.database.set(&name, Field::Schedule, Some(&Timetable { since: now, ..timetable })).await?;
             }

@@ -32,13 +32,17 @@ impl Catalog {
     }
 
     async fn commit_unleased(self, request: v1::CommitRequest) -> Result<i64> {
-        let (target, proposal) =
-            (Target { table: request.table, ..Target::default() }, request.proposal.unwrap_or_default());
+        let (target, proposal) = (
+            Target { table: request.table, path: request.path, ..Target::default() },
+            request.proposal.unwrap_or_default(),
+        );
         if let Some(delivered) = request.delivered {
             return self.committer.deliver(&target.table, &proposal, delivered).await;
         }
         let Some(report) = request.pushed else {
-            return self.committer.commit(&target, &proposal, Author::Statement).await;
+            let once = (!request.app_id.is_empty())
+                .then_some(alluvium_delta::Txn { app_id: request.app_id, version: request.app_version });
+            return self.committer.commit(&target, &proposal, Author::Statement(once)).await;
         };
         let (name, duration_ms) = (TableName::parse(&target.table)?, request.duration_ms);
         let (owner, table) = (self.owner(&name).await?, self.lake.table(&name)?);

@@ -26,7 +26,7 @@ pub struct Notice {
 }
 
 /// The same whatever HOME and TMPDIR are, so that a service or a cron job finds it too.
-fn folder() -> PathBuf {
+pub(crate) fn folder() -> PathBuf {
     format!("/tmp/alluvium-{}", rustix::process::geteuid().as_raw()).into()
 }
 

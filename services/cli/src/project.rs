@@ -22,14 +22,16 @@ const MAX_FOLDER_DEPTH: usize = 32;
 pub struct Sources {
     pub definition: Definition,
     pub python: Vec<String>,
+    /// It is one Python file that does not import `dlt`.
+    pub may_be_job: bool,
 }
 
 pub(crate) fn load(pipeline: &Pipeline) -> Result<Sources> {
     let variables = pipeline.context.set.iter().flat_map(|pairs| pairs.0.clone()).collect();
     let choice = Choice { pipeline: pipeline.name.clone(), target: pipeline.target.clone(), variables };
-    let Sources { mut definition, python } = read(&pipeline.path, &choice)?;
+    let Sources { mut definition, python, may_be_job } = read(&pipeline.path, &choice)?;
     definition.name = pipeline.name.clone().unwrap_or(definition.name);
-    Ok(Sources { definition: with_context(definition, &pipeline.context)?, python })
+    Ok(Sources { definition: with_context(definition, &pipeline.context)?, python, may_be_job })
 }
 
 /// The project that a file describes. A bundle without pipelines describes none.
@@ -80,7 +82,9 @@ pub fn read(path: &Path, choice: &Choice) -> Result<Sources> {
     // Each line of a notebook's cell is a string of JSON.
     let lines = |json: String| json.replace("\\n", "\n").replace('"', "\n");
     let notebooks = files.iter().filter(|file| is(file, "ipynb")).map(|file| Ok((file.as_path(), lines(text(file)?))));
-    let python = python_to_run(&modules.chain(notebooks).collect::<Result<Vec<_>>>()?, &named);
+    let modules = modules.chain(notebooks).collect::<Result<Vec<_>>>()?;
+    let may_be_job = matches!(&modules[..], [(only, code)] if *only == path && !defines_tables(code));
+    let python = python_to_run(&modules, &named);
     files.retain(|file| is(file, "sql") || (file == path && !is(file, "py") && !is(file, "ipynb")));
     if files.is_empty() && python.is_empty() {
         return Err(Error::invalid(format!("{} has no SQL files, and no Python that imports dlt", path.display()))
@@ -89,30 +93,30 @@ pub fn read(path: &Path, choice: &Choice) -> Result<Sources> {
     let source = |file: &PathBuf| Ok(SourceFile { path: file.display().to_string(), text: text(file)? });
     let own_name = if path.is_dir() || is_project { base.file_name() } else { path.file_stem() };
     let definition = Definition {
-        found_tables: Vec::new(),
         name: project
             .name
             .unwrap_or_else(|| own_name.map_or("pipeline".into(), |name| name.to_string_lossy().into_owned())),
         files: files.iter().map(source).collect::<Result<_>>()?,
         configuration: project.configuration,
-        mounts: Default::default(),
         base_path: base.display().to_string(),
         default_catalog: project.catalog.unwrap_or_default(),
         default_schema: project.schema.unwrap_or_default(),
+        ..Definition::default()
     };
-    Ok(Sources { definition, python })
+    Ok(Sources { definition, python, may_be_job })
+}
+
+fn defines_tables(code: &str) -> bool {
+    let words = code.to_lowercase().split_whitespace().join(" ");
+    let is_sql = ["language : sql ", "name : sql "].iter().any(|mark| words.contains(mark));
+    (is_sql && ["streaming table ", "live table ", "materialized view "].iter().any(|kind| words.contains(kind)))
+        || imports(code)
+            .any(|words| words.contains(&"dlt") || (words.contains(&"pyspark") && words.contains(&"pipelines")))
 }
 
 /// The files that were named, those that import `dlt`, and notebooks in SQL that define tables. Others are modules for these, or
 /// scripts that a pipeline must not run.
 fn python_to_run(modules: &[(&Path, String)], named: &[PathBuf]) -> Vec<String> {
-    let defines_tables = |code: &str| {
-        let words = code.to_lowercase().split_whitespace().join(" ");
-        let is_sql = ["language : sql ", "name : sql "].iter().any(|mark| words.contains(mark));
-        (is_sql && ["streaming table ", "live table ", "materialized view "].iter().any(|kind| words.contains(kind)))
-            || imports(code)
-                .any(|words| words.contains(&"dlt") || (words.contains(&"pyspark") && words.contains(&"pipelines")))
-    };
     let (run, others): (Vec<_>, Vec<_>) =
         modules.iter().partition(|(file, code)| named.iter().any(|it| it == file) || defines_tables(code));
     let uses =

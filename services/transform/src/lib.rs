@@ -2,10 +2,12 @@
 
 mod answer;
 mod context;
+mod describe;
 mod distributed;
 mod flight_sql;
 mod health;
 mod plan;
+mod program;
 mod questions;
 mod refresh;
 mod statement;

@@ -1,6 +1,6 @@
 //! What a run would do to each table. Every query is bound to the columns that its sources would have; no row is read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use alluvium_api::v1;
@@ -12,7 +12,6 @@ use alluvium_pipeline::{
 };
 use alluvium_sql::{Binder, Env, Input, RowScope, Tally};
 use alluvium_store::Meter;
-use alluvium_syntax::Parser;
 use alluvium_worker::read::{change_feed, remote_files};
 use alluvium_worker::write::merging::{self, Instruction};
 use alluvium_worker::{Completer, Declared, Inputs, Job, Mode, Notes, Prepared, Worker, check_edit};
@@ -24,7 +23,7 @@ use itertools::Itertools;
 
 use crate::refresh;
 
-struct Planner<'a> {
+pub(crate) struct Planner<'a> {
     worker: &'a Worker,
     definition: &'a v1::Definition,
     pipeline: &'a Pipeline,
@@ -34,7 +33,7 @@ struct Planner<'a> {
 }
 
 /// The pipeline as it would run, and the definition that gives it.
-async fn compile(worker: &Worker, mut definition: v1::Definition) -> Result<(v1::Definition, Pipeline)> {
+pub(crate) async fn compile(worker: &Worker, mut definition: v1::Definition) -> Result<(v1::Definition, Pipeline)> {
     let pipeline = worker.lake.compile(&definition).await?;
     if !pipeline.finds_tables() {
         return Ok((definition, pipeline));
@@ -45,7 +44,7 @@ async fn compile(worker: &Worker, mut definition: v1::Definition) -> Result<(v1:
 }
 
 /// A table, flow by flow.
-struct Outlook {
+pub(crate) struct Outlook {
     shape: Option<Arc<Shape>>,
     action: &'static str,
     details: Vec<String>,
@@ -66,7 +65,7 @@ pub(crate) async fn check(worker: &Worker, definition: &v1::Definition) -> Resul
         }
     }
     for (_, view) in &pipeline.views {
-        planner.view(view).await?;
+        planner.view(view, Env::of_pipeline(&view.settings)?).await?;
     }
     Ok(v1::CheckPipelineResponse { tables, warnings: [pipeline.warnings.clone(), planner.notes.shown()].concat() })
 }
@@ -85,51 +84,6 @@ async fn with_all_statements(worker: &Worker, pipeline: &Pipeline, error: Error)
     error.with_help(format!("{ASKING}{}", all.split_inclusive(';').unique().join("")))
 }
 
-/// Plans only what the dataset rests on, through a view that reads it, so that its name means what it would in a query.
-pub(crate) async fn describe(
-    worker: &Worker,
-    definition: &v1::Definition,
-    name: &str,
-) -> Result<v1::DescribeDatasetResponse> {
-    const PROBE: &str = "__described";
-    let parts = Parser::fragment("name", name, Parser::name)?.parts;
-    let quoted = parts.iter().map(|part| format!("`{}`", part.replace('`', "``"))).join(".");
-    let mut definition = definition.clone();
-    let text = format!("CREATE TEMPORARY VIEW {PROBE} AS SELECT * FROM {quoted}");
-    definition.files.push(v1::SourceFile { path: "name".to_owned(), text });
-    let (definition, pipeline) = compile(worker, definition).await?;
-    let probe = pipeline.views.iter().rfind(|(name, _)| name.as_str().ends_with(PROBE));
-    let (_, probe) = probe.ok_or_else(|| Error::internal("the probe is not in the pipeline"))?;
-
-    let mut read: BTreeSet<_> = probe.sources.iter().filter_map(Source::table).collect();
-    let mut needed = Vec::new();
-    for table in pipeline.tables.iter().rev() {
-        if table.quarantine().into_iter().chain([table.name.clone()]).any(|name| read.contains(&TableRef::Named(name)))
-        {
-            read.extend(table.inputs());
-            needed.push(table);
-        }
-    }
-    let mut missing = Vec::new();
-    for name in read {
-        if let TableRef::Named(name) = name
-            && !pipeline.writes(name)
-            && !worker.lake.has_table(name).await?
-        {
-            missing.push(name.to_string());
-        }
-    }
-    if !missing.is_empty() {
-        return Ok(v1::DescribeDatasetResponse { columns: Vec::new(), missing });
-    }
-    let mut planner = Planner::new(worker, &definition, &pipeline);
-    for table in needed.into_iter().rev() {
-        planner.table(table).await?;
-    }
-    let columns = planner.view(probe).await?.map(|schema| columns(&schema)).unwrap_or_default();
-    Ok(v1::DescribeDatasetResponse { columns, missing })
-}
-
 /// A flow's query, bound to the columns that its sources have now. `None` if they have none yet.
 pub(crate) async fn bind(worker: &Worker, pipeline: &Pipeline, table: &Table, flow: &Flow) -> Result<Option<Prepared>> {
     let definition = v1::Definition::default();
@@ -144,11 +98,11 @@ pub(crate) async fn bind(worker: &Worker, pipeline: &Pipeline, table: &Table, fl
 }
 
 impl<'a> Planner<'a> {
-    fn new(worker: &'a Worker, definition: &'a v1::Definition, pipeline: &'a Pipeline) -> Self {
+    pub fn new(worker: &'a Worker, definition: &'a v1::Definition, pipeline: &'a Pipeline) -> Self {
         Self { worker, definition, pipeline, schemas: HashMap::new(), notes: Notes::default() }
     }
 
-    async fn table(&mut self, table: &Table) -> Result<Outlook> {
+    pub async fn table(&mut self, table: &Table) -> Result<Outlook> {
         let job = Job::on_latest(self.worker, &table.name).await?;
         let shape = job.snapshot.as_ref().map(|snapshot| snapshot.shape.clone());
         let mut outlook =
@@ -306,12 +260,12 @@ impl<'a> Planner<'a> {
         Ok((Arc::new(Shape::new(metadata)?), outcome.more))
     }
 
-    async fn view(&self, view: &Resolved) -> Result<Option<SchemaRef>> {
+    pub async fn view(&self, view: &Resolved, env: Env) -> Result<Option<alluvium_sql::Bound>> {
         let Some(providers) = self.providers(view).await? else { return Ok(None) };
         let sources = view.sources.iter().zip(providers);
         let inputs: Vec<_> =
             sources.map(|(source, provider)| Input { provider, has_metadata: source.has_metadata() }).collect();
-        Binder::new(Env::of_pipeline(&view.settings)?, &inputs).bind(&view.query).map(|bound| Some(bound.schema))
+        Binder::new(env, &inputs).bind(&view.query).map(Some)
     }
 
     /// Tables without rows. `None` if the columns of a source cannot be known yet.

@@ -24,10 +24,15 @@ pub(crate) async fn answer(visit: &Visit, ticket: &Ticket) -> Result<Option<Mess
         flight::answer(&query(visit, request).await?)
     } else if let Some(v1::CheckPipelineRequest { definition }) = flight::from_ticket(ticket) {
         visit.caller.require(Caller::Writer)?;
+        visit.admit_code(definition.as_ref())?;
         flight::answer(&plan::check(&visit.worker, &definition.unwrap_or_default()).await?)
-    } else if let Some(v1::DescribeDatasetRequest { definition, name }) = flight::from_ticket(ticket) {
+    } else if let Some(request) = flight::from_ticket::<v1::DescribeDatasetRequest>(ticket) {
         visit.caller.require(Caller::Writer)?;
-        flight::answer(&plan::describe(&visit.worker, &definition.unwrap_or_default(), &name).await?)
+        visit.admit_code(request.definition.as_ref())?;
+        flight::answer(&crate::describe::dataset(&visit.worker, request).await?)
+    } else if let Some(request) = flight::from_ticket(ticket) {
+        visit.caller.require(Caller::Worker)?;
+        flight::answer(&crate::program::run(&visit.worker, &request).await?)
     } else {
         return Ok(None);
     }))
@@ -37,6 +42,7 @@ async fn query(
     visit: &Visit,
     v1::QueryRequest { sql, max_rows, context }: v1::QueryRequest,
 ) -> Result<v1::QueryResponse> {
+    let context = context.map(|context| v1::Definition { files: Vec::new(), ..context });
     let statement = visit.statement(v1::RunStatement { sql, context })?;
     let Answer { schema, mut rows } = statement.run().await?;
     let most = if max_rows == 0 { DEFAULT_ROWS } else { max_rows.min(MAX_ROWS) } as usize;

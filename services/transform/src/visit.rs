@@ -45,11 +45,20 @@ impl Transform {
 }
 
 impl Visit {
+    /// Even planning a query can run a function.
+    pub fn admit_code(&self, definition: Option<&v1::Definition>) -> Result<()> {
+        match definition.is_some_and(|definition| !definition.functions.is_empty()) {
+            true => self.caller.require(Caller::Admin),
+            false => Ok(()),
+        }
+    }
+
     pub fn statement(&self, request: v1::RunStatement) -> Result<Statement> {
         if request.sql.trim_start().len() > self.limits.statement_bytes {
             let error = Error::invalid(format!("a statement may have up to {} MB", self.limits.statement_bytes >> 20));
             return Err(error.with_help("put the data in a file, or push it"));
         }
+        self.admit_code(request.context.as_ref())?;
         let statement = Statement::parse(&self.worker, request)?;
         self.caller.require(if statement.command.only_reads() { Caller::Reader } else { Caller::Writer })?;
         Ok(Statement { caller: self.caller, ..statement })

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .client import Client
     from .errors import AlluviumError, Location, UpdateFailedError
+    from .interactive import spark
     from .results import Deployment, Event, Pipeline, Receipt, TablePlan, TableProgress, Update
 
 __all__ = [
@@ -20,12 +21,14 @@ __all__ = [
     "TableProgress",
     "Update",
     "UpdateFailedError",
+    "spark",
 ]
 
 if not TYPE_CHECKING:
-    # The bridge starts for every run of a Python pipeline, and needs neither gRPC nor Arrow.
+    # A process that runs a user's code must confine itself before it imports gRPC or Arrow, which start threads.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "client" if name == "Client" else "errors" if name.endswith(("Error", "Location")) else "results"
+        others = "errors" if name.endswith(("Error", "Location")) else "results"
+        module = {"Client": "client", "spark": "interactive"}.get(name, others)
         return getattr(importlib.import_module(f"{__name__}.{module}"), name)

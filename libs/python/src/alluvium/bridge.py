@@ -1,26 +1,31 @@
-"""The program that turns a pipeline's Python into SQL. The command line and `Client.deploy` start it.
+"""The program that turns a pipeline's Python into SQL. The command line, a server and `Client.deploy` start it.
 
 It reads one request from standard input and ends with one answer on standard output, each a line of JSON. In between it
-may ask for a dataset's columns or a query's rows. `docs/python.md` lists the messages.
+may ask for a dataset's columns or a statement's rows. `docs/architecture.md` lists the messages.
 """
 
+import base64
 import json
 import os
 import sys
+import threading
 from typing import Any
+
+from . import process
 
 
 def main() -> None:
-    # Sets are iterated in an order that follows the seed, and the same Python must give the same SQL.
-    if sys.flags.hash_randomization and os.environ.get("PYTHONHASHSEED") != "0":
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
-
+    process.prepare()
     # The conversation moves to descriptors of its own, out of the way of whatever the pipeline prints or reads.
     answers = os.fdopen(os.dup(0), encoding="utf-8")
     questions = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+
+    import pyarrow as pa
+
+    from .pipelines.translation import answer
 
     def tell(message: dict[str, Any]) -> None:
         print(json.dumps(message), file=questions, flush=True)
@@ -32,14 +37,13 @@ def main() -> None:
         return dict(json.loads(line))
 
     def ask(message: dict[str, Any]) -> dict[str, Any]:
-        tell(message)
-        return listen()
+        with turn:
+            tell(message)
+            reply = listen()
+        return {"table": pa.ipc.open_stream(base64.b64decode(reply["arrow"])).read_all()} if "arrow" in reply else reply
 
-    from alluvium.pipelines.translation import translate
-
-    sys.dont_write_bytecode = True
-    sys.setrecursionlimit(10_000)
-    tell(translate(listen(), ask))
+    turn = threading.Lock()
+    tell(answer(listen(), ask))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import pyarrow.flight as flight
 from google.protobuf import any_pb2, wrappers_pb2
 
 from .connection import Endpoint
+from .v1.flight_pb2 import FilesRead, RunStatement
+from .v1.pipeline_pb2 import Definition
 
 
 def _command(name: str, first_field: bytes) -> bytes:
@@ -34,6 +36,17 @@ def _bound(endpoint: Endpoint, sql: str, parameters: Sequence[object]) -> bytes:
         answer = reader.read()
     # The handle holds the statement and its values. The server keeps nothing, so there is nothing to close.
     return _command("CommandPreparedStatementQuery", _first_field(answer.to_pybytes()))
+
+
+def run_in(endpoint: Endpoint, sql: str, context: Definition) -> tuple[pa.Table, list[str]]:
+    """For a statement of a program, which has settings, mounts, views and functions. It also returns the warnings."""
+    ticket = any_pb2.Any()
+    ticket.Pack(RunStatement(sql=sql, context=context), type_url_prefix="/")
+    stream = endpoint.flight.do_get(flight.Ticket(ticket.SerializeToString()), endpoint.options)
+    chunks = list(stream)
+    notes = [FilesRead.FromString(chunk.app_metadata.to_pybytes()) for chunk in chunks if chunk.app_metadata]
+    table = pa.Table.from_batches([chunk.data for chunk in chunks if chunk.data is not None], stream.schema)
+    return table, [warning for note in notes for warning in note.report.warnings]
 
 
 def run(endpoint: Endpoint, sql: str, parameters: Sequence[object]) -> pa.RecordBatchReader:

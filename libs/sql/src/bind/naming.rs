@@ -91,6 +91,7 @@ fn text(expr: &Expr) -> String {
 fn call_text(call: &Call) -> String {
     let args: Vec<_> = call.args.iter().map(text).collect();
     match (call.name.as_str(), &args[..]) {
+        _ if let Some(function) = &call.python => format!("{}({})", function.label, args.join(", ")),
         ("and" | "or", _) => args
             .into_iter()
             .reduce(|left, right| format!("({left} {} {right})", call.name.to_uppercase()))

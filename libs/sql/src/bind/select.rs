@@ -31,7 +31,7 @@ impl Binder<'_> {
         if let Some(condition) = &select.filter {
             let bound = self.env.condition(self.row_expression(condition, &Scope::new(&columns, outer))?);
             let bound = bound.map_err(|error| condition.span.blame(error))?.expr;
-            let is_guarded = self.env.ansi && plan.exists(|step| Ok(matches!(step, LogicalPlan::Filter(_))))?;
+            let is_guarded = self.env.guards_terms && plan.exists(|step| Ok(matches!(step, LogicalPlan::Filter(_))))?;
             let bound = if is_guarded { functions::mark_risks(bound, &plan) } else { bound };
             plan = filter(plan, bound)?;
         }

@@ -1,6 +1,6 @@
 //! Keys: values of the same type whose order and equality in Arrow are those that Spark gives the originals.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use alluvium_core::{Error, Result, rows};
@@ -138,23 +138,35 @@ pub(crate) fn comparator(left: &ArrayRef, right: &ArrayRef, facet: &Facet) -> Re
 
 impl Shape {
     /// As [`Self::map`], for keys that a query computed. `facet` is theirs.
-    pub fn checked_map(self, keys: ArrayRef, values: ArrayRef, facet: &Facet) -> Result<ArrayRef> {
+    pub fn checked_map(mut self, keys: ArrayRef, values: ArrayRef, facet: &Facet, last_wins: bool) -> Result<ArrayRef> {
         let keys = if keys.data_type().is_floating() { super::normalise_array(&keys)? } else { keys };
         if keys.logical_null_count() > 0 {
             return Err(Error::failed("a map's key cannot be NULL"));
         }
-        let (comparable, mut seen) = (comparable(&super::keys(&keys, facet)?)?, HashSet::new());
+        let (comparable, mut seen) = (comparable(&super::keys(&keys, facet)?)?, HashMap::new());
+        // A key stays in its first place, and `lasts` has the index of its value.
+        let (mut firsts, mut lasts, mut offsets) = (Vec::new(), Vec::new(), vec![0]);
         for bounds in self.offsets.windows(2) {
             seen.clear();
-            if let Some(twice) =
-                (bounds[0] as usize..bounds[1] as usize).find(|index| !seen.insert(comparable.row(*index)))
-            {
-                return Err(Error::failed(format!(
-                    "a map has the key `{}` twice",
-                    arrow::util::display::array_value_to_string(&keys, twice)?
-                )));
+            for index in bounds[0] as usize..bounds[1] as usize {
+                let place = *seen.entry(comparable.row(index)).or_insert(firsts.len());
+                if place == firsts.len() {
+                    firsts.push(index as u64);
+                    lasts.push(index as u64);
+                } else if last_wins {
+                    lasts[place] = index as u64;
+                } else {
+                    let key = arrow::util::display::array_value_to_string(&keys, index)?;
+                    return Err(Error::failed(format!("a map has the key `{key}` twice"))
+                        .with_help("set spark.sql.mapKeyDedupPolicy = LAST_WIN to keep the last value"));
+                }
             }
+            offsets.push(firsts.len() as i32);
         }
-        self.map(keys, values)
+        if firsts.len() == keys.len() {
+            return self.map(keys, values);
+        }
+        self.offsets = offsets;
+        self.map(lists::take(&keys, &firsts.into())?, lists::take(&values, &lasts.into())?)
     }
 }

@@ -119,11 +119,11 @@ fn transform_side(call: &Call, side: usize) -> Result<Value> {
     let mut types = maps::types(call, 0)?;
     let lambda = call.lambda(1, &types, Ok)?;
     types[side] = lambda.returns.clone();
-    let facet = types[0].facet.clone();
+    let (facet, last_wins) = (types[0].facet.clone(), call.env.last_key_wins);
     each(call, lambda, maps::map_of(&types)?, move |lists, results| {
         let (shape, pairs) = lists.select(|_, all| Ok(Some(all)))?;
         let [keys, values] = [0, 1].map(|index| if index == side { &results } else { pairs.as_struct().column(index) });
-        shape.checked_map(keys.clone(), values.clone(), &facet)
+        shape.checked_map(keys.clone(), values.clone(), &facet, last_wins)
     })
 }
 
@@ -224,41 +224,22 @@ fn zip_maps(call: Call) -> Result<Value> {
     }))
 }
 
-/// A stable quicksort, in which each round compares the elements of all unsorted parts with their pivots at once.
 pub(super) fn sort(call: Call) -> Result<Value> {
     let (list, _) = call.list(0)?;
     let compare = call.lambda(1, &[list.part(0)?, list.part(0)?], |order| call.env.implicit(order, &Int32))?;
     Ok(with_lambda(&call, compare, vec![list.clone()], list, |compare, args, captured| {
         let flat = Lists::new(&args[0]).flatten()?;
         let lists = Lists::new(&flat.shape.clone().list(flat.values.clone())?);
-        let mut order = (0..flat.values.len() as u64).collect_vec();
-        let mut parts = (0..lists.len()).filter_map(|row| lists.get(row)).filter(|part| part.len() > 1).collect_vec();
-        while !parts.is_empty() {
-            let members = || parts.iter().flat_map(|part| part.clone().map(|at| (at, part.start.midpoint(part.end))));
-            let (elements, pivots): (Vec<_>, Vec<_>) = members().map(|(at, pivot)| (order[at], order[pivot])).unzip();
-            let rows = members().map(|(at, _)| flat.parents.value(at)).collect();
-            let pairs = [take(&flat.values, &elements.into())?, take(&flat.values, &pivots.into())?];
+        let parts = (0..lists.len()).filter_map(|row| lists.get(row));
+        let order = super::sorting::order(flat.values.len(), parts, |left, right| {
+            let rows = left.iter().map(|at| flat.parents.value(*at as usize)).collect();
+            let pairs = [take(&flat.values, &left.into())?, take(&flat.values, &right.into())?];
             let signs = compare.apply(&pairs, captured, &rows)?;
             if signs.null_count() > 0 {
                 return Err(Error::failed("the comparison of array_sort gave NULL"));
             }
-            let mut signs = signs.as_primitive::<Int32Type>().values().iter().map(|sign| sign.signum());
-            parts = parts
-                .into_iter()
-                .flat_map(|part| partition(&mut order, part, &mut signs))
-                .filter(|part| part.len() > 1)
-                .collect();
-        }
+            Ok(signs.as_primitive::<Int32Type>().values().iter().map(|sign| sign.signum()).collect())
+        })?;
         flat.shape.list(take(&flat.values, &order.into())?)
     }))
-}
-
-/// Puts the elements below the pivot first and those above it last, and returns where the two now are.
-fn partition(order: &mut [u64], part: Range<usize>, signs: &mut impl Iterator<Item = i32>) -> [Range<usize>; 2] {
-    let pivot = part.start.midpoint(part.end);
-    let signed = part.clone().zip(signs).map(|(at, sign)| (if at == pivot { 0 } else { sign }, order[at]));
-    let sorted = signed.sorted_by_key(|(sign, _)| *sign).collect_vec();
-    order[part.clone()].iter_mut().zip(&sorted).for_each(|(slot, (_, index))| *slot = *index);
-    let first_from = |least: i32| part.start + sorted.partition_point(|(sign, _)| *sign < least);
-    [part.start..first_from(0), first_from(1)..part.end]
 }

@@ -54,7 +54,7 @@ pub(crate) fn balanced(mut terms: Vec<Expr>, join: fn(Expr, Expr) -> Expr) -> Ex
 
 /// The AND of one or more terms. Those that cannot fail, and the keys of joins, stay where the optimiser sees them.
 pub(crate) fn all_of(env: &Env, terms: Vec<Expr>, scope: &Scope) -> Expr {
-    if !env.ansi {
+    if !env.guards_terms {
         return balanced(terms, Expr::and);
     }
     let (mut open, mut earlier, mut risky) = (Vec::new(), Vec::<Expr>::new(), Vec::new());
@@ -129,7 +129,7 @@ pub(crate) fn guard_risks(condition: &Expr) -> Option<Expr> {
 
 /// The OR of one or more terms.
 pub(super) fn any_of(env: &Env, terms: Vec<Expr>) -> Expr {
-    let last_risk = if env.ansi { terms.iter().rposition(can_fail).unwrap_or(0) } else { 0 };
+    let last_risk = if env.guards_terms { terms.iter().rposition(can_fail).unwrap_or(0) } else { 0 };
     let guards: Vec<_> = terms[..last_risk].iter().filter(|term| !term.is_volatile()).cloned().collect();
     unless(true, &guards, balanced(terms, Expr::or))
 }

@@ -58,10 +58,10 @@ fn build(
     like: Value,
     body: impl Fn(&[ArrayRef]) -> Result<(Shape, Vec<ArrayRef>)> + Send + Sync + 'static,
 ) -> Value {
-    let facet = like.facet.part(0);
+    let (facet, last_wins) = (like.facet.part(0), call.env.last_key_wins);
     let built = call.kernel(args, like.data_type, move |args| {
         let (shape, sides) = body(&args.arrays()?)?;
-        shape.checked_map(sides[0].clone(), sides[1].clone(), &facet)
+        shape.checked_map(sides[0].clone(), sides[1].clone(), &facet, last_wins)
     });
     built.with_facet(like.facet)
 }
@@ -140,7 +140,7 @@ impl Separator {
 
 fn from_text(call: Call) -> Result<Value> {
     let (between, within) = (Separator::of(&call, 1)?, Separator::of(&call, 2)?);
-    let facet = call.collation.facet(false);
+    let (facet, last_wins) = (call.collation.facet(false), call.env.last_key_wins);
     Ok(call.kernel(call.all_typed(&[Utf8, Utf8, Utf8])?, rows::map(Utf8, Utf8), move |args| {
         let (columns, mut shape, mut pairs) = (args.arrays()?, Shape::default(), Vec::new());
         let [text, first, second] = [0, 1, 2].map(|index| Text::getter(&columns[index]));
@@ -155,7 +155,7 @@ fn from_text(call: Call) -> Result<Value> {
         }
         let side =
             |side: usize| String::collect(pairs.len(), |index| Ok(pairs[index].get(side).map(|text| text.to_string())));
-        shape.checked_map(side(0)?, side(1)?, &facet)
+        shape.checked_map(side(0)?, side(1)?, &facet, last_wins)
     }))
 }
 

@@ -37,6 +37,7 @@ mod options;
 mod pictures;
 mod printf;
 mod protobuf;
+mod python;
 mod ranking;
 mod registry;
 mod rounding;
@@ -45,6 +46,7 @@ mod searching;
 mod sequences;
 mod serialise;
 mod sketches;
+mod sorting;
 mod strings;
 pub(crate) mod structs;
 mod summaries;
@@ -192,6 +194,10 @@ pub fn names() -> Vec<&'static str> {
 
 pub(crate) fn bind(binder: &dyn Binding, call: &alluvium_syntax::Call, scope: &Scope) -> Result<Value> {
     let name = call.name.as_str();
+    if let Some(function) = &call.python {
+        check_clauses(Kind::Scalar, call)?;
+        return python::bind(&call::Call::new(binder, call, scope, false)?, function);
+    }
     match REGISTRY.get(name) {
         Some((kind, function)) => {
             let written = named::by_position(call)?;

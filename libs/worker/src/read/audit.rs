@@ -91,12 +91,14 @@ async fn lost_by_flow(job: &FlowJob, outside: &dyn Outside) -> Result<Option<Str
                 None
             }
             (None, _) => Some(format!("`{}` has rows from the {key}, which it no longer reads", flow.name)),
-            (Some(source), Position::Files(_) | Position::Broker(_)) => outside.lost(job, source).await?,
+            (Some(source), Position::Files(_) | Position::Broker(_) | Position::Python(_)) => {
+                outside.lost(job, source).await?
+            }
             (_, Position::Journal(_)) if checkpoint_is_current(job) => None,
             (_, Position::Journal(_)) => {
                 Some(format!("it has the past {key}, and the database has only its present rows"))
             }
-            (Some(Source { origin: Origin::Database(_), .. }), _) => None,
+            (Some(Source { origin: Origin::Database(_) | Origin::Python(_), .. }), _) => None,
             (Some(source), Position::Listing(known)) => {
                 let is_replaceable = snapshots.is_some_and(|clauses| !clauses.history && clauses.version_by.is_none());
                 let files = remote_files::compare(&Inputs::of(job), source, known).await?;

@@ -58,7 +58,7 @@ impl<'a> Inputs<'a> {
                 let first = self.first_version(&table, from).await?;
                 (change_feed::between(&table, &snapshot, first, self.read).await?, snapshot)
             }
-            Origin::Files(_) | Origin::Broker(..) | Origin::Database(_) => {
+            Origin::Files(_) | Origin::Broker(..) | Origin::Database(_) | Origin::Python(_) => {
                 return remote_files::open(self, source, before).await;
             }
             Origin::System(name) => return Err(Error::invalid(format!("`system.{name}` cannot be read here"))),

@@ -104,10 +104,20 @@ impl Job {
 
     /// Work on a table's latest version that the catalog did not hand out.
     pub async fn on_latest(worker: &Worker, table: &TableName) -> Result<Self> {
-        let latest = worker.lake.table(table)?.latest().await?;
-        let (version, table_id) = latest.map(|snapshot| (snapshot.version, snapshot.id().to_owned())).unzip();
-        let target = Some(v1::Target { table: table.to_string(), version, table_id, rebuild: None });
-        Self::open(worker.clone(), v1::Task { target, ..Default::default() }).await
+        Self::on_latest_of(worker, &TableRef::Named(table.clone())).await
+    }
+
+    pub async fn on_latest_of(worker: &Worker, table: &TableRef) -> Result<Self> {
+        let path = if let TableRef::Path(_, path) = table { path.clone() } else { String::new() };
+        let mut target = v1::Target { table: table.to_string(), path, ..Default::default() };
+        let latest = worker.lake.table_of(&target)?.latest().await?;
+        (target.version, target.table_id) = latest.map(|snapshot| (snapshot.version, snapshot.id().to_owned())).unzip();
+        Self::open(worker.clone(), v1::Task { target: Some(target), ..Default::default() }).await
+    }
+
+    /// `None` for a table outside the storage.
+    pub fn name(&self) -> Option<TableName> {
+        TableName::parse(&self.table.name).ok()
     }
 
     /// For a task that names a flow.

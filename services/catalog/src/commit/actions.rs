@@ -36,6 +36,9 @@ pub(super) fn of(head: Option<&Snapshot>, change: Change, txn: Txn, author: &Aut
     actions
         .extend(changed.as_ref().map(|shape| Action { meta_data: Some(shape.metadata.clone()), ..Action::default() }));
     actions.push(Action { txn: Some(txn), ..Action::default() });
+    if let Author::Statement(Some(once)) = author {
+        actions.push(Action { txn: Some(once.clone()), ..Action::default() });
+    }
     // It is what marks a quarantine table.
     if matches!(author, Author::Rebuild { is_quarantine: true, .. })
         && head.and_then(|head| head.transaction(STAGED)).is_none()

@@ -31,13 +31,13 @@ pub(super) fn next(
         Author::Rebuild { built, .. } => {
             return Ok(Checkpoint { staged: None, provenance: next.provenance, ..Checkpoint::clone(built) });
         }
-        Author::Statement if change.restores.is_some() => note_replays(&mut next, &head.checkpoint, version),
+        Author::Statement(_) if change.restores.is_some() => note_replays(&mut next, &head.checkpoint, version),
         // Rows may be deleted from a stream that is kept like a view, whose state is then computed again.
-        Author::Statement if next.is_view && change.changes_rows() && !next.state.memory.is_stale => {
+        Author::Statement(_) if next.is_view && change.changes_rows() && !next.state.memory.is_stale => {
             let error = Error::invalid(format!("`{table}` is a materialized view, so its rows cannot be changed"));
             return Err(error.with_help("change the tables that it reads"));
         }
-        Author::Statement | Author::Upkeep => {}
+        Author::Statement(_) | Author::Upkeep => {}
         Author::Flow { pipeline, is_view, batch, flows, .. } => {
             head.checkpoint.check_owner(table, pipeline)?;
             if next.owner.is_none()
@@ -65,7 +65,7 @@ fn deed<'a>(change: &'a Change, author: &Author) -> Deed<'a> {
     let rows = |files: &[alluvium_delta::DataFile]| files.iter().filter_map(|file| file.live_rows()).sum::<u64>();
     Deed {
         operation: &change.operation,
-        is_by_hand: matches!(author, Author::Statement) && change.operation != Commit::RESTORE,
+        is_by_hand: matches!(author, Author::Statement(_)) && change.operation != Commit::RESTORE,
         adds_rows: !change.added.is_empty(),
         removes_rows: !change.removed.is_empty(),
         shrinks: rows(&change.removed) > rows(&change.kept) + rows(&change.added),

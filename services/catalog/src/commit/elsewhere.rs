@@ -22,7 +22,8 @@ impl Committer {
     /// That is done after the table's commit and again before its next, so a crash in between neither loses nor repeats them.
     pub async fn publish(&self, target: &v1::Target, checkpoint: &Checkpoint) -> Result<()> {
         let Some(staged) = &checkpoint.staged else { return Ok(()) };
-        let table = self.open(TableName::parse(&target.table)?.quarantine().as_str(), target.rebuild)?;
+        let table = TableName::parse(&target.table)?.quarantine().to_string();
+        let table = self.lake.table_of(&v1::Target { table, rebuild: target.rebuild, ..Default::default() })?;
         let is_in = |snapshot: Option<&Snapshot>| {
             snapshot.and_then(|snapshot| snapshot.transaction(STAGED)) == Some(staged.id.0)
         };

@@ -32,7 +32,8 @@ const MOST_UNSEEN: i64 = 2000;
 
 #[derive(Clone)]
 pub(crate) enum Author<'a> {
-    Statement,
+    /// With a transaction, it is committed only if the table has not had that.
+    Statement(Option<Txn>),
     Upkeep,
     Flow {
         pipeline: &'a str,
@@ -107,7 +108,7 @@ impl Committer {
     pub async fn commit(&self, target: &v1::Target, proposal: &v1::Proposal, author: Author<'_>) -> Result<Version> {
         let change = Change::from_message(proposal.change.clone().unwrap_or_default())?;
         let _turn = self.turn(&target.table).await;
-        let table = self.open(&target.table, target.rebuild)?;
+        let (table, is_own) = (self.lake.table_of(target)?, target.path.is_empty());
         for race in 0..RACES {
             // The commit is tried first, and the log is looked at only if another writer has been there.
             let is_base =
@@ -118,10 +119,15 @@ impl Committer {
             if let Verdict::AlreadyIn(version) = verdict::judge(proposal, &change, &head)? {
                 return Ok(version);
             }
-            if head.snapshot.is_none() && target.rebuild.is_none() {
+            if let (Author::Statement(Some(once)), Some(snapshot)) = (&author, &head.snapshot)
+                && snapshot.transaction(&once.app_id) >= Some(once.version)
+            {
+                return Ok(snapshot.version);
+            }
+            if is_own && head.snapshot.is_none() && target.rebuild.is_none() {
                 self.lake.check_room_for(&TableName::parse(&target.table)?).await?;
             }
-            if matches!(author, Author::Statement) && change.changes_rows() {
+            if is_own && matches!(author, Author::Statement(_)) && change.changes_rows() {
                 self.lake.check_not_rebuilding(&TableName::parse(&target.table)?).await?;
             }
             self.publish(target, &head.checkpoint).await?;
@@ -148,14 +154,6 @@ impl Committer {
             }
         }
         Err(Error::conflict(format!("other writers keep committing to `{}`", table.name)))
-    }
-
-    fn open(&self, name: &str, rebuild: Option<i64>) -> Result<Arc<Table>> {
-        let name = TableName::parse(name)?;
-        rebuild.map_or_else(
-            || self.lake.table(&name),
-            |generation| self.lake.rebuild(&name, alluvium_core::Generation(generation)),
-        )
     }
 
     /// `None` if another writer took the version.

@@ -1,5 +1,6 @@
 //! An update: one run of a pipeline, to the end of its input or until it is stopped.
 
+mod callbacks;
 mod continuous;
 mod flows;
 mod progress;
@@ -109,6 +110,11 @@ impl Update {
         self.stop().await;
     }
 
+    pub async fn ended(&self) -> State {
+        self.progress.ended().await;
+        self.progress.state()
+    }
+
     /// Returns once the update has ended. A commit that has begun is finished first.
     pub async fn stop(&self) {
         self.stopping.cancel();
@@ -129,7 +135,8 @@ impl Run {
         self.update.selection.warnings.iter().for_each(|warning| self.warn(None, warning));
         // In a task of its own, so that even a panic ends the update.
         let run = self.clone();
-        if let Err(error) = tokio::spawn(async move { run.tables().await }).await {
+        let (ended, told) = self.with_callbacks(tokio::spawn(async move { run.tables().await })).await;
+        if let Err(error) = ended {
             let error = Error::from(error);
             self.update.selection.tables.iter().for_each(|table| self.fail(*table, error.clone()));
         }
@@ -147,6 +154,7 @@ impl Run {
             format!("the update of `{}` {word}", self.pipeline_name()),
             state.as_str_name().into(),
         );
+        self.tell_hooks(told, Some(self.update.progress.outcome(state))).await;
         self.catalog.history.flush().await;
         if let Err(error) = self.store_outcome(state).await {
             tracing::warn!("the end of an update of `{}` could not be stored: {error}", self.pipeline_name());

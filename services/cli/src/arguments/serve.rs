@@ -44,6 +44,15 @@ pub struct Serve {
     /// A secret that SQL may use, or a scope of them
     #[arg(long, env = "ALLUVIUM_ALLOW_SECRET", value_delimiter = ',', value_name = "SCOPE[/KEY]")]
     pub allow_secret: Vec<String>,
+    /// Run the Python of pipelines that an admin deploys, such as UDFs
+    #[arg(long, env = "ALLUVIUM_ALLOW_PYTHON", value_parser = clap::builder::FalseyValueParser::new())]
+    pub allow_python: bool,
+    /// A file or folder that such Python must not open, besides those of tokens, keys and secrets
+    #[arg(long, env = "ALLUVIUM_HIDE_FROM_PYTHON", value_delimiter = ',', value_name = "PATH")]
+    pub hide_from_python: Vec<PathBuf>,
+    /// Let such Python open every file that the server can, for a system without Landlock
+    #[arg(long, env = "ALLUVIUM_PYTHON_UNCONFINED", value_parser = clap::builder::FalseyValueParser::new(), hide_short_help = true)]
+    pub python_unconfined: bool,
     /// How long a worker may be silent before its task goes to another, and a leader before a standby takes over
     #[arg(long, env = "ALLUVIUM_LEASE_SECONDS", default_value_t = 15, value_parser = value_parser!(u64).range(1..=3600))]
     pub lease_seconds: u64,
@@ -84,13 +93,17 @@ pub struct Keys {
     tls_key: Option<PathBuf>,
     /// The authority to check certificates against. On a server, other services must then show one
     #[arg(long, env = "ALLUVIUM_TLS_CA", value_name = "FILE", hide_short_help = true)]
-    tls_ca: Option<PathBuf>,
+    pub tls_ca: Option<PathBuf>,
     /// The name to expect in servers' certificates [default: that of the address]
     #[arg(long, env = "ALLUVIUM_TLS_NAME", value_name = "HOST", hide_short_help = true)]
-    tls_name: Option<String>,
+    pub tls_name: Option<String>,
 }
 
 impl Keys {
+    pub fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.token_file.clone().into_iter().chain(self.tls_key.clone())
+    }
+
     pub fn read(&self) -> Result<Credentials> {
         let read = |file: &Option<PathBuf>| file.as_deref().map(Self::text).transpose();
         let identity =

@@ -11,6 +11,7 @@ use alluvium_store::{CloudSettings, Stores};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow_flight::Ticket;
 use futures::StreamExt;
+use serde_json::json;
 
 use crate::arguments::{Keys, Storage, Target};
 use crate::host::{Host, Setup};
@@ -21,12 +22,16 @@ pub(super) enum Access {
     RunsPipelines,
     RunsStatements,
     WritesNothing,
+    /// It only reads the catalog's database, and makes none.
+    ReadsDeployments,
 }
 
 pub(super) struct Connection {
     network: Network,
     server: String,
     host: Option<Host>,
+    /// The arguments with which the Python client reaches a remote server.
+    client: serde_json::Value,
 }
 
 impl Connection {
@@ -35,7 +40,9 @@ impl Connection {
         if let Some((token, exact)) = crate::owner::find(&server).filter(|_| credentials.token.is_none()) {
             (credentials.token, server) = (Some(token), exact);
         }
-        Ok(Self { network: Network::new(credentials)?, server, host: None })
+        let client =
+            json!({"server": server, "token": credentials.token, "tls_ca": keys.tls_ca, "tls_name": keys.tls_name});
+        Ok(Self { network: Network::new(credentials)?, server, host: None, client })
     }
 
     pub async fn open(target: &Target, access: Access) -> Result<Self> {
@@ -43,7 +50,22 @@ impl Connection {
             return Self::remote(server, &target.keys);
         }
         let host = Host::start(setup(&target.storage, access)?).await?;
-        Ok(Self { network: host.network.clone(), server: host.server.clone(), host: Some(host) })
+        Ok(Self { network: host.network.clone(), server: host.server.clone(), host: Some(host), client: json!(null) })
+    }
+
+    /// The arguments for the Python client. It reaches services in this process through the port of their `page`.
+    pub fn for_a_client(&self, page: &str) -> serde_json::Value {
+        let own = page.split_once("/#token=").map(|(server, token)| json!({"server": server, "token": token}));
+        own.unwrap_or_else(|| self.client.clone())
+    }
+
+    /// `None` if there is no such pipeline, or it no longer compiles.
+    pub async fn deployed(&self, name: &str) -> Result<Option<v1::Definition>> {
+        let answer = self.catalog()?.get_pipeline(v1::GetPipelineRequest { pipeline: name.to_owned() }).await;
+        match answer.map_err(Error::from) {
+            Err(error) if error.is_passing() => Err(error),
+            answer => Ok(answer.ok().and_then(|answer| answer.into_inner().definition)),
+        }
     }
 
     /// The address of the web page.
@@ -103,6 +125,10 @@ pub(super) fn setup(storage: &Storage, access: Access) -> Result<Setup> {
         _ if access == Access::WritesNothing => Memory::Nowhere,
         Some(url) => Memory::Postgres(url),
         None => Memory::Folder(storage.catalog_dir.clone().unwrap_or_else(|| default_folder(&lake))),
+    };
+    let memory = match memory {
+        Memory::Folder(folder) if access == Access::ReadsDeployments && !folder.is_dir() => Memory::Nowhere,
+        memory => memory,
     };
     let mode = if access == Access::RunsPipelines { Mode::Run } else { Mode::Guest };
     let (retention, webhook) = (storage.history_retention, storage.webhook.clone().filter(|url| !url.is_empty()));

@@ -29,18 +29,18 @@ pub(super) async fn deploy(arguments: arguments::Deploy) -> Result<Exit> {
             trigger: Trigger::Continuous.into(),
             ..Default::default()
         };
-        catalog.start_update(request).await?;
+        run::start(&connection, request).await?;
     }
     display::result(&format!("Deployed `{pipeline}`."))
 }
 
 pub(super) async fn start(arguments: arguments::Start) -> Result<Exit> {
-    let mut catalog = connect(&arguments.named.server)?;
+    let connection = Connection::remote(&arguments.named.server.server, &arguments.named.server.keys)?;
     let request = arguments.update.request(arguments.named.pipeline);
     if arguments.wait {
-        return run::start_and_follow(&mut catalog, request).await;
+        return run::start_and_follow(&connection, request).await;
     }
-    display::result(&catalog.start_update(request).await?.into_inner().update_id)
+    display::result(&run::start(&connection, request).await?)
 }
 
 pub(super) async fn stop(arguments::Named { pipeline, server }: arguments::Named) -> Result<Exit> {

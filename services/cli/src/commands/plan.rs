@@ -45,7 +45,8 @@ pub(super) async fn plan(arguments: arguments::Plan) -> Result<Exit> {
 
 /// The pipeline's warnings are printed.
 async fn fetch(sources: Sources, target: &arguments::Target) -> Result<Vec<v1::TablePlan>> {
-    let connection = Connection::open(target, Access::WritesNothing).await?;
+    let access = if sources.python.is_empty() { Access::WritesNothing } else { Access::ReadsDeployments };
+    let connection = Connection::open(target, access).await?;
     let definition = Some(python::translate(sources, Some(&connection)).await?);
     let plan = connection.catalog_once()?.check_pipeline(v1::CheckPipelineRequest { definition }).await?.into_inner();
     plan.warnings.iter().for_each(|warning| display::warning(warning));

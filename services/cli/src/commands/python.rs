@@ -1,109 +1,78 @@
-//! Pipelines in Python. The `alluvium` package runs them on the user's side and turns them into SQL; no service sees Python.
-//!
-//! It needs to know tables' columns as it goes, so it asks for them, in lines of JSON over its standard input and output.
+//! Python on the user's side: a pipeline is turned into SQL, and a job is run beside the services.
 
 use std::process::Stdio;
 
-use alluvium_api::v1;
-use alluvium_core::{Error, Kind, Result};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
+use alluvium_api::{flight, v1};
+use alluvium_core::{Batches, Result};
+use alluvium_interpreter::bridge::{self, Tables};
+use arrow::datatypes::SchemaRef;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
 
 use super::connection::Connection;
-use crate::display;
 use crate::project::Sources;
+use crate::{Exit, display};
 
-/// A question, or the end.
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Line {
-    Describe { describe: Describe },
-    Query { query: String },
-    Failed { problem: v1::Problem },
-    Done { files: Vec<v1::SourceFile>, warnings: Vec<String> },
+/// The status with which a script says that it declares datasets, and so is no job.
+const IS_A_PIPELINE: i32 = 75;
+
+#[tonic::async_trait]
+impl Tables for Connection {
+    async fn describe(&self, request: v1::DescribeDatasetRequest) -> Result<v1::DescribeDatasetResponse> {
+        Ok(self.catalog_once()?.describe_dataset(request).await?.into_inner())
+    }
+
+    async fn run(&self, statement: v1::RunStatement) -> Result<(SchemaRef, Batches)> {
+        self.rows(flight::ticket(&statement)).await
+    }
 }
 
-#[derive(Deserialize)]
-struct Describe {
-    name: String,
-    files: Vec<v1::SourceFile>,
+fn with_program(Sources { definition, python, .. }: &Sources) -> v1::Definition {
+    let program =
+        v1::PythonProgram { entries: python.clone(), sql_files: definition.files.len() as u32, ..Default::default() };
+    v1::Definition { program: Some(program), ..definition.clone() }
 }
 
 /// Without a connection, only the syntax is looked at.
-pub(super) async fn translate(
-    Sources { mut definition, python }: Sources,
-    connection: Option<&Connection>,
-) -> Result<v1::Definition> {
-    if python.is_empty() {
-        return Ok(definition);
+pub(super) async fn translate(sources: Sources, connection: Option<&Connection>) -> Result<v1::Definition> {
+    if sources.python.is_empty() {
+        return Ok(sources.definition);
     }
-    let program = std::env::var("ALLUVIUM_PYTHON").unwrap_or_else(|_| "python3".to_owned());
-    let unusable = |why: String| {
-        Error::invalid(format!("{} needs Python with the `alluvium` package, and `{program}` {why}", python[0]))
-            .with_help(
-                "install the package with pip from libs/python, or set ALLUVIUM_PYTHON to an interpreter that has it",
-            )
-    };
-    let mut command = Command::new(&program);
-    // A folder called `alluvium` where the command is run must not pass for the package.
-    command.env("PYTHONSAFEPATH", "1").args(["-m", "alluvium.bridge"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut child =
-        command.kill_on_drop(true).spawn().map_err(|error| unusable(format!("cannot be started: {error}")))?;
-    let (mut input, output) =
-        child.stdin.take().zip(child.stdout.take()).ok_or_else(|| Error::internal("a pipe is missing"))?;
-    let mut lines = BufReader::new(output).lines();
-    let mut reply = json!({"definition": definition, "python": python, "syntax_only": connection.is_none()});
-    loop {
-        // If it has gone, that shows in its output.
-        let _ = input.write_all(format!("{reply}\n").as_bytes()).await;
-        let Some(line) = lines.next_line().await? else {
-            return Err(unusable(format!("ended with {}", child.wait().await?)));
-        };
-        let line = serde_json::from_str(&line).map_err(|_| unusable("has another release of it".to_owned()))?;
-        let answer = match (line, connection) {
-            (Line::Done { files, warnings }, _) => {
-                warnings.iter().for_each(|warning| display::warning(warning));
-                definition.files.extend(files);
-                return Ok(definition);
-            }
-            (Line::Failed { problem }, _) => return Err(problem.into_error().with_kind(Kind::Invalid)),
-            (Line::Describe { describe }, Some(connection)) => columns(connection, &definition, describe).await,
-            (Line::Query { query }, Some(connection)) => rows(connection, &definition, query).await,
-            (_, None) => Err(Error::invalid("no data is read when only the syntax is checked")),
-        };
-        reply = match answer {
-            Err(error) if matches!(error.kind, Kind::Unavailable | Kind::Unauthenticated | Kind::Forbidden) => {
-                return Err(error);
-            }
-            answer => answer.unwrap_or_else(|error| json!({"problem": alluvium_api::problem_json(error)})),
-        };
+    let mut request = v1::RunProgram { definition: Some(with_program(&sources)), ..Default::default() };
+    if let Some(connection) = connection {
+        request.deployed = connection.deployed(&sources.definition.name).await?.unwrap_or_default().files;
     }
+    let result = bridge::run(&request, connection.map(|connection| connection as _)).await?;
+    result.warnings.iter().for_each(|warning| display::warning(warning));
+    Ok(result.definition.unwrap_or_default())
 }
 
-async fn columns(
-    connection: &Connection,
-    definition: &v1::Definition,
-    Describe { name, files }: Describe,
-) -> Result<Value> {
-    let definition = Some(v1::Definition { files: [definition.files.clone(), files].concat(), ..definition.clone() });
-    Ok(json!(
-        connection.catalog_once()?.describe_dataset(v1::DescribeDatasetRequest { definition, name }).await?.get_ref()
-    ))
-}
-
-async fn rows(connection: &Connection, definition: &v1::Definition, sql: String) -> Result<Value> {
-    let request = v1::QueryRequest {
-        sql,
-        max_rows: u32::MAX,
-        context: Some(v1::Definition { files: Vec::new(), ..definition.clone() }),
-    };
-    let answer = connection.catalog_once()?.query(request).await?.into_inner();
-    if answer.truncated {
-        return Err(Error::invalid("a pipeline's Python may fetch up to 100,000 rows, or 4 MB, at a time"));
+/// `None` if the script turns out to be a pipeline. The job reaches the services as any client does.
+pub(super) async fn run_job(sources: &Sources, connection: &mut Connection) -> Result<Option<Exit>> {
+    let page = connection.page().await?;
+    let request = json!({"definition": with_program(sources), "client": connection.for_a_client(&page), "page": page});
+    let mut command = tokio::process::Command::from(alluvium_interpreter::command("jobs")?);
+    let child = command.stdin(Stdio::piped()).kill_on_drop(true).spawn();
+    let mut child = child.map_err(|error| alluvium_interpreter::unusable(format!("cannot be started: {error}")))?;
+    if let Some(mut input) = child.stdin.take() {
+        // If it has gone, that shows in its status.
+        let _ = input.write_all(request.to_string().as_bytes()).await;
     }
-    let rows: Vec<Vec<_>> =
-        answer.rows.into_iter().map(|row| row.cells.into_iter().map(|cell| cell.text).collect()).collect();
-    Ok(json!({"columns": answer.columns, "rows": rows}))
+    let status = tokio::select! {
+        status = child.wait() => status?,
+        () = super::interruption()? => {
+            // It stops its queries, for which it needs the services.
+            let _ = child.id().and_then(|id| Pid::from_raw(id as i32)).map(|id| kill_process(id, Signal::TERM));
+            tokio::select! {
+                status = child.wait() => status?,
+                () = super::interruption()? => return Ok(Some(Exit::Failed)),
+            }
+        }
+    };
+    Ok(match status.code() {
+        Some(IS_A_PIPELINE) => None,
+        Some(0) => Some(Exit::Done),
+        _ => Some(Exit::Failed),
+    })
 }

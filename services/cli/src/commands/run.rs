@@ -20,11 +20,22 @@ pub(super) async fn run(arguments: arguments::Run) -> Result<Exit> {
     let request = arguments.update.request(sources.definition.name.clone());
     let mut connection = Connection::open(&arguments.target, Access::RunsPipelines).await?;
     let result = async {
+        if sources.may_be_job
+            && request
+                == (v1::StartUpdateRequest {
+                    pipeline: request.pipeline.clone(),
+                    trigger: Trigger::AvailableNow.into(),
+                    ..Default::default()
+                })
+            && let Some(exit) = python::run_job(&sources, &mut connection).await?
+        {
+            return Ok(exit);
+        }
         deploy(&connection, sources, false).await?;
         if request.trigger() == Trigger::Continuous {
             display::note(&format!("page {}", connection.page().await?));
         }
-        start_and_follow(&mut connection.catalog()?, request).await
+        start_and_follow(&connection, request).await
     };
     let result = result.await;
     connection.close(result).await
@@ -37,11 +48,14 @@ pub(super) async fn deploy(connection: &Connection, sources: Sources, replace: b
     Ok(())
 }
 
-pub(super) async fn start_and_follow(catalog: &mut Catalog, request: v1::StartUpdateRequest) -> Result<Exit> {
+pub(super) async fn start_and_follow(connection: &Connection, request: v1::StartUpdateRequest) -> Result<Exit> {
     let (pipeline, is_continuous, started) =
         (request.pipeline.clone(), request.trigger() == Trigger::Continuous, Instant::now());
-    let (interrupted, mut stopper) = (super::interruption()?, catalog.clone());
-    catalog.start_update(request).await?;
+    let (interrupted, mut stopper) = (super::interruption()?, connection.catalog()?);
+    let run = async {
+        start(connection, request).await?;
+        follow(&mut connection.catalog()?, &pipeline, is_continuous).await
+    };
     let stop = async {
         interrupted.await;
         let again = super::interruption()?;
@@ -51,7 +65,7 @@ pub(super) async fn start_and_follow(catalog: &mut Catalog, request: v1::StartUp
         Err(Error::failed("stopped at once; every batch is either committed whole or not at all"))
     };
     let last = tokio::select! {
-        last = follow(catalog, &pipeline, is_continuous) => last?,
+        last = run => last?,
         stopped = stop => return stopped,
     };
     display::progress::summary(&last, Some(started.elapsed()))?;
@@ -59,6 +73,14 @@ pub(super) async fn start_and_follow(catalog: &mut Catalog, request: v1::StartUp
         last.tables.iter().filter_map(|table| table.problem.clone()).map(|problem| Exit::of(&problem.into_error()));
     let is_cut_short = last.state() == State::Stopped && !is_continuous;
     Ok(failures.max().unwrap_or(if is_cut_short { Exit::Failed } else { Exit::Done }))
+}
+
+/// Returns the update's id.
+pub(super) async fn start(connection: &Connection, request: v1::StartUpdateRequest) -> Result<String> {
+    // A pipeline's Python runs first, and may have whole tables updated, so that call has no deadline.
+    let has_python = connection.deployed(&request.pipeline).await?.is_some_and(|it| it.program.is_some());
+    let mut catalog = if has_python { connection.catalog_once()? } else { connection.catalog()? };
+    Ok(catalog.start_update(request).await?.into_inner().update_id)
 }
 
 /// Goes on with the update that takes this one's place after a deployment or a failover.

@@ -22,6 +22,7 @@ const MAX_STATEMENT_BYTES: usize = 1 << 20;
 pub(super) async fn serve(arguments: Serve) -> Result<Exit> {
     let setup = setup(&arguments)?;
     reach(&arguments, &setup.lake.stores)?.into_iter().for_each(Reach::enforce);
+    python_policy(&arguments).enforce();
     alluvium_telemetry::metrics::watch_memory(setup.memory);
     // Output that is kept, as in a log, may be read by others.
     let token = setup
@@ -92,6 +93,28 @@ fn setup(arguments: &Serve) -> Result<Setup> {
         owner,
         ..setup
     })
+}
+
+fn python_policy(arguments: &Serve) -> alluvium_interpreter::Policy {
+    let home = |name| std::env::home_dir().map(|home| home.join(name));
+    let named = [
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "AZURE_FEDERATED_TOKEN_FILE",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    ];
+    let hidden = [crate::owner::folder(), alluvium_core::reach::secrets_folder()]
+        .into_iter()
+        .chain(arguments.tokens.clone())
+        .chain(arguments.server.keys.secret_files())
+        .chain(named.into_iter().filter_map(std::env::var_os).map(Into::into))
+        .chain([".aws", ".azure", ".config/gcloud"].into_iter().filter_map(home))
+        .chain(arguments.hide_from_python.iter().cloned());
+    let hidden = hidden.filter(|path| !path.as_os_str().is_empty()).collect();
+    alluvium_interpreter::Policy {
+        is_allowed: arguments.allow_python,
+        hidden: (!arguments.python_unconfined).then_some(hidden),
+    }
 }
 
 /// `None` for a plain server on loopback, whose user could read the same things without it.

@@ -6,6 +6,7 @@ mod connector;
 pub mod databases;
 mod files;
 pub mod push;
+mod python;
 
 use alluvium_core::{Error, Result};
 use alluvium_pipeline::Origin;
@@ -22,6 +23,7 @@ impl Connectors {
             ("files", Box::<files::Folders>::default()),
             ("broker", Box::<brokers::Brokers>::default()),
             ("database", Box::new(databases)),
+            ("python", Box::new(python::Python)),
         ])
     }
 

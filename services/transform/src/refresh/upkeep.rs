@@ -97,6 +97,7 @@ fn unfollowed(sources: &[Source], policy: RefreshPolicy) -> Option<&'static str>
     let other = sources.iter().find(|source| !is_table(source))?;
     let why = match other.origin {
         Origin::Database(_) => "it reads remote_query, which keeps no history",
+        Origin::Python(_) => "it reads a source in Python, which keeps no history",
         _ if other.is_outside() => "it reads files, which keep no history",
         _ => "it reads table_changes",
     };

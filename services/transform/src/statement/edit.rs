@@ -7,7 +7,6 @@ use alluvium_core::{Error, Kind, Result, rows};
 use alluvium_delta::{Commit, FILE, POSITION, Scan, Snapshot};
 use alluvium_flow::checkpoint::STAGED;
 use alluvium_flow::{Change, Isolation};
-use alluvium_pipeline::TableName;
 use alluvium_syntax::{
     Alias, AsOf, Body, Command, DatasetKind, Expr, ExprKind, Item, Literal, Name, Query, Reference, Relation,
     RelationKind, Select, Verb,
@@ -60,7 +59,8 @@ impl Statement {
         // Only an update that blanks values is an erasure, and it alone can be repeated after a conflict.
         let blanks =
             assignments.is_none_or(|pairs| pairs.iter().all(|(_, value)| matches!(&*value.kind, ExprKind::Literal(_))));
-        let quarantine = self.worker.lake.quarantine_of(&TableName::parse(&job.table.name)?).await?;
+        let Some(own) = job.name() else { return Ok(outcome) };
+        let quarantine = self.worker.lake.quarantine_of(&own).await?;
         let Some(name) = quarantine.filter(|_| blanks) else { return Ok(outcome) };
         let other = Job::on_latest(&self.worker, &name).await?;
         let Some(latest) = &other.snapshot else { return Ok(outcome) };

@@ -86,7 +86,7 @@ impl Statement {
         deed: Deed<'_>,
         change: &mut Change,
     ) -> Result<()> {
-        let name = TableName::parse(&job.table.name)?;
+        let Some(name) = job.name() else { return Ok(()) };
         let has_inputs =
             !job.checkpoint.inputs_made_for(&name).is_empty() || !job.checkpoint.state.memory.expired.is_empty();
         if !job.checkpoint.is_view && !has_inputs && !deed.is_hidden {

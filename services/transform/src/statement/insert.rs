@@ -23,13 +23,13 @@ impl Statement {
     pub(super) async fn create(
         &self,
         job: &Job,
-        name: &TableName,
         written: &Name,
         clauses: &TableClauses,
         query: Option<&Query>,
     ) -> Result<Outcome> {
+        let name = &job.name().map_or_else(|| TableName::parse("outside"), Ok)?;
         if job.checkpoint.is_view {
-            return Err(is_a_view(name));
+            return Err(is_a_view(&job.table.name));
         } else if name.is_reserved() {
             return Err(Error::invalid(format!("`{name}` is in a schema that Alluvium keeps for itself")));
         }
@@ -79,6 +79,9 @@ impl Statement {
         let mut change = self.write(job, declared, answer, &operation, Isolation::Table).await?;
         change.removed = job.snapshot.as_ref().map(all_files).unwrap_or_default();
         change.rewind = Some(CheckpointId::NONE);
+        if let Some(metadata) = change.metadata.as_mut().filter(|_| job.name().is_none()) {
+            metadata.name = None;
+        }
         Ok(job.outcome(Some(change), Default::default()))
     }
 

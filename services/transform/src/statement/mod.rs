@@ -39,7 +39,8 @@ impl Statement {
     pub fn parse(worker: &Worker, v1::RunStatement { sql, context }: v1::RunStatement) -> Result<Self> {
         let context = context.unwrap_or_default();
         let command = Command::parse(&sql, &Parameters { values: context.configuration.clone(), lenient: false })?;
-        let settings = Settings::from_configuration(&context.configuration)?;
+        let calls_python = !context.functions.is_empty();
+        let settings = Settings { calls_python, ..Settings::from_configuration(&context.configuration)? };
         Ok(Self {
             worker: worker.clone(),
             caller: alluvium_api::access::Caller::Worker,
@@ -63,18 +64,21 @@ impl Statement {
             Command::CreateSchema => return Ok(Answer::nothing()),
             Command::On(written, verb) => (written, verb),
         };
-        let name = TableName::qualified(written, &self.context)?;
-        let answer = match &**verb {
-            Verb::Drop { if_exists, force } => {
+        let table = TableRef::of(written, &self.context)?;
+        let answer = match (&**verb, &table) {
+            (Verb::Drop { if_exists, force }, TableRef::Named(name)) => {
                 self.drop_table(
-                    &name,
+                    name,
                     v1::DropTableRequest { if_exists: *if_exists, force: *force, ..Default::default() },
                 )
                 .await
             }
-            Verb::Undrop => self.drop_table(&name, v1::DropTableRequest { undo: true, ..Default::default() }).await,
-            Verb::Purge { .. } => self.purge(&name, written, verb).await,
-            _ => self.on_table(&name, written, verb).await,
+            (Verb::Undrop, TableRef::Named(name)) => {
+                self.drop_table(name, v1::DropTableRequest { undo: true, ..Default::default() }).await
+            }
+            (Verb::Purge { .. }, TableRef::Named(name)) => self.purge(name, written, verb).await,
+            (Verb::Drop { .. } | Verb::Undrop, _) => Err(needs_a_name()),
+            _ => self.on_table(&table, written, verb).await,
         };
         answer.map_err(|error| if error.kind == Kind::Invalid { written.span.blame(error) } else { error })
     }
@@ -97,9 +101,9 @@ impl Statement {
         for other in made {
             let sql = format!("REORG TABLE {} APPLY (PURGE)", quoted_table(other.as_str()));
             let statement = Self::parse(&self.worker, v1::RunStatement { sql, context: None })?;
-            statement.on_table(&other, written, &Verb::Purge { filter: None }).await?;
+            statement.on_table(&TableRef::Named(other), written, &Verb::Purge { filter: None }).await?;
         }
-        self.on_table(name, written, verb).await
+        self.on_table(&TableRef::Named(name.clone()), written, verb).await
     }
 
     /// Takes out of the journals that a dataset reads all that their readers have had. Returns those journals.
@@ -122,10 +126,16 @@ impl Statement {
         Ok(journals.into_iter().collect())
     }
 
-    async fn on_table(&self, name: &TableName, written: &Name, verb: &Verb) -> Result<Answer> {
+    async fn on_table(&self, name: &TableRef, written: &Name, verb: &Verb) -> Result<Answer> {
         let mut attempt = 0;
         loop {
-            let job = Job { notes: self.notes.clone(), ..Job::on_latest(&self.worker, name).await? };
+            let job = Job { notes: self.notes.clone(), ..Job::on_latest_of(&self.worker, name).await? };
+            if let Some(((app, version), snapshot)) = self.transaction().zip(job.snapshot.as_ref())
+                && !self.command.only_reads()
+                && snapshot.transaction(app) >= Some(version)
+            {
+                return Ok(Answer::nothing());
+            }
             match self.attempt(&job, name, written, verb, attempt < STRICT_ATTEMPTS).await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
@@ -138,11 +148,15 @@ impl Statement {
         }
     }
 
+    fn transaction(&self) -> Option<(&str, i64)> {
+        self.settings.app_id.as_deref().zip(self.settings.app_version)
+    }
+
     /// `None` if only a first step was committed, and the statement must run again.
     async fn attempt(
         &self,
         job: &Job,
-        name: &TableName,
+        name: &TableRef,
         written: &Name,
         verb: &Verb,
         is_strict: bool,
@@ -155,22 +169,22 @@ impl Statement {
                         return Err(Error::failed(format!("there is already a table `{name}`"))
                             .with_help("write CREATE OR REPLACE TABLE"));
                     }
-                    _ => self.create(job, name, written, clauses, query.as_ref()).await?,
+                    _ => self.create(job, written, clauses, query.as_ref()).await?,
                 };
                 return self.commit(job, outcome, verb).await;
             }
             (Some(snapshot), _) => snapshot,
-            (None, Verb::Alter(Alteration::SkipFile(path))) => {
+            (None, Verb::Alter(Alteration::SkipFile(path))) if job.name().is_some() => {
                 job.add_first_skip(path).await?;
                 self.notes.warn(format!("there is no table `{name}` yet; its first batch will skip the file"));
                 return Ok(Some(Answer::nothing()));
             }
-            (None, _) => return Err(self.worker.lake.no_such_table(&TableRef::Named(name.clone()), []).await),
+            (None, _) => return Err(self.worker.lake.no_such_table(name, []).await),
         };
         let changes_it = matches!(
             verb,
             Verb::Insert(_) | Verb::Merge(..) | Verb::Alter(_) | Verb::Restore(_) | Verb::Optimize { .. }
-        ) || (matches!(verb, Verb::Edit { .. }) && name.is_journal())
+        ) || (matches!(verb, Verb::Edit { .. }) && job.name().is_some_and(|name| name.is_journal()))
             || matches!(verb, Verb::Edit { assignments: Some(_), .. });
         if changes_it && snapshot.shape.properties().get(alluvium_pipeline::properties::QUEUE).is_some() {
             let error = Error::failed(format!(
@@ -197,8 +211,12 @@ impl Statement {
             Verb::Alter(alteration) => self.alter(job, snapshot, alteration).await?,
             Verb::Restore(reference) => self.restore(job, snapshot, reference).await?,
             Verb::Optimize { .. } | Verb::Purge { .. } => self.send(job, Answer::nothing()).await?,
-            Verb::Vacuum { retain, dry_run } => return self.vacuum(name, snapshot, *retain, *dry_run).await.map(Some),
-            Verb::DescribeLineage(reference) => return self.lineage(name, reference).await.map(Some),
+            Verb::Vacuum { retain, dry_run } => {
+                return self.vacuum(&job.name().ok_or_else(needs_a_name)?, snapshot, *retain, *dry_run).await.map(Some);
+            }
+            Verb::DescribeLineage(reference) => {
+                return self.lineage(&job.name().ok_or_else(needs_a_name)?, reference).await.map(Some);
+            }
             other => return describe::table(job, snapshot, other).await.map(Some),
         };
         if let Some(change) = outcome.change.as_mut().filter(|change| change.isolation == Isolation::Rows && !is_strict)
@@ -221,8 +239,14 @@ impl Statement {
 
     /// Returns the version that holds the change.
     async fn propose(&self, job: &Job, change: &Change) -> Result<Version> {
+        self.propose_once(job, change, None).await
+    }
+
+    async fn propose_once(&self, job: &Job, change: &Change, transaction: Option<(&str, i64)>) -> Result<Version> {
         let proposal = Some(change.propose(job.snapshot.as_deref(), ProgressId::NONE)?);
-        let request = v1::CommitRequest { table: job.table.name.clone(), proposal, ..Default::default() };
+        let v1::Target { table, path, .. } = job.task.target.clone().unwrap_or_default();
+        let (app_id, app_version) = transaction.map(|(app, version)| (app.to_owned(), version)).unwrap_or_default();
+        let request = v1::CommitRequest { table, path, proposal, app_id, app_version, ..Default::default() };
         Ok(self.worker.scheduler()?.commit(request).await?.into_inner().version)
     }
 
@@ -234,7 +258,7 @@ impl Statement {
     ) -> Result<Option<Answer>> {
         let mut version = job.snapshot.as_ref().map(|snapshot| snapshot.version);
         if let Some(change) = &change {
-            version = Some(self.propose(job, change).await?);
+            version = Some(self.propose_once(job, change, self.transaction().filter(|_| !more)).await?);
         }
         report.warnings.into_iter().for_each(|warning| self.notes.warn(warning));
         let (change, (written, removed)) = (change.unwrap_or_default(), (report.output_rows, report.deleted_rows));
@@ -273,7 +297,11 @@ fn quoted_table(name: &str) -> String {
     name.split('.').map(quoted).collect::<Vec<_>>().join(".")
 }
 
-fn is_a_view(name: &TableName) -> Error {
+fn needs_a_name() -> Error {
+    Error::invalid("this statement takes only a table of the storage, by its name")
+}
+
+fn is_a_view(name: &impl std::fmt::Display) -> Error {
     Error::failed(format!(
         "`{name}` is a materialized view, or a stream that is kept like one, so it always equals its query"
     ))

@@ -4,7 +4,6 @@ use alluvium_core::{CheckpointId, Error, Kind, Result};
 use alluvium_delta::{Commit, DataFile, Snapshot};
 use alluvium_flow::checkpoint::Checkpoint;
 use alluvium_flow::{Change, Checkpoints, Isolation};
-use alluvium_pipeline::TableName;
 use alluvium_syntax::Reference;
 use alluvium_worker::{Job, Outcome};
 use futures::{StreamExt, TryStreamExt};
@@ -18,7 +17,7 @@ impl Statement {
 
     /// A stream that is kept like a view would lose its rows again if its hidden input stayed without them.
     async fn restore_inputs(&self, job: &Job, checkpoint: &Checkpoint) -> Result<()> {
-        let own = TableName::parse(&job.table.name)?;
+        let Some(own) = job.name() else { return Ok(()) };
         for name in checkpoint.inputs_made_for(&own) {
             let input = Job::on_latest(&self.worker, &name).await?;
             let reached = checkpoint.flows.values().filter_map(|flow| flow.inputs.get(name.as_str())).min();

@@ -1,4 +1,4 @@
-"""Turns pipelines that were written for Databricks into Alluvium's SQL.
+"""Turns PySpark programs into Alluvium's SQL.
 
-It replaces `dlt` and `pyspark` and amends SQLFrame for the whole process, so only `alluvium.bridge` imports it.
+Apache's client builds the plans, and `session.py` stands in for the server that it would send them to.
 """

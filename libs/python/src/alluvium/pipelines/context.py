@@ -1,16 +1,60 @@
 """What a translation knows: the SQL half of the pipeline, its settings, and the catalog that it may ask."""
 
+import hashlib
+import itertools
 import re
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
+from ..process import set_time_zone
+from ..worker.rate import Rate
+from . import text
 from .problems import AnalysisException, NotYetKnown, Place, here
 
 if TYPE_CHECKING:
+    from ..client import Client
+    from .frame import Frame
     from .graph import Graph
+    from .steps import Step
 
 Message = dict[str, Any]
+
+TRANSACTION = "spark.databricks.delta.write.txnAppId", "spark.databricks.delta.write.txnVersion"
+_STATEMENTS_IN_A_BATCH = 1_000_000
+_BEFORE_A_TARGET = ("into", "overwrite", "table", "exists", "update", "from")
+
+
+@dataclass
+class Batch:
+    """One that a function of the user's is working on, and that it gets again after a crash."""
+
+    # Those that it comes from, by the last parts of their names.
+    tables: set[str]
+    sender: str
+    number: int
+    # For each table that it has written: the names that each statement held.
+    statements: dict[str, list[str]] = field(default_factory=dict)
+    # The function has looked at nothing but the batch, so it will make the same statements the next time.
+    repeats_itself: bool = True
+
+    def transaction(self, target: str, sql: str) -> tuple[str, str]:
+        """What a table knows a statement by, so that it takes it once.
+
+        That is its place among the batch's writes to the table, and the names in it and in those before it. So it
+        outlasts an edit elsewhere in the function and a literal that changes, and a statement with new names is run.
+        """
+        earlier = self.statements.setdefault(target, [])
+        earlier.append(" ".join(sorted(name for name in text.mentioned(sql) if not name[:1].isdigit())))
+        identity = hashlib.sha256(repr([self.sender, target, *dict.fromkeys(earlier)]).encode()).hexdigest()[:32]
+        return f"alluvium.batches.{identity}", str(self.number * _STATEMENTS_IN_A_BATCH + len(earlier))
+
+
+class _Thread(threading.local):
+    batch: Batch | None = None
 
 
 @dataclass
@@ -19,24 +63,85 @@ class Context:
     syntax_only: bool
     send: Callable[[Message], Message]
     graph: "Graph"
+    # For a job, and for a session of its own. They can start streaming queries.
+    client: "Callable[[], Client] | None" = None
+    # Statements are run when they are made, and may change tables.
+    may_write: bool = False
+    # In a test or a notebook. A dataset is what its function gives.
+    is_interactive: bool = False
+    # Is called before a dataset is declared.
+    on_declaration: Callable[[], None] = lambda: None
+    on_running_for_good: Callable[[], None] = lambda: None
+    on_warning: Callable[[str], None] = lambda warning: None
     warnings: list[str] = field(default_factory=list)
     # From `spark.conf.set`.
     settings: dict[str, str] = field(default_factory=dict)
     # The USE statements that have been run.
     namespace: list[str] = field(default_factory=list)
+    # These have their names in lower case.
+    views: dict[str, "Frame"] = field(default_factory=dict)
+    sources: dict[str, Any] = field(default_factory=lambda: {"rate": Rate})
+    functions_of_datasets: dict[str, Callable[[], "Frame"]] = field(default_factory=dict)
+    # Each is a `PythonFunction` of the API.
+    functions: dict[str, Message] = field(default_factory=dict)
+    # By the name of the table whose batches each is given.
+    sinks: dict[str, Callable[[Any, int], None]] = field(default_factory=dict)
+    hooks: list[Callable[[Message], None]] = field(default_factory=list)
+    # The SQL depends on rows or files that have been looked at.
+    follows_data: bool = False
+    has_written: bool = False
     # A parameter without a value has been read, so a failure may be the stand-in's fault.
     has_stand_ins: bool = False
     # Reading a path that does not exist fails at once, which is how snapshot functions find their end.
     checks_paths: bool = False
+    thread: _Thread = field(default_factory=_Thread)
 
     def warn(self, message: str, place: Place | None = None) -> None:
         place = place or here()
         warning = f"{place}: {message}" if place else message
         if warning not in self.warnings:
             self.warnings.append(warning)
+            self.on_warning(warning)
 
     def configuration(self) -> dict[str, str]:
         return {**(self.definition.get("configuration") or {}), **self.settings}
+
+    def set(self, key: str, value: str) -> None:
+        if key.startswith(("fs.", "spark.hadoop.")):
+            self.warn(f"`{key}` is not followed; stores take their credentials from the environment")
+        self.settings[key] = value
+        self.follow_time_zone()
+
+    def follow_time_zone(self) -> None:
+        """PySpark takes a time without a zone to be in that of the process, which on Databricks is the session's."""
+        zone = self.configuration().get("spark.sql.session.timeZone", "UTC")
+        if not self.is_interactive:
+            set_time_zone(zone)
+
+    def settings_for(self, sql: str, own: dict[str, str]) -> dict[str, str]:
+        """Only those that can bear on the SQL. Others may hold credentials."""
+        followed = ("spark.sql.", "pipelines.", *["spark.databricks.delta."] * self.may_write)
+        return {
+            key: text.setting(value)
+            for key, value in (self.settings | own).items()
+            if re.fullmatch(r"[\w.-]+", key) and (key.startswith(followed) or f"${{{key}}}" in sql)
+        }
+
+    def place(self) -> tuple[str, str]:
+        """The catalog and the schema in use. Either may be empty."""
+        catalog, schema = (self.definition.get(key) or "" for key in ("default_catalog", "default_schema"))
+        for statement in self.namespace:
+            found = re.fullmatch(r"(?is)use\s+(?:(catalog)\s+|schema\s+|database\s+)?(.+)", statement)
+            parts = text.split_name(found[2].strip("'\"")) if found else (schema,)
+            catalog, schema = (parts[0], schema) if found and found[1] else (catalog, *parts)[-2:]
+        return catalog, schema
+
+    def with_files(self, files: list[dict[str, str]], sql: str = "") -> Message:
+        """The definition with more files, and with the functions that it calls."""
+        files = [*(self.definition.get("files") or []), *files]
+        names = text.mentioned(" ".join([sql, *(file["text"] for file in files)])) if self.functions else set()
+        functions = [function for name, function in list(self.functions.items()) if name in names]
+        return self.definition | {"files": files, "functions": functions, "program": None}
 
     def ask(self, question: Message) -> Message:
         if self.syntax_only:
@@ -47,7 +152,42 @@ class Context:
             is_placed = "describe" in question and at.get("file")
             place = Place(at["file"], int(at["line"])) if is_placed else None
             raise AnalysisException(problem["message"], problem.get("help") or "", place)
+        for warning in answer.get("warnings") or []:
+            self.warn(warning)
         return answer
+
+    def run(
+        self, sql: str, files: list[dict[str, str]] | None = None, settings: dict[str, str] | None = None
+    ) -> pa.Table:
+        context = self.with_files(files or [], sql)
+        context["configuration"] = (context.get("configuration") or {}) | self.settings_for(sql, settings or {})
+        context["default_catalog"], context["default_schema"] = self.place()
+        return self.ask({"statement": {"sql": sql, "context": context}})["table"]
+
+    def note_look(self, tables: "frozenset[str] | None" = None) -> None:
+        """The program is about to learn something of those tables, or of other things."""
+        self.follows_data = True
+        if (batch := self.thread.batch) and (tables is None or not tables <= batch.tables):
+            batch.repeats_itself = False
+
+    def look(self, sql: str, views: "dict[str, Step] | None" = None) -> pa.Table:
+        self.note_look()
+        return self.run(sql, self.graph.files_of(views or {}))
+
+    def write(
+        self,
+        sql: str,
+        views: "dict[str, Step] | None" = None,
+        settings: dict[str, str] | None = None,
+        known_as: str | None = None,
+    ) -> pa.Table:
+        """`known_as` stands for a statement whose own words depend on whether it has been run before."""
+        settings, batch = dict(settings or {}), self.thread.batch
+        if batch and batch.repeats_itself and TRANSACTION[0] not in self.settings | settings:
+            whole = " ".join([known_as or sql, *(step.text() for step in (views or {}).values())])
+            settings |= dict(zip(TRANSACTION, batch.transaction(_target(known_as or sql), whole), strict=True))
+        self.has_written = True
+        return self.run(sql, self.graph.files_of(views or {}), settings)
 
     def mounted(self, written: str) -> str | None:
         """Where a path is, if a mount covers it. It follows the rule that the services apply to paths in SQL."""
@@ -65,6 +205,13 @@ class Context:
         return located if not base or re.match(r"/|[^/]*:(/|$)", located) else f"{base.rstrip('/')}/{located}"
 
 
+def _target(statement: str) -> str:
+    words = [token.lower() for token in text.tokens(statement) if not token.isspace()]
+    following = (word for before, word in itertools.pairwise(words) if before in _BEFORE_A_TARGET)
+    names = (word for word in following if word not in (*_BEFORE_A_TARGET, "if") and text.is_name(word))
+    return text.split_name(next(names, "none"))[-1]
+
+
 def _canonical(path: str) -> str:
     return re.sub(r"^(dbfs:/*|/dbfs/+)", "/", path)
 
@@ -74,6 +221,7 @@ _current: list[Context] = []
 
 def begin(context: Context) -> None:
     _current[:] = [context]
+    context.follow_time_zone()
 
 
 def current() -> Context:

@@ -1,12 +1,13 @@
-"""The parts of `dbutils` that pipelines use: secrets, widgets and listing files."""
+"""The parts of `dbutils` that pipelines and jobs use: secrets, widgets and files."""
 
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from . import text
 from .context import current
 from .problems import AnalysisException, NotYetKnown, Refusal
-from .session import parameter
+from .settings import parameter
 
 
 class _Partial:
@@ -69,7 +70,8 @@ class Files(_Partial):
     def ls(self, dir: str) -> list[FileInfo]:
         if current().syntax_only:
             raise NotYetKnown("this needs the data")
-        located = current().locate(dir).removeprefix("file://").removeprefix("file:").rstrip("/")
+        current().note_look()
+        located = _located(dir)
         if "://" in located:
             entries = _objects(located)
         elif Path(located).is_file():
@@ -80,6 +82,58 @@ class Files(_Partial):
         if entries is None:
             raise AnalysisException(f"java.io.FileNotFoundException: No such file or directory {dir}")
         return [FileInfo(f"{dir.rstrip('/')}/{name}", name, *facts) for name, facts in sorted(entries.items())]
+
+    def head(self, file: str, maxBytes: int = 65536) -> str:
+        current().note_look()
+        with _on_disk(file).open("rb") as opened:
+            return opened.read(maxBytes).decode(errors="replace")
+
+    def mkdirs(self, dir: str) -> bool:
+        if "://" not in _located(dir):
+            _to_change(dir).mkdir(parents=True, exist_ok=True)
+        return True
+
+    def put(self, file: str, contents: str, overwrite: bool = False) -> bool:
+        _to_change(file).parent.mkdir(parents=True, exist_ok=True)
+        with _to_change(file).open("w" if overwrite else "x") as opened:
+            opened.write(contents)
+        return True
+
+    def rm(self, dir: str, recurse: bool = False) -> bool:
+        path = _to_change(dir)
+        if not path.exists():
+            return False
+        (Path.unlink if not path.is_dir() else shutil.rmtree if recurse else Path.rmdir)(path)
+        return True
+
+    def cp(self, source: str, dest: str, recurse: bool = False) -> bool:
+        _to_change(dest).parent.mkdir(parents=True, exist_ok=True)
+        if recurse and _on_disk(source).is_dir():
+            shutil.copytree(_on_disk(source), _to_change(dest), dirs_exist_ok=True)
+        else:
+            shutil.copy(_on_disk(source), _to_change(dest))
+        return True
+
+    def mv(self, source: str, dest: str, recurse: bool = False) -> bool:
+        _to_change(dest).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(_to_change(source), _to_change(dest))
+        return True
+
+
+def _located(path: str) -> str:
+    return current().locate(path).removeprefix("file://").removeprefix("file:").rstrip("/")
+
+
+def _on_disk(path: str) -> Path:
+    if "://" in _located(path):
+        raise Refusal(f"opening or changing {path} in an object store from Python", "use the store's own client")
+    return Path(_located(path))
+
+
+def _to_change(path: str) -> Path:
+    if not current().may_write:
+        raise Refusal("changing files while a pipeline is defined", "its Python also runs for `validate` and `plan`")
+    return _on_disk(path)
 
 
 def _local(folder: Path) -> dict[str, tuple[int, int]] | None:
@@ -97,7 +151,7 @@ def _objects(url: str) -> dict[str, tuple[int, int]] | None:
     name = f"split_part({rest}, '/', 1) || if(contains({rest}, '/'), '/', '')"
     source = f"read_files({text.string(url)}, format => 'binaryFile')"
     sql = f"SELECT {name}, sum(length), max(unix_millis(modificationTime)) FROM {source} GROUP BY 1"
-    found = current().ask({"query": sql})["rows"]
+    found = zip(*(column.to_pylist() for column in current().look(sql).columns), strict=True)
     return {name: (0 if name.endswith("/") else int(size), int(time)) for name, size, time in found} or None
 
 

@@ -3,17 +3,16 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import Any
 
-from . import snapshots, text, types
-from .column import Column, flatten
+from pyspark.sql import Column, DataFrame, SparkSession
+
+from . import columns, queues, snapshots, text, types
 from .context import current
-from .expressions import parse, render, unaliased
-from .frame import DataFrame
+from .expressions import parse, render
 from .graph import Declaration
 from .problems import AnalysisException, Place, Refusal, here
 from .queries import Writer, frame_of
-from .session import SPARK
 from .steps import Piece, Statement
 
 __all__ = [
@@ -85,11 +84,11 @@ class _Function:
 def _sql(value: Any) -> str:
     if not isinstance(value, str | Column):
         raise AnalysisException(f"expected SQL or a column, and got {type(value).__name__}")
-    return render(unaliased(parse(value) if isinstance(value, str) else value.expression))
+    return render(parse(value) if isinstance(value, str) else columns.of_column(value))
 
 
-def _names(columns: Any) -> str:
-    listed = sorted(columns) if isinstance(columns, set) else flatten((columns,))
+def _names(given: Any) -> str:
+    listed = sorted(given) if isinstance(given, set) else given if isinstance(given, list | tuple) else [given]
     return ", ".join(text.name(column) if isinstance(column, str) else _sql(column) for column in listed)
 
 
@@ -159,8 +158,8 @@ class _Clauses:
         return clauses
 
     def pieces(self, rules: list[_Rule], more_properties: dict[str, str]) -> list[Piece | str]:
-        columns = [_Rule(None, types.columns(self.schema, declared=True).rstrip(", "))] if self.schema else []
-        elements = [*columns, *rules]
+        listed = [_Rule(None, types.columns(self.schema, declared=True).rstrip(", "))] if self.schema else []
+        elements = [*listed, *rules]
         pieces: list[Piece | str] = [
             (rule.place, ("" if index else "(") + rule.sql + (")" if index + 1 == len(elements) else ","))
             for index, rule in enumerate(elements)
@@ -203,17 +202,18 @@ def _dataset(kind: str | None, query_function: Any = None, name: str | None = No
 
         def translate(declaration: Declaration) -> list[Statement]:
             frame = frame_of(declared)
-            if kind == "MATERIALIZED VIEW" and frame.isStreaming:
+            if kind == "MATERIALIZED VIEW" and frame.step.streaming:
                 raise AnalysisException("a materialized view cannot read a stream", "use @table, or spark.read")
-            words = kind or ("STREAMING TABLE" if frame.isStreaming else "MATERIALIZED VIEW")
+            words = kind or ("STREAMING TABLE" if frame.step.streaming else "MATERIALIZED VIEW")
             writer = Writer(declaration, clauses.spark_conf)
-            query = writer.query(frame._step)
+            query = writer.query(frame.step)
             if replacing and words != "STREAMING TABLE":
                 raise AnalysisException("`replace_using` needs a table that reads a stream", "use spark.readStream")
             joint = f"FLOW {replacing} BY NAME" if replacing else "AS"
             return writer.add(f"CREATE {words} {written}", *clauses.pieces(declared.rules, {}), joint, *query)
 
         declaration = Declaration(written, translate, f"CREATE STREAMING TABLE {written}", is_view=kind == "VIEW")
+        current().functions_of_datasets[declaration.key] = lambda: frame_of(declared)
         current().graph.add(replace(declaration, place=place or declaration.place))
         return declared
 
@@ -253,6 +253,12 @@ def append_flow(
     return _insert_flow(target, name, once, spark_conf, depends_on, "")
 
 
+def update_flow(
+    *, target: str, name: str | None = None, spark_conf: dict[str, str] | None = None, comment: str | None = None
+) -> Callable[[Any], Any]:
+    return _insert_flow(target, name, False, spark_conf, None, "", "update")
+
+
 def replace_flow(
     target: str,
     *,
@@ -267,7 +273,13 @@ def replace_flow(
 
 
 def _insert_flow(
-    target: str, name: str | None, once: bool, spark_conf: dict[str, str] | None, depends_on: Any, replacing: str
+    target: str,
+    name: str | None,
+    once: bool,
+    spark_conf: dict[str, str] | None,
+    depends_on: Any,
+    replacing: str,
+    mode: str = "append",
 ) -> Callable[[Any], Any]:
     place = here()
 
@@ -280,7 +292,10 @@ def _insert_flow(
             if declared.rules:
                 raise AnalysisException("a flow has no expectations", "give them to create_streaming_table")
             writer = Writer(declaration, current().graph.settings_of(declaration) | (spark_conf or {}), flow)
-            query = writer.query(frame_of(declared)._step)
+            *schema, table = text.split_name(declaration.name)
+            state = ".".join(map(text.quote, [*schema, f"{table}_{flow}_rows"]))
+            is_queue = _plain(target) in current().sinks
+            query = queues.stream(writer, frame_of(declared), state, mode, flow if is_queue else None)
             into = f"INSERT INTO {'ONCE ' if once else ''}{declaration.name} BY NAME"
             return writer.add(f"{_heading(flow, depends_on)}{into}{replacing}", *query)
 
@@ -376,6 +391,8 @@ def apply_changes_from_snapshot(
     depends_on: Any = None,
 ) -> None:
     source = source or snapshot_and_version
+    if isinstance(source, tuple | list) and len(source) == 2:
+        source = functools.partial(lambda pair, last: pair if last is None or last < pair[1] else None, source)
     if not isinstance(source, str) and (isinstance(source, DataFrame) or not callable(source)):
         raise AnalysisException("`source` must be a name, or a function that returns the next snapshot and its version")
     if not keys:
@@ -393,7 +410,7 @@ def apply_changes_from_snapshot(
         if frame is None:
             current().warn(f"the function has no snapshot for {declaration.name}", declaration.place)
             return []
-        return writer.add(heading, *writer.query(frame._step), f") VERSION BY {snapshots.VERSION}", *clauses)
+        return writer.add(heading, *writer.query(frame.step), f") VERSION BY {snapshots.VERSION}", *clauses)
 
     current().graph.add(Declaration(text.name(target), translate, sets_properties=not isinstance(source, str)))
 
@@ -407,11 +424,11 @@ def _live(name: str) -> str:
 
 
 def read(name: str) -> DataFrame:
-    return SPARK.read.table(_live(name))
+    return SparkSession.active().read.table(_live(name))
 
 
 def read_stream(name: str) -> DataFrame:
-    return SPARK.readStream.table(_live(name))
+    return SparkSession.active().readStream.table(_live(name))
 
 
 readStream = read_stream
@@ -424,14 +441,28 @@ def create_sink(name: str, format: str, options: dict[str, Any] | None = None) -
     current().graph.add(Declaration(written, lambda declaration: Writer(declaration, None).add(sql), sql))
 
 
-def foreach_batch_sink(*arguments: Any, **named: Any) -> NoReturn:
-    raise Refusal("`foreach_batch_sink`", "use create_sink, or CREATE SINK .. TO CONNECTION in a SQL file")
+def _plain(name: str) -> str:
+    return ".".join(text.split_name(name.strip())).lower()
 
 
-def update_flow(*arguments: Any, **named: Any) -> NoReturn:
-    raise Refusal("`update_flow`", "use append_flow, or CREATE SINK .. FROM TABLE in a SQL file")
+def foreach_batch_sink(name: Any = None) -> Any:
+    place = here()
+
+    def declare(function: Callable[[Any, int], None]) -> Any:
+        own = name if isinstance(name, str) else function.__name__
+        sql = f"CREATE STREAMING TABLE {text.name(own)} {queues.PROPERTIES}"
+        declaration = Declaration(text.name(own), lambda declaration: Writer(declaration, None).add(sql), sql)
+        current().graph.add(replace(declaration, place=place or declaration.place))
+        current().sinks[_plain(own)] = function
+        return function
+
+    return declare(name) if callable(name) else declare
 
 
-def on_event_hook(function: Any = None, **named: Any) -> Any:
-    current().warn("an event hook is never called; follow `alluvium events`, or give `serve` a --webhook")
-    return function or (lambda function: function)
+def on_event_hook(function: Any = None, *, max_allowable_consecutive_failures: int | None = None) -> Any:
+    def declare(hook: Any) -> Any:
+        current().on_declaration()
+        current().hooks.append(hook)
+        return hook
+
+    return declare(function) if function else declare

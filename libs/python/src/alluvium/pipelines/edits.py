@@ -1,6 +1,6 @@
 """Steps that replace, rename, drop or add some columns, and leave the others to `*`.
 
-SQLFrame lists every column instead, and a column that a source gained later would then be lost without a word.
+With a list of every column, one that a source gained later would be lost without a word.
 """
 
 from dataclasses import dataclass

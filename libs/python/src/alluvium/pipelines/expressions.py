@@ -1,94 +1,131 @@
-"""The expression trees inside SQLFrame's columns, and their SQL.
+"""Expressions as templates: SQL text around the names that it holds.
 
-SQLGlot rewrites what it parses, which can change a date pattern or a type. So SQL that the user wrote is never parsed
-and printed again: it is kept as a template of verbatim text around the names that it holds.
+SQL that the user wrote is never parsed and printed again. Only its names are found, since a join may store a column
+under another name than Python sees.
 """
 
-import datetime
-import decimal
-import math
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
-
-import sqlglot
-from sqlframe.base.types import Row
-from sqlglot import exp
 
 from . import text
 from .problems import AnalysisException
 
-Node = exp.Expr
-
-_TEMPLATE = "__template"
-_OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.BitwiseNot, exp.In, exp.Between)
-
-
-def template(*pieces: str | Node) -> Node:
-    """Text and expressions, written one after the other."""
-    nodes = [exp.Var(this=piece) if isinstance(piece, str) else piece for piece in pieces if piece != ""]
-    return exp.Anonymous(this=_TEMPLATE, expressions=nodes)
+# Words that cannot be an alias without AS before them, or stand before one.
+_WORDS = """and or not is in between like ilike rlike regexp case when then else interval distinct from div escape
+    collate over"""
+_JOINTS = frozenset(_WORDS.split())
+_ENDINGS = frozenset(["end", "null", "true", "false", "unknown", "nulls", "asc", "desc", "first", "last"])
+_UNITS = frozenset(["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"])
+_CONSTANTS = ("null", "true", "false", "current_date", "current_timestamp", "current_user")
 
 
-def call(function: str, *arguments: Node) -> Node:
-    return exp.Anonymous(this=function, expressions=list(arguments))
+@dataclass(frozen=True, eq=False)
+class Node:
+    pieces: tuple["str | Node", ...] = ()
+    # Set for a column's name, which may end in `*`.
+    parts: tuple[str, ...] = ()
+    # The `layout.Origin` of the DataFrame that such a name was taken from.
+    origin: Any = None
+    # Such a name as it stands in the user's SQL.
+    written: str | None = None
+    # Such a name also names a field of a struct.
+    is_field: bool = False
+    aliases: tuple[str, ...] = ()
+    # Spark's name for the column, where SQL would give it another.
+    label: str | None = None
+    # JSON that goes with its alias.
+    metadata: str = ""
+    # An operator beside it could bind to a part of it.
+    is_loose: bool = False
+    # It can be written only once the `Frame` is known that it is used on.
+    late: Callable[[Any], "Node"] | None = None
+    # For `colRegex`: the names that it stands for.
+    pattern: str | None = None
 
 
-def reference(parts: tuple[str, ...], frame: int | None = None, written: str | None = None) -> Node:
-    """A column's name, which may end in `*`. `frame` is the DataFrame that it was taken from."""
-    node = exp.Column(this=exp.Identifier(this=parts[-1], quoted=True))
-    node.meta.update(parts=parts, frame=frame, written=written)
-    return node
+def template(*pieces: str | Node, is_loose: bool = False) -> Node:
+    return Node(pieces, is_loose=is_loose)
 
 
-def parts_of(node: Node) -> tuple[str, ...]:
-    """Empty unless the node is a name."""
-    return node.meta.get("parts", ()) if isinstance(node, exp.Column) else ()
+def listed(items: Iterable[str | Node]) -> Node:
+    return template(*[piece for item in items for piece in (", ", item)][1:])
 
 
-def references(node: Node) -> Iterator[Node]:
-    return (column for column in node.find_all(exp.Column) if parts_of(column))
+def call(function: str, *arguments: str | Node) -> Node:
+    return template(f"{function}(", listed(arguments), ")")
 
 
-def rename(node: Node, change: Callable[[Node], Node]) -> Node:
-    return node.transform(lambda inner: change(inner) if parts_of(inner) else inner)
+def operand(node: Node) -> Node:
+    return template("(", node, ")") if node.is_loose else node
+
+
+def infix(left: Node, operator: str, right: Node) -> Node:
+    return template(operand(left), f" {operator} ", operand(right), is_loose=True)
+
+
+def reference(*parts: str) -> Node:
+    return Node(parts=parts)
 
 
 def aliased(node: Node, *names: str) -> Node:
-    identifiers = [exp.Identifier(this=name, quoted=True) for name in names]
-    if len(names) == 1:
-        return exp.Alias(this=unaliased(node), alias=identifiers[0])
-    return exp.Aliases(this=unaliased(node), expressions=identifiers)
+    return replace(node, aliases=names)
 
 
 def unaliased(node: Node) -> Node:
-    return node.this if isinstance(node, exp.Alias | exp.Aliases) else node
+    return replace(node, aliases=()) if node.aliases else node
+
+
+def references(node: Node) -> Iterator[Node]:
+    waiting = [node]
+    while waiting:
+        if (inner := waiting.pop()).parts:
+            yield inner
+        waiting += [piece for piece in reversed(inner.pieces) if isinstance(piece, Node)]
+
+
+def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
+    """Changes the names, and what is late. Their aliases stay."""
+    if node.parts or node.late:
+        changed = change(node)
+        return changed if changed is node else replace(changed, aliases=node.aliases, label=node.label)
+    return replace(node, pieces=tuple(p if isinstance(p, str) else rewrite(p, change) for p in node.pieces))
+
+
+def render(node: Node) -> str:
+    """Without its alias."""
+    if node.parts:
+        return node.written or ".".join(part if part == "*" else text.quote(part) for part in node.parts)
+    if node.late or node.pattern is not None:
+        raise AnalysisException("this expression cannot be used here", "compute it as a column of a DataFrame first")
+    return "".join([piece if isinstance(piece, str) else render(piece) for piece in node.pieces])
+
+
+def render_item(node: Node) -> str:
+    names = ", ".join(map(text.quote, node.aliases))
+    return render(node) + (f" AS ({names})" if node.aliases[1:] else f" AS {names}" if names else "")
 
 
 def parse(sql: str) -> Node:
     """An item of a SELECT list, as `expr` takes it."""
     tokens, aliases = _split_aliases(text.tokens(sql))
     if tokens == ["*"] or (tokens[1:] == [".", "*"] and text.is_name(tokens[0])):
-        return reference((*(text.split_name(tokens[0]) if tokens[1:] else ()), "*"))
+        return reference(*(text.split_name(tokens[0]) if tokens[1:] else ()), "*")
     pieces: list[str | Node] = []
     for index, token in enumerate(tokens):
         is_call = next((later for later in tokens[index + 1 : index + 3] if later != " "), "") == "("
-        is_column = text.is_name(token) and not is_call and tokens[index - 1 : index] not in (["."], [":"])
-        if (
-            token == "*"
-            and tokens[index - 1 : index + 2] == ["(", "*", ")"]
-            and not "".join(tokens[: index - 1]).rstrip().lower().endswith("count")
-        ):
-            pieces.append(reference(("*",)))
-            continue
-        pieces.append(reference(text.split_name(token), written=token) if is_column else token)
-    is_constant = tokens[0].lower() in ("null", "true", "false", "current_date", "current_timestamp", "current_user")
-    if len(pieces) == 1 and not isinstance(pieces[0], str) and not is_constant:
-        node = pieces[0]
-    else:
-        node = template(*pieces)
-        node.meta["loose"] = True
-    return aliased(node, *aliases) if aliases else node
+        if tokens[index - 1 : index + 2] == ["(", "*", ")"]:
+            function = "".join(tokens[: index - 1]).rstrip().lower()
+            pieces.append(
+                "*" if function.endswith("count") else Node(parts=("*",), is_field=function.endswith("struct"))
+            )
+        elif text.is_name(token) and not is_call and tokens[index - 1 : index] not in (["."], [":"]):
+            pieces.append(Node(parts=text.split_name(token), written=token))
+        else:
+            pieces.append(token)
+    if len(pieces) == 1 and isinstance(pieces[0], Node) and tokens[0].lower() not in _CONSTANTS:
+        return aliased(pieces[0], *aliases)
+    return aliased(template(*pieces, is_loose=True), *aliases)
 
 
 def _split_aliases(tokens: list[str]) -> tuple[list[str], list[str]]:
@@ -97,11 +134,8 @@ def _split_aliases(tokens: list[str]) -> tuple[list[str], list[str]]:
         depth += (token == "(") - (token == ")")
         if depth == 0 and token.lower() == "as":
             body = index
-    if body is None and tokens[-2:-1] == [" "] and text.is_name(tokens[-1]):
-        try:
-            body = len(tokens) - 2 if isinstance(sqlglot.parse_one("".join(tokens), "databricks"), exp.Alias) else None
-        except sqlglot.errors.SqlglotError:
-            body = None
+    if body is None and _ends_in_alias(tokens):
+        body = len(tokens) - 2
     if body is None:
         return tokens, []
     names = [text.split_name(token)[-1] for token in tokens[body + 1 :] if token not in (" ", "(", ")", ",")]
@@ -112,84 +146,11 @@ def _split_aliases(tokens: list[str]) -> tuple[list[str], list[str]]:
     return tokens[:body], names
 
 
-def literal(value: Any) -> Node:
-    """A Python value, with the type that PySpark gives it."""
-    match value:
-        case None:
-            return exp.Null()
-        case bool():
-            return exp.Boolean(this=value)
-        case str():
-            return exp.Literal.string(value)
-        case int():
-            return template(f"({value})" if value < 0 else str(value))
-        case float() if math.isfinite(value):
-            return template(f"({float(value)!r}D)" if math.copysign(1, value) < 0 else f"{float(value)!r}D")
-        case float():
-            return template(f"CAST('{str(value).replace('inf', 'Infinity').replace('nan', 'NaN')}' AS DOUBLE)")
-        case decimal.Decimal():
-            return template(f"({value:f}BD)")
-        case bytes() | bytearray():
-            return template(f"X'{value.hex()}'")
-        case datetime.datetime():
-            return template(f"TIMESTAMP '{value.isoformat(' ')}'")
-        case datetime.date():
-            return template(f"DATE '{value.isoformat()}'")
-        case datetime.timedelta():
-            return call("make_dt_interval", *map(literal, (value.days, 0, 0, _seconds(value))))
-        case Row() if hasattr(value, "__fields__"):
-            return call("named_struct", *(literal(part) for pair in value.asDict().items() for part in pair))
-        case list() | tuple():
-            return call("array", *map(literal, value))
-        case dict():
-            return call("map", *(literal(part) for pair in value.items() for part in pair))
-    if isinstance(node := getattr(value, "__dict__", {}).get("expression"), exp.Expr):
-        return unaliased(node)
-    if type(value).__module__ == "numpy":
-        return literal(value.tolist())
-    raise AnalysisException(f"a value of the type {type(value).__name__} cannot be a literal")
-
-
-def _seconds(span: datetime.timedelta) -> decimal.Decimal:
-    return decimal.Decimal(span.seconds * 1_000_000 + span.microseconds).scaleb(-6)
-
-
-def _is_template(node: Node) -> bool:
-    return isinstance(node, exp.Anonymous) and node.this == _TEMPLATE
-
-
-def operand(node: Node) -> Node:
-    """In parentheses if an operator beside it could bind to a part of it."""
-    is_loose = isinstance(node, _OPERATORS) and not isinstance(node, exp.Func)
-    return exp.Paren(this=node) if is_loose or isinstance(node, exp.Connector) or node.meta.get("loose") else node
-
-
-def render(node: Node) -> str:
-    root = exp.Tuple(expressions=[node.copy()])
-    for inner in reversed(list(root.dfs())):
-        if (written := _verbatim(inner)) is not None:
-            inner.replace(exp.Var(this=written))
-    return _generate(root.expressions[0])
-
-
-def _generate(node: Node) -> str:
-    if isinstance(node, exp.Var):
-        return str(node.this)
-    return node.sql("spark", copy=False, normalize_functions="lower", unsupported_level=sqlglot.ErrorLevel.RAISE)
-
-
-def _verbatim(node: Node) -> str | None:
-    if parts := parts_of(node):
-        quoted = ".".join(part if part == "*" else text.quote(part) for part in parts)
-        return node.meta.get("written") or quoted
-    if _is_template(node):
-        return "".join(_generate(piece) for piece in node.expressions)
-    if isinstance(node, exp.Literal) and node.is_string and not re.fullmatch(r"[\w ]*", node.this):
-        return text.string(node.this)
-    if isinstance(node, exp.Identifier) and node.quoted and not parts_of(node.parent or node):
-        text.quote(node.this)
-    return None
-
-
-def render_all(nodes: list[Node]) -> str:
-    return ", ".join(map(render, nodes))
+def _ends_in_alias(tokens: list[str]) -> bool:
+    """A name that follows a value, with no AS between them."""
+    if len(tokens) < 3 or tokens[-2] != " " or not text.is_name(tokens[-1]):
+        return False
+    before, last = tokens[-3].lower(), tokens[-1].lower()
+    is_unit = last.removesuffix("s") in _UNITS and "interval" in (token.lower() for token in tokens[-12:])
+    ends_value = (before[-1].isalnum() or before[-1] in "_)]`'\"") and before not in _JOINTS
+    return ends_value and not is_unit and last not in _ENDINGS

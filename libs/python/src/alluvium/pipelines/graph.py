@@ -10,9 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import steps, text
+import pyarrow as pa
+
+from . import carrying, steps, text
 from .context import current
-from .problems import AnalysisException, NotYetKnown, Place, Refusal, as_problem, here
+from .problems import AnalysisException, NotYetKnown, Place, Refusal, Unbuilt, as_problem, here
 from .steps import Statement, Step
 
 _PROBE = "_alluvium_columns"
@@ -38,6 +40,8 @@ class Declaration:
     # Properties that a flow needs its target to have, which are known once it is translated.
     sets_properties: bool = False
     properties: dict[str, str] = field(default_factory=dict)
+    # For a view: the last parts of the names of the tables and views that it reads.
+    reads: set[str] = field(default_factory=set)
 
     @property
     def key(self) -> str:
@@ -56,6 +60,8 @@ class Graph:
         self.sql_files: list[dict[str, str]] = []
         self._functions: list[Statement] = []
         self.has_loaded = False
+        # Those of the pipeline's tables whose rows a dataset's function has asked for.
+        self.looks_at: set[str] = set()
         self._translating: list[Declaration] = []
         self._described: dict[str, list[tuple[str, str]] | None] = {}
         self._runs: dict[Path, object] = {}
@@ -63,7 +69,8 @@ class Graph:
     def add(self, declaration: Declaration) -> None:
         if self.has_loaded:
             raise Refusal("defining a dataset inside the function of another", "define it at the top of the file")
-        if self._is_first_run():
+        current().on_declaration()
+        if self._is_first_run() and not current().is_interactive:
             self.declarations.append(declaration)
 
     def add_sql(self, sql: str) -> None:
@@ -102,7 +109,7 @@ class Graph:
     def is_view(self, key: str) -> bool:
         return any(declaration.is_view and declaration.key == key for declaration in self.declarations)
 
-    def translate_all(self) -> list[dict[str, str]]:
+    def translate_all(self, deployed: list[dict[str, str]]) -> list[dict[str, str]]:
         self.has_loaded = True
         self._described.clear()
         for declaration in self.declarations:
@@ -111,7 +118,54 @@ class Graph:
             except _Cycle as cycle:
                 message = f"the datasets read each other: {' -> '.join(cycle.names)}"
                 raise AnalysisException(message, place=declaration.place) from None
+        carrying.keep_earlier(self._statements(), deployed, self._is_same)
         return self.sql_files + steps.files(self._statements())
+
+    def _is_same(self, statement: Statement, *queries: str) -> bool:
+        names = [f"{_PROBE}{number}" for number in (1, 2)]
+        probes = [
+            Statement(statement.place, [(None, f"CREATE VIEW {name} AS {query}")], statement.preamble)
+            for name, query in zip(names, queries, strict=True)
+        ]
+        definition = current().with_files(self.sql_files + steps.files([*self._statements(), *probes]))
+        request = {"definition": definition, "name": f"LIVE.{names[0]}", "compared_with": f"LIVE.{names[1]}"}
+        try:
+            return bool(current().ask({"describe": request}).get("is_same"))
+        except AnalysisException:
+            return False
+
+    def files_of(self, views: dict[str, Step], more: list[Statement] | None = None) -> list[dict[str, str]]:
+        """For a statement or a streaming query: the SQL functions, and these temporary views."""
+        place = here() or Place("<python>", 1)
+        made = [
+            Statement(place, [(None, f"CREATE VIEW {text.quote(name)} AS"), *step.query()])
+            for name, step in views.items()
+        ]
+        return steps.files([*self._functions, *made, *(more or [])])
+
+    def rows(self, step: Step) -> pa.Table:
+        context = current()
+        context.note_look(frozenset(step.reads()))
+        if not self.has_loaded:
+            return context.run(step.text(), self.sql_files + steps.files(self._known(with_datasets=False)))
+        self._translate_inputs(step)
+        own = self._tables_behind(step.reads())
+        self.looks_at |= own
+        try:
+            return context.run(step.text(), self.sql_files + steps.files(self._known(with_datasets=True)))
+        except AnalysisException as error:
+            if own and error.message.startswith("there is no table"):
+                raise Unbuilt(error.message) from None
+            raise
+
+    def _tables_behind(self, keys: set[str]) -> set[str]:
+        found = set()
+        for key in keys & self.own_names():
+            declared = [each for each in self.declarations if each.key == key]
+            for each in declared:
+                found |= self._tables_behind(each.reads) if each.is_view else {".".join(text.split_name(each.name))}
+            found |= set() if declared else {key}
+        return found
 
     def _statements(self) -> list[Statement]:
         return self._functions + [statement for each in self.declarations for statement in each.statements or []]
@@ -133,7 +187,9 @@ class Graph:
             if not is_excused(error):
                 raise
             outcome = "was not checked further" if context.syntax_only else "waits for the next run or deployment"
-            context.warn(f"{declaration.name} {outcome}: {error}", declaration.place)
+            context.follows_data = True
+            if not isinstance(error, Unbuilt):
+                context.warn(f"{declaration.name} {outcome}: {error}", declaration.place)
             pieces: list[steps.Piece] = [(None, declaration.placeholder or "")]
             stand_in = Statement(declaration.place, pieces, preamble(declaration, {}))
             declaration.statements = [stand_in] if declaration.placeholder else []
@@ -159,12 +215,16 @@ class Graph:
         statement = Statement(place, pieces, preamble(probe, {}, pieces))
         needed = self._known(with_datasets=bool(step.reads()))
         files = self.sql_files + steps.files([*needed, statement])
-        answer = context.ask({"describe": {"name": f"LIVE.{_PROBE}", "files": files}})
+        answer = context.ask({"describe": {"name": f"LIVE.{_PROBE}", "definition": context.with_files(files)}})
         if (missing := answer.get("missing")) and (self.has_loaded or not self._is_own(missing)):
             help = "define it in the pipeline, put it in the storage, or read it by its path"
-            raise AnalysisException(f"there is no table `{missing[0]}`", help)
-        self._described[key] = [(column["name"], column["type"]) for column in answer.get("columns") or []] or None
-        return self._described[key]
+            context.note_look()
+            raise AnalysisException(f"there is no table `{missing[0]}`", "" if context.may_write else help)
+        columns = [(column["name"], column["type"]) for column in answer.get("columns") or []] or None
+        # Other programs change the tables while a job runs.
+        if not context.may_write:
+            self._described[key] = columns
+        return columns
 
     def _known(self, with_datasets: bool) -> list[Statement]:
         """What has been translated, and stand-ins for the rest as far as other statements are not valid without."""
@@ -213,11 +273,5 @@ def is_excused(error: BaseException) -> bool:
 
 
 def preamble(declaration: Declaration, own: dict[str, str], pieces: list[steps.Piece] | None = None) -> tuple[str, ...]:
-    """Only settings that can bear on the SQL are written into it. Others may hold credentials."""
-    sql = " ".join(sql for _, sql in pieces or [])
-    kept = {
-        key: text.setting(value)
-        for key, value in (current().settings | own).items()
-        if re.fullmatch(r"[\w.-]+", key) and (key.startswith(("spark.sql.", "pipelines.")) or f"${{{key}}}" in sql)
-    }
+    kept = current().settings_for(" ".join(sql for _, sql in pieces or []), own)
     return (*(f"SET {key} = {text.string(value)}" for key, value in kept.items()), *declaration.namespace)

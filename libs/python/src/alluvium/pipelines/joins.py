@@ -2,22 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from . import edits
+from . import edits, subqueries
 from .context import current
-from .expressions import Node, operand, parts_of, reference, rename, render
+from .expressions import Node, operand, reference, render, rewrite
+from .frame import Frame
 from .layout import Field, Layout, ambiguous, unused
 from .problems import AnalysisException, NotYetKnown
-from .steps import slot
+from .steps import Step, slot
 from .text import quote
 
-_KINDS = {
-    "INNER": ("inner", "cross"),
-    "LEFT": ("left", "leftouter"),
-    "RIGHT": ("right", "rightouter"),
-    "FULL": ("outer", "full", "fullouter"),
-    "LEFT SEMI": ("semi", "leftsemi"),
-    "LEFT ANTI": ("anti", "leftanti"),
-}
+# By their numbers in a plan.
+_KINDS = {1: "INNER", 2: "FULL", 3: "LEFT", 4: "RIGHT", 5: "LEFT ANTI", 6: "LEFT SEMI", 7: "INNER"}
 
 
 @dataclass(frozen=True)
@@ -44,10 +39,35 @@ class Side:
         return found[0]
 
 
-def join(left: Side, right: Side, names: list[str], conditions: list[Node], how: str) -> tuple[str, Layout]:
-    kind = next((kind for kind, spellings in _KINDS.items() if how.lower().replace("_", "") in spellings), None)
-    if kind is None:
-        raise AnalysisException(f"`{how}` is not a kind of join", "use inner, cross, left, right, full, semi or anti")
+def join(left: Frame, right: Frame, names: list[str], condition: Node | None, kind: int) -> Frame:
+    sides = (Side(alias, it.origin.number, it.ancestors, it.layout()) for alias, it in (("_l", left), ("_r", right)))
+    sql, layout = _join(next(sides), next(sides), names, [condition] if condition else [], _KINDS[kind])
+    remembers = right.step.streaming and (left.step.streaming or _KINDS[kind] != "INNER")
+    remembers |= left.step.streaming and _KINDS[kind] in ("RIGHT", "FULL")
+    result = Frame(Step(sql, (left.step, right.step), remembers=remembers), lambda: layout, left, right)
+    result.has_twins = True
+    return result
+
+
+def lateral(left: Frame, right: Frame, condition: Node | None, kind: int) -> Frame:
+    """The right side cannot be described by itself, so the two must not share a name."""
+    left = left.published()
+    query, alias = subqueries.correlated(right, left)
+    sql = f"SELECT * FROM {slot(0)} AS {quote(alias)} {_KINDS[kind]} JOIN LATERAL ({query}) AS _r ON TRUE"
+
+    def layout() -> Layout:
+        own, all_columns = left.layout(), unconditional.described()
+        added = (replace(field, qualifier=right.alias) for field in all_columns.fields[len(own.fields) :])
+        qualifiers = own.qualifiers | ({right.alias} if right.alias else set())
+        return Layout((*own.fields, *added), all_columns.complete, qualifiers, True)
+
+    unconditional = Frame(Step(sql, (left.step,)), layout, left, right)
+    if condition:
+        sql = sql.removesuffix("TRUE") + unconditional.sql(condition)
+    return unconditional.with_step(Step(sql, (left.step,)))
+
+
+def _join(left: Side, right: Side, names: list[str], conditions: list[Node], kind: str) -> tuple[str, Layout]:
     tables = f"{slot(0)} AS _l {kind} JOIN {slot(1)} AS _r"
     is_filter = kind in ("LEFT SEMI", "LEFT ANTI")
     qualifiers = left.layout.qualifiers | right.layout.qualifiers
@@ -93,10 +113,10 @@ def _resolve(condition: Node, left: Side, right: Side) -> Node:
         found, parts = both.find(name, left.ancestors | right.ancestors)
         if len(found) > 1:
             raise ambiguous(parts[0])
-        return reference((*found[0].stored.split(".", 1), *parts[1:])) if found else name
+        return reference(*found[0].stored.split(".", 1), *parts[1:]) if found else name
 
     def by_sides(name: Node) -> Node:
-        parts, frame = parts_of(name), name.meta.get("frame")
+        parts, frame = name.parts, name.origin and name.origin.number
         sides = [side for side in (left, right) if frame == side.frame]
         sides = sides or [side for side in (left, right) if frame in side.ancestors]
         sides = sides or [side for side in (left, right) if parts[1:] and parts[0].lower() in side.layout.qualifiers]
@@ -104,6 +124,7 @@ def _resolve(condition: Node, left: Side, right: Side) -> Node:
             raise NotYetKnown("a join needs the columns of a source that has no data yet")
         if not sides:
             return name
-        return reference((sides[0].alias, *parts_of(sides[0].layout.resolve(name, sides[0].ancestors))))
+        return reference(sides[0].alias, *sides[0].layout.resolve(name, sides[0].ancestors).parts)
 
-    return rename(condition, by_columns if left.layout.complete and right.layout.complete else by_sides)
+    resolve = by_columns if left.layout.complete and right.layout.complete else by_sides
+    return rewrite(condition, lambda name: resolve(name) if name.parts else name)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import shipped
 from .context import current
 from .problems import Refusal
 
@@ -31,6 +32,21 @@ def _following(function: Callable[..., Any]) -> Callable[..., Any]:
     return follow
 
 
+def _opening(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A file of settings that the server's disk does not have came with the pipeline."""
+
+    @functools.wraps(function)
+    def open_file(file: Any, mode: str = "r", *arguments: Any, **named: Any) -> Any:
+        try:
+            return function(file, mode, *arguments, **named)
+        except (FileNotFoundError, PermissionError):
+            if "r" not in mode or (text := shipped.given(file)) is None:
+                raise
+            return io.BytesIO(text.encode()) if "b" in mode else io.StringIO(text)
+
+    return open_file
+
+
 def _finder(entry: str) -> Any:
     finder = pkgutil.get_importer(mounted) if (mounted := _mounted(entry)) != entry else None
     if finder is None:
@@ -39,7 +55,9 @@ def _finder(entry: str) -> Any:
 
 
 def install() -> None:
+    vars(builtins)["open"] = vars(io)["open"] = _opening(io.open)
     if current().definition.get("mounts"):
-        for module, name in [(builtins, "open"), (io, "open"), (os, "listdir"), (os, "scandir"), (os, "stat")]:
+        of_os = ("listdir", "scandir", "stat", "lstat", "mkdir", "open", "remove", "rmdir", "unlink")
+        for module, name in [(builtins, "open"), (io, "open"), *((os, name) for name in of_os)]:
             setattr(module, name, _following(getattr(module, name)))
         sys.path_hooks.insert(0, _finder)

@@ -1,12 +1,12 @@
 """A pipeline's files as plain Python or SQL, whether they are modules, exported notebooks or Jupyter's."""
 
-import importlib.util
 import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from . import shipped
 from .context import current
 from .problems import AnalysisException, Place
 
@@ -24,10 +24,9 @@ class Source:
 
 def read(path: str) -> Source:
     try:
-        content = Path(path).read_bytes()
-        is_jupyter = path.lower().endswith(".ipynb")
-        text, is_sql = _exported(json.loads(content)) if is_jupyter else (importlib.util.decode_source(content), False)
-    except (OSError, ValueError) as error:
+        content = shipped.entry(path)
+        text, is_sql = _exported(json.loads(content)) if path.lower().endswith(".ipynb") else (content, False)
+    except (OSError, SyntaxError, ValueError) as error:
         raise AnalysisException(f"cannot read {path}: {error}") from None
     except (AttributeError, KeyError, TypeError):
         raise AnalysisException(f"cannot read {path}: it is no Jupyter notebook of version 4") from None
@@ -68,7 +67,7 @@ def _without_magic(path: str, text: str) -> str:
 def beside(path: str, other: str) -> str:
     """The notebook that `%run` names, which may lack its extension."""
     start = Path(path).parent / (current().mounted(other) or other)
-    found = next((file for end in ("", ".py", ".ipynb") if (file := Path(f"{start}{end}")).is_file()), None)
+    found = next((file for end in ("", ".py", ".ipynb") if shipped.exists(file := Path(f"{start}{end}"))), None)
     if not found:
         raise AnalysisException(f"there is no notebook {other}", "a path in the workspace needs a --mount")
     return str(found)

@@ -8,27 +8,28 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from . import text
+from pyspark.sql import DataFrame
+
+from . import plans, text
 from .context import current
-from .frame import DataFrame
+from .frame import Frame
 from .graph import Declaration, preamble
 from .problems import AnalysisException, Refusal, call_users
-from .session import SPARK
 from .steps import Piece, Statement, Step
 
 
-def frame_of(function: Callable[[], Any]) -> DataFrame:
+def frame_of(function: Callable[[], Any]) -> Frame:
     return checked(call_users(function), f"the function `{getattr(function, '__name__', '?')}`")
 
 
-def checked(result: Any, origin: str) -> DataFrame:
+def checked(result: Any, origin: str) -> Frame:
     if not isinstance(result, DataFrame):
         raise AnalysisException(f"{origin} must return a DataFrame, and it returned {type(result).__name__}")
-    SPARK.udf.check(result._step)
-    for step in (step for step in result._step.closure() if "input_file_name(" in step.sql.lower()):
+    frame: Frame = plans.frame_of(result)
+    for step in (step for step in frame.step.closure() if "input_file_name(" in step.sql.lower()):
         if any("\0 UNION ALL " in earlier.sql for earlier in step.closure()):
             raise Refusal("input_file_name() after a union or a list of paths", "use a glob, or call it on each side")
-    return result._published()
+    return frame.published()
 
 
 class Writer:
@@ -45,8 +46,11 @@ class Writer:
         self.statements.append(Statement(self._declaration.place, placed, settings))
         return self.statements
 
-    def query(self, root: Step) -> list[Piece]:
-        has_window = any(re.search(r"(?i)\bwindow\s*\(", step.sql) for step in root.closure())
+    def query(self, root: Step, closes_windows: bool = True) -> list[Piece]:
+        self._declaration.reads |= root.reads()
+        has_window = closes_windows and any(
+            re.search(r"(?i)\b(session_)?window\s*\(", step.sql) for step in root.closure()
+        )
 
         def replace(step: Step) -> Step:
             if step.streaming and step.distinct_on:

@@ -6,15 +6,16 @@ the function no longer gets that far from the start, it is asked from there.
 """
 
 import datetime
-import functools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import text
-from .column import lit
+from pyspark.sql import functions
+
+from . import columns, filtering, rows, selection, text, unions
 from .context import current
-from .frame import DataFrame
+from .expressions import aliased
+from .frame import Frame
 from .problems import AnalysisException, NotYetKnown, Refusal, call_users
 from .queries import checked
 
@@ -30,13 +31,13 @@ _TYPES: dict[str, Callable[[str], Any]] = {
 }
 
 
-def gather(function: Callable[[Any], Any], target: str) -> tuple[DataFrame | None, str | None]:
+def gather(function: Callable[[Any], Any], target: str) -> tuple[Frame | None, str | None]:
     """All the snapshots with their versions, and the text of the newest version."""
     context = current()
     if context.syntax_only:
         raise NotYetKnown("its snapshots depend on the data")
     applied = _applied(target)
-    found: list[tuple[DataFrame, Any]] = []
+    found: list[tuple[Frame, Any]] = []
     context.checks_paths = True
     try:
         found.extend(_walk(function, None))
@@ -47,15 +48,21 @@ def gather(function: Callable[[Any], Any], target: str) -> tuple[DataFrame | Non
         found.extend(_walk(function, applied))
     for frame, version in found:
         is_new = applied is None or version > applied
-        if is_new and not frame._step.reads() & context.graph.own_names() and frame.isEmpty():
+        if is_new and not frame.step.reads() & context.graph.own_names() and _is_empty(frame):
             raise Refusal(f"the empty snapshot {version}", "it would delete every row; have the function pass over it")
     newest = max([version for _, version in found] + ([] if applied is None else [applied]), default=None)
-    frames = [frame.withColumn(VERSION, lit(version)) for frame, version in found]
-    union = functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames) if frames else None
-    return union, None if newest is None else json.dumps([type(newest).__name__, str(newest)])
+    versions = (aliased(columns.of_column(functions.lit(version)), VERSION) for _, version in found)
+    frames = [selection.with_columns(frame, [version]) for (frame, _), version in zip(found, versions, strict=True)]
+    return unions.all_by_name(frames) if frames else None, None if newest is None else json.dumps(
+        [type(newest).__name__, str(newest)]
+    )
 
 
-def _walk(function: Callable[[Any], Any], last: Any) -> Iterator[tuple[DataFrame, Any]]:
+def _is_empty(frame: Frame) -> bool:
+    return not rows.fetch(filtering.sliced(selection.select(frame, []), "LIMIT 1"))[0].num_rows
+
+
+def _walk(function: Callable[[Any], Any], last: Any) -> Iterator[tuple[Frame, Any]]:
     for _ in range(_MAX_SNAPSHOTS):
         result = call_users(function, last)
         if result is None:
@@ -73,9 +80,8 @@ def _walk(function: Callable[[Any], Any], last: Any) -> Iterator[tuple[DataFrame
 
 
 def _applied(target: str) -> Any:
-    question = {"query": f"SHOW TBLPROPERTIES {text.name(target)}"}
     try:
-        properties = dict(row[:2] for row in current().ask(question)["rows"])
+        properties = dict(row.values() for row in current().look(f"SHOW TBLPROPERTIES {text.name(target)}").to_pylist())
     except AnalysisException:
         return None  # The table does not exist yet.
     if PROPERTY not in properties:

@@ -11,10 +11,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .problems import Place, line_of_definition
+from .text import mentioned
 
 Piece = tuple[Place | None, str]
 
 _serials = itertools.count()
+
+# With a number, the alias under which a subquery reads the columns of the step that it stands in.
+OUTER = "_outer"
+# Ends each generated file. One without it was made by a release that wrote other SQL for the same Python.
+MARK = "-- From Spark Connect plans."
+
+
+def innermost_outer(sql: str) -> int:
+    return max(map(int, re.findall(rf"`{OUTER}(\d+)`", sql)), default=0)
 
 
 def slot(index: int) -> str:
@@ -27,6 +37,10 @@ class Step:
     sql: str
     inputs: tuple["Step", ...] = ()
     streaming: bool = False
+    # It aggregates a stream, and so may revise its rows.
+    aggregates: bool = False
+    # Its rows for a stream may depend on earlier ones.
+    remembers: bool = False
     # The last parts of the names of the tables that it may read, in lower case.
     tables: frozenset[str] = frozenset()
     is_source: bool = False
@@ -40,6 +54,10 @@ class Step:
 
     def __post_init__(self) -> None:
         self.streaming = self.streaming or any(step.streaming for step in self.inputs)
+        if re.search(r"(?i)\(\s*(select|with)\b", self.sql):
+            self.tables |= mentioned(self.sql)
+        if (outer := innermost_outer(self.sql)) and f"AS `{OUTER}{outer}`" not in self.sql:
+            self.sql = self.sql.replace(f"FROM {slot(0)}", f"FROM {slot(0)} AS `{OUTER}{outer}`")
         self.depth = max((step.depth + 1 for step in self.inputs), default=0)
 
     def closure(self, replace: Callable[["Step"], "Step"] = lambda step: step) -> dict["Step", "Step"]:
@@ -54,6 +72,9 @@ class Step:
 
     def reads(self) -> set[str]:
         return {table for step in self.closure() for table in step.tables}
+
+    def text(self) -> str:
+        return " ".join(sql for _, sql in self.query())
 
     def query(self, replace: Callable[["Step"], "Step"] = lambda step: step) -> list[Piece]:
         steps = self.closure(replace)
@@ -89,7 +110,7 @@ def files(statements: list[Statement]) -> list[dict[str, str]]:
             draft = _Draft(statement.place.file, statement.preamble, [f"{line}; " for line in statement.preamble])
             drafts.append(draft)
         draft.write(statement)
-    return [{"path": draft.path, "text": "".join(draft.text) + "\n"} for draft in drafts]
+    return [{"path": draft.path, "text": f"{''.join(draft.text)}\n{MARK}\n"} for draft in drafts]
 
 
 @dataclass

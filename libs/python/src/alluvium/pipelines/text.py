@@ -42,9 +42,15 @@ def name(dotted: str) -> str:
     return ".".join(quote(part) for part in split_name(dotted.strip()))
 
 
+def delta_path(path: str) -> str:
+    return f"delta.{quote(path if '/' in path else f'./{path}')}"
+
+
 def string(value: str) -> str:
     if SECRET.search(value):
-        raise Refusal("a secret outside a source's options", "the SQL of a pipeline is stored, so it cannot hold one")
+        raise Refusal(
+            "a secret in a name, a path or a comment", "the SQL of a pipeline is stored, so it cannot hold one"
+        )
     # Neighbouring strings are joined after parameters are filled in.
     return "'" + value.translate(_ESCAPES).replace("${", "$' '{") + "'"
 
@@ -70,7 +76,7 @@ def option(value: str) -> str:
 def tokens(sql: str) -> list[str]:
     """Tokens and single blanks between them. A dotted name is one token. The text cannot end what it is put into."""
     if SECRET.search(sql):
-        raise Refusal("a secret in SQL text", "pass it to a source's `.option()`, or write secret('scope', 'key')")
+        raise Refusal("a secret in SQL text", "pass it to `.option()` or `lit()`, or write secret('scope', 'key')")
     found, depth = [], 0
     for token in _TOKEN.findall(sql):
         depth += (token == "(") - (token == ")")
@@ -86,6 +92,17 @@ def tokens(sql: str) -> list[str]:
         raise AnalysisException("this SQL is empty")
     if depth or ";" in found:
         raise AnalysisException(f"this SQL has a stray {'(' if depth else ';'!r}: {sql.strip()[:200]}")
+    return found
+
+
+def statements(sql: str) -> list[list[str]]:
+    """The tokens of each, with its blanks and comments."""
+    found: list[list[str]] = [[]]
+    for token in _TOKEN.findall(sql):
+        if token == ";":
+            found.append([])
+        else:
+            found[-1].append(token)
     return found
 
 

@@ -81,20 +81,24 @@ class TablePlan(_message.Message):
     def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., action: _Optional[str] = ..., detail: _Optional[str] = ...) -> None: ...
 
 class DescribeDatasetRequest(_message.Message):
-    __slots__ = ("definition", "name")
+    __slots__ = ("definition", "name", "compared_with")
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    COMPARED_WITH_FIELD_NUMBER: _ClassVar[int]
     definition: _pipeline_pb2.Definition
     name: str
-    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., name: _Optional[str] = ...) -> None: ...
+    compared_with: str
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., name: _Optional[str] = ..., compared_with: _Optional[str] = ...) -> None: ...
 
 class DescribeDatasetResponse(_message.Message):
-    __slots__ = ("columns", "missing")
+    __slots__ = ("columns", "missing", "is_same")
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
+    IS_SAME_FIELD_NUMBER: _ClassVar[int]
     columns: _containers.RepeatedCompositeFieldContainer[Column]
     missing: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ...) -> None: ...
+    is_same: bool
+    def __init__(self, columns: _Optional[_Iterable[_Union[Column, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ..., is_same: _Optional[bool] = ...) -> None: ...
 
 class Column(_message.Message):
     __slots__ = ("name", "type")

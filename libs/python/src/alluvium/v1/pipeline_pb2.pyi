@@ -31,7 +31,7 @@ PROBLEM_KIND_FORBIDDEN: ProblemKind
 PROBLEM_KIND_BUSY: ProblemKind
 
 class Definition(_message.Message):
-    __slots__ = ("name", "files", "configuration", "mounts", "base_path", "default_catalog", "default_schema", "found_tables")
+    __slots__ = ("name", "files", "configuration", "mounts", "base_path", "default_catalog", "default_schema", "found_tables", "functions", "program")
     class ConfigurationEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -54,6 +54,8 @@ class Definition(_message.Message):
     DEFAULT_CATALOG_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_SCHEMA_FIELD_NUMBER: _ClassVar[int]
     FOUND_TABLES_FIELD_NUMBER: _ClassVar[int]
+    FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
     name: str
     files: _containers.RepeatedCompositeFieldContainer[SourceFile]
     configuration: _containers.ScalarMap[str, str]
@@ -62,7 +64,49 @@ class Definition(_message.Message):
     default_catalog: str
     default_schema: str
     found_tables: _containers.RepeatedCompositeFieldContainer[FoundTable]
-    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., configuration: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Mapping[str, str]] = ..., base_path: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ..., found_tables: _Optional[_Iterable[_Union[FoundTable, _Mapping]]] = ...) -> None: ...
+    functions: _containers.RepeatedCompositeFieldContainer[PythonFunction]
+    program: PythonProgram
+    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., configuration: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Mapping[str, str]] = ..., base_path: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ..., found_tables: _Optional[_Iterable[_Union[FoundTable, _Mapping]]] = ..., functions: _Optional[_Iterable[_Union[PythonFunction, _Mapping]]] = ..., program: _Optional[_Union[PythonProgram, _Mapping]] = ...) -> None: ...
+
+class PythonFunction(_message.Message):
+    __slots__ = ("name", "label", "returns", "code", "digest", "deterministic", "is_source", "secrets")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    RETURNS_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    DETERMINISTIC_FIELD_NUMBER: _ClassVar[int]
+    IS_SOURCE_FIELD_NUMBER: _ClassVar[int]
+    SECRETS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    label: str
+    returns: str
+    code: str
+    digest: str
+    deterministic: bool
+    is_source: bool
+    secrets: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., label: _Optional[str] = ..., returns: _Optional[str] = ..., code: _Optional[str] = ..., digest: _Optional[str] = ..., deterministic: _Optional[bool] = ..., is_source: _Optional[bool] = ..., secrets: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class PythonProgram(_message.Message):
+    __slots__ = ("entries", "files", "directory", "sql_files", "follows_data", "looks_at", "sinks", "has_hooks")
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    DIRECTORY_FIELD_NUMBER: _ClassVar[int]
+    SQL_FILES_FIELD_NUMBER: _ClassVar[int]
+    FOLLOWS_DATA_FIELD_NUMBER: _ClassVar[int]
+    LOOKS_AT_FIELD_NUMBER: _ClassVar[int]
+    SINKS_FIELD_NUMBER: _ClassVar[int]
+    HAS_HOOKS_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.RepeatedScalarFieldContainer[str]
+    files: _containers.RepeatedCompositeFieldContainer[SourceFile]
+    directory: str
+    sql_files: int
+    follows_data: bool
+    looks_at: _containers.RepeatedScalarFieldContainer[str]
+    sinks: _containers.RepeatedScalarFieldContainer[str]
+    has_hooks: bool
+    def __init__(self, entries: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., directory: _Optional[str] = ..., sql_files: _Optional[int] = ..., follows_data: _Optional[bool] = ..., looks_at: _Optional[_Iterable[str]] = ..., sinks: _Optional[_Iterable[str]] = ..., has_hooks: _Optional[bool] = ...) -> None: ...
 
 class FoundTable(_message.Message):
     __slots__ = ("connection", "schema", "table")

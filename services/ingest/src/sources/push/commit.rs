@@ -122,11 +122,11 @@ impl Committer {
                 run_share(&job, Intake::new(provider, News::Rows, Position::Listing(String::new()), bytes), after)
                     .await?;
             let request = v1::CommitRequest {
-                delivered: None,
                 table: table.to_string(),
                 proposal: Some(outcome.change.unwrap_or_default().propose(job.snapshot.as_deref(), job.before.id)?),
                 pushed: (!outcome.more).then_some(outcome.report),
                 duration_ms: started.elapsed().as_millis() as u64,
+                ..Default::default()
             };
             version = Some(self.worker.scheduler()?.commit(request).await?.into_inner().version);
             if outcome.more {

@@ -1,0 +1,1 @@
+"""Structured Streaming jobs: scripts that write tables and start queries by themselves."""

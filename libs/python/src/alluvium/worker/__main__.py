@@ -1,0 +1,102 @@
+"""Takes one call after another from the socket that is its standard input."""
+
+import base64
+import io
+import json
+import os
+import pickle
+import signal
+import socket
+import struct
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .. import process
+
+Message = dict[str, Any]
+_LENGTHS = struct.Struct("<QQ")
+_OURS = str(Path(__file__).parent)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, secrets: list[list[str]]) -> None:
+        super().__init__(file)
+        self._secrets = {(scope, key): value for scope, key, value in secrets}
+
+    def persistent_load(self, pieces: Any) -> str:
+        """A string that has secrets in it: text, and then a scope, a key and text again for each."""
+        rest = zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True)
+        return str(pieces[0]) + "".join(self._secrets[scope, key] + after for scope, key, after in rest)
+
+
+class Functions:
+    def __init__(self) -> None:
+        self._code: dict[str, str] = {}
+        self._loaded: dict[str, tuple[list[list[str]], Callable[[Message, Any], tuple[Message, Any]]]] = {}
+
+    def call(self, request: Message, body: Any) -> tuple[Message, Any]:
+        digest = request["digest"]
+        if "code" in request:
+            self._code[digest] = request["code"]
+        if digest not in self._loaded or self._loaded[digest][0] != request["secrets"]:
+            self._loaded[digest] = request["secrets"], _load(self._code[digest], request["secrets"])
+        process.set_time_zone(request["zone"])
+        try:
+            return self._loaded[digest][1](request, body)
+        except BaseException:
+            # It may have been left half way through something.
+            del self._loaded[digest]
+            raise
+
+
+def _load(code: str, secrets: list[list[str]]) -> Callable[[Message, Any], tuple[Message, Any]]:
+    from . import calls, sources
+
+    file = io.BytesIO(base64.b64decode(code))
+    version, paths = file.readline().decode().strip(), file.readline().decode().strip()
+    if version != (own := f"{sys.version_info.major}.{sys.version_info.minor}"):
+        raise RuntimeError(
+            f"it was deployed from Python {version}, and the workers have {own}; use the same on both sides"
+        )
+    sys.path += [path for path in paths.split(":") if path and path not in sys.path]
+    manner, function, returns, more, _ = _Unpickler(file, secrets).load()
+    return (
+        sources.Source(function, returns, more).read
+        if manner == "source"
+        else calls.prepare(manner, function, returns, more)
+    )
+
+
+def _failure(error: BaseException) -> Message:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OURS)]
+    lines = "".join(traceback.format_list(frames[-20:]))
+    return {"traceback": lines + type(error).__name__, "text": str(error)[:2000]}
+
+
+def main() -> None:
+    process.prepare()
+    # Ctrl-C is for the command, which stops its work and then this process.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    connection = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.stdout = sys.stderr
+    incoming, functions = connection.makefile("rb"), Functions()
+    answer: tuple[Message, Any] = {}, b""
+    while True:
+        header = json.dumps(answer[0]).encode()
+        connection.sendall(_LENGTHS.pack(len(header), len(answer[1])) + header)
+        connection.sendall(answer[1])
+        if not (lengths := incoming.read(_LENGTHS.size)):
+            return
+        request, body = (incoming.read(length) for length in _LENGTHS.unpack(lengths))
+        try:
+            answer = functions.call(json.loads(request), body)
+        except BaseException as error:
+            answer = {"failure": _failure(error)}, b""
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+//! Running a pipeline's Python again before an update, so that it sees today's files and rows.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use alluvium_api::v1::{self, State};
+use alluvium_core::Result;
+
+use crate::deploy::Deployed;
+use crate::history::{Event, Level};
+use crate::{Catalog, Mode};
+
+impl Catalog {
+    /// Returns the update's id. Other pipelines can be started and stopped meanwhile.
+    pub(crate) async fn start_afresh(self, request: v1::StartUpdateRequest) -> Result<String> {
+        let name = request.pipeline.clone();
+        let mut deployed = self.deployed(&name).await?;
+        let runs_python = deployed.definition.program.is_some() && alluvium_interpreter::check_allowed().is_ok();
+        if runs_python && self.config.mode != Mode::Guest && self.running_update(&name).is_none() {
+            // A run has just been deployed.
+            if self.config.mode == Mode::Server {
+                deployed = self.translate_again(deployed).await?;
+            }
+            let is_whole = request.refresh.is_empty() && request.full_refresh.is_empty() && !request.full_refresh_all;
+            // A table that the Python looks at may itself rest on a look at another.
+            let mut rounds = 0;
+            while is_whole && rounds < looks_at(&deployed).len() {
+                let first = v1::StartUpdateRequest {
+                    pipeline: name.clone(),
+                    refresh: with_inputs(&deployed),
+                    ..Default::default()
+                };
+                let id = self.step(|catalog| catalog.start(first)).await?;
+                let Some(update) = self.latest_update(&name) else { break };
+                match update.ended().await {
+                    State::Done => {}
+                    // The whole update meets the failure again, and still does all that does not rest on it.
+                    State::Failed => break,
+                    _ => return Ok(id),
+                }
+                let before = std::mem::replace(&mut deployed, self.translate_again(self.deployed(&name).await?).await?);
+                rounds = if before.definition == deployed.definition { usize::MAX } else { rounds + 1 };
+            }
+        }
+        self.step(|catalog| catalog.start(request)).await
+    }
+
+    /// For a schedule, which has nobody to take an error.
+    pub(crate) fn start_afresh_later(&self, request: v1::StartUpdateRequest) {
+        let (catalog, name) = (self.clone(), request.pipeline.clone());
+        tokio::spawn(async move {
+            if let Err(error) = catalog.clone().start_afresh(request).await {
+                let message = format!("the update cannot start: {}", error.stored());
+                catalog.history.event(Event::new(Level::Error, "flow_failed", &name, message));
+            }
+        });
+    }
+
+    async fn translate_again(&self, old: Arc<Deployed>) -> Result<Arc<Deployed>> {
+        let (definition, deployed) = (Some(old.definition.clone()), old.definition.files.clone());
+        let result = self.run_program(v1::RunProgram { definition, deployed, ..Default::default() }).await?;
+        for warning in result.warnings {
+            self.history.event(Event::new(Level::Warn, "warning", &old.definition.name, warning));
+        }
+        let store = async move |catalog: Self| {
+            let present = catalog.deployed(&old.definition.name).await?;
+            match result.definition {
+                // What someone has deployed meanwhile is newer.
+                Some(definition) if present.id == old.id => catalog.store(definition, true).await,
+                _ => Ok(present),
+            }
+        };
+        self.step(store).await
+    }
+}
+
+fn looks_at(deployed: &Deployed) -> BTreeSet<usize> {
+    let names = deployed.definition.program.iter().flat_map(|program| &program.looks_at);
+    names.filter_map(|name| deployed.pipeline.find(name).ok()).collect()
+}
+
+fn with_inputs(deployed: &Deployed) -> Vec<String> {
+    let (mut wanted, tables) = (looks_at(deployed), &deployed.pipeline.tables);
+    for (index, table) in tables.iter().enumerate().rev() {
+        if wanted.contains(&index) {
+            wanted.extend(&table.upstream | &table.follows);
+        }
+    }
+    wanted.into_iter().map(|index| tables[index].name.to_string()).collect()
+}
