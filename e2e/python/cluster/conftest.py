@@ -15,6 +15,14 @@ def deployment(tmp_path: Path) -> Iterator[Deployment]:
         yield deployment
 
 
+@pytest.fixture(scope="module")
+def served(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Deployment]:
+    """With one server, which the tests of a file share."""
+    with Deployment(tmp_path_factory.mktemp("served")) as deployment:
+        deployment.serve()
+        yield deployment
+
+
 @pytest.fixture
 def store(deployment: Deployment) -> Iterator[Store]:
     """Puts the deployment's lake in an object store."""

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -16,13 +15,6 @@ from cluster.pipelines import BRONZE, MEDALLION, Pipeline
 from cluster.waiting import eventually, throughout
 
 EVERY_SECOND = "* * * * * *"
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Deployment]:
-    with Deployment(tmp_path_factory.mktemp("control")) as deployment:
-        deployment.serve()
-        yield deployment
 
 
 def summary(deployment: Deployment, name: str) -> dict | None:

@@ -41,6 +41,7 @@ CALLS = [
     ("SetSchedule", {"pipeline": "guarded"}, "admin", "OK"),
     ("StartUpdate", ABSENT, "writer", "NOT_FOUND"),
     ("StartUpdate", ABSENT | {"allow_data_loss": True}, "admin", "NOT_FOUND"),
+    ("StartUpdate", ABSENT | {"definition": DEFINITION}, "admin", "NOT_FOUND"),
     ("StopUpdate", {"pipeline": "guarded"}, "writer", "OK"),
     ("WatchUpdate", {"pipeline": "guarded"}, "reader", "OK"),
     ("WatchEvents", {}, "reader", "OK"),

@@ -1,9 +1,6 @@
 """Ordinary mistakes of those who run a server. Each is refused, or does no harm."""
 
-from collections.abc import Iterator
 from pathlib import Path
-
-import pytest
 
 from cluster.deployment import WORKERS, Deployment
 from cluster.pipelines import BRONZE, MEDALLION, Pipeline
@@ -17,13 +14,6 @@ JOIN = """
     APPLY CHANGES INTO customers FROM STREAM(changes) KEYS (k) SEQUENCE BY seq;
     CREATE STREAMING TABLE named AS SELECT id, name FROM STREAM(bronze) o LEFT JOIN customers c ON o.k = c.k;
 """
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Deployment]:
-    with Deployment(tmp_path_factory.mktemp("slips")) as deployment:
-        deployment.serve()
-        yield deployment
 
 
 def test_a_storage_on_the_command_line_wins_over_the_servers_variable(served: Deployment) -> None:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import textwrap
 import time
+from contextlib import contextmanager
 
 import pyarrow.parquet as pq
 import pytest
@@ -48,9 +49,16 @@ def land(project, name, *pairs):
     project.land(f"in/{name}.json", [{"id": id, "n": n} for id, n in pairs])
 
 
+@contextmanager
 def start(project):
     command = [project.binary, "run", "job.py"]
-    return subprocess.Popen(command, cwd=project.folder, env=project.environment, stdout=subprocess.PIPE, text=True)
+    with subprocess.Popen(
+        command, cwd=project.folder, env=project.environment, stdout=subprocess.PIPE, text=True
+    ) as job:
+        try:
+            yield job
+        finally:
+            job.kill()
 
 
 def by_another_reader(path):
@@ -196,6 +204,86 @@ def test_a_statement_that_is_new_is_not_taken_for_one_that_was_done(project):
         assert project.rows("SELECT id FROM copies") == [(1,)]
     run(project, body.format("spark.sql('DELETE FROM copies')", "pass"))
     assert project.rows("SELECT id FROM copies") == [(1,)]
+
+
+def test_a_statement_that_changed_nothing_does_not_undo_a_later_one(project):
+    body = """
+        import uuid
+        spark.sql("CREATE TABLE IF NOT EXISTS kept (id INT, n INT)")
+        def replace(batch, number):
+            batch.createOrReplaceTempView(view := f"v{{uuid.uuid4().hex}}")
+            spark.sql(f"DELETE FROM kept WHERE id IN (SELECT id FROM {{view}})")
+            batch.collect(), spark.catalog.tableExists("kept")
+            spark.sql(f"INSERT INTO kept SELECT * FROM {{view}}")
+            {}
+        ready(events).foreachBatch(replace).start()
+    """
+    land(project, 1, (1, 1), (2, 2))
+    run(project, body.format("1 / 0"), status=1)
+    run(project, body.format("pass"))
+    assert project.tables("kept") == [[(1, 1), (2, 2)]]
+
+
+def test_each_query_has_its_own_views(project):
+    land(project, 1, (1, 1))
+    body = """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        both = threading.Barrier(2)
+        def into(table):
+            def write(batch, number):
+                batch.createOrReplaceTempView("updates")
+                both.wait()
+                ThreadPoolExecutor().submit(spark.sql, f"CREATE TABLE {table} AS SELECT id FROM updates").result()
+            return write
+        ready(events).foreachBatch(into("a")).start()
+        ready(events.withColumn("id", -events.id), "two").foreachBatch(into("b")).start()
+    """
+    run(project, body)
+    assert project.tables("a", "b") == [[(1,)], [(-1,)]]
+
+
+def test_an_aggregate_keeps_what_its_earlier_rows_were_joined_to(project):
+    body = """
+        import sys
+        spark.sql(f"CREATE OR REPLACE TABLE prices AS SELECT 1 AS id, {sys.argv[1]} AS price")
+        priced = events.join(spark.table("prices"), "id").withColumn("run", F.lit(sys.argv[1]))
+        totals = priced.groupBy("run").agg(F.sum("price").alias("total")).orderBy(F.desc("total"))
+        ready(totals).outputMode("complete").foreachBatch(lambda rows, _: print(*map(tuple, rows.collect()))).start()
+    """
+    define(project, body)
+    for price in ("20", "10", "30"):
+        land(project, price, (1, 1))
+        printed = project.command("run", "job.py", "--", price).stdout
+    assert printed == "('30', 30) ('20', 20) ('10', 10)\n"
+
+
+def test_rows_can_be_held_as_they_are(project):
+    body = """
+        keyed = spark.range(3).withColumn("key", F.expr("uuid()")).cache()
+        for table in "ab":
+            keyed.write.saveAsTable(table)
+        held = spark.table("a").localCheckpoint()
+        spark.sql("DELETE FROM a")
+        print(held.join(spark.table("b"), "key").count(), {"a", "b"} <= {it.name for it in spark.catalog.listTables()})
+    """
+    assert run(project, body).stdout == "3 True\n"
+    assert list(project.storage.rglob("*_held_*/**/part-*")) == []
+
+
+def test_a_notebook_is_a_job(project):
+    project.write("names.py", "table = dbutils.widgets.get('target')")
+    cells = [
+        "# MAGIC %pip install something",
+        "dbutils.library.restartPython()",
+        '# MAGIC %run ./names $target="bronze"',
+        "# MAGIC %python\n# MAGIC if table:\n# MAGIC     ready(events).table(table).awaitTermination()",
+        "# MAGIC %sql\n# MAGIC DELETE FROM bronze WHERE id = 1; -- One.\n# MAGIC UPDATE bronze SET n = 7;",
+        "dbutils.notebook.exit('ok')\n1 / 0",
+    ]
+    land(project, 1, (1, 1), (2, 2))
+    run(project, "\n# COMMAND ----------\n\n" + "\n\n# COMMAND ----------\n\n".join(cells))
+    assert project.tables("bronze") == [[(2, 7)]]
 
 
 def test_a_batch_that_is_parted_among_tables_is_written_once(project):

@@ -206,6 +206,14 @@ def test_syntax_is_checked_without_data_or_parameters(project):
     assert not project.storage.exists()
 
 
+def test_a_file_whose_helper_is_outside_the_project_is_not_skipped_silently(project):
+    project.write("spark-pipeline.yml", "libraries: [{glob: {include: own/**}}]")
+    project.write("tools/factory.py", "import dlt\n")
+    project.write("own/a.sql", "CREATE MATERIALIZED VIEW a AS SELECT 1 AS n")
+    project.write("own/b.py", "from tools.factory import make\n")
+    assert "b.py: skipped" in project.command("run", ".").stderr
+
+
 def test_a_file_that_may_define_tables_through_a_helper_is_not_skipped_silently(project):
     project.write("p/helper.py", "import dlt\ndef declare(name):\n    dlt.table(name=name)(lambda: spark.range(1))\n")
     project.write("p/names.py", "import helper\nNAME = 'made'\n")

@@ -169,8 +169,27 @@ dlt.table(lambda: dlt.read_stream("events").select(scaled("n").alias("n")), name
     assert project.tables("stream") == [[(30,), (60,)]]
 
 
+def test_a_function_follows_mounts_and_the_modules_that_it_imports_late(project):
+    project.write("files/unit.txt", "kg")
+    project.python(
+        EVENTS
+        + """
+@udf
+def late(n):
+    from tools.rates import RATE
+    return f"{n * RATE} {open('/Volumes/v/unit.txt').read()}"
+dlt.table(lambda: dlt.read("events").select(late("n").alias("n")), name="view")
+"""
+    )
+    for number, rate in ((1, 2), (2, 30)):
+        project.write("tools/rates.py", f"RATE = {rate}")
+        land(project, number, (number, number))
+        project.update("--mount", "/Volumes/v=files")
+    assert project.tables("view") == [[("30 kg",), ("60 kg",)]]
+
+
 FAULTS = {
-    "exception": ("return 1 // (n - 2)", ['pipeline.py", line 8, in risky', "1 // (n - 2)", "ZeroDivisionError"]),
+    "exception": ("return 1 // (n - 2)", ["pipeline.py:8, in risky", "1 // (n - 2)", "ZeroDivisionError"]),
     "exit": ("import sys; sys.exit(3)", ["SystemExit"]),
     "stop_iteration": ("return next(iter([]))", ["it must give one value for each row"]),
     "crash": ("import os; os.abort()", ["the Python process that ran `risky` ended with signal"]),
@@ -311,4 +330,4 @@ def test_a_source_in_python_is_read_whole_or_from_where_it_stood(project):
     project.sql(f"RESTORE TABLE stream TO VERSION AS OF {version}")
     update(7)
     assert "cannot say whether it still has the rows" in project.update("--full-refresh", "stream", status=1)
-    update(8, "--full-refresh", "stream", "--allow-data-loss")
+    update(8, "--full-refresh-all", "--allow-data-loss")

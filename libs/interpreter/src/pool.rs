@@ -59,7 +59,7 @@ pub(crate) fn call(function: &Function, request: Value, body: &[u8]) -> Result<A
             give_back(process);
         }
         let Some(Failure { traceback, text }) = answer.failure else { return Ok(answer) };
-        Err(Error::failed(format!("`{}` failed in Python:\n{traceback}: {}", function.label, private::value(text))))
+        Err(Error::failed(format!("`{}` failed in Python: {traceback}: {}", function.label, private::value(text))))
     };
     match tokio::runtime::Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(tokio::runtime::RuntimeFlavor::MultiThread) => tokio::task::block_in_place(call),

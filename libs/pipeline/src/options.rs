@@ -115,6 +115,7 @@ pub const FILES_IGNORED: Known = &[
 /// Options of files that are accepted only with the values that ask for what happens anyway, and what that is.
 const FILES_FIXED: &[(&str, &str, &str)] = &[
     ("cleanSource", "off", "no file is moved or deleted; use a lifecycle rule of the store"),
+    ("latestFirst", "false", "files are read from the oldest on"),
     ("pathRewrites", "{}", "paths are mapped with --mount"),
     ("preferDate", "true", "dates are inferred; use `schemaHints` for another type"),
     ("readerCaseSensitive", "false", "names match in any case, and the exact one comes first"),

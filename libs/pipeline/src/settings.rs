@@ -59,6 +59,7 @@ const HARMLESS: &[&str] = &[
     "spark.sql.streaming.stateStore.",
     "spark.sql.streaming.checkpointLocation",
     "spark.sql.extensions",
+    "spark.sql.catalogImplementation",
     "spark.sql.catalog.",
     "spark.databricks.io.cache.",
     "spark.databricks.photon.",

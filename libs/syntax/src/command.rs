@@ -96,6 +96,8 @@ pub struct Insert {
     pub by_name: bool,
     pub columns: Vec<Name>,
     pub query: Query,
+    /// For REPLACE WHERE: the text of the condition, and that of the query.
+    pub replacing: Option<(String, String)>,
 }
 
 #[derive(Debug, Clone)]

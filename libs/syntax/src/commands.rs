@@ -173,12 +173,16 @@ impl Parser {
         }
         self.eat("TABLE");
         let (name, start) = (self.name()?, self.here());
-        if let Some(clause) = self.eat_any(&["PARTITION", "REPLACE"]) {
-            return self.unsupported(&start, &format!("INSERT with {clause}"));
+        if self.eat("PARTITION") {
+            return self.unsupported(&start, "INSERT with PARTITION");
         }
         let columns = if self.is("(") && !self.is_query() { self.tuple(Self::name)? } else { Vec::new() };
-        let by_name = columns.is_empty() && self.eat("BY NAME");
-        Ok((name, Verb::Insert(Insert { overwrite, evolve_schema, by_name, columns, query: self.query()? })))
+        let mut by_name = columns.is_empty() && self.eat("BY NAME");
+        let condition = (!overwrite && self.eat("REPLACE WHERE")).then(|| self.written(Self::expr)).transpose()?;
+        by_name |= columns.is_empty() && self.eat("BY NAME");
+        let (mark, query) = (self.mark(), self.query()?);
+        let replacing = condition.map(|condition| (condition.text, self.text_since(mark)));
+        Ok((name, Verb::Insert(Insert { overwrite, evolve_schema, by_name, columns, query, replacing })))
     }
 
     fn edit(&mut self, is_update: bool) -> Result<(Name, Verb)> {

@@ -16,6 +16,9 @@ pub struct Metrics {
     pub batch_duration: Histogram<f64>,
     pub backlog: Gauge<u64>,
     pub lag: Gauge<f64>,
+    pub failed: Gauge<u64>,
+    pub last_success: Gauge<f64>,
+    pub workers: Gauge<u64>,
     pub retained_log: Gauge<u64>,
     pub leader: Gauge<u64>,
 }
@@ -27,6 +30,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let gauge = |name, text| meter.u64_gauge(name).with_description(text).build();
     let durations = meter.f64_histogram("alluvium.batch.duration").with_unit("s");
     let lag = meter.f64_gauge("alluvium.lag").with_unit("s");
+    let success = meter.f64_gauge("alluvium.last.success.timestamp").with_unit("s");
     let retained = meter.u64_gauge("alluvium.retained.log").with_unit("By");
     Metrics {
         rows: counter("alluvium.rows", "Rows of committed batches"),
@@ -38,6 +42,9 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             .build(),
         backlog: gauge("alluvium.backlog", "Files or messages that are known and not yet read"),
         lag: lag.with_description("How long a table has had input that it has not caught up with").build(),
+        failed: gauge("alluvium.failed", "1 if the table has failed in its pipeline's latest update"),
+        last_success: success.with_description("When a table was last up to date").build(),
+        workers: gauge("alluvium.workers", "The replicas of a service that have reported lately"),
         retained_log: retained.with_description("The log that a database keeps for a connection").build(),
         leader: gauge("alluvium.leader", "1 on the catalog that leads"),
     }

@@ -211,6 +211,13 @@ impl Board {
         Ok(verdict.await.unwrap_or(false))
     }
 
+    /// How many replicas each service has.
+    pub fn staff(&self) -> impl Iterator<Item = (Role, usize)> + use<> {
+        let workers = self.workers();
+        let count = move |role: Role| (role, workers.iter().filter(|worker| worker.service == role.name()).count());
+        [Role::Transform, Role::Ingest, Role::Merge].into_iter().map(count)
+    }
+
     /// Those that have been heard from lately. One that has left may still be finishing its work, and is better than none.
     pub fn workers(&self) -> Vec<v1::WorkerSummary> {
         let workers = &self.state.lock().workers;

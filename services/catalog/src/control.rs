@@ -60,7 +60,7 @@ impl Catalog {
             self.running_update(name).filter(|update| update.is_continuous() && update.deployed.id != deployed.id);
         let Some(outdated) = outdated else { return Ok(v1::DeployResponse { warnings, update_id: String::new() }) };
         outdated.interrupt().await;
-        let mut request = outdated.remainder();
+        let mut request = v1::StartUpdateRequest { definition: None, ..outdated.remainder() };
         request.refresh.retain(|table| deployed.pipeline.find(table).is_ok());
         request.full_refresh.retain(|table| deployed.pipeline.find(table).is_ok());
         Ok(v1::DeployResponse { warnings, update_id: self.start(request).await? })
@@ -71,17 +71,24 @@ impl Catalog {
         let name = &request.pipeline;
         if self.closing.is_cancelled() {
             return Err(Error::unavailable("this catalog is stopping"));
-        } else if self.running_update(name).is_some() {
+        }
+        let running = self.running_update(name);
+        if running.as_ref().is_some_and(|update| !update.gives_way_to(&request)) {
             return Err(
                 Error::failed(format!("an update of `{name}` is already running")).with_help("wait for it, or stop it")
             );
         }
         let mut deployed = self.deployed(name).await?;
-        // A continuous update finds out by itself, and a run has just been deployed.
-        if self.config.mode == Mode::Server && request.trigger() != v1::Trigger::Continuous {
+        if let Some(given) = request.definition.clone() {
+            deployed = self.accept(given, false).await?;
+        } else if self.config.mode == Mode::Server && request.trigger() != v1::Trigger::Continuous {
+            // A continuous update finds out by itself, and a run has just been deployed.
             deployed = self.with_present_tables(deployed).await;
         }
         let update = Update::new(deployed, request.clone())?;
+        if let Some(running) = running {
+            running.interrupt().await;
+        }
         self.remember_running(name, Some(&request)).await?;
         self.updates.lock().insert(name.clone(), update.clone());
         update.begin(&self);
@@ -110,6 +117,10 @@ impl Catalog {
     /// Replaces a continuous update whose mirrors' databases have other tables by now.
     pub(crate) fn follow_tables(&self, update: Arc<Update>) {
         let switch = async move |catalog: Self| match catalog.running_update(&update.deployed.pipeline.name) {
+            Some(running) if running.id == update.id && update.remainder().definition.is_some() => {
+                update.interrupt().await;
+                catalog.start(update.remainder()).await.map(drop)
+            }
             Some(running) if running.id == update.id => {
                 catalog.deploy_and_switch(update.deployed.definition.clone(), true).await.map(drop)
             }

@@ -88,7 +88,8 @@ impl Deployed {
 }
 
 impl Catalog {
-    pub(crate) async fn store(&self, definition: v1::Definition, replaces: bool) -> Result<Arc<Deployed>> {
+    /// Compiles and checks it, and stores nothing.
+    pub(crate) async fn accept(&self, definition: v1::Definition, replaces: bool) -> Result<Arc<Deployed>> {
         if definition.name.trim().is_empty()
             || definition.name.len() > MAX_NAME_BYTES
             || definition.name.contains(char::is_control)
@@ -104,12 +105,17 @@ impl Catalog {
             deployed =
                 Deployed::compile(self.with_found_tables(deployed.definition.clone()).await?, &lake, false).await?;
         }
-        let name = &deployed.definition.name;
         lake.check_pipeline(&deployed.pipeline).await?;
         self.check_queues(&deployed).await?;
         if self.config.mode == Mode::Server && !replaces {
             self.check_same_project(&deployed).await?;
         }
+        Ok(deployed)
+    }
+
+    pub(crate) async fn store(&self, definition: v1::Definition, replaces: bool) -> Result<Arc<Deployed>> {
+        let deployed = self.accept(definition, replaces).await?;
+        let name = &deployed.definition.name;
         // A run brings its Python each time, and the database may lie in the lake, where a key in the code must not go.
         let mut kept = deployed.definition.clone();
         if let Some(program) = kept.program.as_mut().filter(|_| self.config.mode == Mode::Run) {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use alluvium_core::{Result, world};
+use alluvium_telemetry::metrics::{Label, METRICS};
 
 use crate::staleness::Staleness;
 use crate::{Catalog, Mode};
@@ -41,7 +42,7 @@ impl Catalog {
         self.office.term_begun().await;
         tokio::select! {
             () = self.office.term_ended() => {}
-            _ = async { tokio::join!(self.tidy_history(), self.report_lag(), self.watch_retained_logs(), self.look_after_pipelines()) } => {}
+            _ = async { tokio::join!(self.tidy_history(), self.report_health(), self.watch_retained_logs(), self.look_after_pipelines()) } => {}
         }
         // Another catalog may change anything from here on.
         let _control = self.control.lock().await;
@@ -82,10 +83,13 @@ impl Catalog {
         }
     }
 
-    async fn report_lag(&self) {
+    async fn report_health(&self) {
         loop {
             tokio::time::sleep(SECOND).await;
-            self.updates.lock().iter().for_each(|(pipeline, update)| update.progress.report_lag(pipeline));
+            self.updates.lock().iter().for_each(|(pipeline, update)| update.progress.report(pipeline));
+            for (role, count) in self.board.staff() {
+                METRICS.workers.record(count as u64, &[Label::new("service", role.name())]);
+            }
         }
     }
 }

@@ -24,11 +24,10 @@ impl Catalog {
 
     /// Keeps a server from taking a broken pipeline for one that runs. Returns a warning if that cannot be checked just now.
     async fn validate(&self, request: Request<v1::CheckPipelineRequest>) -> Result<Option<String>, Error> {
-        let is_there = |role: &Role| self.board.workers().iter().any(|worker| worker.service == role.name());
         let why = if self.config.mode != Mode::Server {
             return Ok(None);
-        } else if let Some(missing) = [Role::Transform, Role::Ingest, Role::Merge].iter().find(|role| !is_there(role)) {
-            format!("no {} service is running", missing.name())
+        } else if let Some(missing) = self.missing_services().first() {
+            format!("no {missing} service is running")
         } else {
             match self.ask_transform::<_, v1::CheckPipelineResponse>(request).await.map_err(Error::from) {
                 Err(error) if error.is_passing() => error.message.clone(),
@@ -38,18 +37,33 @@ impl Catalog {
         Ok(Some(format!("the pipeline's queries were not checked, because {why}")))
     }
 
+    /// Takes out what this server cannot run, and checks the rest on behalf of the caller. Returns warnings.
+    async fn admit(&self, caller: Request<()>, definition: &mut v1::Definition) -> Result<Vec<String>, Error> {
+        let mut warnings = crate::program::admit(definition)?;
+        let check = v1::CheckPipelineRequest { definition: Some(definition.clone()) };
+        warnings.extend(self.validate(caller.map(|()| check)).await?);
+        Ok(warnings)
+    }
+
+    fn missing_services(&self) -> Vec<String> {
+        let lacking = self.board.staff().filter(|(_, count)| *count == 0 && self.config.mode == Mode::Server);
+        lacking.map(|(role, _)| role.name().to_owned()).collect()
+    }
+
     fn summary(&self, Record { name, schedule, running, outcome }: Record) -> v1::PipelineSummary {
-        let stored = match running {
-            Some(_) if self.config.mode == Mode::Server => State::Queued,
-            _ => outcome.unwrap_or_default().state(),
+        let (state, tables) = match (self.latest_update(&name), running) {
+            (Some(update), _) => (update.progress.state(), update.progress.tables()),
+            (None, Some(_)) if self.config.mode == Mode::Server => (State::Queued, Vec::new()),
+            (None, _) => outcome.map(|outcome| (outcome.state(), outcome.tables)).unwrap_or_default(),
         };
-        let state = self.latest_update(&name).map_or(stored, |update| update.progress.state());
         let next_run = schedule.as_ref().and_then(|timetable| timetable.next_run().ok()).unwrap_or_default();
         v1::PipelineSummary {
             name,
             state: state.into(),
             schedule: schedule.map(|timetable| timetable.schedule),
             next_run,
+            failed_tables: tables.into_iter().filter(|table| table.problem.is_some()).map(|table| table.name).collect(),
+            missing_services: if state == State::Running { self.missing_services() } else { Vec::new() },
         }
     }
 }
@@ -63,11 +77,9 @@ impl CatalogService for Catalog {
     async fn deploy(&self, request: Request<v1::DeployRequest>) -> Reply<v1::DeployResponse> {
         let (metadata, extensions, v1::DeployRequest { definition, replace }) = request.into_parts();
         let mut definition = definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
-        let missed = crate::program::admit(&mut definition)?;
-        let check = v1::CheckPipelineRequest { definition: Some(definition.clone()) };
-        let unchecked = self.validate(Request::from_parts(metadata, extensions, check)).await?;
+        let warnings = self.admit(Request::from_parts(metadata, extensions, ()), &mut definition).await?;
         let mut answer = self.step(|catalog| catalog.deploy_and_switch(definition, replace)).await?;
-        answer.warnings.extend(missed.into_iter().chain(unchecked));
+        answer.warnings.extend(warnings);
         Ok(Response::new(answer))
     }
 
@@ -112,12 +124,17 @@ impl CatalogService for Catalog {
     }
 
     async fn start_update(&self, request: Request<v1::StartUpdateRequest>) -> Reply<v1::StartUpdateResponse> {
-        if request.get_ref().allow_data_loss {
+        if request.get_ref().allow_data_loss || request.get_ref().definition.is_some() {
             Caller::of(&request).require(Caller::Admin)?;
         }
+        let ((metadata, extensions, mut request), mut warnings) = (request.into_parts(), Vec::new());
+        if let Some(definition) = &mut request.definition {
+            definition.name.clone_from(&request.pipeline);
+            warnings = self.admit(Request::from_parts(metadata, extensions, ()), definition).await?;
+        }
         // It goes on even if the caller hangs up.
-        let update_id = tokio::spawn(self.clone().start_afresh(request.into_inner())).await.map_err(Error::from)??;
-        Ok(Response::new(v1::StartUpdateResponse { update_id }))
+        let update_id = tokio::spawn(self.clone().start_afresh(request)).await.map_err(Error::from)??;
+        Ok(Response::new(v1::StartUpdateResponse { update_id, warnings }))
     }
 
     async fn stop_update(&self, request: Request<v1::StopUpdateRequest>) -> Reply<v1::StopUpdateResponse> {

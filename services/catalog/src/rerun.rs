@@ -12,14 +12,17 @@ use crate::{Catalog, Mode};
 
 impl Catalog {
     /// Returns the update's id. Other pipelines can be started and stopped meanwhile.
-    pub(crate) async fn start_afresh(self, request: v1::StartUpdateRequest) -> Result<String> {
+    pub(crate) async fn start_afresh(self, mut request: v1::StartUpdateRequest) -> Result<String> {
         let name = request.pipeline.clone();
         let mut deployed = self.deployed(&name).await?;
-        let runs_python = deployed.definition.program.is_some() && alluvium_interpreter::check_allowed().is_ok();
+        let program = &request.definition.as_ref().unwrap_or(&deployed.definition).program;
+        let runs_python = program.is_some() && alluvium_interpreter::check_allowed().is_ok();
         if runs_python && self.config.mode != Mode::Guest && self.running_update(&name).is_none() {
-            // A run has just been deployed.
-            if self.config.mode == Mode::Server {
-                deployed = self.translate_again(deployed).await?;
+            // A run's Python has only just been run.
+            if let Some(given) = request.definition.clone() {
+                deployed = self.accept(given, false).await?;
+            } else if self.config.mode == Mode::Server {
+                deployed = self.translate_again(deployed, &mut request).await?;
             }
             let is_whole = request.refresh.is_empty() && request.full_refresh.is_empty() && !request.full_refresh_all;
             // A table that the Python looks at may itself rest on a look at another.
@@ -28,6 +31,7 @@ impl Catalog {
                 let first = v1::StartUpdateRequest {
                     pipeline: name.clone(),
                     refresh: with_inputs(&deployed),
+                    definition: request.definition.clone(),
                     ..Default::default()
                 };
                 let id = self.step(|catalog| catalog.start(first)).await?;
@@ -38,7 +42,8 @@ impl Catalog {
                     State::Failed => break,
                     _ => return Ok(id),
                 }
-                let before = std::mem::replace(&mut deployed, self.translate_again(self.deployed(&name).await?).await?);
+                let latest = if request.definition.is_some() { deployed.clone() } else { self.deployed(&name).await? };
+                let before = std::mem::replace(&mut deployed, self.translate_again(latest, &mut request).await?);
                 rounds = if before.definition == deployed.definition { usize::MAX } else { rounds + 1 };
             }
         }
@@ -56,11 +61,16 @@ impl Catalog {
         });
     }
 
-    async fn translate_again(&self, old: Arc<Deployed>) -> Result<Arc<Deployed>> {
+    /// The result takes the place of the request's own definition, or else of the deployed one.
+    async fn translate_again(&self, old: Arc<Deployed>, request: &mut v1::StartUpdateRequest) -> Result<Arc<Deployed>> {
         let (definition, deployed) = (Some(old.definition.clone()), old.definition.files.clone());
         let result = self.run_program(v1::RunProgram { definition, deployed, ..Default::default() }).await?;
         for warning in result.warnings {
             self.history.event(Event::new(Level::Warn, "warning", &old.definition.name, warning));
+        }
+        if let Some(own) = &mut request.definition {
+            *own = result.definition.unwrap_or_default();
+            return self.accept(own.clone(), false).await;
         }
         let store = async move |catalog: Self| {
             let present = catalog.deployed(&old.definition.name).await?;

@@ -21,7 +21,7 @@ impl Webhook {
     }
 
     pub fn wants(event: &v1::Event) -> bool {
-        matches!(event.event_type.as_str(), "flow_failed" | "table_stale" | "log_retained")
+        matches!(event.event_type.as_str(), "flow_failed" | "flow_recovered" | "table_stale" | "log_retained")
     }
 
     pub async fn post(self, event: v1::Event) {

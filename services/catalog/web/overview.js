@@ -26,12 +26,22 @@ export function overviewPage(signal) {
   );
 }
 
+function problems({ failedTables = [], missingServices = [] }) {
+  const [first, ...rest] = [
+    ...failedTables.map((table) => `${table} failed`),
+    ...missingServices.map((service) => `no ${service} service`),
+  ];
+  const text = rest.length ? `${first}, and ${rest.length} more` : first;
+  return first ? h("span.badge.is-failed", icon("failed"), text) : "–";
+}
+
 function pipelineList(list) {
   if (list.length === 0)
     return empty("There are no pipelines yet.", h("p", "Write one here, or use ", h("code", "alluvium deploy"), "."));
   const columns = [
     ["Pipeline", ({ name }) => h("a.name", { href: address("pipelines", name) }, name)],
     ["Latest update", ({ state }) => stateBadge(state)],
+    ["Problems", problems],
     ["Schedule", ({ schedule }) => (schedule ? h("code", scheduleText(schedule)) : "–")],
     ["Next run", ({ nextRun }) => moment(nextRun)],
   ];

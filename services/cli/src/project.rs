@@ -131,7 +131,10 @@ fn python_to_run(modules: &[(&Path, String)], named: &[PathBuf]) -> Vec<String> 
         };
         let runs_another = code.lines().any(|line| line.contains("%run"));
         if !is_test
-            && (code.lines().any(is_marked) || runs_another || run.iter().any(|(helper, _)| uses(code, helper)))
+            && (code.lines().any(is_marked)
+                || runs_another
+                || run.iter().any(|(helper, _)| uses(code, helper))
+                || has_helper(file, code))
             && !modules.iter().any(is_run_by_another)
             && !modules.iter().any(|(_, other)| uses(other, file))
         {
@@ -139,6 +142,18 @@ fn python_to_run(modules: &[(&Path, String)], named: &[PathBuf]) -> Vec<String> 
         }
     }
     run.iter().map(|(file, _)| file.display().to_string()).collect()
+}
+
+/// Whether it imports a module that imports `dlt`, from its own folder or one above.
+fn has_helper(file: &Path, code: &str) -> bool {
+    let is_helper = |start: &Path, words: &[&str]| {
+        let mut path = start.to_owned();
+        words.iter().filter(|word| !["", "from", "import"].contains(word)).any(|word| {
+            path.push(word);
+            text(&path.with_extension("py")).is_ok_and(|code| defines_tables(&code))
+        })
+    };
+    imports(code).any(|words| file.ancestors().skip(1).any(|folder| is_helper(folder, &words)))
 }
 
 /// The words of each import statement.

@@ -12,8 +12,10 @@ use tokio::time::Instant;
 
 use super::Run;
 use super::flows::Pins;
+use super::healing::{Healing, LOOK_EVERY};
 use super::rebuild::Rebuilds;
 use super::wave::{FlowId, Ran, Wave};
+use crate::Mode;
 
 /// How often to look for commits that did not go through this catalog: to other engines' tables, and to our own.
 const POLL_OTHERS: Duration = Duration::from_secs(1);
@@ -21,14 +23,14 @@ const POLL_OWN: Duration = Duration::from_secs(5);
 /// A large pipeline looks at its own tables less often, so that at rest it costs no more than a small one.
 const POLL_OWN_FOR_A_TABLE: Duration = Duration::from_millis(100);
 
-/// `first` is what the update's first wave did.
-pub(super) async fn run(run: &Run, mut first: BTreeMap<FlowId, Ran>) {
+/// `first` is what the update's first wave did. The `lost` tables have failed in it for good.
+pub(super) async fn run(run: &Run, mut first: BTreeMap<FlowId, Ran>, lost: &BTreeSet<usize>) {
     let mut groups = JoinSet::new();
     for members in run.update.deployed.pipeline.lockstep_groups() {
-        let tables = &BTreeSet::from_iter(members) & &run.update.selection.tables;
-        let (seen, stirred, watched, watches, not_before) = Default::default();
-        let (joining, outer) = (run.joining(&tables), Vec::new());
-        let mut group = Group { run: run.clone(), tables, joining, outer, seen, stirred, watched, watches, not_before };
+        let tables = &(&BTreeSet::from_iter(members) & &run.update.selection.tables) - lost;
+        let (seen, stirred, watched, watches, not_before, healing) = Default::default();
+        let (run, joining, outer) = (run.clone(), run.joining(&tables), Vec::new());
+        let mut group = Group { run, tables, joining, outer, seen, stirred, watched, watches, not_before, healing };
         group.note(first.extract_if(.., |(index, _), _| group.tables.contains(index)).collect());
         groups.spawn(group.keep_going());
     }
@@ -51,6 +53,7 @@ struct Group {
     watches: JoinSet<(FlowId, Result<()>)>,
     /// For tables with a trigger interval.
     not_before: BTreeMap<usize, Instant>,
+    healing: Healing,
 }
 
 impl Group {
@@ -58,21 +61,26 @@ impl Group {
         let (run, no_rebuilds) = (self.run.clone(), Rebuilds::default());
         let mut commits = run.catalog.committer.subscribe();
 
-        while !self.tables.is_empty() && !run.update.stopping.is_cancelled() {
+        while self.goes_on() {
+            // A commit of our own shows that there was no other, so a busy table is never looked at.
+            let looked = Instant::now().checked_sub(self.own_poll()).unwrap_or_else(Instant::now);
+            for index in self.healing.due(&run, &Wave::new(&run, &no_rebuilds).trusting(looked.into_std())).await {
+                self.tables.insert(index);
+                self.seen.retain(|(table, _), _| *table != index);
+            }
             self.ring_alarms();
             let inputs = self.inputs();
             let count = |counts: &std::collections::HashMap<String, u64>| {
                 inputs.iter().filter_map(|name| counts.get(&name.to_string())).sum::<u64>()
             };
             let counted = count(&commits.borrow_and_update());
-            // A commit of our own shows that there was no other, so a busy table is never looked at.
-            let looked = Instant::now().checked_sub(self.own_poll()).unwrap_or_else(Instant::now);
             let wave = Wave::new(&run, &no_rebuilds).trusting(looked.into_std());
             self.catch_up_lookups(&wave, &inputs).await;
             let is_due = |flow: FlowId, pins: &Pins| self.stirred.contains(&flow) || self.seen.get(&flow) != Some(pins);
             let ran = wave.cutting_off(self.joining.clone()).run(&self.ready(), is_due).await;
             self.note(ran);
-            self.tables.retain(|index| !run.update.progress.is_out(*index));
+            self.healing.out.extend(self.tables.extract_if(.., |index| run.update.progress.is_out(*index)));
+            self.stirred.retain(|(index, _)| self.tables.contains(index));
             self.watch();
             let upstream: Vec<_> = self.ready().iter().flat_map(|index| run.upstream(*index)).collect();
             let next_look = self.next_look(&inputs);
@@ -84,6 +92,16 @@ impl Group {
                 Some(Ok((flow, result))) = self.watches.join_next() => self.stir(flow, result),
             }
         }
+    }
+
+    /// A command ends once nothing is left that runs, so that whoever started it hears of that. A server waits for a repair.
+    fn goes_on(&self) -> bool {
+        let Run { catalog, update } = &self.run;
+        let may_heal = || {
+            catalog.config.mode == Mode::Server
+                || update.selection.tables.iter().any(|index| !update.progress.is_out(*index))
+        };
+        !update.stopping.is_cancelled() && (!self.tables.is_empty() || (!self.healing.out.is_empty() && may_heal()))
     }
 
     /// A stream must see the tables that it joins with all that had landed when its own rows did. So its input is pinned
@@ -155,12 +173,13 @@ impl Group {
 
     fn next_look(&self, inputs: &BTreeSet<TableRef>) -> Instant {
         let (now, ready) = (Instant::now(), self.ready());
-        if self.tables.is_empty() || self.stirred.iter().any(|(index, _)| ready.contains(index)) {
+        if !self.goes_on() || self.stirred.iter().any(|(index, _)| ready.contains(index)) {
             return now;
         }
         let is_own =
             |name: &TableRef| matches!(name, TableRef::Named(name) if self.run.update.deployed.pipeline.writes(name));
         let poll = now + if inputs.iter().all(is_own) { self.own_poll() } else { POLL_OTHERS };
+        let poll = if self.healing.out.is_empty() { poll } else { poll.min(now + LOOK_EVERY) };
         let alarms = self.run.update.alarms.lock();
         let poll =
             self.tables.iter().filter_map(|index| alarms.get(index)).fold(poll, |earliest, time| earliest.min(*time));

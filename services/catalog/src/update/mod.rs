@@ -3,6 +3,7 @@
 mod callbacks;
 mod continuous;
 mod flows;
+mod healing;
 mod progress;
 mod rebuild;
 mod retention;
@@ -105,6 +106,13 @@ impl Update {
         v1::StartUpdateRequest { refresh, full_refresh: Vec::new(), full_refresh_all: false, ..self.request.clone() }
     }
 
+    /// Starting a continuous update again is how its failed flows are tried at once.
+    pub fn gives_way_to(&self, request: &v1::StartUpdateRequest) -> bool {
+        self.is_continuous()
+            && request.trigger() == Trigger::Continuous
+            && self.selection.tables.iter().any(|table| self.progress.problem_of(*table).is_some())
+    }
+
     pub async fn interrupt(&self) {
         self.is_interrupted.store(true, Ordering::Relaxed);
         self.stop().await;
@@ -133,6 +141,9 @@ impl Run {
             trigger.into(),
         );
         self.update.selection.warnings.iter().for_each(|warning| self.warn(None, warning));
+        if self.update.request.definition.is_some() {
+            self.update.deployed.pipeline.warnings.iter().for_each(|warning| self.warn(None, warning));
+        }
         // In a task of its own, so that even a panic ends the update.
         let run = self.clone();
         let (ended, told) = self.with_callbacks(tokio::spawn(async move { run.tables().await })).await;
@@ -201,7 +212,9 @@ impl Run {
         rebuilds.abandon_failed(self).await;
         self.expire_what_had_to_wait().await;
         if self.is_continuous() {
-            continuous::run(self, first).await;
+            // An ordinary batch would pass for the full refresh that has failed.
+            let is_lost = |index: &usize| rebuilds.marker(*index).is_some() && self.update.progress.is_out(*index);
+            continuous::run(self, first, &all.iter().copied().filter(is_lost).collect()).await;
         }
     }
 
@@ -259,14 +272,21 @@ impl Run {
         }
     }
 
+    fn succeed(&self, table: usize, state: State) {
+        if self.update.progress.problem_of(table).is_some() && !self.update.progress.is_out(table) {
+            self.update.progress.change(table, |progress| progress.problem = None);
+            let message = format!("`{}` is running again", self.table(table).name);
+            self.event(Level::Info, "flow_recovered", Some(table), message, serde_json::Value::Null);
+        }
+        self.update.progress.set(table, state);
+    }
+
     fn fail(&self, table: usize, error: Error) {
-        self.event(
-            Level::Error,
-            "flow_failed",
-            Some(table),
-            error.clone().stored().to_string(),
-            error.kind.name().into(),
-        );
+        let message = error.clone().stored().to_string();
+        let earlier = self.update.progress.problem_of(table).map(|problem| problem.into_error().stored().to_string());
+        if earlier.as_ref() != Some(&message) {
+            self.event(Level::Error, "flow_failed", Some(table), message, error.kind.name().into());
+        }
         self.update.progress.change(table, |progress| {
             progress.set_state(State::Failed);
             progress.problem = Some(error.into());

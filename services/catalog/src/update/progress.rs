@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use alluvium_api::v1::{self, State, TableProgress, Trigger};
+use alluvium_core::world;
 use alluvium_telemetry::metrics::{Label, METRICS};
 use futures::Stream;
 use tokio::sync::watch;
@@ -17,6 +18,8 @@ struct Status {
     id: String,
     trigger: Trigger,
     state: State,
+    /// In milliseconds.
+    ended: Option<i64>,
     tables: BTreeMap<usize, TableProgress>,
     /// Since when each table has had input that it has not caught up with.
     behind: BTreeMap<usize, Instant>,
@@ -37,6 +40,7 @@ impl Progress {
             trigger,
             behind: BTreeMap::new(),
             state: State::Running,
+            ended: None,
             tables,
             warnings: VecDeque::new(),
             forgotten: 0,
@@ -57,12 +61,7 @@ impl Progress {
     }
 
     pub(super) fn has_passing_failure(&self, table: usize) -> bool {
-        self.0
-            .borrow()
-            .tables
-            .get(&table)
-            .and_then(|table| table.problem.clone())
-            .is_some_and(|problem| problem.into_error().is_passing())
+        self.problem_of(table).is_some_and(|problem| problem.into_error().is_passing())
     }
 
     pub(super) fn change(&self, table: usize, change: impl FnOnce(&mut TableProgress)) {
@@ -77,11 +76,24 @@ impl Progress {
         });
     }
 
-    pub fn report_lag(&self, pipeline: &str) {
-        let status = self.0.borrow();
+    pub fn tables(&self) -> Vec<TableProgress> {
+        self.0.borrow().tables.values().cloned().collect()
+    }
+
+    /// It stays while the table is tried again, until that has succeeded.
+    pub(super) fn problem_of(&self, table: usize) -> Option<v1::Problem> {
+        self.0.borrow().tables.get(&table)?.problem.clone()
+    }
+
+    pub fn report(&self, pipeline: &str) {
+        let (status, now) = (self.0.borrow(), world::now_millis());
         for (index, table) in &status.tables {
             let labels = [Label::new("pipeline", pipeline.to_owned()), Label::new("table", table.name.clone())];
             METRICS.lag.record(status.behind.get(index).map_or(0.0, |since| since.elapsed().as_secs_f64()), &labels);
+            METRICS.failed.record(table.problem.is_some().into(), &labels);
+            if table.state() == State::Done {
+                METRICS.last_success.record(status.ended.unwrap_or(now) as f64 / 1000.0, &labels);
+            }
         }
     }
 
@@ -121,7 +133,7 @@ impl Progress {
     }
 
     pub(super) fn verdict(&self, was_stopped: bool) -> State {
-        match self.0.borrow().tables.values().any(|table| table.state() == State::Failed) {
+        match self.0.borrow().tables.values().any(|table| table.problem.is_some()) {
             true => State::Failed,
             false if was_stopped => State::Stopped,
             false => State::Done,
@@ -176,7 +188,8 @@ impl Progress {
 
 impl Status {
     fn end(&mut self, state: State) {
-        self.state = state;
+        (self.state, self.ended) = (state, Some(world::now_millis()));
+        self.tables.values_mut().filter(|table| table.problem.is_some()).for_each(|it| it.set_state(State::Failed));
         let unfinished =
             self.tables.values_mut().filter(|table| matches!(table.state(), State::Queued | State::Running));
         unfinished.for_each(|table| table.set_state(if state == State::Stopped { state } else { State::Skipped }));

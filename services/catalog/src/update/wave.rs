@@ -109,7 +109,7 @@ impl<'a> Wave<'a> {
             Err(error) => self.run.fail(index, error),
             Ok(None) => {}
             Ok(Some(state)) => {
-                progress.set(index, state);
+                self.run.succeed(index, state);
                 // Dependants need not wait for upkeep.
                 drop(finished);
                 self.run.upkeep(index, None).await;

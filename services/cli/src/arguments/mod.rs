@@ -183,6 +183,9 @@ pub struct Run {
     pub update: Update,
     #[command(flatten)]
     pub target: Target,
+    /// A job's own arguments, after `--`
+    #[arg(last = true)]
+    pub arguments: Vec<String>,
 }
 
 #[derive(Args)]
@@ -327,6 +330,7 @@ impl Update {
             full_refresh,
             full_refresh_all,
             allow_data_loss,
+            definition: None,
         }
     }
 }

@@ -53,6 +53,10 @@ impl Connection {
         Ok(Self { network: host.network.clone(), server: host.server.clone(), host: Some(host), client: json!(null) })
     }
 
+    pub fn is_remote(&self) -> bool {
+        self.host.is_none()
+    }
+
     /// The arguments for the Python client. It reaches services in this process through the port of their `page`.
     pub fn for_a_client(&self, page: &str) -> serde_json::Value {
         let own = page.split_once("/#token=").map(|(server, token)| json!({"server": server, "token": token}));

@@ -70,10 +70,13 @@ pub(super) async fn status(arguments: arguments::Status) -> Result<Exit> {
         let line = |pipeline: v1::PipelineSummary| {
             let (state, v1::Schedule { cron, time_zone }) =
                 (progress::word(pipeline.state()), pipeline.schedule.unwrap_or_default());
-            vec![pipeline.name, state.to_owned(), display::one_line(&format!("{cron} {time_zone}")), pipeline.next_run]
+            let failed = pipeline.failed_tables.iter().map(|table| format!("`{table}` failed"));
+            let missing = pipeline.missing_services.iter().map(|service| format!("no {service} service"));
+            let (schedule, problems) = (format!("{cron} {time_zone}"), itertools::join(failed.chain(missing), ", "));
+            vec![pipeline.name, state.to_owned(), display::one_line(&schedule), pipeline.next_run, problems]
         };
         let pipelines = catalog.list_pipelines(v1::ListPipelinesRequest {}).await?.into_inner().pipelines;
-        let header = ["pipeline", "state", "schedule", "next run"];
+        let header = ["pipeline", "state", "schedule", "next run", "problems"];
         return display::result(&display::columns(&header, pipelines.into_iter().map(line).collect(), 0..0));
     };
     let update = latest(&mut catalog, &pipeline).await?;

@@ -49,9 +49,13 @@ pub(super) async fn translate(sources: Sources, connection: Option<&Connection>)
 }
 
 /// `None` if the script turns out to be a pipeline. The job reaches the services as any client does.
-pub(super) async fn run_job(sources: &Sources, connection: &mut Connection) -> Result<Option<Exit>> {
+pub(super) async fn run_job(
+    sources: &Sources,
+    arguments: &[String],
+    connection: &mut Connection,
+) -> Result<Option<Exit>> {
     let page = connection.page().await?;
-    let request = json!({"definition": with_program(sources), "client": connection.for_a_client(&page), "page": page});
+    let request = json!({"definition": with_program(sources), "client": connection.for_a_client(&page), "page": page, "arguments": arguments});
     let mut command = tokio::process::Command::from(alluvium_interpreter::command("jobs")?);
     let child = command.stdin(Stdio::piped()).kill_on_drop(true).spawn();
     let mut child = child.map_err(|error| alluvium_interpreter::unusable(format!("cannot be started: {error}")))?;

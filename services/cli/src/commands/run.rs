@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) async fn run(arguments: arguments::Run) -> Result<Exit> {
     let sources = project::load(&arguments.pipeline)?;
-    let request = arguments.update.request(sources.definition.name.clone());
+    let mut request = arguments.update.request(sources.definition.name.clone());
     let mut connection = Connection::open(&arguments.target, Access::RunsPipelines).await?;
     let result = async {
         if sources.may_be_job
@@ -27,11 +27,17 @@ pub(super) async fn run(arguments: arguments::Run) -> Result<Exit> {
                     trigger: Trigger::AvailableNow.into(),
                     ..Default::default()
                 })
-            && let Some(exit) = python::run_job(&sources, &mut connection).await?
+            && let Some(exit) = python::run_job(&sources, &arguments.arguments, &mut connection).await?
         {
             return Ok(exit);
+        } else if !arguments.arguments.is_empty() {
+            return Err(Error::invalid("only a job takes arguments after `--`").with_help("use --set NAME=VALUE"));
         }
-        deploy(&connection, sources, false).await?;
+        if connection.is_remote() && connection.deployed(&request.pipeline).await?.is_some() {
+            request.definition = Some(python::translate(sources, Some(&connection)).await?);
+        } else {
+            deploy(&connection, sources, false).await?;
+        }
         if request.trigger() == Trigger::Continuous {
             display::note(&format!("page {}", connection.page().await?));
         }
@@ -78,9 +84,14 @@ pub(super) async fn start_and_follow(connection: &Connection, request: v1::Start
 /// Returns the update's id.
 pub(super) async fn start(connection: &Connection, request: v1::StartUpdateRequest) -> Result<String> {
     // A pipeline's Python runs first, and may have whole tables updated, so that call has no deadline.
-    let has_python = connection.deployed(&request.pipeline).await?.is_some_and(|it| it.program.is_some());
+    let has_python = match &request.definition {
+        Some(given) => given.program.is_some(),
+        None => connection.deployed(&request.pipeline).await?.is_some_and(|it| it.program.is_some()),
+    };
     let mut catalog = if has_python { connection.catalog_once()? } else { connection.catalog()? };
-    Ok(catalog.start_update(request).await?.into_inner().update_id)
+    let answer = catalog.start_update(request).await?.into_inner();
+    answer.warnings.iter().for_each(|warning| display::warning(warning));
+    Ok(answer.update_id)
 }
 
 /// Goes on with the update that takes this one's place after a deployment or a failover.

@@ -3,19 +3,21 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use alluvium_api::v1;
 use alluvium_core::{CheckpointId, Error, Result, did_you_mean, rows};
 use alluvium_delta::schema::{self, Fit};
 use alluvium_delta::{DataFile, Leeway, Shape, Snapshot, Writer};
 use alluvium_flow::state::State;
 use alluvium_flow::{Change, Isolation};
-use alluvium_pipeline::{Table, TableName};
+use alluvium_pipeline::{Table, TableName, TableRef};
 use alluvium_syntax::{DatasetKind, Insert, Name, Properties, Query, TableClauses};
 use alluvium_worker::{Completer, Declared, Job, Mode, Outcome};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
+use itertools::Itertools;
 
-use super::{all_files, is_a_view};
+use super::{all_files, is_a_view, quoted};
 use crate::answer::Answer;
 use crate::context::Statement;
 
@@ -133,6 +135,28 @@ impl Statement {
         Ok(job.outcome(Some(change).filter(Change::does_something), Default::default()))
     }
 
+    /// REPLACE WHERE is a MERGE that matches nothing.
+    pub(super) async fn replace(&self, table: &TableRef, written: &Name, insert: &Insert) -> Result<Answer> {
+        let Some(snapshot) = self.worker.lake.resolve(table).await?.latest().await? else {
+            return Err(self.worker.lake.no_such_table(table, []).await);
+        };
+        let (condition, query) = insert.replacing.clone().unwrap_or_default();
+        let given = named(&snapshot.shape, insert, &self.bind(insert.query.clone(), None).await?.0.schema)?;
+        let list = |before: &str| given.fields().iter().map(|it| format!("{before}{}", quoted(it.name()))).join(", ");
+        let (name, columns, values) =
+            (written.parts.iter().map(|part| quoted(part)).join("."), list(""), list("_new."));
+        let alias = quoted(written.parts.last().map_or("", String::as_str));
+        let evolution = if insert.evolve_schema { "WITH SCHEMA EVOLUTION" } else { "" };
+        let sql = format!(
+            "MERGE {evolution} INTO {name} AS {alias} USING (SELECT *, ({condition}) AS _fits FROM ({query}) AS {alias}({columns})) AS _new ON FALSE
+             WHEN NOT MATCHED AND assert_true(_new._fits, 'a new row does not meet the condition of REPLACE WHERE') IS NULL
+               THEN INSERT ({columns}) VALUES ({values})
+             WHEN NOT MATCHED BY SOURCE AND ({condition}) THEN DELETE"
+        );
+        let merge = Self::parse(&self.worker, v1::RunStatement { sql, context: Some(self.context.clone()) })?;
+        Box::pin(Self { caller: self.caller, notes: self.notes.clone(), ..merge }.run()).await
+    }
+
     /// Whether the query reads the job's table, by its name or by its path.
     async fn reads(&self, query: &Query, job: &Job) -> Result<bool> {
         let sources = alluvium_pipeline::resolve_alone(query.clone(), &self.context)?.sources;
@@ -188,7 +212,7 @@ fn named(shape: &Shape, insert: &Insert, given: &SchemaRef) -> Result<SchemaRef>
         return Err(
             error.with_help("list the columns, or write BY NAME; a new column needs INSERT WITH SCHEMA EVOLUTION")
         );
-    } else if let Some(twice) = itertools::Itertools::duplicates_by(names.iter(), |name| name.to_lowercase()).next() {
+    } else if let Some(twice) = names.iter().duplicates_by(|name| name.to_lowercase()).next() {
         return Err(Error::invalid(format!("the column `{twice}` is given twice")));
     }
     Ok(rows::schema(given.fields().iter().zip(names).map(|(field, name)| field.as_ref().clone().with_name(name))))

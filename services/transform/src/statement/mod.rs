@@ -78,6 +78,7 @@ impl Statement {
             }
             (Verb::Purge { .. }, TableRef::Named(name)) => self.purge(name, written, verb).await,
             (Verb::Drop { .. } | Verb::Undrop, _) => Err(needs_a_name()),
+            (Verb::Insert(insert), _) if insert.replacing.is_some() => self.replace(&table, written, insert).await,
             _ => self.on_table(&table, written, verb).await,
         };
         answer.map_err(|error| if error.kind == Kind::Invalid { written.span.blame(error) } else { error })
@@ -257,8 +258,11 @@ impl Statement {
         verb: &Verb,
     ) -> Result<Option<Answer>> {
         let mut version = job.snapshot.as_ref().map(|snapshot| snapshot.version);
+        let transaction = self.transaction().filter(|_| !more);
+        // One that changes nothing now must not run again either, when it may find the rows of a later statement.
+        let change = change.or_else(|| transaction.map(|_| Change::new("SET TRANSACTION", Isolation::Files)));
         if let Some(change) = &change {
-            version = Some(self.propose_once(job, change, self.transaction().filter(|_| !more)).await?);
+            version = Some(self.propose_once(job, change, transaction).await?);
         }
         report.warnings.into_iter().for_each(|warning| self.notes.warn(warning));
         let (change, (written, removed)) = (change.unwrap_or_default(), (report.output_rows, report.deleted_rows));

@@ -14,13 +14,6 @@ from .. import process
 _IS_A_PIPELINE = 75
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Ctrl-C reaches this process and the command line, which passes it on."""
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, signal.SIG_IGN)
-    raise KeyboardInterrupt
-
-
 def main() -> int:
     process.prepare()
     from .. import translating
@@ -30,7 +23,13 @@ def main() -> int:
     from ..pipelines.context import Context
     from ..pipelines.graph import Graph
     from ..pipelines.problems import NotYetKnown, Refusal, as_problem, is_users
-    from . import streams
+    from . import query, streams
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        """Ctrl-C reaches this process and the command line, which passes it on."""
+        query.signals.append(number)
+        if len(query.signals) == 1:
+            raise KeyboardInterrupt
 
     request = json.load(sys.stdin)
     client = Client(**request["client"])
@@ -47,10 +46,10 @@ def main() -> int:
     context.on_warning = lambda warning: print(f"warning: {warning}", file=sys.stderr)
     context.on_running_for_good = functools.cache(lambda: print(f"page {request['page']}", file=sys.stderr))
     for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, _interrupt)
+        signal.signal(each, interrupt)
     try:
         (path,) = translation.start(context)
-        sys.argv = [path]
+        sys.argv = [path, *request["arguments"]]
         try:
             translation.run(context, path)
         except SystemExit as end:

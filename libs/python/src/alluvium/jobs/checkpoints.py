@@ -40,6 +40,12 @@ class Checkpoint:
             self.save()
 
 
+def vacuum(table: str) -> None:
+    """Nobody would think of a job's own tables when a row is to be erased."""
+    unchecked = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}
+    current().run(f"VACUUM {table} RETAIN 0 HOURS", settings=unchecked)
+
+
 def _file(location: str) -> str:
     return f"{location.rstrip('/')}/{_FILE}"
 

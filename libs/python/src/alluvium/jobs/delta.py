@@ -19,7 +19,7 @@ def _node(value: Any) -> Node:
 
 
 def _run(sql: str, views: dict[str, Frame] | None = None) -> Any:
-    return plans.data_frame(sql_text.run(sql, current().views | (views or {})))
+    return plans.data_frame(sql_text.run(sql, {**current().views, **(views or {})}))
 
 
 class Merge:

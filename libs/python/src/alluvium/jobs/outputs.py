@@ -63,7 +63,9 @@ def of(command: Any, frame: Frame, mode: str, part: Callable[[int], str]) -> Out
     if kind == "kafka" and mode != "complete":
         given = {key: command.options[key] for key in sorted(command.options) if key.lower() != "checkpointlocation"}
         return Output(f"kafka {options.get('topic', '')}", _sink("kafka", given))
-    if kind in writes.FILES and path and mode == "append" and not command.partitioning_column_names:
+    if kind in writes.FILES and command.partitioning_column_names:
+        raise Refusal(f"`partitionBy` for {kind} files", "use the format delta")
+    if kind in writes.FILES and path and mode == "append":
         return Output(
             path,
             function=lambda batch, n: writes.export(
@@ -120,7 +122,7 @@ def _memory(name: str, frame: Frame, mode: str) -> Output:
     batches: list[Any] = []
 
     def show(table: Any) -> None:
-        current().views[name.lower()] = Frame(Step(literals.rows(table, frame.schema(), frame.columns())))
+        current().shared_views[name.lower()] = Frame(Step(literals.rows(table, frame.schema(), frame.columns())))
 
     def keep(batch: Any, number: int) -> None:
         batches[:] = [*batches * (mode != "complete"), batch.toArrow()]

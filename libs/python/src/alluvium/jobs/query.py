@@ -1,7 +1,10 @@
 """One streaming query. It is a pipeline of its own, and a thread here starts its updates and hands its batches on."""
 
+import math
 import threading
+import time
 import uuid
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -13,13 +16,29 @@ from ..pipelines import queues, text
 from ..pipelines.context import current
 from ..pipelines.problems import NotYetKnown, Refusal
 from . import outputs
-from .checkpoints import Checkpoint
+from .checkpoints import Checkpoint, vacuum
 from .outputs import Output
 
 _MOST_PROGRESS = 100
 
 # Guards what the threads of all queries share with the script's.
-CHANGED = threading.Condition()
+_CHANGED = threading.Condition()
+_GLANCE_SECONDS = 0.1
+# A signal's own exception is lost if it is raised in a finaliser, and waits if it comes just before a lock is taken.
+signals: list[int] = []
+
+
+def wait(condition: Callable[[], object], seconds: float = math.inf) -> bool:
+    """For something that a query's thread does."""
+    deadline = time.monotonic() + seconds
+    with _CHANGED:
+        while not condition():
+            if signals and threading.current_thread() is threading.main_thread():
+                raise KeyboardInterrupt
+            if time.monotonic() >= deadline:
+                return False
+            _CHANGED.wait(min(_GLANCE_SECONDS, deadline - time.monotonic()))
+    return True
 
 
 class Query:
@@ -53,12 +72,12 @@ class Query:
             if self._checkpoint.location is None:
                 self._remove()
             elif self._checkpoint.has_begun:
-                self._forget_delivered()
+                vacuum(self._checkpoint.table)
         except Exception as error:
             self.error = self.error or error
-        with CHANGED:
+        with _CHANGED:
             self.is_active = self.is_busy = False
-            CHANGED.notify_all()
+            _CHANGED.notify_all()
 
     def _update(self) -> bool:
         """Returns whether another is to follow."""
@@ -81,9 +100,9 @@ class Query:
                 self.is_busy = not is_continuous or any(table.backlog for table in update.tables.values())
                 if error := next((table.error for table in update.tables.values() if table.error), None):
                     raise error
-        with CHANGED:
+        with _CHANGED:
             self._answered = asked if update.state == "done" and not is_continuous else self._answered
-            CHANGED.notify_all()
+            _CHANGED.notify_all()
         # Someone else may have stopped it, as with `alluvium stop`.
         return self.trigger == "continuous" and (update.state == "done" or self._asked != self._answered)
 
@@ -92,11 +111,6 @@ class Query:
         if function := self._output.function:
             whole = outputs.state_of(self._checkpoint) if self._is_complete else None
             queues.drain(self._checkpoint.table, function, whole, lambda: not self._is_stopping)
-
-    def _forget_delivered(self) -> None:
-        """Nobody would think of this table when a row is to be erased."""
-        unchecked = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}
-        current().run(f"VACUUM {self._checkpoint.table} RETAIN 0 HOURS", settings=unchecked)
 
     def _remove(self) -> None:
         self._progress = self.progress()
@@ -125,8 +139,7 @@ class Query:
             asked = self._asked
             if self.trigger == "continuous" and self.is_active and asked == self._answered + 1:
                 self._stop_update()
-        with CHANGED:
-            CHANGED.wait_for(lambda: self._answered >= asked or not self.is_active)
+        wait(lambda: self._answered >= asked or not self.is_active)
 
     def progress(self) -> list[dict[str, Any]]:
         """As Spark's JSON, for the latest batches."""

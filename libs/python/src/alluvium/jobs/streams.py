@@ -8,13 +8,13 @@ from pyspark.errors import StreamingQueryException
 from pyspark.sql.connect import proto
 
 from ..errors import AlluviumError
-from ..pipelines import plans, queues, settings
+from ..pipelines import filtering, plans, queues, settings
 from ..pipelines.context import current
 from ..pipelines.frame import Frame
 from ..pipelines.problems import AnalysisException, Refusal
 from ..v1.pipeline_pb2 import Definition
-from . import checkpoints, outputs, writes
-from .query import CHANGED, Query
+from . import checkpoints, held, outputs, writes
+from .query import Query, wait
 
 # By their run ids.
 _queries: dict[str, Query] = {}
@@ -47,6 +47,10 @@ def _location(command: Any) -> str | None:
     return writes.lowered(command.options).get("checkpointlocation", by_name)
 
 
+def _sorted_like(frame: Frame, batch: Any) -> Any:
+    return plans.data_frame(filtering.sort(plans.frame_of(batch), frame.order))
+
+
 def _start(command: Any) -> Any:
     writes.check_may_write("writeStream")
     context = current()
@@ -59,6 +63,8 @@ def _start(command: Any) -> Any:
     )
     _check_mode(frame, mode)
     output = outputs.of(command, frame, mode, lambda number: f"{number:08}-{checkpoint.id}")
+    if mode == "complete" and frame.order and (function := output.function):
+        output.function = lambda batch, number: function(_sorted_like(frame, batch), number)
     if output.needs_checkpoint and not location:
         raise AnalysisException("this query needs a checkpoint", "add .option('checkpointLocation', 'some/folder')")
     context.has_written = True
@@ -102,11 +108,8 @@ def _raise_if_failed(query: Query) -> None:
         raise StreamingQueryException(f"the query {query.name or query.id} failed: {query.error}") from query.error
 
 
-def _wait(condition: Any, wait: Any = None) -> bool:
-    with CHANGED:
-        return bool(
-            CHANGED.wait_for(condition, wait.timeout_ms / 1000 if wait and wait.HasField("timeout_ms") else None)
-        )
+def _wait(condition: Any, limit: Any) -> bool:
+    return wait(condition, limit.timeout_ms / 1000) if limit.HasField("timeout_ms") else wait(condition)
 
 
 def _of_one(command: Any) -> Any:
@@ -172,7 +175,7 @@ def wait_for_all() -> None:
     def failed() -> list[Query]:
         return [query for query in _queries.values() if query.error and not query.has_been_reported]
 
-    _wait(lambda: failed() or not any(query.is_active for query in _queries.values()))
+    wait(lambda: failed() or not any(query.is_active for query in _queries.values()))
     for query in failed():
         _raise_if_failed(query)
 
@@ -184,6 +187,7 @@ def only_continuous_ones_run() -> bool:
 def stop_all() -> None:
     for query in list(_queries.values()):
         query.stop()
+    held.drop_all()
 
 
 COMMANDS = {

@@ -78,15 +78,10 @@ class Table:
 
     def insert(self, query: str, overwrites: bool, by_name: bool = True) -> None:
         evolves = " WITH SCHEMA EVOLUTION" * self._is_on("mergeschema")
-        if overwrites and (condition := self.options.get("replacewhere")):
-            condition = text.fragment(condition)
-            inside = f"assert_true(coalesce({condition}, false), 'a row does not match replaceWhere') IS NULL"
-            source = f"(SELECT * FROM ({query}) WHERE {inside}) AS _new"
-            clauses = f"WHEN NOT MATCHED THEN INSERT * WHEN NOT MATCHED BY SOURCE AND ({condition}) THEN DELETE"
-            self._run(f"MERGE{evolves} INTO {self.name} USING {source} ON FALSE {clauses}", query)
-        else:
-            verb = f"INSERT{evolves} {'OVERWRITE' if overwrites else 'INTO'}"
-            self._run(f"{verb} {self.name}{' BY NAME' * by_name} {query}", query)
+        condition = self.options.get("replacewhere") if overwrites else None
+        verb = f"INSERT{evolves} {'OVERWRITE' if overwrites and not condition else 'INTO'}"
+        replacing = f" REPLACE WHERE {text.fragment(condition)}" if condition else ""
+        self._run(f"{verb} {self.name}{' BY NAME' * by_name}{replacing} {query}", query)
 
     def save(self, query: str, mode: str) -> None:
         if not has_table(self.name):

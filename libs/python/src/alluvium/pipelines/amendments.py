@@ -10,7 +10,9 @@ from pyspark.sql.connect.column import Column
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.group import GroupedData
 from pyspark.sql.connect.plan import NAFill
+from pyspark.sql.connect.streaming.readwriter import DataStreamWriter
 
+from ..jobs import held
 from . import plans, rows
 from .context import current
 from .plans import amend
@@ -46,7 +48,14 @@ def _for_each(self: Any, f: Any) -> None:
         f(each)
 
 
-def _unchanged(self: Any, *arguments: Any, **named: Any) -> Any:
+def _checkpoint(self: Any, *arguments: Any, **named: Any) -> Any:
+    return plans.data_frame(held.hold(plans.frame_of(self))) if current().may_write else self
+
+
+def _persist(self: Any, *arguments: Any, **named: Any) -> Any:
+    frame = plans.frame_of(self)
+    if current().may_write and not frame.step.streaming and held.may_differ(frame):
+        plans.settle(self._plan._plan_id, held.hold(frame))
     return self
 
 
@@ -93,12 +102,14 @@ def install() -> None:
         fillna=fill_named,
         foreach=_for_each,
         foreachPartition=lambda self, f: _for_each([self.toLocalIterator()], f),
-        checkpoint=_unchanged,
-        localCheckpoint=_unchanged,
+        checkpoint=_checkpoint,
+        localCheckpoint=_checkpoint,
+        persist=_persist,
         rdd=property(lambda self: Partial("DataFrame.rdd", isEmpty=self.isEmpty, getNumPartitions=lambda: 1)),
         _jdf=property(lambda self: SimpleNamespace(sparkSession=lambda: self.sparkSession)),
     )
     amend(Column, __call__=_called)
+    amend(DataStreamWriter, table=DataStreamWriter.toTable)
     amend(GroupedData, _numeric_agg=aggregate_numbers)
     amend(avro, from_avro=_from_avro)
     # `from pyspark.sql.functions import *` brings these along on Databricks, and pipelines have come to rely on it.

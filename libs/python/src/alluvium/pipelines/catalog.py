@@ -32,7 +32,7 @@ class Catalog:
     def listTables(self, dbName: str | None = None, pattern: str | None = None) -> list[Table]:
         clauses = f" IN {text.name(dbName)}" if dbName else ""
         found = current().look(f"SHOW TABLES{clauses}{f' LIKE {text.string(pattern)}' if pattern else ''}").to_pylist()
-        return [Table(row["tableName"], None, [row["namespace"]], None, "MANAGED", False) for row in found]
+        return [Table(row["tableName"], None, [row["database"]], None, "MANAGED", False) for row in found]
 
     def listColumns(self, tableName: str, dbName: str | None = None) -> list[Column]:
         schema = reader.table(f"{dbName}.{tableName}" if dbName else tableName, {}, streaming=False).schema()
@@ -55,7 +55,7 @@ class Catalog:
         current().namespace.append(f"USE SCHEMA {text.name(dbName)}")
 
     def dropTempView(self, viewName: str) -> bool:
-        return current().views.pop(viewName.lower(), None) is not None
+        return bool(current().views.pop(viewName.lower(), None) or current().shared_views.pop(viewName.lower(), None))
 
     def dropGlobalTempView(self, viewName: str) -> bool:
         return self.dropTempView(f"global_temp.{viewName}")

@@ -1,10 +1,8 @@
 """What a translation knows: the SQL half of the pipeline, its settings, and the catalog that it may ask."""
 
-import hashlib
-import itertools
 import re
-import threading
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +10,7 @@ import pyarrow as pa
 
 from ..process import set_time_zone
 from ..worker.rate import Rate
-from . import text
+from . import batches, mounts, text
 from .problems import AnalysisException, NotYetKnown, Place, here
 
 if TYPE_CHECKING:
@@ -24,37 +22,6 @@ if TYPE_CHECKING:
 Message = dict[str, Any]
 
 TRANSACTION = "spark.databricks.delta.write.txnAppId", "spark.databricks.delta.write.txnVersion"
-_STATEMENTS_IN_A_BATCH = 1_000_000
-_BEFORE_A_TARGET = ("into", "overwrite", "table", "exists", "update", "from")
-
-
-@dataclass
-class Batch:
-    """One that a function of the user's is working on, and that it gets again after a crash."""
-
-    # Those that it comes from, by the last parts of their names.
-    tables: set[str]
-    sender: str
-    number: int
-    # For each table that it has written: the names that each statement held.
-    statements: dict[str, list[str]] = field(default_factory=dict)
-    # The function has looked at nothing but the batch, so it will make the same statements the next time.
-    repeats_itself: bool = True
-
-    def transaction(self, target: str, sql: str) -> tuple[str, str]:
-        """What a table knows a statement by, so that it takes it once.
-
-        That is its place among the batch's writes to the table, and the names in it and in those before it. So it
-        outlasts an edit elsewhere in the function and a literal that changes, and a statement with new names is run.
-        """
-        earlier = self.statements.setdefault(target, [])
-        earlier.append(" ".join(sorted(name for name in text.mentioned(sql) if not name[:1].isdigit())))
-        identity = hashlib.sha256(repr([self.sender, target, *dict.fromkeys(earlier)]).encode()).hexdigest()[:32]
-        return f"alluvium.batches.{identity}", str(self.number * _STATEMENTS_IN_A_BATCH + len(earlier))
-
-
-class _Thread(threading.local):
-    batch: Batch | None = None
 
 
 @dataclass
@@ -75,11 +42,11 @@ class Context:
     on_warning: Callable[[str], None] = lambda warning: None
     warnings: list[str] = field(default_factory=list)
     # From `spark.conf.set`.
-    settings: dict[str, str] = field(default_factory=dict)
+    shared_settings: dict[str, str] = field(default_factory=dict)
     # The USE statements that have been run.
     namespace: list[str] = field(default_factory=list)
     # These have their names in lower case.
-    views: dict[str, "Frame"] = field(default_factory=dict)
+    shared_views: dict[str, "Frame"] = field(default_factory=dict)
     sources: dict[str, Any] = field(default_factory=lambda: {"rate": Rate})
     functions_of_datasets: dict[str, Callable[[], "Frame"]] = field(default_factory=dict)
     # Each is a `PythonFunction` of the API.
@@ -94,7 +61,14 @@ class Context:
     has_stand_ins: bool = False
     # Reading a path that does not exist fails at once, which is how snapshot functions find their end.
     checks_paths: bool = False
-    thread: _Thread = field(default_factory=_Thread)
+
+    @property
+    def settings(self) -> MutableMapping[str, str]:
+        return ChainMap(batch.settings, self.shared_settings) if (batch := batches.active()) else self.shared_settings
+
+    @property
+    def views(self) -> MutableMapping[str, "Frame"]:
+        return ChainMap(batch.views, self.shared_views) if (batch := batches.active()) else self.shared_views
 
     def warn(self, message: str, place: Place | None = None) -> None:
         place = place or here()
@@ -123,7 +97,7 @@ class Context:
         followed = ("spark.sql.", "pipelines.", *["spark.databricks.delta."] * self.may_write)
         return {
             key: text.setting(value)
-            for key, value in (self.settings | own).items()
+            for key, value in {**self.settings, **own}.items()
             if re.fullmatch(r"[\w.-]+", key) and (key.startswith(followed) or f"${{{key}}}" in sql)
         }
 
@@ -164,11 +138,9 @@ class Context:
         context["default_catalog"], context["default_schema"] = self.place()
         return self.ask({"statement": {"sql": sql, "context": context}})["table"]
 
-    def note_look(self, tables: "frozenset[str] | None" = None) -> None:
-        """The program is about to learn something of those tables, or of other things."""
+    def note_look(self) -> None:
+        """The program is about to learn something of the data."""
         self.follows_data = True
-        if (batch := self.thread.batch) and (tables is None or not tables <= batch.tables):
-            batch.repeats_itself = False
 
     def look(self, sql: str, views: "dict[str, Step] | None" = None) -> pa.Table:
         self.note_look()
@@ -182,38 +154,21 @@ class Context:
         known_as: str | None = None,
     ) -> pa.Table:
         """`known_as` stands for a statement whose own words depend on whether it has been run before."""
-        settings, batch = dict(settings or {}), self.thread.batch
-        if batch and batch.repeats_itself and TRANSACTION[0] not in self.settings | settings:
-            whole = " ".join([known_as or sql, *(step.text() for step in (views or {}).values())])
-            settings |= dict(zip(TRANSACTION, batch.transaction(_target(known_as or sql), whole), strict=True))
+        settings, batch = dict(settings or {}), batches.active()
+        if batch and TRANSACTION[0] not in {**self.settings, **settings}:
+            transaction = batch.transaction(known_as or sql, (step.text() for step in (views or {}).values()))
+            settings |= dict(zip(TRANSACTION, transaction or (), strict=False))
         self.has_written = True
         return self.run(sql, self.graph.files_of(views or {}), settings)
 
     def mounted(self, written: str) -> str | None:
-        """Where a path is, if a mount covers it. It follows the rule that the services apply to paths in SQL."""
-        path, located, longest = _canonical(written), None, -1
-        for source, target in (self.definition.get("mounts") or {}).items():
-            prefix = _canonical(source).rstrip("/")
-            if (path == prefix or path.startswith(prefix + "/")) and len(prefix) > longest:
-                located, longest = target.rstrip("/") + path[len(prefix) :], len(prefix)
-        return located
+        return mounts.mounted(self.definition.get("mounts") or {}, written)
 
     def locate(self, written: str) -> str:
         """Where a path in SQL would lead."""
         located = self.mounted(written) or written
         base = self.definition.get("base_path")
         return located if not base or re.match(r"/|[^/]*:(/|$)", located) else f"{base.rstrip('/')}/{located}"
-
-
-def _target(statement: str) -> str:
-    words = [token.lower() for token in text.tokens(statement) if not token.isspace()]
-    following = (word for before, word in itertools.pairwise(words) if before in _BEFORE_A_TARGET)
-    names = (word for word in following if word not in (*_BEFORE_A_TARGET, "if") and text.is_name(word))
-    return text.split_name(next(names, "none"))[-1]
-
-
-def _canonical(path: str) -> str:
-    return re.sub(r"^(dbfs:/*|/dbfs/+)", "/", path)
 
 
 _current: list[Context] = []

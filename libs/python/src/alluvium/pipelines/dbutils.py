@@ -155,8 +155,26 @@ def _objects(url: str) -> dict[str, tuple[int, int]] | None:
     return {name: (0 if name.endswith("/") else int(size), int(time)) for name, size, time in found} or None
 
 
+class NotebookExit(BaseException):
+    """Ends the file that is running."""
+
+
+class Notebook(_Partial):
+    _name = "dbutils.notebook"
+
+    def exit(self, value: object = None) -> None:
+        raise NotebookExit
+
+
+class Library(_Partial):
+    _name = "dbutils.library"
+
+    def restartPython(self) -> None:
+        """`%pip` has installed nothing."""
+
+
 class DBUtils(_Partial):
-    secrets, widgets, fs = Secrets(), Widgets(), Files()
+    secrets, widgets, fs, notebook, library = Secrets(), Widgets(), Files(), Notebook(), Library()
 
     def __init__(self, spark: object = None) -> None:
         pass

@@ -145,7 +145,7 @@ class Graph:
 
     def rows(self, step: Step) -> pa.Table:
         context = current()
-        context.note_look(frozenset(step.reads()))
+        context.note_look()
         if not self.has_loaded:
             return context.run(step.text(), self.sql_files + steps.files(self._known(with_datasets=False)))
         self._translate_inputs(step)

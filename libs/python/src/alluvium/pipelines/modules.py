@@ -12,7 +12,7 @@ import pyspark
 import pyspark.sql
 
 from ..jobs import delta, streams, writes
-from . import amendments, dlt, plans, relations
+from . import amendments, batches, dlt, plans, relations
 from .dbutils import DBUtils
 from .session import COMMANDS, CONTEXT, Partial, SparkSession
 
@@ -24,6 +24,7 @@ def install() -> Any:
     os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
     plans.install(relations.translate)
     amendments.install()
+    batches.install()
     COMMANDS.update(writes.COMMANDS | streams.COMMANDS)
     spark = SparkSession()
     pyspark.sql.connect.session.SparkSession._set_default_and_active_session(spark)

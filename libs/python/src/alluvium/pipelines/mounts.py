@@ -5,23 +5,42 @@ import functools
 import io
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import shipped
-from .context import current
 from .problems import Refusal
+
+_followed: dict[str, str] = {}
+
+
+def _canonical(path: str) -> str:
+    return re.sub(r"^(dbfs:/*|/dbfs/+)", "/", path)
+
+
+def mounted(mounts: dict[str, str], written: str) -> str | None:
+    """Where a path is, if a mount covers it. It follows the rule that the services apply to paths in SQL."""
+    path, located, longest = _canonical(written), None, -1
+    for source, target in mounts.items():
+        prefix = _canonical(source).rstrip("/")
+        if (path == prefix or path.startswith(prefix + "/")) and len(prefix) > longest:
+            located, longest = target.rstrip("/") + path[len(prefix) :], len(prefix)
+    return located
+
+
+def named_in(mounts: dict[str, str], code: bytes) -> dict[str, str]:
+    return {source: to for source, to in mounts.items() if _canonical(source).rstrip("/").encode() in code}
 
 
 def _mounted(path: Any) -> Any:
     written = os.fspath(path) if isinstance(path, str | os.PathLike) else None
-    mounted = current().mounted(written) if isinstance(written, str) else None
-    if mounted is None:
+    located = mounted(_followed, written) if isinstance(written, str) else None
+    if located is None:
         return path
-    if "://" in mounted.removeprefix("file://"):
+    if "://" in located.removeprefix("file://"):
         raise Refusal(f"opening {written} in an object store from Python", "use spark.read.text(), or dbutils.fs.ls()")
-    return mounted.removeprefix("file://")
+    return located.removeprefix("file://")
 
 
 def _following(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,32 +51,23 @@ def _following(function: Callable[..., Any]) -> Callable[..., Any]:
     return follow
 
 
-def _opening(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A file of settings that the server's disk does not have came with the pipeline."""
-
-    @functools.wraps(function)
-    def open_file(file: Any, mode: str = "r", *arguments: Any, **named: Any) -> Any:
-        try:
-            return function(file, mode, *arguments, **named)
-        except (FileNotFoundError, PermissionError):
-            if "r" not in mode or (text := shipped.given(file)) is None:
-                raise
-            return io.BytesIO(text.encode()) if "b" in mode else io.StringIO(text)
-
-    return open_file
-
-
 def _finder(entry: str) -> Any:
-    finder = pkgutil.get_importer(mounted) if (mounted := _mounted(entry)) != entry else None
+    finder = pkgutil.get_importer(located) if (located := _mounted(entry)) != entry else None
     if finder is None:
         raise ImportError(entry)
     return finder
 
 
-def install() -> None:
-    vars(builtins)["open"] = vars(io)["open"] = _opening(io.open)
-    if current().definition.get("mounts"):
-        of_os = ("listdir", "scandir", "stat", "lstat", "mkdir", "open", "remove", "rmdir", "unlink")
-        for module, name in [(builtins, "open"), (io, "open"), *((os, name) for name in of_os)]:
-            setattr(module, name, _following(getattr(module, name)))
-        sys.path_hooks.insert(0, _finder)
+@functools.cache
+def _install() -> None:
+    of_os = ("listdir", "scandir", "stat", "lstat", "mkdir", "open", "remove", "rmdir", "unlink")
+    for module, name in [(builtins, "open"), (io, "open"), *((os, name) for name in of_os)]:
+        setattr(module, name, _following(getattr(module, name)))
+    sys.path_hooks.insert(0, _finder)
+
+
+def follow(mounts: dict[str, str]) -> None:
+    _followed.clear()
+    _followed.update(mounts)
+    if mounts:
+        _install()

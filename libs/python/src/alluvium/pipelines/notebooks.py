@@ -1,5 +1,6 @@
 """A pipeline's files as plain Python or SQL, whether they are modules, exported notebooks or Jupyter's."""
 
+import itertools
 import json
 import re
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 from . import shipped
 from .context import current
 from .problems import AnalysisException, Place
+from .text import statements as statements_of
 
 # What a `%run` cell calls.
 RUN = "_alluvium_run"
@@ -46,6 +48,11 @@ def _exported(notebook: dict[str, Any]) -> tuple[str, bool]:
     return f"{comment} Databricks notebook source\n" + f"\n{comment} COMMAND ----------\n".join(cells) + "\n", is_sql
 
 
+def _cell(lines: list[str], start: int, first: str) -> list[str]:
+    rest = itertools.takewhile(lambda line: line.startswith("# MAGIC"), lines[start + 1 :])
+    return [first.strip(), *(line.removeprefix("# MAGIC").removeprefix(" ") for line in rest)]
+
+
 def _without_magic(path: str, text: str) -> str:
     written = text.split("\n")
     lines = list(written)
@@ -56,8 +63,17 @@ def _without_magic(path: str, text: str) -> str:
         if magic[1] == "run":
             # The path may stand on the next line.
             rest = [magic[2], *(later.removeprefix("# MAGIC") for later in written[index + 1 : index + 3])]
-            other = next((words.strip().strip("\"'") for words in rest if words.strip()), "")
-            lines[index] = f"{RUN}({other!r})"
+            other, *pairs = re.split(r"\s+\$(?=\w+=)", next((words.strip() for words in rest if words.strip()), ""))
+            arguments = {key: value.strip("\"'") for key, _, value in (pair.partition("=") for pair in pairs)}
+            other = other.strip("\"'")
+            lines[index] = f"{RUN}({other!r}, {arguments!r})"
+        elif magic[1] == "python":
+            cell = _cell(written, index, magic[2])
+            lines[index : index + len(cell)] = cell
+        elif magic[1] == "sql" and current().client:
+            statements = ("".join(tokens) for tokens in statements_of("\n".join(_cell(written, index, magic[2]))))
+            calls = (f"spark.sql({sql!r})" for sql in statements if re.sub(r"--.*", "", sql).strip())
+            lines[index] = "; ".join(calls)
         else:
             lines[index] = ""
             current().warn(f"skipped a %{magic[1] or magic[3]} cell: only Python cells are run", Place(path, index + 1))

@@ -2,19 +2,24 @@
 
 import base64
 import contextlib
+import dis
 import hashlib
 import io
+import json
 import pickle
 import sys
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pyspark import cloudpickle
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.session import SparkSession
 
+from . import mounts, shipped
+from .context import current
 from .problems import AnalysisException, is_users
 from .text import SECRET
 
@@ -75,8 +80,22 @@ class _Digester(_Pickler):
                 "flags",
                 "exceptiontable",
             )
-            return tuple, ([getattr(value, f"co_{part}") for part in parts],)
+            return tuple, ([*(getattr(value, f"co_{part}") for part in parts), *_imported(value, set())],)
         return super().reducer_override(value)
+
+
+def _imported(code: types.CodeType, seen: set[Path]) -> Iterator[str]:
+    """The texts of the project's modules that the code imports as it runs, which no pickle holds."""
+    module = ""
+    for step in (step for step in dis.get_instructions(code) if step.opname in ("IMPORT_NAME", "IMPORT_FROM")):
+        module = step.argval if step.opname == "IMPORT_NAME" else module
+        name = (module if step.opname == "IMPORT_NAME" else f"{module}.{step.argval}").replace(".", "/").lstrip("/")
+        folders = [*filter(is_users, sys.path), str(Path(code.co_filename).parent)]
+        for file in (shipped.absolute(Path(it, name + end)) for it in folders for end in (".py", "/__init__.py")):
+            if file not in seen and is_users(str(file)) and shipped.exists(file):
+                seen.add(file)
+                yield (source := shipped.entry(file))
+                yield from _imported(compile(source, file, "exec", dont_inherit=True), seen)
 
 
 def _users_modules() -> list[types.ModuleType]:
@@ -112,6 +131,7 @@ def pack(label: str, value: Any) -> Packed:
     if code.tell() > _MAX_BYTES:
         raise AnalysisException(f"`{label}` refers to over {_MAX_BYTES >> 20} MB", "have it load that from a file")
     paths = ":".join(path for path in sys.path if path and is_users(path))
-    header = f"{sys.version_info.major}.{sys.version_info.minor}\n{paths}\n".encode()
-    digest = hashlib.sha256(digested.getvalue()).hexdigest()[:32]
+    used = json.dumps(mounts.named_in(current().definition.get("mounts") or {}, code.getvalue()), sort_keys=True)
+    header = f"{sys.version_info.major}.{sys.version_info.minor}\n{paths}\n{used}\n".encode()
+    digest = hashlib.sha256(digested.getvalue() + used.encode()).hexdigest()[:32]
     return Packed(base64.b64encode(header + code.getvalue()).decode(), digest, list(pickler.secrets))

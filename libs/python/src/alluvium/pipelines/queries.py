@@ -5,7 +5,7 @@ rows up to that step go into a streaming table of their own.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -46,7 +46,8 @@ class Writer:
         self.statements.append(Statement(self._declaration.place, placed, settings))
         return self.statements
 
-    def query(self, root: Step, closes_windows: bool = True) -> list[Piece]:
+    def query(self, root: Step, closes_windows: bool = True, kept: Sequence[Step] = ()) -> list[Piece]:
+        """The rows of the `kept` steps go through tables of their own."""
         self._declaration.reads |= root.reads()
         has_window = closes_windows and any(
             re.search(r"(?i)\b(session_)?window\s*\(", step.sql) for step in root.closure()
@@ -55,6 +56,8 @@ class Writer:
         def replace(step: Step) -> Step:
             if step.streaming and step.distinct_on:
                 return Step(f"SELECT * FROM STREAM {self._first_rows(step)}")
+            if step in kept:
+                return Step(f"SELECT * FROM STREAM {self._copy(step)}")
             if not step.watermark:
                 return step
             source = step.inputs[0]

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from . import plans, text
-from .context import Batch, current
+from .batches import Batch, working_on
+from .context import current
 from .frame import Frame
 from .problems import AnalysisException, call_users
 from .queries import Writer
@@ -23,6 +24,13 @@ def revises(frame: Frame) -> bool:
     return any(step.aggregates and step.streaming for step in frame.step.closure())
 
 
+def _inputs_to_keep(root: Step) -> list[Step]:
+    """An aggregate is kept like a view. Its earlier input must not follow a table that it was joined to, or an edit."""
+    inputs = (step.inputs[0] for step in root.closure() if step.aggregates and len(step.inputs) == 1)
+    computed = (step for step in inputs if not all(each.is_source or each.watermark for each in step.closure()))
+    return [it for it in computed if it.streaming and not any(s.aggregates and s.streaming for s in it.closure())]
+
+
 def stream(writer: Writer, frame: Frame, state: str, mode: str, flow: str | None) -> list[Piece]:
     """The query of a flow that appends the rows of an output mode. With the name of the `flow`, it is for a queue.
 
@@ -30,7 +38,7 @@ def stream(writer: Writer, frame: Frame, state: str, mode: str, flow: str | None
     """
     step, numbered = frame.step, f", {text.string(flow or '')} AS {_FLOW}, {{}} AS {_NUMBER}" * (flow is not None)
     if mode != "append" and revises(frame):
-        writer.add(f"CREATE STREAMING TABLE {state} AS", *writer.query(step, closes_windows=False))
+        writer.add(f"CREATE STREAMING TABLE {state} AS", *writer.query(step, False, _inputs_to_keep(step)))
         values = "* EXCEPT (_change_type, _commit_version, _commit_timestamp)" if mode == "update" else "1 AS changed"
         newer = " WHERE _change_type IN ('insert', 'update_postimage')" * (mode == "update")
         feed = f"STREAM {state} WITH (readChangeFeed = true)"
@@ -72,9 +80,6 @@ def drain(
             if whole
             else f"SELECT * EXCEPT ({_FLOW}, {_NUMBER}) FROM {queue} WHERE {own}"
         )
-        context.thread.batch = Batch({name}, f"{sender} {flow}", number)
-        try:
+        with working_on(Batch({name}, f"{sender} {flow}", number)):
             call_users(function, plans.data_frame(Frame(Step(sql, tables=frozenset([name])))), number)
-        finally:
-            context.thread.batch = None
         context.run(f"DELETE FROM {queue} WHERE {own}")

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import types as spark
 from pyspark.sql.pandas.types import to_arrow_type
 
-from . import selection
+from . import batches, selection
 from .context import current
 from .frame import Frame
 from .problems import Refusal
@@ -38,13 +38,13 @@ def fetch(frame: Frame) -> tuple[pa.Table, Any]:
     table = _run(frame, [quote(field.stored) for field in frame.layout().all()])
     if not len(schema):
         return table.select([]), schema
-    if (batch := current().thread.batch) and table.num_rows > 1 and not frame.was_sorted:
-        # A function that writes for each of these rows must get them in the same order after a crash.
-        if any(step.aggregates or step.remembers for step in frame.step.closure()):
+    if (batch := batches.active()) and table.num_rows > 1:
+        is_grouped = any(step.aggregates or step.remembers for step in frame.step.closure())
+        batch.is_unsure |= not (frame.step.reads() <= batch.tables and (is_grouped or frame.was_sorted))
+        if is_grouped and not frame.was_sorted:
+            # A function that writes for each of these rows must get them in the same order after a crash.
             keys = [repr(row) for row in table.to_pylist()]
             table = table.take(sorted(range(len(keys)), key=keys.__getitem__))
-        else:
-            batch.repeats_itself = False
     arrays = [_as_declared(column, field.dataType) for column, field in zip(table.columns, schema, strict=True)]
     return pa.table(arrays, schema.names), schema
 

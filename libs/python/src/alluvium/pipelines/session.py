@@ -20,7 +20,8 @@ COMMANDS: dict[str, Callable[[Any], Any]] = {"register_function": udfs.register}
 
 
 def _create_view(command: Any) -> None:
-    name, views = "global_temp." * command.is_global + command.name.lower(), current().views
+    name = "global_temp." * command.is_global + command.name.lower()
+    views = current().shared_views if command.is_global else current().views
     if name in views and not command.replace:
         raise AnalysisException(f"there is already a temporary view `{command.name}`")
     views[name] = plans.input_of(command.input)

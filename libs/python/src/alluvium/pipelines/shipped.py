@@ -1,11 +1,14 @@
 """The files of a pipeline's program. They go to the server with it, where they stand in for the user's own."""
 
+import builtins
+import functools
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +82,23 @@ def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
         _opened.add(str(arguments[0]))
 
 
+def _opening(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A file of settings that the server's disk does not have came with the pipeline."""
+
+    @functools.wraps(function)
+    def open_file(file: Any, mode: str = "r", *arguments: Any, **named: Any) -> Any:
+        try:
+            return function(file, mode, *arguments, **named)
+        except (FileNotFoundError, PermissionError):
+            if "r" not in mode or (text := given(file)) is None:
+                raise
+            return io.BytesIO(text.encode()) if "b" in mode else io.StringIO(text)
+
+    return open_file
+
+
 def install(program: dict[str, Any]) -> None:
+    vars(builtins)["open"] = vars(io)["open"] = _opening(io.open)
     _directory[0] = program.get("directory") or _directory[0]
     _given.update((file["path"], file["text"]) for file in program.get("files") or [])
     if _given:

@@ -63,7 +63,8 @@ def _result(table: pa.Table | None) -> Frame:
 def _command(sql: str, views: dict[str, Frame], used: dict[str, Step]) -> pa.Table | None:
     context, words = current(), " ".join(sql.split()[:2]).upper()
     if view := re.match(_TEMPORARY_VIEW, sql, _FLAGS):
-        context.views[("global_temp." if view[1] else "") + text.split_name(view[2])[-1].lower()] = run(view[3], views)
+        name = ("global_temp." if view[1] else "") + text.split_name(view[2])[-1].lower()
+        (context.shared_views if view[1] else context.views)[name] = run(view[3], views)
     elif (view := re.fullmatch(r"\s*drop\s+view\s+(if\s+exists\s+)?(\S+)", sql, _FLAGS)) and (
         view[1] or view[2].lower() in views
     ):

@@ -1,5 +1,6 @@
 """Runs a pipeline's Python files, and gives the SQL that they stand for or calls their functions back."""
 
+import contextlib
 import linecache
 import sys
 from collections.abc import Callable
@@ -8,7 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from . import hooks, modules, mounts, notebooks, queues, shipped, text
-from .context import Context, Message, begin
+from .context import Context, Message, begin, current
+from .dbutils import NotebookExit
 from .graph import Graph, is_excused
 from .problems import AnalysisException, NotYetKnown, Place, Refusal, as_problem, call_users
 
@@ -20,7 +22,7 @@ def start(context: Context) -> list[str]:
     begin(context)
     modules.install()
     shipped.install(program)
-    mounts.install()
+    mounts.follow(context.definition.get("mounts") or {})
     return list(program["entries"])
 
 
@@ -80,7 +82,9 @@ def run(context: Context, path: str) -> None:
 
 
 def _execute(path: str, source: notebooks.Source, names: dict[str, Any], callers: tuple[Path, ...]) -> None:
-    def run_other(written: str) -> None:
+    def run_other(written: str, arguments: dict[str, str]) -> None:
+        for key, value in arguments.items():
+            current().set(key, value)
         other, chain = notebooks.beside(path, written), (*callers, shipped.absolute(path))
         if shipped.absolute(other) in chain:
             raise AnalysisException(f"the notebooks run each other: {written} is running already")
@@ -89,4 +93,5 @@ def _execute(path: str, source: notebooks.Source, names: dict[str, Any], callers
 
     linecache.cache[path] = (len(source.text), None, [line + "\n" for line in source.text.split("\n")], path)
     names[notebooks.RUN] = run_other
-    call_users(exec, compile(source.code, path, "exec", dont_inherit=True), names)
+    with contextlib.suppress(NotebookExit):
+        call_users(exec, compile(source.code, path, "exec", dont_inherit=True), names)

@@ -173,26 +173,30 @@ class SetScheduleResponse(_message.Message):
     def __init__(self, next_run: _Optional[str] = ...) -> None: ...
 
 class StartUpdateRequest(_message.Message):
-    __slots__ = ("pipeline", "trigger", "refresh", "full_refresh", "full_refresh_all", "allow_data_loss")
+    __slots__ = ("pipeline", "trigger", "refresh", "full_refresh", "full_refresh_all", "allow_data_loss", "definition")
     PIPELINE_FIELD_NUMBER: _ClassVar[int]
     TRIGGER_FIELD_NUMBER: _ClassVar[int]
     REFRESH_FIELD_NUMBER: _ClassVar[int]
     FULL_REFRESH_FIELD_NUMBER: _ClassVar[int]
     FULL_REFRESH_ALL_FIELD_NUMBER: _ClassVar[int]
     ALLOW_DATA_LOSS_FIELD_NUMBER: _ClassVar[int]
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
     pipeline: str
     trigger: Trigger
     refresh: _containers.RepeatedScalarFieldContainer[str]
     full_refresh: _containers.RepeatedScalarFieldContainer[str]
     full_refresh_all: bool
     allow_data_loss: bool
-    def __init__(self, pipeline: _Optional[str] = ..., trigger: _Optional[_Union[Trigger, str]] = ..., refresh: _Optional[_Iterable[str]] = ..., full_refresh: _Optional[_Iterable[str]] = ..., full_refresh_all: _Optional[bool] = ..., allow_data_loss: _Optional[bool] = ...) -> None: ...
+    definition: _pipeline_pb2.Definition
+    def __init__(self, pipeline: _Optional[str] = ..., trigger: _Optional[_Union[Trigger, str]] = ..., refresh: _Optional[_Iterable[str]] = ..., full_refresh: _Optional[_Iterable[str]] = ..., full_refresh_all: _Optional[bool] = ..., allow_data_loss: _Optional[bool] = ..., definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ...) -> None: ...
 
 class StartUpdateResponse(_message.Message):
-    __slots__ = ("update_id",)
+    __slots__ = ("update_id", "warnings")
     UPDATE_ID_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     update_id: str
-    def __init__(self, update_id: _Optional[str] = ...) -> None: ...
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, update_id: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class StopUpdateRequest(_message.Message):
     __slots__ = ("pipeline",)
@@ -269,16 +273,20 @@ class ListPipelinesResponse(_message.Message):
     def __init__(self, pipelines: _Optional[_Iterable[_Union[PipelineSummary, _Mapping]]] = ...) -> None: ...
 
 class PipelineSummary(_message.Message):
-    __slots__ = ("name", "state", "schedule", "next_run")
+    __slots__ = ("name", "state", "schedule", "next_run", "failed_tables", "missing_services")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     SCHEDULE_FIELD_NUMBER: _ClassVar[int]
     NEXT_RUN_FIELD_NUMBER: _ClassVar[int]
+    FAILED_TABLES_FIELD_NUMBER: _ClassVar[int]
+    MISSING_SERVICES_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: State
     schedule: Schedule
     next_run: str
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., next_run: _Optional[str] = ...) -> None: ...
+    failed_tables: _containers.RepeatedScalarFieldContainer[str]
+    missing_services: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., next_run: _Optional[str] = ..., failed_tables: _Optional[_Iterable[str]] = ..., missing_services: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class WatchEventsRequest(_message.Message):
     __slots__ = ("pipeline", "after", "last", "follow")

@@ -53,26 +53,33 @@ class Functions:
 
 
 def _load(code: str, secrets: list[list[str]]) -> Callable[[Message, Any], tuple[Message, Any]]:
+    from ..pipelines import mounts
     from . import calls, sources
 
     file = io.BytesIO(base64.b64decode(code))
-    version, paths = file.readline().decode().strip(), file.readline().decode().strip()
+    version, paths, used = (file.readline().decode().strip() for _ in range(3))
     if version != (own := f"{sys.version_info.major}.{sys.version_info.minor}"):
         raise RuntimeError(
             f"it was deployed from Python {version}, and the workers have {own}; use the same on both sides"
         )
     sys.path += [path for path in paths.split(":") if path and path not in sys.path]
     manner, function, returns, more, _ = _Unpickler(file, secrets).load()
-    return (
-        sources.Source(function, returns, more).read
-        if manner == "source"
-        else calls.prepare(manner, function, returns, more)
-    )
+    is_source, followed = manner == "source", json.loads(used)
+    call = sources.Source(function, returns, more).read if is_source else calls.prepare(manner, function, returns, more)
+
+    def answer(request: Message, body: Any) -> tuple[Message, Any]:
+        mounts.follow(followed)
+        return call(request, body)
+
+    return answer
 
 
 def _failure(error: BaseException) -> Message:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OURS)]
-    lines = "".join(traceback.format_list(frames[-20:]))
+    # A message is one line.
+    lines = "".join(
+        f"{it.filename}:{it.lineno}, in {it.name}{f': {it.line}' * bool(it.line)} -> " for it in frames[-10:]
+    )
     return {"traceback": lines + type(error).__name__, "text": str(error)[:2000]}
 
 
