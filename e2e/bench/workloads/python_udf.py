@@ -34,10 +34,12 @@ OURS = f"""
 import dlt
 dlt.table(lambda: spark.readStream.parquet(spark.conf.get("landing")){QUERY}, name="result")
 """
-THEIRS = f"""
+SESSION = """
 import sys, time
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.config("spark.sql.parquet.compression.codec", "zstd").getOrCreate()
+"""
+THEIRS = f"""
 for _ in range(int(sys.argv[1])):
     start = time.perf_counter()
     spark.read.parquet("landing"){QUERY}.write.mode("overwrite").parquet("spark")
@@ -59,7 +61,7 @@ def measure(settings: Settings, kind: str) -> list[Race]:
     for number, inserts in enumerate(orders.Orders(rows).initial(math.ceil(rows / FILES))):
         orders.write(inserts.select("id", "email", "cents"), pipeline.landing / f"{number}.parquet")
     script = folder / "job.py"
-    script.write_text(IMPORTS + FUNCTIONS[kind] + THEIRS)
+    script.write_text(IMPORTS + SESSION + FUNCTIONS[kind] + THEIRS)
     ours = []
     for _ in range(settings.repeats):
         pipeline.empty_lake()

@@ -144,3 +144,11 @@ def test_a_hidden_tab_asks_nothing(page: Page, shop: Site) -> None:
 
     with page.expect_request(lambda request: "system.tables" in (request.post_data or "")):
         set_hidden(False)
+
+
+def test_the_home_page_shows_a_table_that_has_failed_while_the_rest_runs(page: Page, site: Site) -> None:
+    deploy_counter(site, "limping", "(CONSTRAINT small EXPECT (id < 2) ON VIOLATION FAIL UPDATE)")
+    site.call("StartUpdate", pipeline="limping", trigger="TRIGGER_CONTINUOUS")
+    page.goto(site.address())
+    expect(rows(page, "Pipelines").filter(has_text="limping")).to_contain_text("Runninglimping_in failed")
+    site.call("StopUpdate", pipeline="limping")

@@ -12,9 +12,9 @@ from . import literals, plans, settings, structs, subqueries, text, types, udfs
 from .expressions import Node, aliased, call, infix, listed, operand, parse, template, unaliased
 from .problems import AnalysisException, Refusal
 
-_OPERATORS = "+ - * / % < <= > >= <=> != & | ^ and or like ilike rlike"
+_OPERATORS = "+ - * / % < <= > >= != & | ^ and or like ilike rlike"
 _INFIX = {name: name.upper() for name in _OPERATORS.split()}
-_INFIX |= {"==": "=", "=": "="}
+_INFIX |= {"==": "=", "=": "=", "<=>": "IS NOT DISTINCT FROM"}
 SIDES = {"trim": "BOTH", "ltrim": "LEADING", "rtrim": "TRAILING"}
 _AS_WORDS = {"timestampadd": 0, "timestampdiff": 0, "collate": 1}
 # The client fills these last arguments in, each at its place. SQL has the same defaults.
@@ -200,6 +200,8 @@ def _special(called: str, values: list[Node], given: list[Any]) -> Node | None:
             return template("NOT ", operand(value), is_loose=True)
         case "negative", [value]:
             return template("-", operand(value), is_loose=True)
+        case "lag" | "lead", [_, _]:
+            return call(called, *values, "NULL")
         case "substr", [_, _, _]:
             return call("substring", *values)
         case "~", [value]:
@@ -229,7 +231,7 @@ def _special(called: str, values: list[Node], given: list[Any]) -> Node | None:
             field = _constant(given[0], "string") or ""
             if not re.fullmatch(r"\w+", field):
                 raise AnalysisException("`extract` needs the name of a field", "write lit('YEAR')")
-            return template(f"extract({field} FROM ", value, ")")
+            return call("date_part", text.string(field), value)
         case "product", [value]:
             factors = template("collect_list(CAST(", value, " AS DOUBLE))")
             return call("aggregate", factors, "CAST(NULL AS DOUBLE)", "(_a, _b) -> coalesce(_a, 1D) * _b")
