@@ -1,13 +1,25 @@
 //! A deployed pipeline's Python, which a transform replica runs for the catalog.
 
+use std::time::Duration;
+
 use alluvium_api::v1::{self, Role};
 use alluvium_core::{Error, Result};
+use tokio::time::{Instant, sleep};
 
 use crate::Catalog;
 
+/// How long it waits for a replica, as after a start of the whole cluster.
+const PATIENCE: Duration = Duration::from_secs(120);
+
 impl Catalog {
     pub(crate) async fn run_program(&self, request: v1::RunProgram) -> Result<v1::RunProgramResult> {
-        self.network.ask(&self.peer(Role::Transform).await?, &request).await
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.peer(Role::Transform).await {
+                Err(error) if error.is_passing() && Instant::now() < deadline => sleep(Duration::from_secs(1)).await,
+                peer => return self.network.ask(&peer?, &request).await,
+            }
+        }
     }
 }
 
