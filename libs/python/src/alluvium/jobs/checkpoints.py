@@ -13,7 +13,7 @@ from ..pipelines.context import current
 from ..pipelines.problems import AnalysisException
 
 _FILE = "alluvium.json"
-SCHEMA = "_jobs"
+_SCHEMA = "_jobs"
 
 
 @dataclass
@@ -38,6 +38,11 @@ class Checkpoint:
         if not self.has_begun and has_table(self.table):
             self.has_begun = True
             self.save()
+
+
+def own_table(name: str) -> str:
+    """The full name, as SQL, of a table that a job makes for itself."""
+    return ".".join(map(text.quote, filter(None, [current().place()[0], _SCHEMA, name])))
 
 
 def vacuum(table: str) -> None:
@@ -80,7 +85,7 @@ def of(location: str | None, label: str) -> Checkpoint:
             "choose another location, and start the source where Spark stopped, with startingVersion or modifiedAfter",
         )
     own, label = str(uuid.uuid4()), re.sub(r"[^a-z0-9]+", "_", label.lower()).strip("_")[-60:] or "query"
-    table = ".".join(map(text.quote, filter(None, [current().place()[0], SCHEMA, f"{label}_{own[:8]}"])))
+    table = own_table(f"{label}_{own[:8]}")
     made = Checkpoint(location, own, f"{current().definition.get('name') or 'job'}.{label}.{own[:8]}", table)
     made.save()
     return made

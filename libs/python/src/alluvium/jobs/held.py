@@ -9,7 +9,7 @@ from ..pipelines import batches, text
 from ..pipelines.context import current
 from ..pipelines.frame import Frame
 from ..pipelines.steps import Step
-from .checkpoints import SCHEMA, vacuum
+from .checkpoints import own_table, vacuum
 
 _BY_CHANCE = r"(?i)\b(uuid|rand\w*|shuffle|now|current_timestamp|monotonically_increasing_id)\s*\("
 _at_the_end: list[Callable[[], None]] = []
@@ -24,7 +24,7 @@ def may_differ(frame: Frame) -> bool:
 
 def hold(frame: Frame) -> Frame:
     name, batch = f"{batches.HELD}{uuid.uuid4().hex}", batches.active()
-    table = ".".join(map(text.quote, filter(None, [current().place()[0], SCHEMA, name])))
+    table = own_table(name)
     current().run(f"CREATE TABLE {table} AS {frame.step.text()}", current().graph.files_of({}))
     (batch.when_done if batch else _at_the_end).append(functools.partial(_drop, table))
     return frame.with_step(Step(f"SELECT * FROM {table}", tables=frozenset([name])))
