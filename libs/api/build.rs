@@ -18,7 +18,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut builder = tonic_prost_build::configure().btree_map(".");
     let stored = "Definition SourceFile FoundTable Report ExpectationCount StartUpdateRequest WatchUpdateResponse TableProgress Schedule";
-    let told = "Problem Location Flaw Column Event PythonFunction PythonProgram RunProgram RunProgramResult RunStatement \
+    let told = "Trial PastUpdate Problem Location Flaw Column Event PythonFunction PythonProgram RunProgram RunProgramResult RunStatement \
         DescribeDatasetRequest DescribeDatasetResponse";
     for message in stored.split(' ').chain(told.split(' ')) {
         let serde = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]";

@@ -49,7 +49,7 @@ impl Caller {
             ("" | "grpc.health.v1.Health", _) => return None,
             ("alluvium.v1.CatalogService" | "api/v1", method) => match method {
                 "ListPipelines" | "GetPipeline" | "WatchUpdate" | "WatchEvents" | "ReadHistory" | "Query"
-                | "DescribeCluster" => Self::Reader,
+                | "DescribeCluster" | "ListDeployments" => Self::Reader,
                 "StartUpdate" | "StopUpdate" | "CheckPipeline" | "DescribeDataset" => Self::Writer,
                 _ => Self::Admin,
             },

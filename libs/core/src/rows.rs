@@ -18,6 +18,10 @@ pub const RESCUED_DATA: &str = "_rescued_data";
 
 /// A hidden column that says which of a row's values did not fit, as a JSON object like that of [`RESCUED_DATA`].
 pub const LOST: &str = "__alluvium_lost";
+/// A hidden column that says which source file a row came from, by the number that the ledger has for it.
+pub const ORIGIN: &str = "__alluvium_origin";
+/// The hidden columns that are carried through a flow's query, which does not see them.
+pub const CARRIED: [&str; 2] = [ORIGIN, LOST];
 /// A hidden column that is +1 for a row which comes, and -1 for one which goes.
 pub const SIGN: &str = "__alluvium_sign";
 /// The key under which a record that could not be parsed is rescued.

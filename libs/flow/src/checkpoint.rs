@@ -45,6 +45,9 @@ pub struct Checkpoint {
     /// How many batches the table has had. It never goes back. Format 1 ran every batch as the first.
     #[serde(default = "one")]
     pub batches: i64,
+    /// What the table was called before it was renamed, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former_names: Vec<alluvium_pipeline::TableName>,
 }
 
 fn one() -> i64 {
@@ -70,6 +73,6 @@ impl Checkpoint {
             Position::Files(ledger) | Position::Broker(BrokerPosition { seen: ledger, .. }) => Some(ledger),
             _ => None,
         });
-        ledgers.flat_map(|ledger| &ledger.segments).map(|(name, _)| name.as_str())
+        ledgers.chain(&self.state.copied).flat_map(|ledger| &ledger.segments).map(|(name, _)| name.as_str())
     }
 }

@@ -118,6 +118,15 @@ impl Lake {
         }
     }
 
+    /// The names of the tables that UNDROP may still bring back.
+    pub async fn dropped_names(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for name in self.root.child("_dropped")?.folders().await? {
+            names.extend((!self.dropped(&name).await?.is_empty()).then_some(name));
+        }
+        Ok(names)
+    }
+
     /// Deletes the dropped tables whose retention period has ended.
     pub async fn forget_dropped(&self, now: i64) -> Result<()> {
         for name in self.root.child("_dropped")?.folders().await? {
@@ -136,12 +145,15 @@ impl Lake {
     }
 
     /// After a DROP or an UNDROP that was cut short, the list is that of a table which is alive, or was dropped again.
-    /// Returns false if that cannot be found out.
+    /// Returns false if that cannot be found out, or if a clone still needs files.
     async fn delete_left_behind(&self, name: &TableName, mut left: LeftBehind, kept: &[Dropped]) -> Result<bool> {
         match self.table(name)?.latest().await {
             Ok(Some(live)) if live.id() == left.table_id => return Ok(true),
             Err(error) => return if error.is_passing() { Err(error) } else { Ok(false) },
             Ok(_) => {}
+        }
+        if !self.lent(name, true).await?.is_empty() {
+            return Ok(false);
         }
         for other in kept {
             let Some(other) = other.left_behind().await? else { continue };
@@ -187,7 +199,7 @@ impl Lake {
     }
 }
 
-async fn rename(from: &Location, to: &Location) -> Result<()> {
+pub(crate) async fn rename(from: &Location, to: &Location) -> Result<()> {
     let (from, to) = from.on_disk().zip(to.on_disk()).ok_or_else(|| Error::internal("only a disk can rename"))?;
     let rename = move || {
         // Without a log, the folder holds only files of batches that were never committed.
@@ -203,6 +215,12 @@ async fn rename(from: &Location, to: &Location) -> Result<()> {
 
 /// Moves files in an object store. The log is copied last and deleted first.
 async fn relocate(files: Vec<ObjectMeta>, from: &Location, to: &Location) -> Result<()> {
+    copy_all(files.clone(), from, to).await?;
+    remove(files, from).await
+}
+
+/// A table's files in three groups: the starts of its log, the later commits, and the rest.
+fn in_groups(files: Vec<ObjectMeta>, from: &Location) -> [Vec<ObjectMeta>; 3] {
     let (mut log, rest): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| from.relative(file).starts_with("_delta_log/"));
     // A log that lacks its first commit and its checkpoints is refused, rather than showing an old version.
@@ -211,12 +229,20 @@ async fn relocate(files: Vec<ObjectMeta>, from: &Location, to: &Location) -> Res
     let is_start =
         |file: &ObjectMeta| Some(&file.location) == first.as_ref() || from.relative(file).contains("checkpoint");
     let (starts, later): (Vec<_>, Vec<_>) = log.into_iter().partition(is_start);
-    for files in [&rest, &later, &starts] {
+    [starts, later, rest]
+}
+
+pub(crate) async fn copy_all(files: Vec<ObjectMeta>, from: &Location, to: &Location) -> Result<()> {
+    for files in in_groups(files, from).into_iter().rev() {
         let copies: Vec<_> = files.iter().map(|file| copy(file, from, to)).collect();
         futures::stream::iter(copies).buffer_unordered(from.at_once()).try_collect::<()>().await?;
     }
-    for files in [&starts, &later, &rest] {
-        from.delete_all(files).await?;
+    Ok(())
+}
+
+pub(crate) async fn remove(files: Vec<ObjectMeta>, from: &Location) -> Result<()> {
+    for files in in_groups(files, from) {
+        from.delete_all(&files).await?;
     }
     Ok(())
 }

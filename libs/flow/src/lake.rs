@@ -29,8 +29,12 @@ pub struct Lake {
 
 impl Lake {
     pub fn open(stores: Stores, storage: &str) -> Result<Self> {
-        let (root, open) = (stores.locate(storage)?, Arc::new(OpenTables::new(stores.cache_bytes() / 2).into()));
-        Ok(Self { catalogs: catalogs::all(&stores, &root), root, stores, open, trusted: None })
+        stores.locate(storage).map(|root| Self::at(stores, root))
+    }
+
+    pub(crate) fn at(stores: Stores, root: Location) -> Self {
+        let open = Arc::new(OpenTables::new(stores.cache_bytes() / 2).into());
+        Self { catalogs: catalogs::all(&stores, &root), root, stores, open, trusted: None }
     }
 
     /// The same lake, for checks that need not ask again about a table that was looked at after `time`.

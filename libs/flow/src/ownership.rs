@@ -2,9 +2,9 @@
 
 use alluvium_core::{Error, Result, reach};
 use alluvium_pipeline::options::Options;
-use alluvium_pipeline::{Database, Destination, Files, Origin, Pipeline, Source, TableName, TableRef};
+use alluvium_pipeline::{Database, Destination, Faults, Files, Origin, Pipeline, Source, TableName, TableRef};
 use alluvium_syntax::constant::Piece;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 
 use crate::Lake;
 use crate::checkpoint::Checkpoint;
@@ -40,14 +40,17 @@ fn check_options(options: &Options) -> Result<()> {
 
 impl Lake {
     /// It writes nothing.
-    pub async fn check_pipeline(&self, pipeline: &Pipeline) -> Result<()> {
+    pub async fn check_pipeline(&self, pipeline: &Pipeline, faults: &mut Faults) -> Result<()> {
         let inputs = pipeline.tables.iter().flat_map(|table| &table.flows).map(|flow| &flow.input);
         for source in inputs
             .chain(pipeline.views.iter().map(|(_, view)| view))
             .flat_map(|input| &input.sources)
             .collect::<Vec<_>>()
         {
-            self.check_source(pipeline, source).await.map_err(|error| source.span.blame(error))?;
+            if !matches!(source.table(), Some(TableRef::Named(name)) if faults.hides(name)) {
+                let checked = self.check_source(pipeline, source).await.map_err(|error| source.span.blame(error));
+                faults.take("", checked)?;
+            }
         }
         for table in &pipeline.tables {
             let reached = match table.destination() {
@@ -55,10 +58,15 @@ impl Lake {
                 Some(Destination::Delta(name)) => self.resolve(name).await.map(drop),
                 None => Ok(()),
             };
-            reached.map_err(|error| table.span.blame(error))?;
+            faults.take(table.name.as_str(), reached.map_err(|error| table.span.blame(error)))?;
         }
         let checks: Vec<_> = pipeline.tables.iter().map(|table| self.check_target(pipeline, table)).collect();
-        futures::stream::iter(checks).buffered(AT_ONCE).try_collect().await
+        let checked: Vec<_> = futures::stream::iter(checks).buffered(AT_ONCE).collect().await;
+        pipeline
+            .tables
+            .iter()
+            .zip(checked)
+            .try_for_each(|(table, checked)| faults.take(table.name.as_str(), checked).map(drop))
     }
 
     async fn check_source(&self, pipeline: &Pipeline, source: &Source) -> Result<()> {
@@ -72,6 +80,10 @@ impl Lake {
             } else {
                 Ok(())
             };
+        } else if let TableRef::Named(name) = name
+            && let Some(new) = self.renamed_to(name).await?
+        {
+            return Err(Error::invalid(format!("`{name}` was renamed to `{new}`")).with_help("read it by its new name"));
         }
         let defined =
             pipeline.tables.iter().map(|table| &table.name).chain(pipeline.views.iter().map(|(name, _)| name));
@@ -118,7 +130,10 @@ impl Lake {
                 .checkpoint(Some(&snapshot))
                 .await
                 .map_or(Ok(()), |found| found.check_owner(&table.name, &pipeline.name)),
-            Ok(None) => self.check_room_for(&declared.name).await,
+            Ok(None) => {
+                tokio::try_join!(self.check_room_for(&declared.name), self.check_not_renamed(&declared.name, pipeline))
+                    .map(drop)
+            }
             Err(_) => Ok(()),
         };
         checked.map_err(|error| declared.span.blame(error))

@@ -39,6 +39,9 @@ pub struct FlowState {
     /// Files that the flow has read were replaced or went away, and its sources' positions no longer tell of them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_lost_input: bool,
+    /// It has written rows of files without noting in them which file each came from.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_untraced_rows: bool,
     /// How far the flow had come before each RESTORE that it has yet to catch up with. The nearest is last.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub replays: Vec<Replay>,
@@ -105,6 +108,22 @@ pub struct Cost {
 impl FlowState {
     pub fn name_or<'a>(&'a self, key: &'a str) -> &'a str {
         if self.name.is_empty() { key } else { &self.name }
+    }
+
+    /// The same state, with the versions of renamed tables under the names that the flow now reads them by.
+    pub fn as_seen_by(&self, flow: &alluvium_pipeline::Flow) -> Self {
+        let mut state = self.clone();
+        for source in &flow.input.sources {
+            let Some(name) = source.table().map(ToString::to_string).filter(|name| !self.inputs.contains_key(name))
+            else {
+                continue;
+            };
+            for versions in [&mut state.inputs, &mut state.first_inputs] {
+                let known = source.former_names.iter().rev().find_map(|former| versions.remove(former.as_str()));
+                versions.extend(known.map(|version| (name.clone(), version)));
+            }
+        }
+        state
     }
 }
 
@@ -182,7 +201,7 @@ pub struct FilesPosition {
     pub reloaded: Option<i64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct LedgerEntry {
     /// Relative to the source's folder.
     pub path: String,
@@ -193,6 +212,12 @@ pub struct LedgerEntry {
     pub state: FileState,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Content>,
+    /// What the file's rows have in their hidden column. `None` if some were written before there was one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<i64>,
+    /// RELOAD FILE has asked for it to be read again, in place of its rows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_to_reload: bool,
 }
 
 /// What was read of a file, by which it is known again after it was touched, has grown or was renamed.
@@ -204,9 +229,10 @@ pub struct Content {
     pub digest: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileState {
+    #[default]
     Read,
     /// It was read, and has changed since.
     Changed,

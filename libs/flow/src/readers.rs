@@ -27,6 +27,8 @@ pub struct Reading {
     pub flow: String,
     /// `None` if the flow only looks rows up, and so needs no history.
     pub position: Option<TablePosition>,
+    /// It takes the table's commits one by one, and does not read it whole.
+    pub is_stream: bool,
 }
 
 impl std::fmt::Display for Reading {
@@ -110,7 +112,14 @@ impl Lake {
             for (flow, state) in checkpoints.iter().flat_map(|it| &it.flows).filter(|(_, state)| !state.finished) {
                 let position = positions(state).find(|at| at.id == snapshot.id()).cloned();
                 if position.is_some() || state.inputs.contains_key(name.as_str()) {
-                    found.push(Reading { table: other.clone(), flow: state.name_or(flow).to_owned(), position });
+                    let is_stream =
+                        state.sources.values().any(|at| matches!(at, Position::Stream(at) if at.id == snapshot.id()));
+                    found.push(Reading {
+                        table: other.clone(),
+                        flow: state.name_or(flow).to_owned(),
+                        position,
+                        is_stream,
+                    });
                 }
             }
         }

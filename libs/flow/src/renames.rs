@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alluvium_core::Result;
-use alluvium_pipeline::{FlowKeys, Kept, Pipeline, Table, TableName};
+use alluvium_pipeline::{FlowKeys, Kept, Pipeline, Table, TableName, TableRef};
 use alluvium_syntax::DatasetKind;
 use futures::{StreamExt, TryStreamExt};
 
@@ -12,23 +12,47 @@ use crate::Lake;
 use crate::checkpoint::{Checkpoint, PUSH_FLOW, STAGED};
 use crate::checkpoint_files::Checkpoints;
 
+type Renamed = std::collections::BTreeMap<TableName, Vec<TableName>>;
+
 impl Lake {
     /// The keys to compile the pipeline with, so that renamed flows go on where they were. Mostly there are none.
     pub async fn flow_keys(&self, pipeline: &Pipeline) -> Result<FlowKeys> {
+        let renamed = self.renamed_in(pipeline).await?;
         let has_flows = |table: &&Table| table.kind == DatasetKind::StreamingTable && !table.name.is_hidden();
-        let searches: Vec<_> = pipeline.tables.iter().filter(has_flows).map(|table| self.keys_of(table)).collect();
+        // A view's one flow is named after it.
+        let tables = pipeline.tables.iter().filter(|table| has_flows(table) || renamed.contains_key(&table.name));
+        let searches: Vec<_> = tables.map(|table| self.keys_of(table, &renamed)).collect();
         let found: Vec<_> = futures::stream::iter(searches).buffered(16).try_collect().await?;
-        Ok(found.into_iter().flatten().collect())
+        let names = renamed.iter().filter_map(|(name, former)| alluvium_pipeline::former_names_entry(name, former));
+        Ok(found.into_iter().flatten().chain(names).collect())
+    }
+
+    /// The tables that the pipeline writes or reads and that have had other names, each with those.
+    async fn renamed_in(&self, pipeline: &Pipeline) -> Result<Renamed> {
+        let inputs = pipeline.tables.iter().flat_map(Table::inputs);
+        let inputs = inputs.filter_map(|input| if let TableRef::Named(name) = input { Some(name) } else { None });
+        let names: BTreeSet<_> = pipeline.tables.iter().map(|table| &table.name).chain(inputs).collect();
+        let looks: Vec<_> =
+            names.into_iter().filter(|name| !name.is_hidden()).map(|name| self.former_names(name)).collect();
+        let found: Vec<_> = futures::stream::iter(looks).buffered(self.root.at_once()).try_collect().await?;
+        Ok(found.into_iter().filter(|(_, former)| !former.is_empty()).collect())
+    }
+
+    async fn former_names(&self, name: &TableName) -> Result<(TableName, Vec<TableName>)> {
+        match self.checkpoint_of(name).await {
+            Err(error) if !error.is_passing() => Ok((name.clone(), Vec::new())),
+            checkpoint => Ok((name.clone(), checkpoint?.former_names.clone())),
+        }
     }
 
     /// The pipeline as it would run on this storage.
     pub async fn compile(&self, definition: &alluvium_api::v1::Definition) -> Result<Pipeline> {
         let pipeline = alluvium_pipeline::compile(definition)?;
-        let keys = self.flow_keys(&pipeline).await?;
+        let keys = self.trusting(std::time::Instant::now()).flow_keys(&pipeline).await?;
         if keys.is_empty() { Ok(pipeline) } else { alluvium_pipeline::compile_with_keys(definition, &keys) }
     }
 
-    async fn keys_of(&self, table: &Table) -> Result<FlowKeys> {
+    async fn keys_of(&self, table: &Table, renamed: &Renamed) -> Result<FlowKeys> {
         let checkpoint = match self.checkpoint_of(&table.name).await {
             // A table that cannot be opened fails its own flows, and leaves the others to run.
             Err(error) if !error.is_passing() => return Ok(FlowKeys::new()),
@@ -55,6 +79,10 @@ impl Lake {
                     None => drop(sources.insert(source)),
                 }
             }
+            let was_read =
+                |(_, former): &(&TableName, &Vec<TableName>)| sources.contains(&format!("table {}", former[0]));
+            let present: Vec<_> = renamed.iter().filter(was_read).map(|(name, _)| format!("table {name}")).collect();
+            sources.extend(present);
             kept.push(Kept {
                 key: key.clone(),
                 name: state.name_or(key).to_owned(),

@@ -34,6 +34,9 @@ pub struct State {
     pub memory: Memory,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub journal: Option<JournalState>,
+    /// The files that COPY INTO has loaded, by their full paths.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copied: Option<crate::position::FilesPosition>,
 }
 
 /// What the journal of a database's log knows.

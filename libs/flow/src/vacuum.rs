@@ -43,6 +43,8 @@ pub struct Sweep {
     pub files: Vec<ObjectMeta>,
     /// The flows for whose sake versions beyond the retention period are kept.
     pub held_by: Vec<Reading>,
+    /// The shallow clones for whose sake files are kept.
+    pub lent_to: Vec<TableName>,
     /// The log before this version goes.
     log_floor: Version,
     /// It finishes an erasure from a table whose paths hold values.
@@ -157,6 +159,10 @@ impl Lake {
             needed.commits((first + 1..=latest.version).collect()).await?;
             needed.paths.extend(self.kept_for_undrop(name, Some(latest.id())).await?);
             sweep.files.retain(|file| !needed.paths.contains(table.root.relative(file)));
+            for (clone, paths) in self.lent(name, true).await? {
+                let spared = sweep.files.extract_if(.., |file| paths.contains(table.root.relative(file))).count();
+                sweep.lent_to.extend((spared > 0).then_some(clone));
+            }
         }
         Ok(sweep)
     }
@@ -214,6 +220,16 @@ impl Lake {
     }
 }
 
+/// The first version whose files no vacuum has deleted.
+pub(crate) async fn oldest_kept(table: &Table, latest: &Snapshot) -> Result<Version> {
+    let (log, swept) = (table.listing().await?, table.root.child(PROGRESS)?.read().await?);
+    let swept =
+        swept.and_then(|text| serde_json::from_slice::<Progress>(&text).ok()).filter(|it| it.table_id == latest.id());
+    let oldest =
+        if log.commits.contains_key(&0) { 0 } else { log.checkpoints.keys().next().copied().unwrap_or(latest.version) };
+    Ok(swept.map_or(oldest, |swept| swept.version.clamp(oldest, latest.version)))
+}
+
 /// When the store took the last purge's commit.
 async fn last_purge(table: &Table) -> Result<Option<chrono::DateTime<chrono::Utc>>> {
     for (version, file) in table.listing().await?.commits.into_iter().rev() {
@@ -245,7 +261,10 @@ fn is_collected(path: &str) -> bool {
     let is_hidden = |part: &str| part.starts_with(['_', '.']) && !part.contains('=') && !part.ends_with(".tmp");
     match path {
         ("_alluvium/", rest) => {
-            !rest.starts_with("rebuild") && !LAST_VACUUM.ends_with(rest) && !PROGRESS.ends_with(rest)
+            !rest.starts_with("rebuild")
+                && !rest.starts_with("clones/")
+                && !LAST_VACUUM.ends_with(rest)
+                && !PROGRESS.ends_with(rest)
         }
         (_, rest) => !rest.split('/').any(is_hidden),
     }

@@ -14,44 +14,44 @@ use crate::options::SNAPSHOT;
 use crate::resolve::Resolver;
 use crate::unknown::Unknown;
 use crate::{
-    Action, Database, Flow, FlowKeys, Origin, Pipeline, Read, Table, TableName, graph, mirrors, renames, sinks, staging,
+    Action, Database, Faults, Flow, FlowKeys, Origin, Pipeline, Read, Table, TableName, graph, mirrors, sinks, staging,
 };
 
 const MAX_TABLES: usize = 2000;
 
 /// Checks what can be checked in each statement alone, with no data and no parameter values. Returns the warnings.
-pub fn check_syntax(definition: &Definition) -> Result<Vec<String>> {
-    let declarations = Declarations::read(definition, true)?;
+pub fn check_syntax(definition: &Definition, faults: &mut Faults) -> Result<Vec<String>> {
+    let declarations = Declarations::read(definition, true, faults)?;
     let mut nothing = Declarations::default();
     nothing.connections.are_assumed = true;
-    declarations.mirrors.iter().try_for_each(|mirror| mirrors::tables(&nothing, definition, mirror).map(drop))?;
-    declarations.sinks.iter().try_for_each(|sink| sinks::table(&nothing, definition, sink).map(drop))?;
-    let datasets = declarations.datasets.values().map(|dataset| (dataset.statement.body.as_ref(), &dataset.context));
-    for (body, context) in
-        datasets.chain(declarations.flows.iter().map(|flow| (Some(&flow.statement.body), &flow.context)))
-    {
-        let query = match body.cloned() {
-            Some(FlowBody::Query(query) | FlowBody::Replace(query, _)) => query,
-            Some(FlowBody::Changes(source, _) | FlowBody::Merge(source, _)) => Query::all_of(source),
-            None => continue,
+    for mirror in &declarations.mirrors {
+        faults.take("", mirrors::tables(&nothing, definition, mirror))?;
+    }
+    for sink in &declarations.sinks {
+        faults.take("", sinks::table(&nothing, definition, sink))?;
+    }
+    let check_body = |body: &FlowBody, context: &Arc<Context>| {
+        let (query, mut action) = match body.clone() {
+            FlowBody::Query(query) | FlowBody::Replace(query, _) => (query, Action::Append),
+            FlowBody::Changes(source, clauses) => (Query::all_of(source), Action::ApplyChanges(clauses)),
+            FlowBody::Merge(source, merge) => (Query::all_of(source), Action::Merge(merge)),
         };
         let mut resolver = Resolver::new(&nothing, definition, context.clone());
-        let mut action = match body.cloned() {
-            Some(FlowBody::Changes(_, clauses)) => Action::ApplyChanges(clauses),
-            Some(FlowBody::Merge(_, merge)) => Action::Merge(merge),
-            _ => Action::Append,
-        };
         for expr in action.expressions() {
             resolver.expr(expr).and_then(|()| Unknown(&declarations).expr(expr))?;
         }
-        Unknown(&declarations).query(&mut resolver.finish(query)?.0.query)?;
-    }
-    for dataset in declarations.datasets.values() {
-        crate::properties::of(&dataset.statement.table.properties)?;
-        for mut rule in dataset.statement.table.expectations.clone() {
-            Resolver::new(&nothing, definition, dataset.context.clone()).expr(&mut rule.condition.expr)?;
-            Unknown(&declarations).expr(&mut rule.condition.expr)?;
+        Unknown(&declarations).query(&mut resolver.finish(query)?.0.query)
+    };
+    for Declared { statement, context } in declarations.datasets.values() {
+        faults.take("", statement.body.iter().try_for_each(|body| check_body(body, context)))?;
+        faults.take("", crate::properties::of(&statement.table.properties))?;
+        for mut rule in statement.table.expectations.clone() {
+            let resolved = Resolver::new(&nothing, definition, context.clone()).expr(&mut rule.condition.expr);
+            faults.take("", resolved.and_then(|()| Unknown(&declarations).expr(&mut rule.condition.expr)))?;
         }
+    }
+    for Declared { statement, context } in &declarations.flows {
+        faults.take("", check_body(&statement.body, context))?;
     }
     Ok(declarations.warnings)
 }
@@ -62,26 +62,38 @@ pub fn compile(definition: &Definition) -> Result<Pipeline> {
 
 /// `keys` are what [`Table::flow_keys`] has found in the lake.
 pub fn compile_with_keys(definition: &Definition, keys: &FlowKeys) -> Result<Pipeline> {
-    let declarations = Declarations::read(definition, false)?;
+    compile_despite(definition, keys, &mut Faults::default())
+}
+
+/// If `faults` collects mistakes, the pipeline lacks the statements that have one.
+pub fn compile_despite(definition: &Definition, keys: &FlowKeys, faults: &mut Faults) -> Result<Pipeline> {
+    let declarations = Declarations::read(definition, false, faults)?;
     let mut compiler = Compiler { definition, declarations: &declarations, warnings: declarations.warnings.clone() };
     let (mut tables, mut views) = (IndexMap::new(), Vec::new());
     for (name, Declared { statement, context }) in &declarations.datasets {
         match (&statement.body, statement.kind) {
             (Some(FlowBody::Query(query)), DatasetKind::View) => {
-                check_view(statement)?;
-                views.push((name.clone(), compiler.resolver(context).finish(query.clone())?.0));
+                let view = check_view(statement).and_then(|()| compiler.resolver(context).finish(query.clone()));
+                views.extend(faults.take("", view)?.map(|(view, _)| (name.clone(), view)));
             }
-            _ => drop(tables.insert(name.clone(), compiler.table(name, statement, context)?)),
+            _ => {
+                let table = faults.take(name.as_str(), compiler.table(name, statement, context))?;
+                tables.extend(table.map(|table| (name.clone(), table)));
+            }
         }
     }
     let mirrored =
         declarations.mirrors.iter().map(|mirror| mirrors::tables(&declarations, definition, mirror)).flatten_ok();
     for table in mirrored.chain(declarations.sinks.iter().map(|sink| sinks::table(&declarations, definition, sink))) {
-        mirrors::add(&mut tables, &declarations, table?)?;
+        faults.take(crate::faults::ANY, table.and_then(|table| mirrors::add(&mut tables, &declarations, table)))?;
     }
     let mut dependants = Vec::new();
     for Declared { statement, context } in &declarations.flows {
-        let table = compiler.target(&mut tables, &statement.target, context)?;
+        let target = declarations.full_name(&statement.target, context)?;
+        if faults.hides(&target) && !tables.contains_key(&target) {
+            continue;
+        }
+        let Some(table) = faults.take("", compiler.target(&mut tables, &statement.target, context))? else { continue };
         let name = statement.name.as_ref().map_or(table.name.to_string(), |name| name.to_string().to_lowercase());
         let span = statement.name.as_ref().unwrap_or(&statement.target).span.clone();
         let flow = compiler.flow(
@@ -89,25 +101,35 @@ pub fn compile_with_keys(definition: &Definition, keys: &FlowKeys) -> Result<Pip
             &statement.body,
             table,
             context,
-        )?;
+        );
+        let Some(flow) = faults.take(target.as_str(), flow)? else { continue };
         table.flows.push(flow);
         table.statements.push(statement.text.clone());
         let (name, place) = (table.name.clone(), table.flows.len() - 1);
         dependants.extend(tables.get_index_of(&name).map(|table| (table, place, &statement.follows[..])));
     }
     let mut tables: Vec<_> = tables.into_values().collect();
-    crate::follows::link(&mut tables, dependants)?;
-    sinks::finish(&mut tables)?;
-    tables.iter().try_for_each(|table| compiler.check_flows(table))?;
-    check_queues(&tables)?;
+    faults.take("", crate::follows::link(&mut tables, dependants))?;
+    faults.take("", sinks::finish(&mut tables))?;
+    faults.take("", check_queues(&tables))?;
+    let mut staged = Vec::new();
     for table in &mut tables {
-        table.flows.iter_mut().for_each(|flow| flow.key = renames::key_of(keys, &table.name, &flow.name));
+        let added =
+            compiler.check_flows(table).and_then(|()| table.take_keys(keys)).and_then(|()| staging::stage(table));
+        staged.extend(faults.take(table.name.as_str(), added)?.unwrap_or_default());
     }
-    let staged: Vec<_> = tables.iter_mut().map(staging::stage).flatten_ok().try_collect()?;
     tables.extend(staged);
     tables.extend(mirrors::journals(&declarations, definition, &tables));
-    check_names(&tables)?;
-    Ok(Pipeline { name: definition.name.clone(), tables: graph::sort(tables)?, views, warnings: compiler.warnings })
+    faults.take("", check_names(&tables))?;
+    let pipeline =
+        Pipeline { name: definition.name.clone(), tables: graph::sort(tables)?, views, warnings: compiler.warnings };
+    if pipeline.finds_tables() && !faults.errors.is_empty() {
+        faults.distrust(crate::faults::ANY);
+    }
+    match &definition.trial {
+        Some(trial) => crate::trial::cut(pipeline, trial),
+        None => Ok(pipeline),
+    }
 }
 
 struct Compiler<'a> {
@@ -160,6 +182,7 @@ impl<'a> Compiler<'a> {
             flows: Vec::new(),
             upstream: Default::default(),
             follows: Default::default(),
+            former_names: Vec::new(),
             quarantine_is_taken: self.declarations.datasets.contains_key(&name.quarantine()),
         };
         if let Some(body) = &dataset.body {
@@ -229,6 +252,13 @@ impl<'a> Compiler<'a> {
 
         let is_snapshot = matches!(&action, Action::ApplyChanges(cdc) if cdc.from_snapshot);
         let reads_whole = is_snapshot || matches!(action, Action::Refresh(_));
+        let replaces = matches!(&action, Action::Merge(merge) if merge.replaces);
+        if let Some(stream) = input.sources.iter().find(|source| replaces && source.stream) {
+            let error =
+                stream.span.error("REPLACE WHERE computes its rows anew, and a stream would give only the latest");
+            return Err(error.with_help("leave STREAM out"));
+        }
+        let reads_whole = reads_whole || replaces;
         for source in &mut input.sources {
             let has_stream_options = matches!(&source.origin, Origin::Table { options, .. } if !options.0.is_empty());
             let is_endless =
@@ -374,7 +404,14 @@ fn check_names(tables: &[Table]) -> Result<()> {
         .flat_map(|table| table.quarantine().into_iter().chain([table.name.clone()]).map(move |name| (name, table)));
     let by_folder = names.sorted_by_cached_key(|(name, _)| name.as_str().replace('.', "\0"));
     for ((outer, other), (inner, table)) in by_folder.tuple_windows() {
-        if inner == outer {
+        if inner == outer && inner.is_staging() {
+            let error = table
+                .span
+                .error("a new table has the name and the source that a renamed one had, so both need one hidden table");
+            return Err(
+                error.with_help("give the new table's flow a name of its own: CREATE FLOW name AS INSERT INTO ..")
+            );
+        } else if inner == outer {
             let (taken, owner) = if table.name == inner { (table, other) } else { (other, table) };
             return Err(taken
                 .span

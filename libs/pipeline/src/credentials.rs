@@ -75,6 +75,12 @@ pub(crate) fn without_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> 
 
 /// A name without a dot is a parameter, and is judged by where it is used.
 pub(crate) fn check_setting(key: &str, value: &str, place: &dyn std::fmt::Display) -> Result<()> {
+    if key.eq_ignore_ascii_case("alluvium.notify.webhook") && value.contains("://") {
+        let error = Error::invalid(format!(
+            "{place}: `{key}` holds an address as plain text, and whoever knows it can post to it"
+        ));
+        return Err(error.with_help("write {{secrets/scope/key}} for it, so that it is never stored"));
+    }
     check(if key.contains('.') { key } else { "" }, &with_secrets(value), place)
 }
 

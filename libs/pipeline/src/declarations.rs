@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 
 use crate::connections::{Connection, Connections};
 use crate::names::{Namespace, without_live};
-use crate::{Settings, TableName};
+use crate::{Faults, Settings, TableName};
 
 /// The most SQL that one pipeline may have.
 const MAX_BYTES: usize = 64 << 20;
@@ -71,7 +71,7 @@ type Statements = Vec<(Statement, Arc<Context>)>;
 
 impl Declarations {
     /// With `lenient`, parameters need no values, and a name may be defined twice, as in a folder of several pipelines.
-    pub fn read(definition: &Definition, lenient: bool) -> Result<Self> {
+    pub fn read(definition: &Definition, lenient: bool, faults: &mut Faults) -> Result<Self> {
         if definition.files.iter().map(|file| file.text.len()).sum::<usize>() > MAX_BYTES {
             return Err(Error::invalid("the pipeline has more than 64 MB of SQL").with_help("split it into several"));
         }
@@ -86,14 +86,15 @@ impl Declarations {
         let warnings = definition.configuration.keys().filter_map(|key| Settings::warning(key)).collect();
         let mut declarations = Self { warnings, ..Self::default() };
         for file in &definition.files {
-            for (statement, context) in declarations.read_file(file, start.clone())? {
-                declarations.add(statement, context, definition, lenient)?;
+            let statements = declarations.read_file(file, start.clone(), faults);
+            for (statement, context) in faults.take(crate::faults::ANY, statements)?.unwrap_or_default() {
+                faults.take("", declarations.add(statement, context, definition, lenient))?;
             }
         }
         Ok(declarations)
     }
 
-    fn read_file(&mut self, file: &SourceFile, mut reading: Reading) -> Result<Statements> {
+    fn read_file(&mut self, file: &SourceFile, mut reading: Reading, faults: &mut Faults) -> Result<Statements> {
         let cells = cells(&file.path, &file.text);
         let is_notebook =
             cells.len() > 1 || file.text.trim_start_matches('\u{feff}').starts_with("-- Databricks notebook");
@@ -101,7 +102,7 @@ impl Declarations {
         for cell in cells {
             let script = Script::new(cell.text, cell.range)?;
             match cell.magic {
-                Some((command, span)) if command == "sql" => match reading.cell(script, true) {
+                Some((command, span)) if command == "sql" => match reading.cell(script, true, &mut Faults::default()) {
                     Ok(found) => statements.extend(found),
                     Err(error) => self.warnings.push(format!("{span}: skipped a %sql cell: {}", error.message)),
                 },
@@ -110,7 +111,7 @@ impl Declarations {
                     let warning =
                         |(command, span)| format!("{span}: skipped a %{command} cell: only SQL cells are run");
                     self.warnings.extend(foreign.map(warning));
-                    statements.extend(reading.cell(script, is_notebook)?);
+                    statements.extend(reading.cell(script, is_notebook, faults)?);
                 }
             }
         }
@@ -189,7 +190,7 @@ impl Declarations {
 }
 
 impl Reading {
-    fn cell(&mut self, mut script: Script, is_notebook: bool) -> Result<Statements> {
+    fn cell(&mut self, mut script: Script, is_notebook: bool, faults: &mut Faults) -> Result<Statements> {
         let mut statements = Vec::new();
         script.strings.clone_from(&self.strings);
         loop {
@@ -203,7 +204,10 @@ impl Reading {
                 continue;
             }
             let Some(mut parser) = script.statement(&self.parameters)? else { return Ok(statements) };
-            match parser.definition(is_notebook)? {
+            let parsed = parser.definition(is_notebook);
+            let subject = parsed.is_err().then(|| parser.subject()).flatten().unwrap_or_default();
+            let Some(statement) = faults.take(&subject, parsed)? else { continue };
+            match statement {
                 Statement::UseCatalog(name) => {
                     Arc::make_mut(&mut self.context).namespace.catalog = Some(name.to_string())
                 }

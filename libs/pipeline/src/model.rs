@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use alluvium_core::{Error, Result, did_you_mean};
 use alluvium_syntax::{
-    ApplyChanges, DatasetKind, Matching, Merge, Properties, RefreshPolicy, Span, TableClauses, Violation,
+    ApplyChanges, DatasetKind, Expectation, Expr, ExprKind, Matching, Merge, Properties, RefreshPolicy, Relation,
+    RelationKind, Span, TableClauses, Violation, Walker,
 };
 
 use crate::options::Options;
@@ -35,6 +36,8 @@ pub struct Table {
     pub upstream: BTreeSet<usize>,
     /// The other tables that must be updated first because a flow DEPENDS ON one of theirs.
     pub follows: BTreeSet<usize>,
+    /// What it was called before it was renamed, oldest first.
+    pub former_names: Vec<TableName>,
     /// The pipeline has a dataset of its own called `<name>_quarantine`, as many from Databricks do.
     pub quarantine_is_taken: bool,
 }
@@ -145,9 +148,21 @@ impl Pipeline {
 impl Table {
     /// A streaming table that has only this flow, and no clauses.
     pub(crate) fn of_flow(name: TableName, flow: Flow) -> Self {
-        let (statements, clauses, properties, upstream, follows) = Default::default();
+        let (statements, clauses, properties, upstream, follows, former_names) = Default::default();
         let (kind, span, flows) = (DatasetKind::StreamingTable, flow.span.clone(), vec![flow]);
-        Self { name, kind, span, statements, clauses, properties, flows, upstream, follows, quarantine_is_taken: false }
+        Self {
+            name,
+            kind,
+            span,
+            statements,
+            clauses,
+            properties,
+            flows,
+            upstream,
+            follows,
+            former_names,
+            quarantine_is_taken: false,
+        }
     }
 
     /// As users are told it.
@@ -214,6 +229,44 @@ impl Flow {
     /// NOT MATCHED BY SOURCE would act on the rows of every other batch, so such a flow takes all its input in one.
     pub fn takes_all_at_once(&self) -> bool {
         matches!(&self.action, Action::Merge(merge) if merge.clauses.iter().any(|clause| clause.when == Matching::TargetOnly))
+    }
+
+    /// Whether it is a REPLACE WHERE whose rows can change though its sources do not.
+    pub fn replaces_by_the_clock(&self) -> bool {
+        const CLOCK: &[&str] =
+            &["curdate", "current_date", "current_timestamp", "getdate", "localtimestamp", "now", "unix_timestamp"];
+        struct Search(bool);
+        impl Walker for Search {
+            fn expr(&mut self, expr: &mut Expr) -> Result<()> {
+                self.0 |= match &*expr.kind {
+                    ExprKind::Call(call) => call.args.is_empty() && CLOCK.contains(&call.name.as_str()),
+                    ExprKind::Column(parts) => CLOCK.contains(&parts.join(".").to_lowercase().as_str()),
+                    _ => false,
+                };
+                expr.descend(self)
+            }
+        }
+        let mut search = Search(false);
+        matches!(&self.action, Action::Merge(merge) if merge.replaces)
+            && search.query(&mut self.input.query.clone()).is_ok()
+            && search.0
+    }
+
+    /// The expectations of a view that it reads.
+    pub fn view_rules(&self, name: &str) -> Vec<Expectation> {
+        struct Search<'a>(&'a str, Vec<Expectation>);
+        impl Walker for Search<'_> {
+            fn relation(&mut self, relation: &mut Relation) -> Result<()> {
+                if let RelationKind::Checked { view, expectations, .. } = &*relation.kind
+                    && view == self.0
+                {
+                    self.1.clone_from(expectations);
+                }
+                relation.descend(self)
+            }
+        }
+        let mut search = Search(name, Vec::new());
+        search.query(&mut self.input.query.clone()).map(|()| search.1).unwrap_or_default()
     }
 
     /// The query of WITH VERSION.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 /// The first part of the names of the tables that Alluvium adds to a pipeline for its own use.
 const STAGING: &str = "__staging";
 const JOURNAL: &str = "__journal";
+const STAND_IN: &str = "__given";
 
 /// One to three parts, in lower case, joined by dots.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,6 +52,11 @@ impl TableName {
         Self::parse(self.0.strip_suffix("_quarantine")?).ok()
     }
 
+    /// For a table that is named after a dataset: its name once that is renamed.
+    pub fn renamed_with(&self, old: &Self, new: &Self) -> Result<Self> {
+        self.0.strip_prefix(&old.0).map_or(Ok(self.clone()), |rest| Self::parse(&format!("{new}{rest}")))
+    }
+
     pub fn is_reserved(&self) -> bool {
         self.is_hidden() || self.0.starts_with("system.")
     }
@@ -66,6 +72,15 @@ impl TableName {
 
     pub(crate) fn journal(connection: &str, fingerprint: u64) -> Self {
         Self::hidden(JOURNAL, connection, fingerprint)
+    }
+
+    /// For the rows that a test gives in place of an input.
+    pub fn stand_in(number: usize) -> Self {
+        Self(format!("{STAND_IN}.input_{number}"))
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.0.split('.').next() == Some(STAND_IN)
     }
 
     pub fn is_journal(&self) -> bool {

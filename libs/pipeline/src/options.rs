@@ -276,6 +276,9 @@ pub const EXPORT: Known = &["format", "path", "header", "sep delimiter", "escape
 /// It is `versions` if VERSION BY tells several snapshots apart, and otherwise `whole`.
 pub const SNAPSHOT: &str = "snapshot";
 
+/// Set by COPY INTO: the full paths of the files to read, with a NUL after each.
+pub const ONLY: &str = "only";
+
 /// Options under their first spelling.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Options(pub BTreeMap<String, Value>);

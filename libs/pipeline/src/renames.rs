@@ -7,10 +7,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use alluvium_core::{Error, Result};
 use itertools::Itertools;
 
-use crate::{Flow, Table, TableName};
+use crate::{Flow, Table, TableName, TableRef};
 
-/// From `table flow` to the flow's key, where that is not its name.
+/// From `table flow` to the flow's key, where that is not its name. It also has the [former names](former_names_entry) of tables.
 pub type FlowKeys = BTreeMap<String, String>;
+
+/// A renamed table is still known to checkpoints by its first name. `former` starts with that.
+pub fn former_names_entry(table: &TableName, former: &[TableName]) -> Option<(String, String)> {
+    (!former.is_empty()).then(|| (format!(":{table}"), former.iter().join(",")))
+}
+
+fn former_names(keys: &FlowKeys, table: &TableName) -> Result<Vec<TableName>> {
+    keys.get(&format!(":{table}")).into_iter().flat_map(|names| names.split(',')).map(TableName::parse).collect()
+}
 
 /// What a table's checkpoint says of one flow.
 #[derive(Debug, Default)]
@@ -24,10 +33,6 @@ pub struct Kept {
     pub sources: BTreeSet<String>,
 }
 
-pub(crate) fn key_of(keys: &FlowKeys, table: &TableName, flow: &str) -> String {
-    keys.get(&format!("{table} {flow}")).map_or(flow, String::as_str).to_owned()
-}
-
 impl Flow {
     /// Tables that a stream only looks rows up in may come and go.
     fn reads_as(&self, kept: &Kept) -> bool {
@@ -38,6 +43,25 @@ impl Flow {
 }
 
 impl Table {
+    /// Has the table, its flows and their sources go by what checkpoints know them as.
+    pub(crate) fn take_keys(&mut self, keys: &FlowKeys) -> Result<()> {
+        self.former_names = former_names(keys, &self.name)?;
+        for flow in &mut self.flows {
+            flow.key = keys.get(&format!("{} {}", self.name, flow.name)).unwrap_or(&flow.name).clone();
+            for source in &mut flow.input.sources {
+                if let Some(TableRef::Named(name)) = source.table() {
+                    source.former_names = former_names(keys, name)?;
+                }
+            }
+            let streams = flow.input.sources.iter().filter(|source| source.stream);
+            if let Some(second) = streams.duplicates_by(|source| source.key()).next() {
+                let error = second.span.error("one flow streams two tables that have had the same name");
+                return Err(error.with_help("use one flow for each"));
+            }
+        }
+        Ok(())
+    }
+
     /// Pairs the table's flows with those of its checkpoint.
     pub fn flow_keys(&self, kept: &[Kept]) -> Result<FlowKeys> {
         let (mut new, mut left, mut keys): (Vec<_>, Vec<_>, _) =

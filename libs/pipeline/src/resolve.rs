@@ -32,7 +32,7 @@ pub struct Resolved {
 
 /// Resolves a query that is no part of a pipeline. `definition` gives its mounts, configuration, views and functions.
 pub fn resolve_alone(query: Query, definition: &Definition) -> Result<Resolved> {
-    let declarations = Declarations::read(definition, false)?;
+    let declarations = Declarations::read(definition, false, &mut crate::Faults::default())?;
     Resolver::new(&declarations, definition, Arc::new(Context::new(definition)?))
         .finish(query)
         .map(|(resolved, _)| resolved)
@@ -143,7 +143,8 @@ impl<'a> Resolver<'a> {
         if without_live(&reference.name).len() < reference.name.parts.len() {
             qualifier = reference.name.parts.clone();
         }
-        match self.declarations.datasets.get(&name) {
+        let is_replaced = crate::trial::stand_in(self.definition, &format!("table {name}"))?.is_some();
+        match self.declarations.datasets.get(&name).filter(|_| !is_replaced) {
             Some(Declared { statement: view, context }) if view.kind == DatasetKind::View => {
                 let Some(FlowBody::Query(query)) = &view.body else { return Err(span.error("a view needs a query")) };
                 let columns = view.table.columns.iter().map(|column| column.name.clone()).collect();
@@ -216,6 +217,9 @@ impl<'a> Resolver<'a> {
             self.used.extend(source.digest.bytes());
             return self.source(Origin::Python(python::PythonSource::new(source.clone())?), reference, Vec::new());
         }
+        if call.name == "event_log" && self.function(&call, &span).is_none() {
+            return self.source(self.event_log(&call, &span)?, reference, vec![call.name]);
+        }
         if call.name == "list_files" {
             let columns = "SELECT path, length AS size, modificationTime AS modification_time FROM files";
             let mut query = Parser::fragment("list_files", columns, Parser::query)?;
@@ -276,6 +280,25 @@ impl<'a> Resolver<'a> {
         Ok(Relation::new(RelationKind::Query { query, lateral: true, arguments }, span))
     }
 
+    /// `event_log()`, `event_log('pipeline')` or `event_log(TABLE(name))`.
+    fn event_log(&self, call: &Call, span: &Span) -> Result<Origin> {
+        let wrong = || span.error("event_log takes a pipeline's name in quotes, TABLE(name), or nothing");
+        let of = match &call.args[..] {
+            _ if !call.named.is_empty() => return Err(wrong()),
+            [] => String::new(),
+            [only] => match &*only.kind {
+                ExprKind::Call(Call { name, args, .. }) if name == "table" && args.len() == 1 => {
+                    let ExprKind::Column(parts) = &*args[0].kind else { return Err(wrong()) };
+                    let name = Name { parts: parts.clone(), span: only.span.clone() };
+                    format!(" table {}", self.declarations.full_name(&name, &self.context)?)
+                }
+                _ => format!(" pipeline {}", constant::text(only)?),
+            },
+            _ => return Err(wrong()),
+        };
+        Ok(Origin::System(format!("event_log{of}")))
+    }
+
     fn function(&mut self, call: &Call, span: &Span) -> Option<(&'a TableName, &'a Declared<CreateFunction>)> {
         let functions = &self.declarations.functions;
         if functions.is_empty() {
@@ -296,11 +319,18 @@ impl<'a> Resolver<'a> {
         if let Origin::Files(files) = &mut origin {
             files.take_defaults(&self.context.settings);
         }
-        let source = Source {
+        let mut source = Source {
             stream: reference.stream,
             watermark: reference.watermark.clone(),
             ..Source::new(origin, span.clone())
         };
+        if let Some(name) = crate::trial::stand_in(self.definition, &source.key())? {
+            source.stream |= matches!(
+                source.origin,
+                Origin::Broker(..) | Origin::Database(crate::Database { read: crate::Read::Events, .. })
+            );
+            source.origin = Origin::Table { table: TableRef::Named(name), options: Default::default(), as_of: None };
+        }
         if source.watermark.is_some() && !source.stream {
             return Err(span.error("only a stream can have a WATERMARK").with_help("add STREAM"));
         }

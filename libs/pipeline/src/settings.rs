@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use alluvium_core::{Error, Result};
-use alluvium_syntax::constant::Value;
+use alluvium_syntax::constant::{Piece, Value};
 use alluvium_syntax::quantities::{parse_duration, parse_flag};
 use alluvium_syntax::{Parameters, Properties};
 use serde::{Deserialize, Serialize};
@@ -107,6 +107,10 @@ pub struct Settings {
     /// With both, a statement is left out if its table has had that version, or a later one, under that name.
     pub app_id: Option<String>,
     pub app_version: Option<i64>,
+    /// The secret that holds the address which the pipeline's alerts are posted to, as its scope and key.
+    pub webhook: Option<(String, String)>,
+    /// A rule that drops more than so many in a million of a batch's rows raises an alert.
+    pub most_dropped: Option<u32>,
     /// No setting, but what resolving has found of the query.
     pub calls_python: bool,
 }
@@ -125,6 +129,8 @@ impl Default for Settings {
             store_options: BTreeMap::new(),
             app_id: None,
             app_version: None,
+            webhook: None,
+            most_dropped: None,
             calls_python: false,
         }
     }
@@ -155,6 +161,25 @@ impl Settings {
             "spark.databricks.delta.write.txnappid" => self.app_id = Some(value.to_owned()),
             "spark.databricks.delta.write.txnversion" => {
                 self.app_version = Some(value.parse().map_err(|_| invalid("give a whole number".to_owned()))?)
+            }
+            "alluvium.notify.webhook" => match &with_secrets(value).0[..] {
+                [Piece::Secret { scope, key }] => self.webhook = Some((scope.clone(), key.clone())),
+                _ => {
+                    let error = Error::invalid(format!(
+                        "`{key}` must name a secret, since whoever knows the address can post to it"
+                    ));
+                    return Err(error.with_help("write {{secrets/scope/key}} for it"));
+                }
+            },
+            "alluvium.notify.dropped" => {
+                let share = value.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+                let share = share.filter(|share| (0.0..100.0).contains(share));
+                self.most_dropped =
+                    Some((share.ok_or_else(|| invalid("give a share such as 5%".to_owned()))? * 1e4).round() as u32);
+            }
+            other if other.starts_with("alluvium.notify.") => {
+                return Err(Error::invalid(format!("there is no setting `{key}`"))
+                    .with_help("use alluvium.notify.webhook or alluvium.notify.dropped"));
             }
             "spark.sql.mapkeydeduppolicy" => match value.to_lowercase().as_str() {
                 policy @ ("exception" | "last_win") => self.last_key_wins = policy == "last_win",

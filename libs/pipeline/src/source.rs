@@ -20,6 +20,8 @@ pub struct Source {
     pub accumulates: bool,
     /// Its flow streams the same path with another format or pattern, so those are part of its key.
     pub(crate) has_twin: bool,
+    /// For a table that was renamed: what it was called before, oldest first.
+    pub former_names: Vec<TableName>,
     /// The event-time column and the delay.
     pub watermark: Option<(Name, Interval)>,
     pub span: Span,
@@ -143,7 +145,15 @@ impl Files {
 impl Source {
     /// One that is read whole.
     pub(crate) fn new(origin: Origin, span: Span) -> Self {
-        Self { origin, stream: false, accumulates: false, has_twin: false, watermark: None, span }
+        Self {
+            origin,
+            stream: false,
+            accumulates: false,
+            has_twin: false,
+            former_names: Vec::new(),
+            watermark: None,
+            span,
+        }
     }
 
     /// Whether the SQL streams it, however its flow is kept.
@@ -167,7 +177,9 @@ impl Source {
     /// What a checkpoint knows this source by. Options are no part of it, so that they can be edited.
     pub fn key(&self) -> String {
         match &self.origin {
-            Origin::Table { table, .. } | Origin::Changes { table, .. } => format!("table {table}"),
+            Origin::Table { table, .. } | Origin::Changes { table, .. } => {
+                self.former_names.first().map_or_else(|| format!("table {table}"), |first| format!("table {first}"))
+            }
             Origin::Files(files) if self.has_twin => {
                 let [format, pattern] =
                     ["format", "pathGlobFilter"].map(|name| files.options.text(name).unwrap_or_default());
@@ -214,7 +226,7 @@ impl Source {
     /// Whether a column called `_metadata` describes the files, and is left out of `*`.
     pub fn has_metadata(&self) -> bool {
         matches!(self.origin, Origin::Files(_))
-            || matches!(self.table(), Some(TableRef::Named(name)) if name.is_staging())
+            || matches!(self.table(), Some(TableRef::Named(name)) if name.is_staging() || name.is_stand_in())
     }
 }
 

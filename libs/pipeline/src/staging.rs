@@ -16,6 +16,7 @@ use crate::{Action, Flow, Origin, Resolved, Source, Table, TableName, TableRef};
 pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
     let mut added = Vec::new();
     let is_alone = table.flows.len() == 1;
+    let first_name = table.former_names.first().unwrap_or(&table.name).as_str();
     for flow in table.flows.iter_mut().filter(|flow| !flow.action.is_built_in()) {
         let need = state::need(&mut flow.input)?;
         if !matches!(flow.action, Action::Append | Action::ApplyChanges(_) | Action::Replace(_))
@@ -29,20 +30,18 @@ pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
         }
         let lookups = flow.input.sources.iter().positions(|source| !source.stream);
         let lookups = (need == Need::History).then(|| lookups.collect());
-        let label = format!("{} {}", table.name, flow.key);
+        let label = format!("{first_name} {}", flow.key);
         let has_watermark = flow.input.sources.iter().any(|source| source.watermark.is_some());
         let closes_windows = has_watermark && groups_by_window(&mut flow.input.query)?;
         for source in flow.input.sources.iter_mut().filter(|source| source.stream) {
             let is_plain = matches!(&source.origin, Origin::Table { options, .. } if options.0.is_empty());
             if !is_plain {
-                let name = TableName::staging(
-                    table.name.as_str(),
-                    XxHash3_64::oneshot(format!("{label} {}", source.key()).as_bytes()),
-                );
+                let name =
+                    TableName::staging(first_name, XxHash3_64::oneshot(format!("{label} {}", source.key()).as_bytes()));
                 let copy =
                     read_all(Source { watermark: None, ..source.clone() }, source.has_metadata(), &flow.input.settings);
                 added.push(staging_table(name.clone(), copy, Action::Append, 0));
-                source.origin = named(name);
+                (source.origin, source.former_names) = (named(name), Vec::new());
             }
             (source.stream, source.accumulates) = (closes_windows, true);
         }
@@ -51,7 +50,7 @@ pub(crate) fn stage(table: &mut Table) -> Result<Vec<Table>> {
             (flow.action, flow.lookups) = (action, lookups);
             continue;
         }
-        let name = TableName::staging(table.name.as_str(), XxHash3_64::oneshot(label.as_bytes()));
+        let name = TableName::staging(first_name, XxHash3_64::oneshot(label.as_bytes()));
         let mut output = Source { stream: true, ..Source::new(named(name.clone()), flow.span.clone()) };
         // To APPLY CHANGES, a row that the query revises is the next event of its key.
         if let (Action::ApplyChanges(_), Origin::Table { options, .. }) = (&flow.action, &mut output.origin) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use alluvium_core::Result;
-use alluvium_core::rows::LOST;
+use alluvium_core::rows::{LOST, ORIGIN};
 use arrow::array::Int64Array;
 use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
@@ -67,11 +67,20 @@ pub fn with_losses(plan: &LogicalPlan, sources: &[Option<&str>]) -> Result<Optio
     project(carried.plan, columns(plan).into_iter().chain(lost).collect()).map(Some)
 }
 
+/// The same rows with one more column, [`ORIGIN`], from the sources for which `sources` names it.
+/// `None` if it cannot be followed to the result.
+pub fn with_origins(plan: &LogicalPlan, sources: &[Option<&str>]) -> Result<Option<LogicalPlan>> {
+    let Some(carried) = (Carrier { cargo: Cargo::Origins(sources), names: 0 }).carry(plan)? else { return Ok(None) };
+    let origin = carried.ordinals.into_iter().next().map(|origin| origin.alias(ORIGIN));
+    project(carried.plan, columns(plan).into_iter().chain(origin).collect()).map(Some)
+}
+
 /// What is carried, for each source.
 #[derive(Clone, Copy)]
 enum Cargo<'a> {
     Ordinals(&'a [Option<Arc<dyn TableProvider>>]),
     Losses(&'a [Option<&'a str>]),
+    Origins(&'a [Option<&'a str>]),
 }
 
 /// A plan with further columns, by which its rows are to be sorted.
@@ -91,7 +100,7 @@ impl Carrier<'_> {
         if let LogicalPlan::TableScan(scan) = plan {
             let streams = match self.cargo {
                 Cargo::Ordinals(streams) => streams,
-                Cargo::Losses(sources) => {
+                Cargo::Losses(sources) | Cargo::Origins(sources) => {
                     let name = Binder::source_of(scan).and_then(|index| *sources.get(index)?);
                     let lost = name.map(|name| Expr::Column(Column::new(Some(scan.table_name.clone()), name)));
                     return lost.map(|lost| self.with(plan.clone(), columns(plan), [lost])).transpose();
@@ -119,6 +128,7 @@ impl Carrier<'_> {
             LogicalPlan::Projection(projection) => {
                 project(inputs.remove(0), [&projection.expr[..], &ordinals].concat())?
             }
+            LogicalPlan::Aggregate(_) if matches!(self.cargo, Cargo::Origins(_)) => return Ok(None),
             // A row of DISTINCT arrived with the first of its copies. Any group has the losses of all its rows.
             LogicalPlan::Aggregate(groups) if groups.aggr_expr.is_empty() || !self.orders() => {
                 let orders = self.orders();
@@ -155,7 +165,8 @@ impl Carrier<'_> {
         for (number, (carried, input)) in carried.into_iter().zip(union.inputs()).enumerate() {
             let Carried { plan, mut ordinals } =
                 carried.unwrap_or(Carried { plan: input.clone(), ordinals: Vec::new() });
-            ordinals.resize(width, lit(if self.orders() { ScalarValue::Int64(None) } else { ScalarValue::Utf8(None) }));
+            let is_text = matches!(self.cargo, Cargo::Losses(_));
+            ordinals.resize(width, lit(if is_text { ScalarValue::Utf8(None) } else { ScalarValue::Int64(None) }));
             if self.orders() {
                 ordinals.insert(1, lit(number as i64));
             }
@@ -181,7 +192,11 @@ impl Carrier<'_> {
 
     fn name(&mut self) -> String {
         self.names += 1;
-        format!("{}{}", if self.orders() { "o" } else { "lost" }, self.names)
+        match self.cargo {
+            Cargo::Ordinals(_) => format!("o{}", self.names),
+            Cargo::Losses(_) => format!("lost{}", self.names),
+            Cargo::Origins(_) => format!("origin{}", self.names),
+        }
     }
 
     /// The value under a new name, and the column that it then is.

@@ -66,6 +66,18 @@ impl RowScope {
         self.compile(&self.env.condition(self.bind(expr)?).map_err(|error| expr.span.blame(error))?)
     }
 
+    /// The terms that a condition joins by AND, with their constants computed and their columns called as in the batch.
+    pub fn terms(&self, expr: &alluvium_syntax::Expr) -> Result<Vec<datafusion::logical_expr::Expr>> {
+        use datafusion::common::tree_node::{Transformed, TreeNode};
+        use datafusion::logical_expr::{Expr, ident, utils};
+        let named = self.env.condition(self.bind(expr)?)?.expr.transform(|part| {
+            let own = self.columns.iter().find(|column| column.value.expr == part && matches!(part, Expr::Column(_)));
+            Ok(own.map_or(Transformed::no(part), |column| Transformed::yes(ident(&column.name))))
+        })?;
+        let fields = self.columns.iter().map(|column| rows::field(&column.name, column.value.data_type.clone()));
+        Ok(utils::split_conjunction_owned(crate::optimise::folded(named.data, &rows::schema(fields).try_into()?)?))
+    }
+
     /// The expression as a value for a column of type `to`. A value that does not fit is an error.
     pub fn assignment(&self, value: Value, to: &DataType) -> Result<Compiled> {
         self.compile(&self.env.cast_with(value, to, crate::cast::OnFailure::Error)?)

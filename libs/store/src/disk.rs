@@ -59,6 +59,17 @@ pub fn create_folder(folder: &path::Path) -> io::Result<()> {
     }
 }
 
+/// Gives files a further name each, which is durable when it returns.
+pub async fn link_files(pairs: Vec<(PathBuf, PathBuf)>) -> io::Result<()> {
+    let link = move || {
+        let folders: std::collections::BTreeSet<_> = pairs.iter().filter_map(|(_, to)| to.parent()).collect();
+        folders.iter().try_for_each(|folder| create_folder(folder))?;
+        pairs.iter().try_for_each(|(from, to)| fs::hard_link(from, to))?;
+        folders.iter().try_for_each(|folder| File::open(folder)?.sync_all())
+    };
+    tokio::task::spawn_blocking(link).await?
+}
+
 /// A file under a hidden name beside its target. It is removed unless it is published.
 #[derive(Debug)]
 struct Staged {

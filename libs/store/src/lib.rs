@@ -8,6 +8,7 @@ mod listings;
 mod location;
 mod meter;
 mod odd_keys;
+mod overlay;
 mod profile;
 mod stores;
 #[cfg(test)]
@@ -15,7 +16,7 @@ mod tests;
 mod upload;
 
 pub use cloud::CloudSettings;
-pub use disk::create_folder;
+pub use disk::{create_folder, link_files};
 pub use location::{Created, Location, Tag};
 pub use meter::Meter;
 pub use stores::Stores;

@@ -15,7 +15,39 @@ pub enum Command {
     /// A schema is only the front of its tables' names, so there is nothing to create.
     CreateSchema,
     Export(Box<Export>),
+    Erase(Box<Erase>),
     On(Name, Box<Verb>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Erase {
+    /// Empty for ALL TABLES.
+    pub tables: Vec<Name>,
+    pub condition: crate::Written,
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct CopyInto {
+    /// Its query reads the files.
+    pub insert: Insert,
+    /// Gives the files' paths.
+    pub listing: Query,
+    /// FILES. If it is not empty, no others are loaded.
+    pub files: Vec<String>,
+    /// Files are loaded even if they have been before.
+    pub force: bool,
+}
+
+/// Where a flow's checkpoint is to stand.
+#[derive(Debug, Clone)]
+pub enum Standpoint {
+    /// As if the flow had never run.
+    Start,
+    /// Where it stood in an earlier version of its table.
+    Earlier(Box<Reference>),
+    /// Before this version of the table that it streams, or with `None` behind the latest.
+    Source(Option<i64>),
 }
 
 /// COPY .. TO, or INSERT OVERWRITE DIRECTORY.
@@ -32,7 +64,9 @@ pub struct Export {
 
 impl Command {
     pub fn only_reads(&self) -> bool {
-        let Self::On(_, verb) = self else { return !matches!(self, Self::CreateSchema | Self::Export(_)) };
+        let Self::On(_, verb) = self else {
+            return !matches!(self, Self::CreateSchema | Self::Export(_) | Self::Erase(_));
+        };
         matches!(
             **verb,
             Verb::Describe
@@ -53,7 +87,21 @@ pub enum Verb {
         replace: bool,
         if_absent: bool,
     },
+    Clone {
+        source: Reference,
+        is_shallow: bool,
+        properties: Vec<(Name, Expr)>,
+        replace: bool,
+        if_absent: bool,
+    },
     Insert(Insert),
+    CopyInto(Box<CopyInto>),
+    Rename(Name),
+    Reload(String),
+    MoveCheckpoint {
+        flow: Option<Name>,
+        to: Standpoint,
+    },
     /// UPDATE, or DELETE if there are no assignments.
     Edit {
         alias: Option<Vec<String>>,

@@ -106,11 +106,13 @@ impl Parser {
             "VACUUM",
             "EXPLAIN",
             "COPY",
+            "ERASE FROM",
         ];
         let (name, verb) = match self.eat_any(VERBS) {
             None => return self.query().map(Command::Query),
             Some("EXPLAIN") => return self.query().map(Command::Explain),
             Some("COPY") => return self.copy(),
+            Some("ERASE FROM") => return self.erase(),
             Some("INSERT") if self.is_insert_into_folder() => return self.insert_into_folder(),
             Some("SHOW TABLES") => return self.show_tables(),
             Some("CREATE SCHEMA" | "CREATE DATABASE" | "CREATE CATALOG") => {
@@ -126,7 +128,11 @@ impl Parser {
             Some(word @ ("UPDATE" | "DELETE FROM")) => self.edit(word == "UPDATE")?,
             Some("TRUNCATE TABLE") => (self.name()?, Verb::Edit { alias: None, assignments: None, filter: None }),
             Some("MERGE") => self.merge().map(|(name, source, merge)| (name, Verb::Merge(source, merge)))?,
-            Some("ALTER TABLE") => (self.name()?, Verb::Alter(self.alteration()?)),
+            Some("ALTER TABLE") => {
+                let name = self.name()?;
+                let verb = self.repair(&name)?.map_or_else(|| self.alteration().map(Verb::Alter), Ok)?;
+                (name, verb)
+            }
             Some(words @ ("COMMENT ON TABLE" | "COMMENT ON COLUMN")) => self.comment_on(words.ends_with("COLUMN"))?,
             Some("DESCRIBE" | "DESC") => self.describe()?,
             Some("RESTORE") => self.restore()?,
@@ -151,7 +157,11 @@ impl Parser {
             let help = "streaming tables, views, functions, connections, mirrors and sinks are defined in a pipeline; use `alluvium run`";
             self.expect("TABLE").map_err(|error| error.with_help(help))?;
         }
-        let (if_absent, name, clauses) = (self.eat("IF NOT EXISTS"), self.name()?, self.table_clauses()?);
+        let (if_absent, name) = (self.eat("IF NOT EXISTS"), self.name()?);
+        if let Some(clone) = self.clone_of(replace, if_absent)? {
+            return Ok((name, clone));
+        }
+        let clauses = self.table_clauses()?;
         let query = (self.eat("AS") || self.is_query()).then(|| self.query()).transpose()?;
         let rule = clauses.expectations.first().map(|rule| &rule.condition.expr.span);
         if let Some(at) = clauses.location.as_ref().or(clauses.schedule.as_ref()).or(rule) {
@@ -233,7 +243,7 @@ impl Parser {
             Some(_) => Alteration::SkipFile(self.string()?),
             None => {
                 return self.expected(
-                    "ADD, DROP, RENAME COLUMN, ALTER COLUMN, SET or UNSET TBLPROPERTIES, CLUSTER BY or SKIP FILE",
+                    "ADD, DROP, RENAME, ALTER COLUMN, SET or UNSET TBLPROPERTIES, CLUSTER BY, SKIP or RELOAD FILE, or RESET or MOVE CHECKPOINT",
                 );
             }
         })
@@ -313,7 +323,7 @@ impl Parser {
         })
     }
 
-    fn at_version(&mut self, name: Name) -> Result<Reference> {
+    pub(super) fn at_version(&mut self, name: Name) -> Result<Reference> {
         let as_of = match self.eat_any(&["VERSION AS OF", "TIMESTAMP AS OF"]) {
             Some("VERSION AS OF") => Some(crate::AsOf::Version(self.primary()?)),
             Some(_) => Some(crate::AsOf::Timestamp(self.expr()?)),

@@ -46,6 +46,7 @@ const BY_HAND: &[&str] = &[
     "DECLARE",
     "DELETE",
     "DROP",
+    "ERASE",
     "GRANT",
     "INSERT",
     "MERGE INTO",
@@ -88,6 +89,16 @@ impl Parser {
             return self.expected("CREATE or APPLY CHANGES").map_err(|error| error.or_help(help));
         };
         self.finish().map(|()| statement)
+    }
+
+    /// The last part of the name of what the statement declares or writes, as far as that can be told without parsing it.
+    pub fn subject(&mut self) -> Option<String> {
+        self.rewind(0);
+        while !self.is_done() && self.eat_any(&["TABLE", "VIEW", "INTO", "SINK"]).is_none() {
+            self.advance();
+        }
+        self.eat("IF NOT EXISTS");
+        self.name().ok()?.parts.pop()
     }
 
     fn has_flow_clause(&self) -> bool {
@@ -142,7 +153,11 @@ impl Parser {
             Some(self.apply_changes()?)
         } else if self.eat("FLOW INSERT") {
             once = self.eat("ONCE");
-            Some(self.inserted()?)
+            Some(self.inserted(&name)?)
+        } else if self.eat("FLOW REPLACE WHERE") {
+            let condition = self.expr()?;
+            self.expect("BY NAME")?;
+            Some(Self::replacing(condition, self.query()?, &name))
         } else if self.eat("FLOW REPLACE") {
             let replace = self.replace()?;
             self.expect("BY NAME")?;
@@ -167,8 +182,11 @@ impl Parser {
     }
 
     /// From the words BY NAME on.
-    fn inserted(&mut self) -> Result<FlowBody> {
+    fn inserted(&mut self, target: &Name) -> Result<FlowBody> {
         self.expect("BY NAME")?;
+        if let Some(condition) = self.after("REPLACE WHERE", Self::expr)? {
+            return Ok(Self::replacing(condition, self.query()?, target));
+        }
         Ok(match self.after("REPLACE", Self::replace)? {
             Some(replace) => FlowBody::Replace(self.query()?, replace),
             None => FlowBody::Query(self.query()?),
@@ -188,7 +206,8 @@ impl Parser {
             self.expect("INTO")?;
             once |= !["BY", "FROM", "."].iter().any(|word| self.is_at(1, word)) && self.eat("ONCE");
             let target = self.name()?;
-            (target, if verb == "INSERT" { self.inserted()? } else { self.apply_changes()? })
+            let body = if verb == "INSERT" { self.inserted(&target)? } else { self.apply_changes()? };
+            (target, body)
         };
         Ok(Statement::Flow(Box::new(CreateFlow {
             name,

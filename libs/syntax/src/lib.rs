@@ -21,6 +21,7 @@ mod properties;
 pub mod quantities;
 mod query;
 mod relation;
+mod repairs;
 mod span;
 mod statement;
 mod types;

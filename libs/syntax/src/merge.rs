@@ -21,10 +21,6 @@ const CLAUSES: &[&str] = &[
 impl Parser {
     /// What follows REPLACE, up to the query.
     pub(super) fn replace(&mut self) -> Result<Box<crate::Replace>> {
-        let start = self.here();
-        if self.eat("WHERE") {
-            return self.unsupported(&start, "a flow with REPLACE WHERE");
-        }
         self.expect("USING")?;
         let keys = self.parenthesised(|p| p.list(Self::name))?;
         self.expect("SEQUENCE BY")?;
@@ -136,7 +132,7 @@ impl Parser {
             }
             clauses.push(clause);
         }
-        Ok((target, source, Merge { target_alias, evolve_schema, on, clauses }))
+        Ok((target, source, Merge { target_alias, evolve_schema, replaces: false, on, clauses }))
     }
 
     fn merge_clause(&mut self) -> Result<MergeClause> {

@@ -71,9 +71,8 @@ impl Parser {
 
     /// What follows COPY.
     pub(super) fn copy(&mut self) -> Result<Command> {
-        let start = self.here();
-        if self.is("INTO") {
-            return self.unsupported(&start, "COPY INTO");
+        if self.eat("INTO") {
+            return self.copy_into();
         }
         let query = if self.is("(") { self.parenthesised(Self::query)? } else { self.whole_table()? };
         self.expect("TO")?;

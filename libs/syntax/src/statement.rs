@@ -178,6 +178,8 @@ pub struct Merge {
     /// The name by which the clauses know the target.
     pub target_alias: Vec<String>,
     pub evolve_schema: bool,
+    /// It was written as REPLACE WHERE.
+    pub replaces: bool,
     pub on: Expr,
     pub clauses: Vec<MergeClause>,
 }

@@ -2,6 +2,7 @@
 
 mod json;
 pub mod metrics;
+mod otlp;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,10 +10,10 @@ use std::time::Duration;
 use opentelemetry::KeyValue;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{ExporterBuildError, MetricExporter, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::resource::{EnvResourceDetector, TelemetryResourceDetector};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Level, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -34,26 +35,27 @@ pub struct Settings {
     pub json: bool,
     /// Takes secrets out of a line of the log. Libraries log what they send.
     pub blank_out: fn(String) -> String,
-    /// A collector's OTLP/gRPC address.
+    /// A collector's address, in place of that in the `OTEL_*` variables.
     pub otlp: Option<String>,
 }
 
 pub struct Telemetry(SdkTracerProvider, SdkMeterProvider);
 
 /// Sends logs to standard error, and spans and metrics to the collector. It needs a tokio runtime, and is called once.
-pub fn init(settings: Settings) -> Result<Telemetry, ExporterBuildError> {
+pub fn init(settings: Settings) -> Result<Telemetry, Box<dyn std::error::Error + Send + Sync>> {
     let instance = format!("{}-{}", host_name(), std::process::id());
-    let resource = Resource::builder()
-        .with_service_name(settings.service)
-        .with_attribute(KeyValue::new("service.instance.id", instance))
-        .build();
+    let ours = [KeyValue::new("service.name", settings.service), KeyValue::new("service.instance.id", instance)];
+    let named = otlp::variable("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name));
+    let detectors = [Box::new(TelemetryResourceDetector) as _, Box::new(EnvResourceDetector::new()) as _];
+    let resource =
+        Resource::builder_empty().with_attributes(ours).with_detectors(&detectors).with_attributes(named).build();
     let mut spans = SdkTracerProvider::builder().with_resource(resource.clone());
     let mut meters = metrics::with_prometheus(SdkMeterProvider::builder().with_resource(resource));
-    if let Some(address) = &settings.otlp {
-        spans = spans.with_batch_exporter(SpanExporter::builder().with_tonic().with_endpoint(address).build()?);
+    if let Some(route) = otlp::Route::of("TRACES", settings.otlp.as_deref())? {
+        spans = spans.with_batch_exporter(route.spans()?);
     }
-    if let Some(address) = settings.otlp.filter(|_| std::env::var("OTEL_METRICS_EXPORTER").as_deref() != Ok("none")) {
-        meters = meters.with_periodic_exporter(MetricExporter::builder().with_tonic().with_endpoint(address).build()?);
+    if let Some(route) = otlp::Route::of("METRICS", settings.otlp.as_deref())? {
+        meters = meters.with_periodic_exporter(route.metrics()?);
     }
     let (spans, meters) = (spans.build(), meters.build());
     opentelemetry::global::set_meter_provider(meters.clone());

@@ -41,7 +41,9 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             .with_boundaries(vec![0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0])
             .build(),
         backlog: gauge("alluvium.backlog", "Files or messages that are known and not yet read"),
-        lag: lag.with_description("How long a table has had input that it has not caught up with").build(),
+        lag: lag
+            .with_description("How long ago a table and all above it were last known to have all their input")
+            .build(),
         failed: gauge("alluvium.failed", "1 if the table has failed in its pipeline's latest update"),
         last_success: success.with_description("When a table was last up to date").build(),
         workers: gauge("alluvium.workers", "The replicas of a service that have reported lately"),

@@ -12,11 +12,14 @@ use crate::read::intake::{Intake, News, Outside, TablesOnly};
 use crate::read::losses::Losses;
 use crate::read::{ahead, inputs, replay, spellings, table_stream};
 use crate::write::merging::{self, Instruction};
-use crate::write::sharing;
+use crate::write::{origins, sharing};
 use crate::{Appender, Declared, FlowJob, Mode, Outcome, Prepared, check_edit};
 
 /// Less input than this is not worth dealing out among the cores.
 const WORTH_PARTITIONS: u64 = 4 << 20;
+
+/// How long a continuous update lets a REPLACE WHERE that goes by the clock rest, if its sources do not change.
+const CLOCK_REST_MS: u64 = 600_000;
 
 /// Does what every batch of a flow needs before and after its own work.
 pub async fn around_batch(job: &FlowJob, batch: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
@@ -38,8 +41,14 @@ async fn take_batch(job: &FlowJob, outside: &dyn Outside) -> Result<Outcome> {
     let flow = job.flow();
     // Streams decide whether there is a batch. Without any, the sources that are read whole do.
     let has_stream = flow.input.sources.iter().any(|source| source.stream);
+    let is_timed = flow.replaces_by_the_clock();
     let is_edited = !has_stream && job.before.fingerprint != flow.fingerprint;
-    if !has_stream && !is_edited && !job.before.snapshots.may_have_versions && inputs::are_unchanged(job).await? {
+    if !has_stream
+        && !is_edited
+        && !is_timed
+        && !job.before.snapshots.may_have_versions
+        && inputs::are_unchanged(job).await?
+    {
         return Declared::restate(job, None);
     }
     let mut intakes = vec![None; flow.input.sources.len()];
@@ -75,6 +84,7 @@ async fn take_batch(job: &FlowJob, outside: &dyn Outside) -> Result<Outcome> {
     let intakes: Vec<_> = intakes.into_iter().flatten().collect();
     let mut outcome = write(job, &intakes, after).await?;
     outcome.more |= more || outcome.change.as_ref().is_some_and(|_| flow.next_version().is_some());
+    outcome.report.again_in_ms = if is_timed { CLOCK_REST_MS } else { 0 };
     outcome.report.backlog = intakes.iter().map(|intake| intake.backlog).sum();
     Ok(outcome)
 }
@@ -113,6 +123,7 @@ async fn write(job: &FlowJob, intakes: &[Intake], mut after: FlowState) -> Resul
     }
     let mut prepared = Prepared::at_version(job.dataset(), job.flow(), &providers, job.env, &job.tally, version)?;
     spellings::keep(&mut after, spellings::of_query(job, &prepared.bound))?;
+    origins::follow(job, &providers, &mut prepared.bound, &mut after)?;
     let losses = Losses::follow(job, &providers, &mut prepared.bound)?;
     let order = intakes.iter().map(|intake| intake.order).max().unwrap_or_default();
     let plan = crate::read::order::by_arrival(job, &providers, &prepared.bound.plan)?;
@@ -153,6 +164,8 @@ async fn write(job: &FlowJob, intakes: &[Intake], mut after: FlowState) -> Resul
     if let Some(change) = &mut outcome.change {
         change.flow = job.moving_to(after);
         change.added.iter_mut().for_each(|file| order.tag(file));
+        let replaced: Vec<_> = intakes.iter().flat_map(|intake| &intake.replaces).copied().collect();
+        origins::remove(job, &replaced, change).await?;
     }
     Ok(outcome)
 }

@@ -10,12 +10,18 @@ use alluvium_core::{Error, Result, world};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 /// How long a task waits in a cluster where no worker of its role has been heard from.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How long a worker's request for a task is held open, at the most.
 const POLL: Duration = Duration::from_secs(10);
+
+/// How long a lease outlasts a hang-up of its worker, which may only have lost its connection.
+const GRACE: Duration = Duration::from_millis(1500);
+/// How often a lease is looked at, at the least.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct HandedIn {
     pub result: v1::FinishTaskRequest,
@@ -29,14 +35,41 @@ struct Offer {
     id: u64,
     role: Role,
     task: v1::Task,
-    result: oneshot::Sender<HandedIn>,
+    result: Option<oneshot::Sender<HandedIn>>,
 }
 
 struct Lease {
     offer: Offer,
     address: String,
     since: Instant,
-    renewed: Instant,
+    until: Instant,
+    /// How many calls to renew it are open.
+    renewals: usize,
+    ended: CancellationToken,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.ended.cancel();
+    }
+}
+
+/// Cuts a lease short if the call to renew it is dropped before it is answered.
+struct Renewal<'a> {
+    board: &'a Board,
+    epoch: u64,
+    is_answered: bool,
+}
+
+impl Drop for Renewal<'_> {
+    fn drop(&mut self) {
+        let mut state = self.board.state.lock();
+        let Some(lease) = state.leases.get_mut(&self.epoch) else { return };
+        lease.renewals -= 1;
+        if lease.renewals == 0 && !self.is_answered {
+            lease.until = lease.until.min(Instant::now() + GRACE);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -127,18 +160,14 @@ impl Board {
         let (result, mut handed_in) = oneshot::channel();
         let id = self.state.lock().next_number();
         let (_withdraw, offered) = (Withdraw(self, id), Instant::now());
-        self.state.lock().offers.push_back(Offer { id, role, task, result });
+        self.state.lock().offers.push_back(Offer { id, role, task, result: Some(result) });
         self.offered.notify_waiters();
         loop {
-            if let Ok(result) = tokio::time::timeout(self.lease / 4, &mut handed_in).await {
+            if let Ok(result) = tokio::time::timeout(LOOK_EVERY.min(self.lease / 4), &mut handed_in).await {
                 return Ok(result?);
             }
             let (mut state, name) = (self.state.lock(), role.name());
-            if state
-                .leases
-                .extract_if(|_, lease| lease.offer.id == id && lease.renewed.elapsed() > self.lease)
-                .next()
-                .is_some()
+            if state.leases.extract_if(|_, lease| lease.offer.id == id && lease.until < Instant::now()).next().is_some()
             {
                 return Err(Error::unavailable(format!("the {name} worker that had the task stopped answering")));
             }
@@ -184,30 +213,39 @@ impl Board {
             state.offers.iter().position(|offer| offer.role == worker.0 && !state.suits_another(offer, &worker.1))?;
         let (offer, epoch) = (state.offers.remove(index)?, state.next_number());
         state.last_at.insert(offer.work(), worker.1.clone());
-        let task = v1::Task { epoch, lease_ms: self.lease.as_millis() as u64, ..offer.task.clone() };
-        state
-            .leases
-            .insert(epoch, Lease { offer, address: worker.1.clone(), since: Instant::now(), renewed: Instant::now() });
+        let (task, since, ended) = (v1::Task { epoch, ..offer.task.clone() }, Instant::now(), CancellationToken::new());
+        state.leases.insert(
+            epoch,
+            Lease { offer, address: worker.1.clone(), since, until: since + self.lease, renewals: 0, ended },
+        );
         state.workers.get_mut(worker).into_iter().for_each(|presence| presence.tasks += 1);
         Some(task)
     }
 
-    pub fn renew(&self, epoch: u64) -> Result<()> {
-        let State { leases, workers, .. } = &mut *self.state.lock();
-        let lease = leases.get_mut(&epoch).ok_or_else(moved_on)?;
-        lease.renewed = Instant::now();
-        workers
-            .get_mut(&(lease.offer.role, lease.address.clone()))
-            .into_iter()
-            .for_each(|presence| presence.heard = lease.renewed);
-        Ok(())
+    /// Returns when it is time to renew the lease again.
+    pub async fn renew(&self, epoch: u64) -> Result<()> {
+        let ended = {
+            let State { leases, workers, .. } = &mut *self.state.lock();
+            let (lease, now) = (leases.get_mut(&epoch).ok_or_else(moved_on)?, Instant::now());
+            (lease.until, lease.renewals) = (now + self.lease, lease.renewals + 1);
+            workers
+                .get_mut(&(lease.offer.role, lease.address.clone()))
+                .into_iter()
+                .for_each(|presence| presence.heard = now);
+            lease.ended.clone()
+        };
+        let mut renewal = Renewal { board: self, epoch, is_answered: false };
+        let has_ended = tokio::time::timeout(POLL.min(self.lease / 4), ended.cancelled()).await.is_ok();
+        renewal.is_answered = true;
+        if has_ended { Err(moved_on()) } else { Ok(()) }
     }
 
     /// Returns whether the result's proposal was committed.
     pub async fn hand_in(&self, result: v1::FinishTaskRequest) -> Result<bool> {
-        let lease = self.state.lock().leases.remove(&result.epoch).ok_or_else(moved_on)?;
+        let mut lease = self.state.lock().leases.remove(&result.epoch).ok_or_else(moved_on)?;
         let (reply, verdict) = oneshot::channel();
-        lease.offer.result.send(HandedIn { result, took: lease.since.elapsed(), reply }).map_err(|_| moved_on())?;
+        let handed_in = HandedIn { result, took: lease.since.elapsed(), reply };
+        lease.offer.result.take().and_then(|result| result.send(handed_in).ok()).ok_or_else(moved_on)?;
         Ok(verdict.await.unwrap_or(false))
     }
 

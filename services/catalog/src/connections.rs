@@ -66,7 +66,7 @@ impl Catalog {
             };
             for pipeline in all.iter().map(|deployed| &deployed.pipeline) {
                 for (table, _, source) in pipeline.journals() {
-                    if let Err(error) = self.measure_log(&pipeline.name, &table.name, source, &mut reported).await {
+                    if let Err(error) = self.measure_log(pipeline, &table.name, source, &mut reported).await {
                         tracing::info!("cannot measure the {}: {error}", source.key());
                     }
                 }
@@ -77,7 +77,7 @@ impl Catalog {
 
     async fn measure_log(
         &self,
-        pipeline: &str,
+        pipeline: &Pipeline,
         journal: &TableName,
         source: &Source,
         reported: &mut BTreeSet<TableName>,
@@ -90,7 +90,7 @@ impl Catalog {
         let connection = database.options.require("connection")?;
         METRICS.retained_log.record(
             bytes,
-            &[Label::new("pipeline", pipeline.to_owned()), Label::new("connection", connection.to_owned())],
+            &[Label::new("pipeline", pipeline.name.clone()), Label::new("connection", connection.to_owned())],
         );
         if bytes <= database.options.bytes("retainedLogAlert")?.unwrap_or(ALERT_BYTES) {
             reported.remove(journal);
@@ -99,7 +99,7 @@ impl Catalog {
                 "the database of `{connection}` keeps {} MB of its log for this pipeline. Run the pipeline, or give up its mirrors with: {clean_up}",
                 bytes.div_ceil(1 << 20)
             );
-            self.history.event(Event::new(Level::Warn, "log_retained", pipeline, message));
+            self.alert(Some(pipeline), Event::new(Level::Warn, "log_retained", &pipeline.name, message));
         }
         Ok(())
     }

@@ -6,7 +6,6 @@ use alluvium_api::v1::{self, State};
 use alluvium_core::{Error, Result};
 
 use crate::database::Field;
-use crate::history::{Event, Level};
 use crate::update::Update;
 use crate::{Catalog, Mode};
 
@@ -78,6 +77,7 @@ impl Catalog {
                 Error::failed(format!("an update of `{name}` is already running")).with_help("wait for it, or stop it")
             );
         }
+        self.recall_alerts(name).await?;
         let mut deployed = self.deployed(name).await?;
         if let Some(given) = request.definition.clone() {
             deployed = self.accept(given, false).await?;
@@ -85,12 +85,13 @@ impl Catalog {
             // A continuous update finds out by itself, and a run has just been deployed.
             deployed = self.with_present_tables(deployed).await;
         }
-        let update = Update::new(deployed, request.clone())?;
+        let update = Arc::new(Update::new(deployed, request.clone())?);
         if let Some(running) = running {
             running.interrupt().await;
         }
         self.remember_running(name, Some(&request)).await?;
         self.updates.lock().insert(name.clone(), update.clone());
+        self.set_alert(name, "", false);
         update.begin(&self);
         Ok(update.id.clone())
     }
@@ -109,6 +110,9 @@ impl Catalog {
         self.clone().stop(name.clone()).await?;
         let warnings = self.left_behind(&self.deployed(&name).await?.pipeline, None).await?;
         self.database.delete_pipeline(&name).await?;
+        for kind in [crate::deployments::KIND, crate::alerts::KIND, crate::update::PAST] {
+            self.database.forget_all(kind, &name).await?;
+        }
         self.pipelines.lock().remove(&name);
         self.updates.lock().remove(&name);
         Ok(warnings)
@@ -131,6 +135,18 @@ impl Catalog {
         tokio::spawn(async {
             step.await.inspect_err(|error| tracing::warn!("a mirror keeps its list of tables: {error}"))
         });
+    }
+
+    /// Has a continuous update that writes the table start again, since what it knows of its sources no longer holds.
+    pub(crate) async fn restart_writer_of(self, table: alluvium_pipeline::TableName) -> Result<()> {
+        let is_it = |update: &&Arc<Update>| {
+            update.is_continuous()
+                && update.progress.state() == State::Running
+                && update.deployed.pipeline.writes(&table)
+        };
+        let Some(update) = self.updates.lock().values().find(is_it).cloned() else { return Ok(()) };
+        update.interrupt().await;
+        self.start(update.remainder()).await.map(drop)
     }
 
     /// Only a server's updates outlive it.
@@ -156,12 +172,7 @@ impl Catalog {
         let name = request.pipeline.clone();
         match self.clone().start(request).await {
             Err(error) if !error.is_passing() => {
-                self.history.event(Event::new(
-                    Level::Error,
-                    "flow_failed",
-                    &name,
-                    format!("the update cannot start: {error}"),
-                ));
+                self.alert_of_no_start(&name, error).await;
                 self.remember_running(&name, None).await
             }
             result => result.map(drop),

@@ -89,7 +89,8 @@ impl Deployed {
 
 impl Catalog {
     /// Compiles and checks it, and stores nothing.
-    pub(crate) async fn accept(&self, definition: v1::Definition, replaces: bool) -> Result<Arc<Deployed>> {
+    pub(crate) async fn accept(&self, mut definition: v1::Definition, replaces: bool) -> Result<Arc<Deployed>> {
+        definition.trial.take_if(|_| self.config.mode != Mode::Trial);
         if definition.name.trim().is_empty()
             || definition.name.len() > MAX_NAME_BYTES
             || definition.name.contains(char::is_control)
@@ -105,7 +106,7 @@ impl Catalog {
             deployed =
                 Deployed::compile(self.with_found_tables(deployed.definition.clone()).await?, &lake, false).await?;
         }
-        lake.check_pipeline(&deployed.pipeline).await?;
+        lake.check_pipeline(&deployed.pipeline, &mut Default::default()).await?;
         self.check_queues(&deployed).await?;
         if self.config.mode == Mode::Server && !replaces {
             self.check_same_project(&deployed).await?;

@@ -14,6 +14,7 @@ impl Catalog {
         if request.undo {
             return self.lake.undrop_table(&name, now).await;
         } else if !self.lake.has_table(&name).await? {
+            self.lake.forget_rename(&name).await?;
             return if request.if_exists {
                 Ok(())
             } else {
@@ -37,7 +38,7 @@ impl Catalog {
             }
         }
         for member in &family {
-            self.lake.drop_table(member, now).await?;
+            tokio::try_join!(self.lake.drop_table(member, now), self.lake.forget_rename(member))?;
         }
         self.lake.forget_dropped(now).await
     }

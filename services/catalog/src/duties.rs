@@ -12,13 +12,15 @@ const SECOND: Duration = Duration::from_secs(1);
 
 impl Catalog {
     pub(crate) async fn take_up_duties(&self) {
-        if self.config.mode == Mode::Guest {
+        if matches!(self.config.mode, Mode::Guest | Mode::Trial) {
             return;
-        } else if self.database.is_shared() {
+        }
+        METRICS.leader.record(self.office.leads().into(), &[]);
+        if self.database.is_shared() {
             self.stand().await;
             self.until_closed(async |catalog| {
                 loop {
-                    tokio::time::sleep((catalog.config.lease / 5).min(SECOND)).await;
+                    tokio::time::sleep((catalog.config.lease / 5).min(SECOND / 2)).await;
                     catalog.stand().await;
                 }
             });
@@ -86,7 +88,9 @@ impl Catalog {
     async fn report_health(&self) {
         loop {
             tokio::time::sleep(SECOND).await;
-            self.updates.lock().iter().for_each(|(pipeline, update)| update.progress.report(pipeline));
+            let has_ingest =
+                self.board.staff().any(|(role, count)| role == alluvium_api::v1::Role::Ingest && count > 0);
+            self.updates.lock().values().for_each(|update| update.report(has_ingest));
             for (role, count) in self.board.staff() {
                 METRICS.workers.record(count as u64, &[Label::new("service", role.name())]);
             }

@@ -9,10 +9,8 @@ use alluvium_flow::checkpoint::BatchRecord;
 use alluvium_telemetry::metrics::{Label, METRICS};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, oneshot};
-use tokio_util::task::TaskTracker;
 
 use crate::database::{Database, Entry};
-use crate::webhook::Webhook;
 
 pub(crate) const TABLES: [&str; 3] = ["batches", "events", "expectations"];
 
@@ -50,17 +48,17 @@ enum Message {
 
 pub(crate) struct History {
     sender: mpsc::UnboundedSender<Message>,
-    webhook: Option<Webhook>,
-    background: TaskTracker,
+    /// A trial leaves nothing in the log or the metrics.
+    is_quiet: bool,
     /// Wakes its waiters whenever rows have been stored.
     pub stored: Arc<Notify>,
 }
 
 impl History {
-    pub fn new(database: Database, webhook: Option<Webhook>, background: TaskTracker) -> Self {
+    pub fn new(database: Database, is_quiet: bool) -> Self {
         let ((sender, receiver), stored) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
         tokio::spawn(store(database, receiver, stored.clone()));
-        Self { sender, webhook, background, stored }
+        Self { sender, is_quiet, stored }
     }
 
     /// Recording a batch again changes nothing.
@@ -74,17 +72,26 @@ impl History {
             "deleted_rows": report.deleted_rows, "dropped_rows": report.dropped_rows, "backlog": report.backlog, "timestamp": timestamp,
         });
         self.add("batches", batch.id.to_string(), pipeline, content);
-        for (index, rule) in report.expectations.iter().enumerate() {
+        self.expectations(pipeline, dataset, batch, true);
+    }
+
+    /// Those of a batch that failed have no number.
+    pub fn expectations(&self, pipeline: &str, dataset: &str, batch: &BatchRecord, is_committed: bool) {
+        let (update_id, timestamp) = (Some(&batch.update_id).filter(|id| !id.is_empty()), now());
+        for (index, rule) in batch.report.expectations.iter().enumerate() {
             let content = json!({
                 "update_id": update_id, "dataset": if rule.view.is_empty() { dataset } else { &rule.view }, "name": rule.name,
-                "passed_records": rule.passed, "failed_records": rule.failed, "flow": batch.flow, "batch": batch.number, "timestamp": timestamp,
+                "passed_records": rule.passed, "failed_records": rule.failed, "flow": batch.flow,
+                "batch": is_committed.then_some(batch.number), "timestamp": timestamp,
             });
             self.add("expectations", format!("{}-{index}", batch.id), pipeline, content);
         }
     }
 
-    pub fn event(&self, Event { level, kind, pipeline, update_id, dataset, message, details }: Event) {
-        tracing::info!(pipeline, update_id, table = dataset, kind, "{}", message.replace(char::is_control, " "));
+    pub fn event(&self, Event { level, kind, pipeline, update_id, dataset, message, details }: Event) -> v1::Event {
+        if !self.is_quiet {
+            tracing::info!(pipeline, update_id, table = dataset, kind, "{}", message.replace(char::is_control, " "));
+        }
         let (level, details) = (format!("{level:?}").to_uppercase(), (!details.is_null()).then(|| details.to_string()));
         let timestamp = now();
         let content = json!({
@@ -95,15 +102,14 @@ impl History {
         let [pipeline, update_id, dataset, event_type] =
             [Some(pipeline), update_id, dataset, Some(kind)].map(|text| text.unwrap_or_default().to_owned());
         let details = details.unwrap_or_default();
-        let event =
-            v1::Event { position: 0, timestamp, level, pipeline, update_id, dataset, event_type, message, details };
-        if let Some(webhook) = self.webhook.clone().filter(|_| Webhook::wants(&event)) {
-            self.background.spawn(webhook.post(event));
-        }
+        v1::Event { position: 0, timestamp, level, pipeline, update_id, dataset, event_type, message, details }
     }
 
-    fn add(&self, kind: &'static str, id: String, pipeline: &str, mut content: Value) {
-        content["pipeline"] = pipeline.into();
+    /// NULL takes the row with this id away.
+    pub fn add(&self, kind: &'static str, id: String, pipeline: &str, mut content: Value) {
+        if !content.is_null() {
+            content["pipeline"] = pipeline.into();
+        }
         let _ = self.sender.send(Message::Store(Entry { kind, id, pipeline: pipeline.to_owned(), content }));
     }
 

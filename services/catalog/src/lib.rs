@@ -2,12 +2,14 @@
 //!
 //! It touches no rows. Its database holds definitions and history; where a flow stands is in the lake.
 
+mod alerts;
 mod board;
 mod commit;
 mod connections;
 mod control;
 mod database;
 mod deploy;
+mod deployments;
 mod dropping;
 mod duties;
 mod events;
@@ -17,6 +19,7 @@ mod page;
 mod program;
 mod public;
 mod relay;
+mod renaming;
 mod rerun;
 mod schedule;
 mod scheduler;
@@ -55,12 +58,14 @@ pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
-    /// Beside the storage's own catalog, for statements. It schedules nothing and only reads the database.
+    /// Beside the storage's own catalog, for statements. It runs flows only where a statement needs them.
     Guest,
     /// For the length of one `alluvium run`.
     Run,
     /// It also keeps schedules, looks for stale tables, and resumes the updates that were cut short.
     Server,
+    /// For a run on tables that are thrown away. It looks after nothing, and tells nobody.
+    Trial,
 }
 
 /// Where the definitions and the history are kept.
@@ -117,6 +122,8 @@ pub struct Inner {
     office: Office,
     database: Database,
     history: History,
+    alerts: alerts::Alerts,
+    webhook: Option<Webhook>,
     board: Board,
     committer: Committer,
     /// Held while a pipeline is deployed, started, stopped or deleted.
@@ -124,6 +131,8 @@ pub struct Inner {
     pipelines: Mutex<BTreeMap<String, Arc<Deployed>>>,
     /// The latest update of each pipeline.
     updates: Mutex<BTreeMap<String, Arc<Update>>>,
+    /// The definitions that flows are run by for statements.
+    errands: Mutex<Vec<std::sync::Weak<Deployed>>>,
 }
 
 impl std::ops::Deref for Catalog {
@@ -142,7 +151,10 @@ impl Catalog {
         let (background, office) =
             (TaskTracker::new(), Office::new(database.is_shared() && config.mode != Mode::Guest));
         let catalog = Self(Arc::new(Inner {
-            history: History::new(database.clone(), webhook, background.clone()),
+            history: History::new(database.clone(), config.mode == Mode::Trial),
+            alerts: Default::default(),
+            errands: Default::default(),
+            webhook,
             board: Board::new(config.lease),
             committer: Committer::new(lake.clone(), office.clone(), background.clone()),
             closing: CancellationToken::new(),

@@ -1,7 +1,8 @@
 //! Which catalog leads. On SQLite there is only one; on PostgreSQL they compete for a lease.
 //!
 //! A leader counts its lease from before it asked for it, so it stops committing before a standby can take over. Should it
-//! freeze between that check and its put, the put-if-absent still orders the two, and one batch is committed once.
+//! freeze between that check and its put, or be taken for dead because its connections have closed, the put-if-absent still
+//! orders the two, and one batch is committed once.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,7 +45,6 @@ impl Office {
         let for_life = (!is_contested).then(|| Instant::now() + Duration::from_secs(u32::MAX.into()));
         let readiness = Readiness::default();
         readiness.set(!is_contested);
-        METRICS.leader.record((!is_contested).into(), &[]);
         Self {
             seat: watch::Sender::new(Seat { until: for_life, ..Seat::default() }).into(),
             has_resigned: Arc::default(),

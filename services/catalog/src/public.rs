@@ -12,6 +12,8 @@ use crate::database::Record;
 use crate::scheduler::Reply;
 use crate::{Catalog, Mode, history};
 
+const LAST_UPDATES: i64 = 10;
+
 impl Catalog {
     /// Has a transform replica answer, under the caller's own token.
     async fn ask_transform<Q: prost::Name, A: prost::Message + Default>(&self, request: Request<Q>) -> Reply<A> {
@@ -40,7 +42,7 @@ impl Catalog {
     /// Takes out what this server cannot run, and checks the rest on behalf of the caller. Returns warnings.
     async fn admit(&self, caller: Request<()>, definition: &mut v1::Definition) -> Result<Vec<String>, Error> {
         let mut warnings = crate::program::admit(definition)?;
-        let check = v1::CheckPipelineRequest { definition: Some(definition.clone()) };
+        let check = v1::CheckPipelineRequest { definition: Some(definition.clone()), thorough: false };
         warnings.extend(self.validate(caller.map(|()| check)).await?);
         Ok(warnings)
     }
@@ -64,6 +66,7 @@ impl Catalog {
             next_run,
             failed_tables: tables.into_iter().filter(|table| table.problem.is_some()).map(|table| table.name).collect(),
             missing_services: if state == State::Running { self.missing_services() } else { Vec::new() },
+            last_updates: Vec::new(),
         }
     }
 }
@@ -78,9 +81,37 @@ impl CatalogService for Catalog {
         let (metadata, extensions, v1::DeployRequest { definition, replace }) = request.into_parts();
         let mut definition = definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
         let warnings = self.admit(Request::from_parts(metadata, extensions, ()), &mut definition).await?;
-        let mut answer = self.step(|catalog| catalog.deploy_and_switch(definition, replace)).await?;
+        let mut answer = self.step(|catalog| catalog.deploy_and_record(definition, replace, None)).await?;
         answer.warnings.extend(warnings);
         Ok(Response::new(answer))
+    }
+
+    async fn list_deployments(
+        &self,
+        request: Request<v1::ListDeploymentsRequest>,
+    ) -> Reply<v1::ListDeploymentsResponse> {
+        Ok(Response::new(self.list_deployed(&request.get_ref().pipeline).await?))
+    }
+
+    async fn roll_back(&self, request: Request<v1::RollBackRequest>) -> Reply<v1::RollBackResponse> {
+        let (metadata, extensions, v1::RollBackRequest { pipeline, number }) = request.into_parts();
+        let (number, mut definition) = self.earlier(&pipeline, number).await?;
+        let warnings = self.admit(Request::from_parts(metadata, extensions, ()), &mut definition).await?;
+        let mut deployed = self.step(|catalog| catalog.deploy_and_record(definition, true, Some(number))).await?;
+        deployed.warnings.extend(warnings);
+        Ok(Response::new(v1::RollBackResponse { number, deployed: Some(deployed) }))
+    }
+
+    async fn preview_table(&self, request: Request<v1::PreviewTableRequest>) -> Reply<v1::PreviewTableResponse> {
+        self.ask_transform(request).await
+    }
+
+    async fn diff_pipeline(&self, request: Request<v1::DiffPipelineRequest>) -> Reply<v1::DiffPipelineResponse> {
+        self.ask_transform(request).await
+    }
+
+    async fn test_pipeline(&self, request: Request<v1::TestPipelineRequest>) -> Reply<v1::TestPipelineResponse> {
+        self.ask_transform(request).await
     }
 
     async fn check_pipeline(&self, request: Request<v1::CheckPipelineRequest>) -> Reply<v1::CheckPipelineResponse> {
@@ -99,7 +130,11 @@ impl CatalogService for Catalog {
     }
 
     async fn list_pipelines(&self, _: Request<v1::ListPipelinesRequest>) -> Reply<v1::ListPipelinesResponse> {
-        let pipelines = self.database.records().await?.into_iter().map(|record| self.summary(record)).collect();
+        let mut pipelines = Vec::new();
+        for record in self.database.records().await? {
+            let last_updates = self.database.latest(crate::update::PAST, &record.name, LAST_UPDATES).await?;
+            pipelines.push(v1::PipelineSummary { last_updates, ..self.summary(record) });
+        }
         Ok(Response::new(v1::ListPipelinesResponse { pipelines }))
     }
 
@@ -124,13 +159,17 @@ impl CatalogService for Catalog {
     }
 
     async fn start_update(&self, request: Request<v1::StartUpdateRequest>) -> Reply<v1::StartUpdateResponse> {
-        if request.get_ref().allow_data_loss || request.get_ref().definition.is_some() {
+        let asked = request.get_ref();
+        if asked.allow_data_loss || asked.definition.is_some() || !asked.configuration.is_empty() {
             Caller::of(&request).require(Caller::Admin)?;
         }
         let ((metadata, extensions, mut request), mut warnings) = (request.into_parts(), Vec::new());
+        if !request.configuration.is_empty() {
+            warnings = self.fill_in(&mut request).await?;
+        }
         if let Some(definition) = &mut request.definition {
             definition.name.clone_from(&request.pipeline);
-            warnings = self.admit(Request::from_parts(metadata, extensions, ()), definition).await?;
+            warnings.extend(self.admit(Request::from_parts(metadata, extensions, ()), definition).await?);
         }
         // It goes on even if the caller hangs up.
         let update_id = tokio::spawn(self.clone().start_afresh(request)).await.map_err(Error::from)??;

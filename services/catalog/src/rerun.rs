@@ -50,13 +50,38 @@ impl Catalog {
         self.step(|catalog| catalog.start(request)).await
     }
 
+    /// Gives the request a definition of its own with its parameters. Returns warnings.
+    pub(crate) async fn fill_in(&self, request: &mut v1::StartUpdateRequest) -> Result<Vec<String>> {
+        let mut definition = match request.definition.take() {
+            Some(given) => given,
+            None => self.deployed(&request.pipeline).await?.definition.clone(),
+        };
+        let python = definition.program.iter().flat_map(|program| &program.files);
+        let is_used = |key: &str| {
+            key.contains('.') || definition.files.iter().chain(python.clone()).any(|file| file.text.contains(key))
+        };
+        let unused = request.configuration.keys().filter(|key| !is_used(key));
+        let mut warnings: Vec<_> =
+            unused.map(|key| format!("the deployed pipeline does not use the parameter `{key}`")).collect();
+        definition.configuration.append(&mut request.configuration);
+        if definition.program.is_some() && alluvium_interpreter::check_allowed().is_ok() {
+            let deployed = definition.files.clone();
+            let result = self
+                .run_program(v1::RunProgram { definition: Some(definition), deployed, ..Default::default() })
+                .await?;
+            warnings.extend(result.warnings);
+            definition = result.definition.unwrap_or_default();
+        }
+        request.definition = Some(definition);
+        Ok(warnings)
+    }
+
     /// For a schedule, which has nobody to take an error.
     pub(crate) fn start_afresh_later(&self, request: v1::StartUpdateRequest) {
         let (catalog, name) = (self.clone(), request.pipeline.clone());
         tokio::spawn(async move {
             if let Err(error) = catalog.clone().start_afresh(request).await {
-                let message = format!("the update cannot start: {}", error.stored());
-                catalog.history.event(Event::new(Level::Error, "flow_failed", &name, message));
+                catalog.alert_of_no_start(&name, error).await;
             }
         });
     }

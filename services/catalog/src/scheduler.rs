@@ -42,7 +42,14 @@ impl Catalog {
         let Some(report) = request.pushed else {
             let once = (!request.app_id.is_empty())
                 .then_some(alluvium_delta::Txn { app_id: request.app_id, version: request.app_version });
-            return self.committer.commit(&target, &proposal, Author::Statement(once)).await;
+            let version = self.committer.commit(&target, &proposal, Author::Statement(once)).await?;
+            let moves_a_flow =
+                proposal.change.is_some_and(|change| change.operation == alluvium_delta::Commit::MOVE_CHECKPOINT);
+            if moves_a_flow && self.config.mode != Mode::Guest {
+                let table = TableName::parse(&target.table)?;
+                self.step(|catalog| catalog.restart_writer_of(table)).await?;
+            }
+            return Ok(version);
         };
         let (name, duration_ms) = (TableName::parse(&target.table)?, request.duration_ms);
         let (owner, table) = (self.owner(&name).await?, self.lake.table(&name)?);
@@ -84,7 +91,7 @@ impl SchedulerService for Catalog {
     }
 
     async fn renew_lease(&self, request: Request<v1::RenewLeaseRequest>) -> Reply<v1::RenewLeaseResponse> {
-        self.board.renew(request.get_ref().epoch)?;
+        self.board.renew(request.get_ref().epoch).await?;
         Ok(Response::new(v1::RenewLeaseResponse {}))
     }
 
@@ -95,6 +102,7 @@ impl SchedulerService for Catalog {
     async fn get_definition(&self, request: Request<v1::GetDefinitionRequest>) -> Reply<v1::GetDefinitionResponse> {
         let mut known: Vec<_> = self.updates.lock().values().map(|update| update.deployed.clone()).collect();
         known.extend(self.pipelines.lock().values().cloned());
+        known.extend(self.errands.lock().iter().filter_map(std::sync::Weak::upgrade));
         let running = known.into_iter().find(|known| known.id == request.get_ref().definition_id);
         let deployed = running.ok_or_else(|| Error::new(Kind::Conflict, "no update runs that definition"))?;
         Ok(Response::new(deployed.for_workers()))
@@ -106,6 +114,17 @@ impl SchedulerService for Catalog {
             .await
             .map_err(Error::from)??;
         Ok(Response::new(v1::DropTableResponse {}))
+    }
+
+    async fn rename_table(&self, request: Request<v1::RenameTableRequest>) -> Reply<v1::RenameTableResponse> {
+        let catalog = self.clone();
+        tokio::spawn(async move { catalog.rename(request.into_inner()).await }).await.map_err(Error::from)??;
+        Ok(Response::new(v1::RenameTableResponse {}))
+    }
+
+    async fn run_errand(&self, request: Request<v1::RunErrandRequest>) -> Reply<v1::RunErrandResponse> {
+        let errand = self.background.spawn(self.clone().errand(request.into_inner()));
+        Ok(Response::new(errand.await.map_err(Error::from)??))
     }
 
     async fn commit(&self, request: Request<v1::CommitRequest>) -> Reply<v1::CommitResponse> {

@@ -35,14 +35,19 @@ impl Staleness {
                     || self.tables.contains_key(&table.name)
                     || table.properties.get("alluvium.freshness").is_some()
                 {
-                    result = result.and(self.look_at(catalog, &deployed.pipeline.name, &table.name).await);
+                    result = result.and(self.look_at(catalog, &deployed.pipeline, &table.name).await);
                 }
             }
         }
         result
     }
 
-    async fn look_at(&mut self, catalog: &Catalog, pipeline: &str, name: &TableName) -> Result<()> {
+    async fn look_at(
+        &mut self,
+        catalog: &Catalog,
+        pipeline: &alluvium_pipeline::Pipeline,
+        name: &TableName,
+    ) -> Result<()> {
         let table = catalog.lake.table(name)?;
         let Some((allowed, version)) =
             table.latest().await?.and_then(|snapshot| Some((snapshot.allowed_age()?, snapshot.version)))
@@ -60,10 +65,13 @@ impl Staleness {
         if is_stale && !known.is_reported {
             let message =
                 format!("`{name}` is stale: its rows have not changed for over {} seconds", allowed.as_secs());
-            catalog.history.event(Event {
-                dataset: Some(name.as_str()),
-                ..Event::new(Level::Warn, "table_stale", pipeline, message)
-            });
+            catalog.alert(
+                Some(pipeline),
+                Event {
+                    dataset: Some(name.as_str()),
+                    ..Event::new(Level::Warn, "table_stale", &pipeline.name, message)
+                },
+            );
         }
         known.is_reported = is_stale;
         Ok(())

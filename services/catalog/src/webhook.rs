@@ -16,12 +16,8 @@ pub(crate) struct Webhook(Client, Url);
 impl Webhook {
     pub fn new(address: &str) -> Result<Self> {
         let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| Error::invalid("--webhook must be an http or https URL"))?;
+        let url = url.ok_or_else(|| Error::invalid("a webhook must be an http or https URL"))?;
         Ok(Self(Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?, url))
-    }
-
-    pub fn wants(event: &v1::Event) -> bool {
-        matches!(event.event_type.as_str(), "flow_failed" | "flow_recovered" | "table_stale" | "log_retained")
     }
 
     pub async fn post(self, event: v1::Event) {

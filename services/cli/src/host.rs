@@ -12,7 +12,7 @@ use alluvium_core::{Error, Result};
 use alluvium_flow::Lake;
 use alluvium_ingest::Ingest;
 use alluvium_merge::Merge;
-use alluvium_transform::{Limits, Transform};
+use alluvium_transform::{Limits, OpenStage, Stage, Transform};
 use alluvium_worker::{Resources, Service, Shift, Worker};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -100,9 +100,13 @@ pub struct Host {
 }
 
 impl Host {
-    pub async fn start(mut setup: Setup) -> Result<Self> {
-        let mut host = Self { network: setup.network.clone(), server: setup.server.clone(), ..Self::default() };
+    pub async fn start(setup: Setup) -> Result<Self> {
         let resources = Resources::new(setup.memory, setup.split_bytes)?;
+        Self::start_within(setup, resources).await
+    }
+
+    async fn start_within(mut setup: Setup, resources: Resources) -> Result<Self> {
+        let mut host = Self { network: setup.network.clone(), server: setup.server.clone(), ..Self::default() };
         setup.parts.sort();
         setup.parts.dedup();
         for part in &setup.parts {
@@ -125,7 +129,8 @@ impl Host {
                     (Arc::new(ingest.clone()), server.with(flight::service(Adapter(ingest), MAX_USER_MESSAGE_BYTES)))
                 }
                 Part::Transform => {
-                    let transform = Transform::new(worker.clone(), setup.limits);
+                    let transform =
+                        Transform::new(worker.clone(), setup.limits, stages(resources.clone(), setup.memory));
                     (Arc::new(transform.clone()), transform.add_to(server))
                 }
                 Part::Merge => {
@@ -198,6 +203,27 @@ impl Host {
         self.shift.ending.cancel();
         self.stop.cancel();
     }
+}
+
+/// A trial's services keep to the memory of the process that hosts them.
+fn stages(resources: Resources, memory: usize) -> OpenStage {
+    let runtime = tokio::runtime::Handle::current();
+    Arc::new(move |lake, scratch| {
+        let config = alluvium_catalog::Config { mode: alluvium_catalog::Mode::Trial, ..Default::default() };
+        let (setup, resources) = (Setup::private(Lake::clone(&lake), memory, config), resources.clone());
+        let start = runtime.spawn(async move {
+            let (host, stop) = (Host::start_within(setup, resources.clone()).await?, CancellationToken::new());
+            let (worker, guard) =
+                (Worker::new(lake, resources, host.network.clone(), host.server.clone()), stop.clone().drop_guard());
+            let stopped = tokio::spawn(async move {
+                stop.cancelled().await;
+                host.close().await;
+                drop(scratch);
+            });
+            Ok(Stage { worker, stop: guard, stopped })
+        });
+        Box::pin(async move { start.await? })
+    })
 }
 
 async fn all_ended(tasks: &mut JoinSet<Result<()>>) {

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use alluvium_api::STACK_BYTES;
 use alluvium_core::{Error, Kind, Result};
 use alluvium_telemetry::Settings;
-use clap::{CommandFactory, FromArgMatches};
+use clap::FromArgMatches;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::arguments::{Arguments, Command};
@@ -38,6 +38,9 @@ pub fn main() -> ExitCode {
         }
     };
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let style =
+        matches.subcommand().and_then(|(_, flags)| flags.try_get_one::<String>(arguments::STYLE).ok().flatten());
+    display::answer_in_json(style.is_some_and(|style| style == "json"));
     if let Some(memory) = matches.subcommand().and_then(|(_, flags)| flags.try_get_one("memory").ok().flatten()) {
         allocator::fit_to(*memory);
     }
@@ -53,14 +56,14 @@ pub fn main() -> ExitCode {
         exit?
     };
     let exit = run().unwrap_or_else(|error| {
-        display::error(&error);
+        display::failure(&error);
         Exit::of(&error)
     });
     ExitCode::from(exit as u8)
 }
 
 fn parse() -> Result<clap::ArgMatches> {
-    let matches = Arguments::command().get_matches();
+    let matches = arguments::command().get_matches();
     let Some((name, flags)) = matches.subcommand() else { return Ok(matches) };
     let overruled = arguments::conflicts::settle(name, flags)?;
     if overruled.is_empty() {
@@ -69,15 +72,11 @@ fn parse() -> Result<clap::ArgMatches> {
     let without_variables = |command: clap::Command| {
         overruled.iter().fold(command, |command, id| command.mut_arg(id, |flag| flag.env(None)))
     };
-    Ok(Arguments::command().mut_subcommand(name, without_variables).get_matches())
+    Ok(arguments::command().mut_subcommand(name, without_variables).get_matches())
 }
 
 async fn observed(Arguments { command, log_format, otlp_endpoint }: Arguments) -> Result<Exit> {
     let otlp = otlp_endpoint.filter(|address| !address.is_empty());
-    if otlp.as_ref().is_some_and(|address| !address.starts_with("http://")) {
-        return Err(Error::invalid("--otlp-endpoint must start with http://")
-            .with_help("for TLS, send through a collector nearby"));
-    }
     let (service, filter) = match &command {
         Command::Serve(serve) if serve.services.len() == 1 => {
             (format!("alluvium-{}", serve.services[0].name()), "warn,alluvium=info")
@@ -91,6 +90,9 @@ async fn observed(Arguments { command, log_format, otlp_endpoint }: Arguments) -
         json: log_format == "json",
         otlp,
         blank_out: alluvium_core::secrets::blank_out,
+    });
+    let telemetry = telemetry.map_err(|error| {
+        Error::invalid(error.to_string()).with_help("check --otlp-endpoint and the OTEL_ variables")
     })?;
     let exit = commands::run(command).await;
     tokio::task::spawn_blocking(|| telemetry.close()).await?;

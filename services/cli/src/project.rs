@@ -106,6 +106,37 @@ pub fn read(path: &Path, choice: &Choice) -> Result<Sources> {
     Ok(Sources { definition, python, may_be_job })
 }
 
+/// The files of tests at the `named` paths, or without any those beside or below the pipeline.
+pub(crate) fn tests(pipeline: &Path, named: &[PathBuf]) -> Result<Vec<SourceFile>> {
+    let is_test = |file: &PathBuf| [".test.yml", ".test.yaml"].iter().any(|end| file.to_string_lossy().ends_with(end));
+    let home = if pipeline.is_dir() { pipeline } else { pipeline.parent().unwrap_or(pipeline) };
+    let mut files = Vec::new();
+    for place in named.iter().map(PathBuf::as_path).chain(named.is_empty().then_some(home)) {
+        let is_folder = place.is_dir() || named.is_empty();
+        files.extend(if is_folder {
+            below(place, 0)?.into_iter().filter(is_test).sorted().collect()
+        } else {
+            vec![place.to_owned()]
+        });
+    }
+    // A pipeline of one file may share its folder with others, and their tests.
+    let own = pipeline
+        .file_stem()
+        .map(|stem| format!("{}.test.", stem.to_string_lossy()))
+        .filter(|_| named.is_empty() && pipeline.is_file());
+    let is_own = |file: &PathBuf| {
+        file.file_name().zip(own.as_ref()).is_some_and(|(name, own)| name.to_string_lossy().starts_with(own))
+    };
+    if files.iter().any(is_own) {
+        files.retain(is_own);
+    } else if files.is_empty() {
+        return Err(Error::invalid(format!("there are no tests for {}", pipeline.display()))
+            .with_help("put them in a file NAME.test.yml beside it"));
+    }
+    let shown = |file: &PathBuf| file.strip_prefix(".").unwrap_or(file).display().to_string();
+    files.iter().map(|file| Ok(SourceFile { path: shown(file), text: text(file)? })).collect()
+}
+
 fn defines_tables(code: &str) -> bool {
     let words = code.to_lowercase().split_whitespace().join(" ");
     let is_sql = ["language : sql ", "name : sql "].iter().any(|mark| words.contains(mark));

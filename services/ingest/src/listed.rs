@@ -26,6 +26,8 @@ pub struct Listed {
     pub from: u64,
     /// Set if the file is read only up to this length.
     pub until: Option<u64>,
+    /// For a stream: what its rows get in their hidden column.
+    pub origin: Option<i64>,
 }
 
 impl Listed {

@@ -104,7 +104,13 @@ fn as_merge(table: &Name, target_alias: Vec<String>, assignments: Option<&[(Name
     let action = assignments
         .map_or(MergeAction::Delete, |pairs| MergeAction::Assign(pairs.iter().enumerate().map(given).collect()));
     let clauses = vec![MergeClause { when: Matching::Both, condition: None, action, span: table.span.clone() }];
-    Merge { target_alias, evolve_schema: false, on: Expr::literal(Literal::Boolean(true), table.span.clone()), clauses }
+    Merge {
+        target_alias,
+        evolve_schema: false,
+        replaces: false,
+        on: Expr::literal(Literal::Boolean(true), table.span.clone()),
+        clauses,
+    }
 }
 
 fn evolved(job: &Job, snapshot: &Snapshot, statement: Statement<'_>) -> Result<Declared> {

@@ -10,6 +10,7 @@ use alluvium_syntax::Command;
 use alluvium_worker::{Notes, Worker};
 
 /// One statement, with what it runs in.
+#[derive(Clone)]
 pub(crate) struct Statement {
     pub worker: Worker,
     pub caller: alluvium_api::access::Caller,
@@ -19,6 +20,12 @@ pub(crate) struct Statement {
     pub env: Env,
     pub command: Command,
     pub notes: Notes,
+    /// The versions at which its queries read these tables.
+    pub pins: BTreeMap<String, Version>,
+    /// Options for the files that it reads, which no SQL can give.
+    pub file_options: Vec<(&'static str, String)>,
+    /// It is a DELETE that is part of an ERASE.
+    pub erases: bool,
 }
 
 /// A query with its sources at hand.

@@ -4,6 +4,7 @@ mod answer;
 mod context;
 mod describe;
 mod distributed;
+mod event_log;
 mod flight_sql;
 mod health;
 mod plan;
@@ -12,6 +13,7 @@ mod questions;
 mod refresh;
 mod statement;
 mod system;
+mod trial;
 mod visit;
 
 use std::sync::Arc;
@@ -24,6 +26,8 @@ use alluvium_pipeline::Action;
 use alluvium_worker::{Job, Outcome, Service, TablesOnly, Worker};
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
+
+pub use self::trial::{OpenStage, Stage};
 
 /// What users' statements may take of one replica.
 #[derive(Debug, Clone, Copy)]
@@ -43,11 +47,12 @@ pub struct Transform {
     worker: Worker,
     limits: Limits,
     room: Arc<Semaphore>,
+    open_stage: OpenStage,
 }
 
 impl Transform {
-    pub fn new(worker: Worker, limits: Limits) -> Self {
-        Self { worker, limits, room: Arc::new(Semaphore::new(limits.at_once)) }
+    pub fn new(worker: Worker, limits: Limits, open_stage: OpenStage) -> Self {
+        Self { worker, limits, open_stage, room: Arc::new(Semaphore::new(limits.at_once)) }
     }
 
     pub fn add_to(&self, server: Server) -> Server {

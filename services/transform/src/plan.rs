@@ -1,14 +1,15 @@
 //! What a run would do to each table. Every query is bound to the columns that its sources would have; no row is read.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use alluvium_api::v1;
 use alluvium_core::did_you_mean;
 use alluvium_core::{Error, Kind, Result, rows};
 use alluvium_delta::Shape;
+use alluvium_flow::checkpoint::PUSH_FLOW;
 use alluvium_pipeline::{
-    Action, Database, Destination, Flow, Origin, Pipeline, Read, Resolved, Source, Table, TableName, TableRef,
+    Action, Database, Destination, Faults, Flow, Origin, Pipeline, Read, Resolved, Source, Table, TableName, TableRef,
 };
 use alluvium_sql::{Binder, Env, Input, RowScope, Tally};
 use alluvium_store::Meter;
@@ -30,6 +31,7 @@ pub(crate) struct Planner<'a> {
     /// The columns that the pipeline's tables would have. A table that is not here waits for its first input.
     schemas: HashMap<TableName, SchemaRef>,
     notes: Notes,
+    faults: Faults,
 }
 
 /// The pipeline as it would run, and the definition that gives it.
@@ -48,26 +50,87 @@ pub(crate) struct Outlook {
     shape: Option<Arc<Shape>>,
     action: &'static str,
     details: Vec<String>,
+    is_unchecked: bool,
+    /// The columns that the flows give, in lower case.
+    given: BTreeSet<String>,
 }
 
-pub(crate) async fn check(worker: &Worker, definition: &v1::Definition) -> Result<v1::CheckPipelineResponse> {
-    let (definition, pipeline) = compile(worker, definition.clone()).await?;
-    worker.lake.check_pipeline(&pipeline).await?;
-    let (mut planner, mut tables) = (Planner::new(worker, &definition, &pipeline), Vec::new());
+/// A `thorough` check goes on after a mistake, and looks for tables that the pipeline has given up.
+pub(crate) async fn check(
+    worker: &Worker,
+    definition: &v1::Definition,
+    thorough: bool,
+) -> Result<v1::CheckPipelineResponse> {
+    let mut faults = if thorough { Faults::collecting() } else { Faults::default() };
+    let (definition, pipeline) = match compile(worker, definition.clone()).await {
+        Err(error) if thorough && !error.is_passing() => {
+            let partly = alluvium_pipeline::compile_despite(definition, &Default::default(), &mut faults);
+            let partly = faults.take("", partly)?.filter(|_| !faults.errors.is_empty());
+            faults.errors.extend(faults.errors.is_empty().then_some(error));
+            let Some(pipeline) = partly else {
+                return Ok(v1::CheckPipelineResponse { problems: problems(faults), ..Default::default() });
+            };
+            (definition.clone(), pipeline)
+        }
+        compiled => compiled?,
+    };
+    worker.lake.check_pipeline(&pipeline, &mut faults).await?;
+    let (mut planner, mut tables) = (Planner { faults, ..Planner::new(worker, &definition, &pipeline) }, Vec::new());
     for table in &pipeline.tables {
-        let Outlook { action, details, .. } = match planner.table(table).await {
-            Err(error) => return Err(with_all_statements(worker, &pipeline, error).await),
-            Ok(outlook) => outlook,
+        let outlook = match planner.table(table).await {
+            Err(error) => Err(with_all_statements(worker, &pipeline, error).await),
+            outlook => outlook,
+        };
+        let Some(Outlook { action, details, is_unchecked, .. }) = planner.faults.take(table.name.as_str(), outlook)?
+        else {
+            continue;
         };
         if !table.name.is_staging() || action == "refuse" {
             let (name, kind) = (table.name.to_string(), table.kind_name().to_owned());
-            tables.push(v1::TablePlan { name, kind, action: action.to_owned(), detail: details.join("; ") });
+            tables.push(v1::TablePlan {
+                name,
+                kind,
+                action: action.to_owned(),
+                detail: details.join("; "),
+                is_unchecked,
+            });
         }
     }
     for (_, view) in &pipeline.views {
-        planner.view(view, Env::of_pipeline(&view.settings)?).await?;
+        let bound = planner.view(view, Env::of_pipeline(&view.settings)?).await;
+        planner.faults.take("", bound)?;
     }
-    Ok(v1::CheckPipelineResponse { tables, warnings: [pipeline.warnings.clone(), planner.notes.shown()].concat() })
+    if thorough && planner.faults.errors.is_empty() {
+        tables.extend(left_behind(worker, &pipeline).await?);
+    }
+    let warnings = [pipeline.warnings.clone(), planner.notes.shown()].concat();
+    Ok(v1::CheckPipelineResponse { tables, warnings, problems: problems(planner.faults) })
+}
+
+/// In the order of the text. The check of a source and the query that reads it may both find that it is missing.
+fn problems(faults: Faults) -> Vec<v1::Problem> {
+    let place = |error: &Error| error.location.as_ref().map(|at| (at.file.clone(), at.line, at.column));
+    let errors =
+        faults.errors.into_iter().sorted_by_key(place).dedup_by(|a, b| a.location.is_some() && place(a) == place(b));
+    errors.map(Into::into).collect()
+}
+
+/// The tables that the pipeline has written and no longer declares.
+pub(crate) async fn left_behind(worker: &Worker, pipeline: &Pipeline) -> Result<Vec<v1::TablePlan>> {
+    let others = worker.lake.names().await?.into_iter().filter(|name| !name.is_hidden() && !pipeline.writes(name));
+    let look = async |name: TableName| (worker.lake.checkpoint_of(&name).await.unwrap_or_default(), name);
+    let mut found: Vec<_> = futures::stream::iter(others.map(look).collect_vec()).buffered(16).collect().await;
+    found.retain(|(checkpoint, _)| checkpoint.owner.as_ref() == Some(&pipeline.name));
+    let plan = |(checkpoint, name): (Arc<alluvium_flow::checkpoint::Checkpoint>, TableName)| v1::TablePlan {
+        detail: format!(
+            "the pipeline no longer has it, so it stays as it is; rename it with ALTER TABLE {name} RENAME TO, or drop it"
+        ),
+        name: name.to_string(),
+        kind: if checkpoint.is_view { "materialized view" } else { "streaming table" }.to_owned(),
+        action: "leave".to_owned(),
+        is_unchecked: false,
+    };
+    Ok(found.into_iter().map(plan).collect())
 }
 
 /// If the error asks for a database's administrator, adds what the other mirrored tables need, so that one visit will do.
@@ -99,17 +162,30 @@ pub(crate) async fn bind(worker: &Worker, pipeline: &Pipeline, table: &Table, fl
 
 impl<'a> Planner<'a> {
     pub fn new(worker: &'a Worker, definition: &'a v1::Definition, pipeline: &'a Pipeline) -> Self {
-        Self { worker, definition, pipeline, schemas: HashMap::new(), notes: Notes::default() }
+        Self {
+            worker,
+            definition,
+            pipeline,
+            schemas: HashMap::new(),
+            notes: Notes::default(),
+            faults: Faults::default(),
+        }
     }
 
     pub async fn table(&mut self, table: &Table) -> Result<Outlook> {
         let job = Job::on_latest(self.worker, &table.name).await?;
         let shape = job.snapshot.as_ref().map(|snapshot| snapshot.shape.clone());
-        let mut outlook =
-            Outlook { action: if shape.is_some() { "continue" } else { "create" }, shape, details: Vec::new() };
+        let mut outlook = Outlook {
+            action: if shape.is_some() { "continue" } else { "create" },
+            shape,
+            details: Vec::new(),
+            is_unchecked: false,
+            given: BTreeSet::new(),
+        };
         for flow in &table.flows {
             let Some(providers) = self.providers(&flow.input).await? else {
                 outlook.details.push(format!("`{}` has no input yet, so its query was not checked", flow.name));
+                outlook.is_unchecked = true;
                 continue;
             };
             let planned = match flow.action.is_built_in() {
@@ -125,6 +201,23 @@ impl<'a> Planner<'a> {
                     outlook.details.push(error.to_string());
                 }
                 other => other?,
+            }
+        }
+        if !outlook.is_unchecked
+            && !outlook.given.is_empty()
+            && outlook.action != "refuse"
+            && !job.checkpoint.flows.contains_key(PUSH_FLOW)
+        {
+            let stored = job.snapshot.iter().flat_map(|snapshot| &snapshot.shape.columns).map(|column| &column.name);
+            let is_declared =
+                |name: &String| table.clauses.columns.iter().any(|column| rows::same_name(&column.name, name));
+            for name in stored.filter(|name| !outlook.given.contains(&name.to_lowercase()) && !is_declared(name)) {
+                let stays =
+                    outlook.shape.as_ref().is_some_and(|shape| rows::position(shape.schema.fields(), name).is_some());
+                outlook.details.push(match stays {
+                    true => format!("leaves the column `{name}` behind, which no flow fills any more"),
+                    false => format!("drops the column `{name}`"),
+                });
             }
         }
         if outlook.shape.is_none() && outlook.action == "create" {
@@ -235,7 +328,19 @@ impl<'a> Planner<'a> {
         } else if is_edited {
             outlook.details.push(format!("the edit of `{}` applies to new rows only", flow.name));
         }
-        if let Some(before) = outlook.shape.as_ref().filter(|_| outlook.action == "continue") {
+        let given = match flow.action.merges() && job.snapshot.is_some() {
+            true => {
+                let target =
+                    job.task.target.clone().map(|target| v1::Target { version: None, table_id: None, ..target });
+                let unbuilt = Job::open(self.worker.clone(), v1::Task { target, ..job.task.clone() }).await?;
+                self.merged(flow, &prepared, &unbuilt)
+                    .await
+                    .map_or(shape.schema.clone(), |(shape, _)| shape.schema.clone())
+            }
+            false => prepared.visible(),
+        };
+        outlook.given.extend(given.fields().iter().map(|field| field.name().to_lowercase()));
+        if let Some(before) = outlook.shape.as_ref().filter(|_| outlook.action != "create" && job.snapshot.is_some()) {
             let added =
                 shape.columns.iter().filter(|column| rows::position(before.schema.fields(), &column.name).is_none());
             outlook.details.extend(added.map(|column| format!("adds the column `{}`", column.name)));
@@ -288,7 +393,9 @@ impl<'a> Planner<'a> {
             outside => return remote_files::describe(self.worker, outside, &self.notes).await,
         };
         let schema = match name {
+            TableRef::Named(own) if self.faults.blames(own) => None,
             TableRef::Named(own) if self.pipeline.writes(own) => self.schemas.get(own).cloned(),
+            TableRef::Named(own) if self.faults.hides(own) && !self.worker.lake.has_table(own).await? => None,
             _ => {
                 let (pins, zone, read, notes) =
                     (BTreeMap::new(), Env::new(&input.settings)?.zone, Meter::default(), Notes::default());

@@ -26,7 +26,7 @@ impl Tables for Own<'_> {
 pub(crate) async fn run(worker: &Worker, request: &v1::RunProgram) -> Result<v1::RunProgramResult> {
     let result = bridge::run(request, Some(&Own(worker))).await?;
     if let Some(definition) = result.definition.as_ref().filter(|new| Some(*new) != request.definition.as_ref()) {
-        plan::check(worker, definition).await?;
+        plan::check(worker, definition, false).await?;
     }
     Ok(result)
 }

@@ -10,7 +10,9 @@ use futures::TryStreamExt;
 use prost::Message;
 
 use crate::answer::Answer;
+use crate::context::Statement;
 use crate::plan::{self, columns};
+use crate::trial;
 use crate::visit::Visit;
 
 const DEFAULT_ROWS: u32 = 1000;
@@ -22,10 +24,16 @@ const MAX_BYTES: usize = 3_900_000;
 pub(crate) async fn answer(visit: &Visit, ticket: &Ticket) -> Result<Option<Messages<FlightData>>> {
     Ok(Some(if let Some(request) = flight::from_ticket(ticket) {
         flight::answer(&query(visit, request).await?)
-    } else if let Some(v1::CheckPipelineRequest { definition }) = flight::from_ticket(ticket) {
+    } else if let Some(v1::CheckPipelineRequest { definition, thorough }) = flight::from_ticket(ticket) {
         visit.caller.require(Caller::Writer)?;
         visit.admit_code(definition.as_ref())?;
-        flight::answer(&plan::check(&visit.worker, &definition.unwrap_or_default()).await?)
+        flight::answer(&plan::check(&visit.worker, &definition.unwrap_or_default(), thorough).await?)
+    } else if let Some(request) = flight::from_ticket(ticket) {
+        flight::answer(&Box::pin(trial::preview(visit, request)).await?)
+    } else if let Some(request) = flight::from_ticket(ticket) {
+        flight::answer(&Box::pin(trial::diff(visit, request)).await?)
+    } else if let Some(request) = flight::from_ticket(ticket) {
+        flight::answer(&Box::pin(trial::test(visit, request)).await?)
     } else if let Some(request) = flight::from_ticket::<v1::DescribeDatasetRequest>(ticket) {
         visit.caller.require(Caller::Writer)?;
         visit.admit_code(request.definition.as_ref())?;
@@ -43,7 +51,11 @@ async fn query(
     v1::QueryRequest { sql, max_rows, context }: v1::QueryRequest,
 ) -> Result<v1::QueryResponse> {
     let context = context.map(|context| v1::Definition { files: Vec::new(), ..context });
-    let statement = visit.statement(v1::RunStatement { sql, context })?;
+    first_rows(&visit.statement(v1::RunStatement { sql, context })?, max_rows).await
+}
+
+/// Runs the statement, and gives its values as text.
+pub(crate) async fn first_rows(statement: &Statement, max_rows: u32) -> Result<v1::QueryResponse> {
     let Answer { schema, mut rows } = statement.run().await?;
     let most = if max_rows == 0 { DEFAULT_ROWS } else { max_rows.min(MAX_ROWS) } as usize;
     let (mut response, mut bytes) = (v1::QueryResponse { columns: columns(&schema), ..Default::default() }, 0);

@@ -38,6 +38,9 @@ const TABLES: &[(&str, &str)] = &[
 ];
 
 pub(crate) async fn table(worker: &Worker, name: &str) -> Result<Arc<dyn TableProvider>> {
+    if let Some(of) = name.strip_prefix("event_log").filter(|of| of.is_empty() || of.starts_with(' ')) {
+        return in_memory(crate::event_log::of(worker, of.trim_start()).await?).await;
+    }
     let Some((_, columns)) = TABLES.iter().find(|(known, _)| *known == name) else {
         let names: Vec<_> = TABLES.iter().map(|(known, _)| *known).collect();
         let help = did_you_mean(name, &names).unwrap_or_else(|| format!("the system tables are {}", names.join(", ")));
@@ -48,11 +51,14 @@ pub(crate) async fn table(worker: &Worker, name: &str) -> Result<Arc<dyn TablePr
         "tables" => health::tables(&worker.lake).await?,
         _ => history(worker, name).await?,
     };
-    let Answer { schema, rows } = Answer::of(columns, lines)?;
+    in_memory(Answer::of(columns, lines)?).await
+}
+
+async fn in_memory(Answer { schema, rows }: Answer) -> Result<Arc<dyn TableProvider>> {
     Ok(Arc::new(MemTable::try_new(schema, vec![rows.try_collect().await?])?))
 }
 
-async fn history(worker: &Worker, name: &str) -> Result<Vec<Value>> {
+pub(crate) async fn history(worker: &Worker, name: &str) -> Result<Vec<Value>> {
     let pages = worker
         .network
         .catalog(&worker.catalog)?
@@ -87,7 +93,7 @@ async fn files(lake: &Lake) -> Result<Vec<Value>> {
 }
 
 /// A ledger's paths start at the last folder of the source's path that has no wildcard.
-fn full_path(source_key: &str, relative: &str) -> String {
+pub(crate) fn full_path(source_key: &str, relative: &str) -> String {
     let written = source_key.strip_prefix("files ").unwrap_or(source_key);
     let folders: Vec<_> = written.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
     match folders.last() {

@@ -20,6 +20,7 @@ use crate::{Limits, Transform};
 pub(crate) struct Visit {
     pub worker: Worker,
     pub caller: Caller,
+    pub open_stage: crate::OpenStage,
     limits: Limits,
     started: Instant,
     _place: Arc<OwnedSemaphorePermit>,
@@ -37,6 +38,7 @@ impl Transform {
         Ok(Visit {
             worker: self.worker.clone(),
             caller,
+            open_stage: self.open_stage.clone(),
             limits: self.limits,
             started: Instant::now(),
             _place: place.into(),

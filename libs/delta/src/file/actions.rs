@@ -236,6 +236,16 @@ impl DataFile {
         self.tags.insert(ORDINALS.to_owned(), Some(format!("{first},{last}{base}")));
     }
 
+    /// For a file that passes to another table, where the other tags would mean nothing or mislead.
+    pub(crate) fn keep_only_tags_of_order(&mut self) {
+        self.tags.retain(|tag, _| [OURS, ORDINALS, Self::SHUFFLED, Self::FULL].contains(&tag.as_str()));
+    }
+
+    /// Whether the log names it by a URL, as a shallow clone does the files of its original.
+    pub fn is_borrowed(&self) -> bool {
+        self.path.contains("://")
+    }
+
     pub fn forget_ordinals(&mut self) {
         self.tags.remove(ORDINALS);
     }

@@ -125,6 +125,11 @@ impl Commit {
     pub const FULL_REFRESH: &str = "FULL REFRESH";
     /// A table that holds a dataset's input loses the rows behind those that were deleted from the dataset.
     pub const FOLLOW_DELETE: &str = "FOLLOW DELETE";
+    /// A delete that streams pass over.
+    pub const ERASE: &str = "ERASE";
+    pub const RENAME: &str = "RENAME";
+    /// A statement has set a flow back or forward.
+    pub const MOVE_CHECKPOINT: &str = "MOVE CHECKPOINT";
 
     /// Fields of `commitInfo`: the id of the change in all our commits, and the flow in those of a flow.
     pub const CHANGE_ID: &str = "alluviumChange";

@@ -1,5 +1,6 @@
 //! Writing rows.
 
+mod clone;
 mod copy;
 pub(crate) mod editor;
 pub(crate) mod layout;

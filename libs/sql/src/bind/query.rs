@@ -140,7 +140,8 @@ impl Binder<'_> {
             |(qualifier, field): (Option<&datafusion::common::TableReference>, &arrow::datatypes::FieldRef)| {
                 let own = Expr::Column(datafusion::common::Column::new(qualifier.cloned(), field.name()));
                 let mut column = Column::bare(field.name(), Value::stored(own, field)?);
-                if (has_metadata && column.name == "_metadata") || column.name == alluvium_core::rows::LOST {
+                if (has_metadata && column.name == "_metadata") || alluvium_core::rows::CARRIED.contains(&&*column.name)
+                {
                     column.visibility = crate::scope::Visibility::Hidden;
                 }
                 Ok(column)

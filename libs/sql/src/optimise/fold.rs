@@ -36,11 +36,17 @@ impl OptimizerRule for Fold {
                 return Ok(Transformed::no(expr));
             }
             let name = names.save(&expr);
-            let folded =
-                expr.transform_up(|expr| Ok(fold(&expr, &schema).map_or(Transformed::no(expr), Transformed::yes)))?;
-            Ok(folded.update_data(|expr| name.restore(expr)))
+            Ok(fold_all(expr, &schema)?.update_data(|expr| name.restore(expr)))
         })
     }
+}
+
+fn fold_all(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    expr.transform_up(|expr| Ok(fold(&expr, schema).map_or(Transformed::no(expr), Transformed::yes)))
+}
+
+pub(crate) fn folded(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    Ok(fold_all(expr, schema)?.data)
 }
 
 /// The parts of the expression have been folded.

@@ -24,6 +24,8 @@ use self::arguments::ComputeArguments;
 use self::fold::Fold;
 use crate::exprs::{self};
 
+pub(crate) use self::fold::folded;
+
 /// How many nodes a condition may gain by being moved.
 const MOST_GROWTH: usize = 500;
 

@@ -46,7 +46,7 @@ async fn lost(job: Job, outside: &dyn Outside) -> Result<Option<String>> {
                 let mut job = job.clone();
                 job.task.flow.clone_from(&flow.name);
                 let mut job = job.into_flow_of(pipeline.clone())?;
-                job.before = state.clone();
+                job.before = state.as_seen_by(flow);
                 lost_by_flow(&job, outside).await?
             }
         };

@@ -45,12 +45,14 @@ pub struct Intake {
     pub has_lost_input: bool,
     /// The same rows in parts, in order, each for the replica at an address. Empty if they are not worth sharing.
     pub shares: Vec<(String, String)>,
+    /// The rows take the place of those with these [origins](alluvium_core::rows::ORIGIN).
+    pub replaces: Vec<i64>,
 }
 
 impl Intake {
     pub fn new(provider: Arc<dyn TableProvider>, news: News, position: Position, bytes: u64) -> Self {
-        let (more, backlog, order, is_vacant, has_lost_input, shares) = Default::default();
-        Self { provider, news, position, bytes, more, backlog, order, is_vacant, has_lost_input, shares }
+        let (more, backlog, order, is_vacant, has_lost_input, shares, replaces) = Default::default();
+        Self { provider, news, position, bytes, more, backlog, order, is_vacant, has_lost_input, shares, replaces }
     }
 }
 

@@ -43,7 +43,7 @@ pub(crate) fn has_column(state: &State) -> bool {
 }
 
 pub(crate) fn add_column(state: &mut State) -> Result<()> {
-    if state.hidden.is_empty() {
+    if state.keys.is_empty() && !has_column(state) {
         state.hidden.push(Column::new(LOST, &DataType::Utf8)?);
     }
     Ok(())

@@ -74,7 +74,7 @@ impl Prepared {
 }
 
 fn is_for_rules(field: &Field) -> bool {
-    field.name() == rows::LOST
+    rows::CARRIED.contains(&field.name().as_str())
         || field.name().strip_prefix(rows::HIDDEN_PREFIX).is_some_and(|rest| rest.starts_with("input_"))
 }
 

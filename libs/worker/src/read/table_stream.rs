@@ -29,6 +29,8 @@ struct Stream<'a> {
     is_protected: bool,
     /// Alluvium made the source for that table.
     is_own: bool,
+    /// The flow appends what it reads, so it would keep the rows that a change feed says were erased.
+    appends: bool,
     /// While the flow reads input anew, where it had come to.
     ceiling: Option<&'a TablePosition>,
 }
@@ -72,6 +74,7 @@ pub async fn next(job: &FlowJob, source: &Source) -> Result<Intake> {
         is_own,
         is_feed: options.is_on("readChangeFeed")?,
         is_protected: is_protected(job),
+        appends: !job.flow().action.merges(),
         ceiling,
     };
     let mut selection = Selection::new(options, job.task.unlimited)?;
@@ -227,6 +230,8 @@ impl Stream<'_> {
                 "a column of `{name}` was renamed after version {version}, which this stream has yet to read"
             ));
             return Err(error.with_help("rebuild the table that reads it, with --full-refresh"));
+        } else if operation == Commit::ERASE && (self.appends || !self.is_feed) {
+            return Ok(Vec::new());
         } else if self.is_feed {
             return change_feed::of_commit(self.table, &self.reader, &commit).await;
         }
@@ -312,7 +317,8 @@ impl Stream<'_> {
         let (name, version, operation) = (&self.table.name, commit.version, commit.operation());
         Error::failed(format!("version {version} of `{name}` ({operation}) {verb} rows, and a stream takes only appends")).with_help(format!(
             "write STREAM {name} WITH (option = true): skipChangeCommits passes over such commits, {also} takes only their new \
-             rows, and readChangeFeed gives their changes. A materialized view follows them; --full-refresh starts again"
+             rows, and readChangeFeed gives their changes. A materialized view follows them; --full-refresh starts again, and \
+             ALTER TABLE .. MOVE CHECKPOINT TO STARTING VERSION {} passes over this one commit", version + 1
         ))
     }
 }

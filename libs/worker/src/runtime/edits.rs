@@ -10,8 +10,17 @@ use alluvium_pipeline::{Action, Flow, sequence};
 use alluvium_syntax::ApplyChanges;
 
 pub fn check_edit(flow: &Flow, checkpoint: &Checkpoint) -> Result<()> {
-    let Some(problem) = kind_edit(flow, checkpoint).or_else(|| source_edit(flow, checkpoint)) else { return Ok(()) };
-    Err(flow.span.blame(Error::failed(problem)).with_help("undo the edit, or rebuild the table with --full-refresh"))
+    let (problem, also) = match (kind_edit(flow, checkpoint), source_edit(flow, checkpoint)) {
+        (Some(problem), _) => (problem, ""),
+        (_, Some(problem)) => {
+            (problem, "; ALTER TABLE .. RESET CHECKPOINT keeps its rows, and reads the new source from the start")
+        }
+        _ => return Ok(()),
+    };
+    Err(flow
+        .span
+        .blame(Error::failed(problem))
+        .with_help(format!("undo the edit, or rebuild the table with --full-refresh{also}")))
 }
 
 pub(crate) fn sequence_of(flow: &Flow) -> Option<String> {

@@ -85,10 +85,11 @@ impl Outcome {
             change: self.change.as_ref().map(Change::to_message).transpose()?,
             report: Some(self.report),
             more: self.more,
+            problem: None,
         })
     }
 
-    pub(crate) fn from_message(v1::MergeResult { change, report, more }: v1::MergeResult) -> Result<Self> {
+    pub(crate) fn from_message(v1::MergeResult { change, report, more, .. }: v1::MergeResult) -> Result<Self> {
         Ok(Self { change: change.map(Change::from_message).transpose()?, report: report.unwrap_or_default(), more })
     }
 }
@@ -136,7 +137,7 @@ impl Job {
         let flow = flow.ok_or_else(|| Error::internal(format!("the pipeline has no flow `{}`", self.task.flow)))?;
         let own = &pipeline.tables[dataset].flows[flow];
         let env = Env { batch: self.checkpoint.batches, ..Env::of_pipeline(&own.input.settings)? };
-        let before = self.checkpoint.flows.get(&own.key).cloned().unwrap_or_default();
+        let before = self.checkpoint.flows.get(&own.key).map(|state| state.as_seen_by(own)).unwrap_or_default();
         Ok(FlowJob { job: self, pipeline, dataset, flow, env, before, replay: None })
     }
 
@@ -181,6 +182,12 @@ impl Job {
             .iter()
             .for_each(|rule| self.tally.count(&rule.view, &rule.name, rule.passed as _, rule.failed as _));
         report.warnings.iter().for_each(|warning| self.notes.warn(warning));
+    }
+
+    /// For work that has failed: the counts of its expectations, if rows have broken one.
+    pub(crate) fn broken_rules(&self) -> Option<v1::Report> {
+        let expectations = self.tally.counts();
+        expectations.iter().any(|rule| rule.failed > 0).then(|| v1::Report { expectations, ..Default::default() })
     }
 
     pub fn nothing(&self) -> Outcome {

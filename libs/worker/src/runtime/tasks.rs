@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::budget::Share;
@@ -78,7 +79,7 @@ pub async fn work(
             Err(error) => {
                 tracing::warn!("cannot get work from the catalog at {}: {error}", worker.catalog);
                 shift.ending.run_until_cancelled(tokio::time::sleep(retry::pause_before(failures))).await;
-                failures = (failures + 1).min(5);
+                failures = (failures + 1).min(4);
                 continue;
             }
         };
@@ -110,9 +111,10 @@ async fn carry_out<S>(
     given_up: CancellationToken,
 ) -> Result<()> {
     let share = worker.resources.budget.share();
+    let mut keeper = AbortOnDropHandle::new(tokio::spawn(keep_lease(worker.clone(), task.epoch)));
     let result = tokio::select! {
         result = worker.compute(result_of(worker.clone(), service.clone(), task.clone(), share.clone())) => result,
-        lost = keep_lease(&worker, &task) => return lost.inspect_err(|_| share.give_back()),
+        lost = &mut keeper => return lost?.inspect_err(|_| share.give_back()),
         () = given_up.cancelled() => match task.kind() {
             TaskKind::Watch => Ok(v1::FinishTaskRequest::default()),
             _ => Err(Error::unavailable("the worker that had the task was stopped")),
@@ -123,6 +125,8 @@ async fn carry_out<S>(
     share.give_back();
     drop(slot);
     let answer = worker.scheduler()?.finish_task(v1::FinishTaskRequest { epoch: task.epoch, ..request }).await?;
+    // The catalog answers its last call now that the lease has ended.
+    keeper.detach();
     if answer.into_inner().committed {
         service.committed(&task).await;
     }
@@ -137,23 +141,30 @@ async fn result_of(
 ) -> Result<v1::FinishTaskRequest> {
     let job = Job { share: Some(share), ..Job::open(worker, task).await? };
     let (base, checkpoint) = (job.snapshot.clone(), job.checkpoint.clone());
-    let Outcome { change, report, more } = service.run(job).await?;
+    let Outcome { change, report, more } = match service.run(job.clone()).await {
+        Err(error) => {
+            return Ok(v1::FinishTaskRequest {
+                problem: Some(error.into()),
+                report: job.broken_rules(),
+                ..Default::default()
+            });
+        }
+        Ok(outcome) => outcome,
+    };
     let flow = change.as_ref().and_then(|change| checkpoint.flows.get(&change.flow.as_ref()?.0));
     let started_from = flow.map(|flow| flow.id).unwrap_or_default();
     let proposal = change.map(|change| change.propose(base.as_deref(), started_from)).transpose()?;
     Ok(v1::FinishTaskRequest { proposal, report: Some(report), more, ..Default::default() })
 }
 
-/// Returns only when the lease has moved on.
-async fn keep_lease(worker: &Worker, task: &v1::Task) -> Result<()> {
+/// Returns only when the lease has moved on. One call is open all the time, so the catalog sees at once if this process dies.
+async fn keep_lease(worker: Worker, epoch: u64) -> Result<()> {
     let mut scheduler = worker.scheduler()?;
     loop {
-        tokio::time::sleep(Duration::from_millis(task.lease_ms / 4)).await;
-        let renewed = scheduler.renew_lease(v1::RenewLeaseRequest { epoch: task.epoch }).await.map_err(Error::from);
-        if let Err(error) = renewed
-            && error.kind == Kind::Conflict
-        {
-            return Err(error);
+        match scheduler.renew_lease(v1::RenewLeaseRequest { epoch }).await.map_err(Error::from) {
+            Err(error) if error.kind == Kind::Conflict => return Err(error),
+            Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
+            Ok(_) => {}
         }
     }
 }

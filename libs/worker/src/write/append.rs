@@ -25,7 +25,10 @@ pub struct Appender<'a> {
 }
 
 impl<'a> Appender<'a> {
-    pub fn new(job: &'a FlowJob, declared: Declared, query: &Prepared, mode: Mode) -> Result<Self> {
+    pub fn new(job: &'a FlowJob, mut declared: Declared, query: &Prepared, mode: Mode) -> Result<Self> {
+        if super::origins::is_in(&query.bound.schema) {
+            super::origins::add_column(&mut declared.state)?;
+        }
         let rules = Rules::new(job, &query.rules, &query.bound.schema, mode)?;
         let completer = Completer::new(job.env, &declared.shape, &declared.state, &query.bound.schema);
         Ok(Self {
@@ -56,7 +59,8 @@ impl<'a> Appender<'a> {
     async fn complete(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
         let Some(losses) = self.losses.clone() else {
             let batch = self.rules.apply(batch).await?;
-            return self.marks.add_to(self.completer.complete_exactly(&batch)?, &batch);
+            let stored = self.as_stored(&batch)?;
+            return self.marks.add_to(stored, &batch);
         };
         let lost = rows::column(&batch, rows::LOST)?.clone();
         if losses.are_quarantined && losses.rereads.is_empty() {
@@ -67,11 +71,16 @@ impl<'a> Appender<'a> {
             batch = filter_record_batch(&batch, &is_null(&lost)?)?;
         }
         let batch = losses.translate(self.rules.apply(batch).await?)?;
-        rows::with_column(
-            &self.completer.complete_exactly(&batch)?,
-            rows::LOST,
-            rows::column(&batch, rows::LOST)?.clone(),
-        )
+        self.as_stored(&batch)
+    }
+
+    /// The table's columns, and the hidden ones that were carried through the query.
+    fn as_stored(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let mut carried =
+            rows::CARRIED.into_iter().filter_map(|name| Some((name, batch.column_by_name(name)?.clone())));
+        carried.try_fold(self.completer.complete_exactly(batch)?, |stored, (name, values)| {
+            rows::with_column(&stored, name, values)
+        })
     }
 
     async fn keep_misfits(&mut self, batch: &RecordBatch) -> Result<()> {

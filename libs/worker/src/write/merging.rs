@@ -54,7 +54,12 @@ pub async fn send_to(
     if let Some(error) = failure.lock().take() {
         return Err(error);
     }
-    Outcome::from_message(answer?)
+    let answer = answer?;
+    if let Some(problem) = answer.problem {
+        job.absorb(&answer.report.unwrap_or_default());
+        return Err(problem.into_error());
+    }
+    Outcome::from_message(answer)
 }
 
 async fn put(worker: &Worker, address: &str, messages: Outgoing) -> Result<v1::MergeResult> {
@@ -99,8 +104,13 @@ pub fn receive<F: Future<Output = Result<Outcome>> + Send + 'static>(
         let rows = flight::decode(futures::stream::iter([Ok(first)]).chain(until_end(rest)));
         let job = Job::open(inner, command.task.unwrap_or_default()).await?;
         let instruction = command.instruction.ok_or_else(|| Error::invalid("the command has no instruction"))?;
-        let outcome = apply(Delivery { job, instruction, schema, rows }).await?;
-        Ok(PutResult { app_metadata: outcome.into_message()?.encode_to_vec().into() })
+        let answer = match (apply(Delivery { job: job.clone(), instruction, schema, rows }).await, job.broken_rules()) {
+            (Err(error), report @ Some(_)) => {
+                v1::MergeResult { problem: Some(error.into()), report, ..Default::default() }
+            }
+            (outcome, _) => outcome?.into_message()?,
+        };
+        Ok(PutResult { app_metadata: answer.encode_to_vec().into() })
     };
     futures::stream::once(async move { worker.compute(work).await }.in_current_span()).boxed()
 }

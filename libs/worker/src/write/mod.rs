@@ -8,6 +8,7 @@ pub(crate) mod first_skips;
 pub(crate) mod marks;
 pub mod merging;
 pub(crate) mod mode;
+pub(crate) mod origins;
 pub(crate) mod quarantine;
 pub(crate) mod rules;
 pub mod sharing;

@@ -5,6 +5,7 @@ use alluvium_delta::{Commit, Version};
 use alluvium_flow::checkpoint::{BatchRecord, Checkpoint, PUSH_FLOW};
 use alluvium_flow::position::Replay;
 use alluvium_flow::{Change, Deed, Provenance};
+use alluvium_pipeline::TableName;
 
 use super::Author;
 use super::verdict::Head;
@@ -25,19 +26,23 @@ pub(super) fn next(
     }
     provenance.note(deed(change, author));
     let (staged, batches) = (change.quarantine.take(), head.checkpoint.batches);
-    let mut next = Checkpoint { next_ordinal, staged, batch: None, provenance, batches, ..start.clone() };
+    let former_names = head.checkpoint.former_names.clone();
+    let mut next = Checkpoint { next_ordinal, staged, batch: None, provenance, batches, former_names, ..start.clone() };
     next.state = change.state.take().unwrap_or(next.state);
     match author {
         Author::Rebuild { built, .. } => {
-            return Ok(Checkpoint { staged: None, provenance: next.provenance, ..Checkpoint::clone(built) });
+            let Checkpoint { provenance, former_names, .. } = next;
+            return Ok(Checkpoint { staged: None, provenance, former_names, ..Checkpoint::clone(built) });
         }
+        Author::Rename { dataset } => note_rename(&mut next, TableName::parse(table)?, *dataset)?,
         Author::Statement(_) if change.restores.is_some() => note_replays(&mut next, &head.checkpoint, version),
         // Rows may be deleted from a stream that is kept like a view, whose state is then computed again.
         Author::Statement(_) if next.is_view && change.changes_rows() && !next.state.memory.is_stale => {
             let error = Error::invalid(format!("`{table}` is a materialized view, so its rows cannot be changed"));
             return Err(error.with_help("change the tables that it reads"));
         }
-        Author::Statement(_) | Author::Upkeep => {}
+        Author::Statement(_) => next.flows.extend(change.flow.take()),
+        Author::Upkeep => {}
         Author::Flow { pipeline, is_view, batch, flows, .. } => {
             head.checkpoint.check_owner(table, pipeline)?;
             if next.owner.is_none()
@@ -70,6 +75,20 @@ fn deed<'a>(change: &'a Change, author: &Author) -> Deed<'a> {
         removes_rows: !change.removed.is_empty(),
         shrinks: rows(&change.removed) > rows(&change.kept) + rows(&change.added),
     }
+}
+
+/// The tables that were made for a dataset and are named after it move with it.
+fn note_rename(next: &mut Checkpoint, own: TableName, (old, new): (&TableName, &TableName)) -> Result<()> {
+    for input in next.inputs_made_for(&own).into_iter().filter(|input| !input.is_hidden()) {
+        let renamed = input.renamed_with(old, new)?.to_string();
+        for versions in next.flows.values_mut().flat_map(|flow| [&mut flow.inputs, &mut flow.first_inputs]) {
+            let version = versions.remove(input.as_str());
+            versions.extend(version.map(|version| (renamed.clone(), version)));
+        }
+    }
+    next.former_names.push(own);
+    next.former_names.dedup();
+    Ok(())
 }
 
 /// A RESTORE takes each flow back. What it had read beyond that has already reached the streams over the table.

@@ -35,6 +35,10 @@ pub(crate) enum Author<'a> {
     /// With a transaction, it is committed only if the table has not had that.
     Statement(Option<Txn>),
     Upkeep,
+    /// The table is about to move, since the dataset that it is or serves gets the second of these names.
+    Rename {
+        dataset: (&'a TableName, &'a TableName),
+    },
     Flow {
         pipeline: &'a str,
         is_view: bool,

@@ -92,8 +92,14 @@ async fn postgres(url: &str) -> Result<Database> {
     if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
         return Err(invalid());
     }
-    let pool =
-        AnyPoolOptions::new().max_connections(8).acquire_timeout(PATIENCE).connect_lazy(url).map_err(|_| invalid())?;
+    let holder = world::uuid().to_string();
+    let own = holder.clone();
+    let options =
+        AnyPoolOptions::new().max_connections(8).acquire_timeout(PATIENCE).after_connect(move |connection, _| {
+            let lock = sqlx::query("SELECT 1 FROM pg_advisory_lock_shared(hashtext($1))").bind(own.clone());
+            Box::pin(async move { lock.execute(connection).await.map(drop) })
+        });
+    let pool = options.connect_lazy(url).map_err(|_| invalid())?;
     let mut attempts = 0;
     let version = loop {
         attempts += 1;
@@ -107,7 +113,7 @@ async fn postgres(url: &str) -> Result<Database> {
         }
     };
     check_version("the catalog's database", version)?;
-    Ok(Database { pool: Arc::new(Mutex::new(Some(pool))), holder: world::uuid().to_string(), _lock: None })
+    Ok(Database { pool: Arc::new(Mutex::new(Some(pool))), holder, _lock: None })
 }
 
 /// Creates the tables unless they are there, and returns their version. The lock is for catalogs that start together.

@@ -6,6 +6,10 @@ use alluvium_core::Result;
 
 use super::Database;
 
+/// A leader with no connection left is taken for dead once it has been silent for this long. Each catalog holds a lock on all
+/// its connections, which PostgreSQL releases when they close.
+const SILENCE: Duration = Duration::from_millis(1500);
+
 pub(crate) enum Election {
     Won,
     /// To the catalog at this address.
@@ -13,11 +17,17 @@ pub(crate) enum Election {
 }
 
 impl Database {
-    /// Takes or renews the lease, if it is ours or nobody's.
+    /// Takes or renews the lease, if it is ours, nobody's, or a dead catalog's.
     pub async fn stand(&self, address: &str, lease: Duration) -> Result<Election> {
         const CLAIM: &str = "WITH clock AS (SELECT (extract(epoch FROM clock_timestamp()) * 1000)::BIGINT AS now)
-            UPDATE leader SET holder = $1, address = $2, expires = now + $3 FROM clock WHERE holder = $1 OR expires <= now";
-        let claim = sqlx::query(CLAIM).bind(&self.holder).bind(address).bind(lease.as_millis() as i64);
+            UPDATE leader SET holder = $1, address = $2, expires = now + $3 FROM clock
+            WHERE CASE WHEN holder = $1 OR expires <= now THEN TRUE
+                WHEN expires - $3 + $4 <= now THEN pg_try_advisory_xact_lock(hashtext(holder)) END";
+        let claim = sqlx::query(CLAIM)
+            .bind(&self.holder)
+            .bind(address)
+            .bind(lease.as_millis() as i64)
+            .bind(SILENCE.as_millis() as i64);
         let leader = self.call(|pool| async move {
             if claim.execute(&pool).await?.rows_affected() > 0 {
                 return Ok(None);

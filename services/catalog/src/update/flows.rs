@@ -10,6 +10,7 @@ use alluvium_delta::{Snapshot, Version};
 use alluvium_flow::Checkpoints;
 use alluvium_flow::checkpoint::{BatchRecord, Checkpoint};
 use alluvium_pipeline::{Action, Flow};
+use alluvium_syntax::{Expectation, Violation};
 use tracing::Instrument;
 
 use super::Run;
@@ -82,6 +83,7 @@ impl Run {
     async fn batch(&self, index: usize, flow: &Flow, pins: &Pins, manner: Manner) -> Result<bool> {
         let Manner { rebuild, keeps_pace, cutoff } = manner;
         let Standing { target, checkpoint, .. } = self.standing(index, rebuild).await?;
+        self.check_name(index, &target, &checkpoint).await?;
         // Finishes what a crash may have cut short after the table's last commit.
         self.catalog.committer.publish(&target, &checkpoint).await?;
         self.record(index, &checkpoint);
@@ -97,7 +99,7 @@ impl Run {
             (task.continuous, task.update_start, task.update_id) =
                 (false, cutoff, format!("{}@{cutoff}", task.update_id));
         }
-        let handed_in = self.hand_out(role, task).await;
+        let handed_in = self.hand_out_batch(index, flow, role, task).await;
         // What another process has committed, such as a SKIP FILE, may be just what the batch lacked.
         if handed_in.as_ref().is_err_and(|error| !error.is_passing())
             && self.standing_as_of(index, rebuild, Instant::now()).await.is_ok_and(|now| now.target != target)
@@ -133,10 +135,15 @@ impl Run {
             pins,
         };
         self.catalog.committer.commit(&target, &proposal, author).await?;
-        let _ = reply.send(true);
+        // A broker must not hear that a trial has had its messages.
+        let is_real = self.catalog.config.mode != crate::Mode::Trial;
+        let _ = reply.send(is_real);
         if !report.strategy.is_empty() {
             self.update.progress.add_batch(index, &report, duration_ms);
-            crate::history::measure(self.pipeline_name(), &target.table, &report, duration_ms);
+            if is_real {
+                crate::history::measure(self.pipeline_name(), &target.table, &report, duration_ms);
+                self.watch_dropped_rows(index, flow, &report);
+            }
         } else if let Action::Record(_) = flow.action {
             self.update
                 .progress
@@ -144,6 +151,64 @@ impl Run {
         }
         self.record(index, &self.standing(index, rebuild).await?.checkpoint);
         Ok(result.more)
+    }
+
+    /// A definition from before a rename would build the table anew, or take its flows for new ones.
+    async fn check_name(&self, index: usize, target: &v1::Target, checkpoint: &Checkpoint) -> Result<()> {
+        let table = self.table(index);
+        if target.rebuild.is_some() {
+            return Ok(());
+        } else if target.version.is_none() && self.catalog.config.mode == crate::Mode::Server {
+            return self.catalog.lake.check_not_renamed(&table.name, &self.update.deployed.pipeline).await;
+        } else if target.version.is_some() && checkpoint.former_names.first() != table.former_names.first() {
+            let error = Error::failed(format!("`{}` has been renamed since its pipeline was deployed", table.name));
+            return Err(error.with_help("deploy or run the pipeline again"));
+        }
+        Ok(())
+    }
+
+    /// Raises an alert when a rule begins to drop more than the flow's settings allow.
+    fn watch_dropped_rows(&self, index: usize, flow: &Flow, report: &v1::Report) {
+        let (Some(most), table) = (flow.input.settings.most_dropped, self.table(index)) else { return };
+        for count in report.expectations.iter().filter(|count| count.passed + count.failed > 0) {
+            let drops = |rule: &Expectation| {
+                rule.name == count.name && matches!(rule.action, Violation::Drop | Violation::Quarantine)
+            };
+            let has_dropped = if count.view.is_empty() {
+                table.clauses.expectations.iter().any(drops)
+            } else {
+                flow.view_rules(&count.view).iter().any(drops)
+            };
+            let (all, subject) =
+                (count.passed + count.failed, format!("{}\n{}\n{}", table.name, count.view, count.name));
+            let is_over = has_dropped && u128::from(count.failed) * 1_000_000 > u128::from(all) * u128::from(most);
+            if self.catalog.set_alert(self.pipeline_name(), &subject, is_over) && is_over {
+                let message = format!(
+                    "the rule `{}` dropped {} of {all} rows, which is more than {}%",
+                    count.name,
+                    count.failed,
+                    f64::from(most) / 1e4
+                );
+                self.alert(self.event_of(Level::Warn, "rows_dropped", Some(index), message));
+            }
+        }
+    }
+
+    /// As [`Self::hand_out`]. If rows have failed the batch, their counts are recorded.
+    async fn hand_out_batch(&self, index: usize, flow: &Flow, role: Role, task: v1::Task) -> Result<HandedIn> {
+        let mut handed_in = self.wait_for(role, task).await?;
+        let Some(error) = handed_in.result.problem.take().map(v1::Problem::into_error) else { return Ok(handed_in) };
+        let is_known = self.update.progress.problem_of(index).is_some_and(|problem| problem.message == error.message);
+        if let Some(report) = handed_in.result.report.filter(|_| !error.is_passing() && !is_known) {
+            let (id, update_id) = (alluvium_core::ChangeId::random(), self.update.id.clone());
+            let batch = BatchRecord { id, update_id, flow: flow.name.clone(), report, ..Default::default() };
+            self.catalog.history.expectations(self.pipeline_name(), self.table(index).name.as_str(), &batch, false);
+        }
+        Err(error)
+    }
+
+    async fn wait_for(&self, role: Role, task: v1::Task) -> Result<HandedIn> {
+        self.update.stopping.run_until_cancelled(self.catalog.board.run(role, task)).await.ok_or_else(stopped)?
     }
 
     fn record(&self, index: usize, checkpoint: &Checkpoint) {
@@ -200,12 +265,7 @@ impl Run {
 
     /// A task that failed is an error here.
     pub(super) async fn hand_out(&self, role: Role, task: v1::Task) -> Result<HandedIn> {
-        let mut handed_in = self
-            .update
-            .stopping
-            .run_until_cancelled(self.catalog.board.run(role, task))
-            .await
-            .ok_or_else(stopped)??;
+        let mut handed_in = self.wait_for(role, task).await?;
         handed_in.result.problem.take().map_or(Ok(handed_in), |problem| Err(problem.into_error()))
     }
 

@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod continuous;
+mod errand;
 mod flows;
 mod healing;
 mod progress;
@@ -33,12 +34,17 @@ use crate::history::{Event, Level};
 /// An update goes by what its deployment saw if that began no longer ago than this.
 const GLANCE_LIFE: std::time::Duration = std::time::Duration::from_secs(5);
 
+/// The kind of the rows of history that say how updates have ended.
+pub(crate) const PAST: &str = "updates";
+
 pub(crate) struct Update {
     pub id: String,
     pub deployed: Arc<Deployed>,
     pub progress: Progress,
     request: v1::StartUpdateRequest,
     selection: Selection,
+    /// It runs a few flows for a statement, and is not the pipeline's update.
+    is_errand: bool,
     chores: upkeep::Chores,
     /// In microseconds.
     started: i64,
@@ -63,14 +69,15 @@ struct Run {
 }
 
 impl Update {
-    pub fn new(deployed: Arc<Deployed>, request: v1::StartUpdateRequest) -> Result<Arc<Self>> {
+    pub fn new(deployed: Arc<Deployed>, request: v1::StartUpdateRequest) -> Result<Self> {
         let (selection, id) = (Selection::new(&deployed.pipeline, &request)?, world::ordered_uuid().to_string());
         let tables = selection.tables.iter().map(|index| (*index, deployed.pipeline.tables[*index].name.to_string()));
         let trigger =
             Some(request.trigger()).filter(|trigger| *trigger != Trigger::Unspecified).unwrap_or(Trigger::AvailableNow);
         let glance = deployed.glance.lock().take().filter(|glance| glance.time.elapsed() < GLANCE_LIFE);
         let (began, unmarked) = glance.map_or_else(|| (Instant::now(), BTreeSet::new()), |it| (it.time, it.unmarked));
-        Ok(Arc::new(Self {
+        Ok(Self {
+            is_errand: false,
             progress: Progress::new(&id, trigger, tables),
             id,
             deployed,
@@ -84,7 +91,14 @@ impl Update {
             has_marked: false.into(),
             chores: Default::default(),
             alarms: Default::default(),
-        }))
+        })
+    }
+
+    /// Records the metrics of its tables. Without an ingest service, nobody can say that no input is waiting.
+    pub fn report(&self, has_ingest: bool) {
+        let is_blind =
+            |table: &Table| !has_ingest && table.flows.iter().any(|flow| flow.ingests() || flow.reads_outside());
+        self.progress.report(&self.deployed.pipeline, is_blind);
     }
 
     pub fn begin(self: &Arc<Self>, catalog: &Catalog) {
@@ -166,6 +180,13 @@ impl Run {
             state.as_str_name().into(),
         );
         self.tell_hooks(told, Some(self.update.progress.outcome(state))).await;
+        let past = self.update.progress.past(state, self.update.started);
+        self.catalog.history.add(
+            PAST,
+            format!("update {}", self.update.id),
+            self.pipeline_name(),
+            serde_json::json!(past),
+        );
         self.catalog.history.flush().await;
         if let Err(error) = self.store_outcome(state).await {
             tracing::warn!("the end of an update of `{}` could not be stored: {error}", self.pipeline_name());
@@ -222,6 +243,11 @@ impl Run {
         self.update.is_continuous()
     }
 
+    /// Whether it leaves compaction, vacuum and retention rules to the pipeline's real updates.
+    fn is_brief(&self) -> bool {
+        self.update.is_errand || self.catalog.config.mode == crate::Mode::Trial
+    }
+
     fn pipeline_name(&self) -> &str {
         &self.update.request.pipeline
     }
@@ -252,16 +278,16 @@ impl Run {
         message: String,
         details: serde_json::Value,
     ) {
+        self.catalog.history.event(Event { details, ..self.event_of(level, kind, table, message) });
+    }
+
+    fn event_of(&self, level: Level, kind: &'static str, table: Option<usize>, message: String) -> Event<'_> {
         let dataset = table.map(|index| self.table(index).name.as_str());
-        self.catalog.history.event(Event {
-            level,
-            kind,
-            pipeline: self.pipeline_name(),
-            update_id: Some(&self.update.id),
-            dataset,
-            message,
-            details,
-        });
+        Event { update_id: Some(&self.update.id), dataset, ..Event::new(level, kind, self.pipeline_name(), message) }
+    }
+
+    fn alert(&self, event: Event) {
+        self.catalog.alert(Some(&self.update.deployed.pipeline), event);
     }
 
     fn warn(&self, table: Option<usize>, warning: &str) {
@@ -273,19 +299,31 @@ impl Run {
     }
 
     fn succeed(&self, table: usize, state: State) {
-        if self.update.progress.problem_of(table).is_some() && !self.update.progress.is_out(table) {
-            self.update.progress.change(table, |progress| progress.problem = None);
-            let message = format!("`{}` is running again", self.table(table).name);
-            self.event(Level::Info, "flow_recovered", Some(table), message, serde_json::Value::Null);
+        let (progress, name) = (&self.update.progress, self.table(table).name.as_str());
+        if progress.problem_of(table).is_some() && !progress.is_out(table) {
+            progress.change(table, |progress| progress.problem = None);
         }
-        self.update.progress.set(table, state);
+        if !progress.is_out(table)
+            && !self.update.is_errand
+            && self.catalog.set_alert(self.pipeline_name(), name, false)
+        {
+            self.alert(self.event_of(Level::Info, "flow_recovered", Some(table), format!("`{name}` is running again")));
+        }
+        progress.set(table, state);
     }
 
     fn fail(&self, table: usize, error: Error) {
         let message = error.clone().stored().to_string();
         let earlier = self.update.progress.problem_of(table).map(|problem| problem.into_error().stored().to_string());
-        if earlier.as_ref() != Some(&message) {
-            self.event(Level::Error, "flow_failed", Some(table), message, error.kind.name().into());
+        let is_other = earlier.as_ref() != Some(&message);
+        let event = Event {
+            details: error.kind.name().into(),
+            ..self.event_of(Level::Error, "flow_failed", Some(table), message)
+        };
+        if self.catalog.set_alert(self.pipeline_name(), self.table(table).name.as_str(), true) {
+            self.alert(event);
+        } else if is_other {
+            self.catalog.history.event(event);
         }
         self.update.progress.change(table, |progress| {
             progress.set_state(State::Failed);

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use alluvium_api::v1::{self, State, TableProgress, Trigger};
 use alluvium_core::world;
+use alluvium_pipeline::{Pipeline, Table};
 use alluvium_telemetry::metrics::{Label, METRICS};
 use futures::Stream;
 use tokio::sync::watch;
@@ -28,23 +29,27 @@ struct Status {
     forgotten: usize,
 }
 
-pub(crate) struct Progress(watch::Sender<Status>);
+/// The second field says since when nobody has been watching a table's sources.
+pub(crate) struct Progress(watch::Sender<Status>, parking_lot::Mutex<BTreeMap<usize, Instant>>);
 
 impl Progress {
     pub(super) fn new(id: &str, trigger: Trigger, tables: impl Iterator<Item = (usize, String)>) -> Self {
         let tables = tables
             .map(|(index, name)| (index, TableProgress { name, state: State::Queued.into(), ..Default::default() }))
             .collect();
-        Self(watch::Sender::new(Status {
-            id: id.to_owned(),
-            trigger,
-            behind: BTreeMap::new(),
-            state: State::Running,
-            ended: None,
-            tables,
-            warnings: VecDeque::new(),
-            forgotten: 0,
-        }))
+        Self(
+            watch::Sender::new(Status {
+                id: id.to_owned(),
+                trigger,
+                behind: BTreeMap::new(),
+                state: State::Running,
+                ended: None,
+                tables,
+                warnings: VecDeque::new(),
+                forgotten: 0,
+            }),
+            Default::default(),
+        )
     }
 
     pub fn state(&self) -> State {
@@ -85,14 +90,29 @@ impl Progress {
         self.0.borrow().tables.get(&table)?.problem.clone()
     }
 
-    pub fn report(&self, pipeline: &str) {
-        let (status, now) = (self.0.borrow(), world::now_millis());
+    /// A table lags from when it, or any table above it, was last known to have all its input.
+    pub(super) fn report(&self, pipeline: &Pipeline, is_blind: impl Fn(&Table) -> bool) {
+        let (status, now, mut lags) = (self.0.borrow(), world::now_millis(), BTreeMap::new());
+        let mut blind = self.1.lock();
+        blind.retain(|index, _| status.ended.is_none() && is_blind(&pipeline.tables[*index]));
         for (index, table) in &status.tables {
-            let labels = [Label::new("pipeline", pipeline.to_owned()), Label::new("table", table.name.clone())];
-            METRICS.lag.record(status.behind.get(index).map_or(0.0, |since| since.elapsed().as_secs_f64()), &labels);
+            let declared = &pipeline.tables[*index];
+            if status.ended.is_none() && is_blind(declared) {
+                blind.entry(*index).or_insert_with(Instant::now);
+            }
+            let own = [status.behind.get(index), blind.get(index)].into_iter().flatten().map(Instant::elapsed);
+            let lag = own
+                .chain(declared.upstream.iter().filter_map(|input| lags.get(input).copied()))
+                .max()
+                .unwrap_or_default();
+            lags.insert(*index, lag);
+            let labels = [Label::new("pipeline", pipeline.name.clone()), Label::new("table", table.name.clone())];
+            METRICS.lag.record(lag.as_secs_f64(), &labels);
             METRICS.failed.record(table.problem.is_some().into(), &labels);
             if table.state() == State::Done {
-                METRICS.last_success.record(status.ended.unwrap_or(now) as f64 / 1000.0, &labels);
+                METRICS
+                    .last_success
+                    .record(status.ended.unwrap_or(now - lag.as_millis() as i64) as f64 / 1000.0, &labels);
             }
         }
     }
@@ -152,6 +172,18 @@ impl Progress {
             table.problem = table.problem.take().map(|problem| problem.into_error().stored().into());
         }
         status.message(usize::MAX).0
+    }
+
+    /// `started` is in microseconds.
+    pub(super) fn past(&self, state: State, started: i64) -> v1::PastUpdate {
+        let (status, time) = (self.0.borrow(), chrono::DateTime::from_timestamp_micros(started).unwrap_or_default());
+        v1::PastUpdate {
+            update_id: status.id.clone(),
+            state: state.into(),
+            started: time.to_rfc3339_opts(chrono::SecondsFormat::Millis, true),
+            duration_ms: (world::now_micros() - started).max(0) as u64 / 1000,
+            output_rows: status.tables.values().map(|table| table.output_rows).sum(),
+        }
     }
 
     pub(super) async fn ended(&self) {

@@ -16,7 +16,7 @@ impl Run {
     /// Deletes the rows that have outlived the table's retention rule: once in an update, and then daily.
     pub(super) async fn expire(&self, index: usize) -> Result<()> {
         let standing = self.retrying(index, || self.standing(index, None)).await?;
-        let has_rule = standing.snapshot.is_some_and(|snapshot| {
+        let has_rule = standing.snapshot.filter(|_| !self.is_brief()).is_some_and(|snapshot| {
             snapshot.shape.properties().0.keys().any(|key| key.starts_with("alluvium.retention."))
         });
         let Some(flow) =

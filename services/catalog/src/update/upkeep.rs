@@ -57,7 +57,9 @@ impl Run {
 
     /// A failure here harms nothing, so it is only a warning.
     pub(super) async fn upkeep(&self, index: usize, rebuild: Option<Generation>) {
-        if let Ok(standing) = self.standing(index, rebuild).await {
+        if self.is_brief() {
+            return;
+        } else if let Ok(standing) = self.standing(index, rebuild).await {
             self.tidy(index, standing).await;
         }
         if rebuild.is_none() && self.is_time_for(index, Chore::Vacuum, HOUR) {

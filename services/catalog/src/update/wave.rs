@@ -167,7 +167,7 @@ impl<'a> Wave<'a> {
             // A sink delivers whatever its other flows have just appended.
             let has_rows = matches!(flow.action, Action::Deliver(_))
                 && self.ran.lock().range((index, 0)..(index, number)).next().is_some();
-            if has_rows || is_due((index, number), &pins) {
+            if (has_rows && !self.run.update.is_errand) || is_due((index, number), &pins) {
                 self.run.update.progress.set(index, State::Running);
                 let more = self.run.flow(index, flow, &pins, manner).await?;
                 self.ran.lock().insert((index, number), Ran { pins, more });

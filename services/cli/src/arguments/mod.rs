@@ -2,6 +2,7 @@
 
 pub mod conflicts;
 mod serve;
+mod trials;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,11 +10,28 @@ use std::time::Duration;
 use alluvium_api::v1::{StartUpdateRequest, Trigger};
 use alluvium_syntax::quantities::{parse_bytes, parse_duration};
 use clap::builder::FalseyValueParser;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 pub use self::serve::{Keys, Serve};
+pub use self::trials::{Diff, Preview, Test};
 
 const LEAST_MEMORY: u64 = 16 << 20;
+
+/// The id of `--format` in the commands that print no rows.
+pub const STYLE: &str = "style";
+
+/// Those commands do not read ALLUVIUM_FORMAT, which is set for rows.
+pub fn command() -> clap::Command {
+    let style = clap::Arg::new(STYLE)
+        .long("format")
+        .value_name("FORMAT")
+        .value_parser(["table", "json"])
+        .default_value("table");
+    let style = style.help("How to print the result. `json` is one object on one line");
+    let has_format = |command: &clap::Command| command.get_arguments().any(|flag| flag.get_long() == Some("format"));
+    Arguments::command()
+        .mut_subcommands(|command| if has_format(&command) { command } else { command.arg(style.clone()) })
+}
 
 /// Incremental ETL on Delta Lake, in the SQL of Delta Live Tables.
 #[derive(Parser)]
@@ -24,7 +42,7 @@ pub struct Arguments {
     /// The form of the log on standard error
     #[arg(long, global = true, env = "ALLUVIUM_LOG_FORMAT", default_value = "text", value_parser = ["text", "json"])]
     pub log_format: String,
-    /// Send traces and metrics to this OTLP/gRPC collector
+    /// Send traces and metrics to this OTLP collector [default: as the OTEL_ variables say]
     #[arg(long, global = true, env = "ALLUVIUM_OTLP_ENDPOINT", value_name = "URL")]
     pub otlp_endpoint: Option<String>,
 }
@@ -37,6 +55,12 @@ pub enum Command {
     Validate(Validate),
     /// Show which tables a run would create, continue, rebuild or refuse
     Plan(Plan),
+    /// Run a pipeline's unit tests
+    Test(Test),
+    /// Show the rows that a table would have, and write nothing
+    Preview(Preview),
+    /// Show how a run would change each table's columns and rows, and write nothing
+    Diff(Diff),
     /// Run SQL statements
     Sql(Sql),
     /// Show each table's size, growth and freshness
@@ -49,6 +73,10 @@ pub enum Command {
     Ui(Ui),
     /// Store a pipeline in a running catalog
     Deploy(Deploy),
+    /// List a pipeline's deployments
+    History(Named),
+    /// Deploy an earlier definition of a pipeline again
+    Rollback(Rollback),
     /// Start an update of a deployed pipeline
     Start(Start),
     /// Stop a deployed pipeline's update
@@ -263,11 +291,23 @@ pub struct Named {
 }
 
 #[derive(Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    pub named: Named,
+    /// Its number in `alluvium history` [default: the one before the present definition]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub number: Option<u32>,
+}
+
+#[derive(Args)]
 pub struct Start {
     #[command(flatten)]
     pub named: Named,
     #[command(flatten)]
     pub update: Update,
+    /// Give a parameter another value, for this update alone
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pairs)]
+    pub set: Vec<Pairs>,
     /// Follow the update until it ends
     #[arg(long, env = "ALLUVIUM_WAIT", value_parser = FalseyValueParser::new())]
     pub wait: bool,
@@ -330,7 +370,7 @@ impl Update {
             full_refresh,
             full_refresh_all,
             allow_data_loss,
-            definition: None,
+            ..Default::default()
         }
     }
 }

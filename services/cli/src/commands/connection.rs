@@ -16,6 +16,8 @@ use serde_json::json;
 use crate::arguments::{Keys, Storage, Target};
 use crate::host::{Host, Setup};
 
+const TEST_MEMORY: usize = 1 << 30;
+
 /// What a command's own catalog does with the storage.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
@@ -49,7 +51,24 @@ impl Connection {
         if let Some(server) = target.server.as_ref().filter(|server| !server.is_empty()) {
             return Self::remote(server, &target.keys);
         }
-        let host = Host::start(setup(&target.storage, access)?).await?;
+        Self::own(setup(&target.storage, access)?).await
+    }
+
+    /// For a command that only looks at a pipeline.
+    pub async fn for_checks(target: &Target, sources: &crate::project::Sources) -> Result<Self> {
+        Self::open(target, if sources.python.is_empty() { Access::WritesNothing } else { Access::ReadsDeployments })
+            .await
+    }
+
+    /// Its storage is a folder that is not there, and that nothing is written to.
+    pub async fn without_storage() -> Result<Self> {
+        let nowhere = std::env::temp_dir().join(format!("alluvium-{}", alluvium_core::world::uuid()));
+        let lake = Lake::open(Stores::default(), &nowhere.to_string_lossy())?;
+        Self::own(Setup::private(lake, TEST_MEMORY, Config { mode: Mode::Guest, ..Config::default() })).await
+    }
+
+    async fn own(setup: Setup) -> Result<Self> {
+        let host = Host::start(setup).await?;
         Ok(Self { network: host.network.clone(), server: host.server.clone(), host: Some(host), client: json!(null) })
     }
 

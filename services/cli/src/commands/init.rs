@@ -7,7 +7,8 @@ use alluvium_core::{Error, Result};
 
 use crate::{Exit, display};
 
-const FILES: [(&str, &str); 3] = [
+const FILES: [(&str, &str); 4] = [
+    ("tests/orders.test.yml", include_str!("../template/orders.test.yml")),
     ("spark-pipeline.yml", include_str!("../template/spark-pipeline.yml")),
     ("transformations/orders.sql", include_str!("../template/orders.sql")),
     ("landing/orders/first.csv", include_str!("../template/first.csv")),
@@ -23,6 +24,7 @@ pub(super) fn init(folder: &Path) -> Result<Exit> {
         let write = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&file, content));
         write.map_err(|error| Error::from(error).context(format!("cannot write {}", file.display())))?;
     }
-    let next = "  alluvium run .\n  alluvium sql \"SELECT * FROM revenue\"";
-    display::result(&format!("Created a project in {}. In that folder, try:\n\n{next}", folder.display()))
+    let next = "  alluvium run .\n  alluvium sql \"SELECT * FROM revenue\"\n  alluvium test";
+    let json = serde_json::json!({"folder": folder.display().to_string(), "files": FILES.map(|(name, _)| name)});
+    display::answer(&format!("Created a project in {}. In that folder, try:\n\n{next}", folder.display()), json)
 }

@@ -9,6 +9,7 @@ mod python;
 mod run;
 mod serve;
 mod sql;
+mod trials;
 mod ui;
 
 use alluvium_core::Result;
@@ -22,6 +23,11 @@ pub(crate) async fn run(command: Command) -> Result<Exit> {
         Command::Run(arguments) => run::run(arguments).await,
         Command::Validate(arguments) => plan::validate(arguments).await,
         Command::Plan(arguments) => plan::plan(arguments).await,
+        Command::Test(arguments) => trials::test(arguments).await,
+        Command::Preview(arguments) => trials::preview(arguments).await,
+        Command::Diff(arguments) => trials::diff(arguments).await,
+        Command::History(arguments) => control::history(arguments).await,
+        Command::Rollback(arguments) => control::rollback(arguments).await,
         Command::Sql(arguments) => sql::sql(arguments).await,
         Command::Tables(arguments) => sql::report(arguments, "SELECT * EXCEPT (comment) FROM system.tables").await,
         Command::Init(arguments) => init::init(&arguments.folder),

@@ -43,7 +43,9 @@ pub(super) async fn serve(arguments: Serve) -> Result<Exit> {
             .filter(|(part, _)| *part == Part::Catalog)
             .map(|(_, address)| format!("page {address}/{token}")),
     );
-    display::result(&lines.join("\n"))?;
+    let addresses =
+        lines.iter().filter_map(|line| line.split_once(' ')).map(|(name, address)| (name.to_owned(), address.into()));
+    display::answer(&lines.join("\n"), serde_json::Value::Object(addresses.collect()))?;
     let result = tokio::select! {
         () = interrupted => Ok(()),
         failure = host.failure() => failure,

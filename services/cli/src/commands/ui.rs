@@ -12,7 +12,7 @@ pub(super) async fn ui(arguments: arguments::Ui) -> Result<Exit> {
     let interrupted = super::interruption()?;
     let mut host = Host::start(connection::setup(&arguments.storage, Access::RunsStatements)?).await?;
     let address = host.open_page().await?;
-    display::result(&format!("page {address}"))?;
+    display::answer(&format!("page {address}"), serde_json::json!({"page": address}))?;
     if !arguments.no_browser {
         let mut browser = tokio::process::Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
         if browser.arg(&address).stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_err() {

@@ -1,15 +1,44 @@
 //! What the user sees. Results go to standard output; progress, warnings and errors go to standard error.
 
+pub(crate) mod junit;
 pub(crate) mod progress;
 pub(crate) mod rows;
 
 use std::io::{self, IsTerminal, Write};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use alluvium_core::{Error, Result};
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
 use crate::Exit;
+
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn answer_in_json(is_json: bool) {
+    IS_JSON.store(is_json, Ordering::Relaxed);
+}
+
+pub(crate) fn is_json() -> bool {
+    IS_JSON.load(Ordering::Relaxed)
+}
+
+/// A command's result, for people or for programs.
+pub(crate) fn answer(text: &str, json: serde_json::Value) -> Result<Exit> {
+    if is_json() { result(&json.to_string()) } else { result(text) }
+}
+
+/// The error that ends a command.
+pub(crate) fn failure(cause: &Error) {
+    error(cause);
+    if is_json() {
+        let _ = result(&serde_json::json!({"problem": alluvium_api::problem_json(cause.clone())}).to_string());
+    }
+}
+
+pub(crate) fn problem_json(problem: &Option<alluvium_api::v1::Problem>) -> serde_json::Value {
+    problem.clone().map(|problem| alluvium_api::problem_json(problem.into_error())).into()
+}
 
 /// Users' text must not steer the terminal, or pass for a line of ours.
 pub(crate) fn one_line(text: &str) -> String {

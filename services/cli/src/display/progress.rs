@@ -112,6 +112,18 @@ fn grid<'a>(tables: impl Iterator<Item = &'a TableProgress>, with_reasons: bool)
 
 pub(crate) fn summary(update: &WatchUpdateResponse, took: Option<Duration>) -> Result<Exit> {
     let is_ours = |table: &&TableProgress| table.name.starts_with("__staging.") && table.problem.is_none();
+    if super::is_json() {
+        let table = |table: &TableProgress| {
+            let mut fields = serde_json::json!(table);
+            (fields["state"], fields["problem"]) = (word(table.state()).into(), super::problem_json(&table.problem));
+            fields
+        };
+        let tables: Vec<_> = update.tables.iter().filter(|table| !is_ours(table)).map(table).collect();
+        return super::answer(
+            "",
+            serde_json::json!({"update_id": update.update_id, "state": word(update.state()), "tables": tables}),
+        );
+    }
     let took = took.map(|took| format!(" after {:.2} s", took.as_secs_f64())).unwrap_or_default();
     let verdict = match update.state() {
         State::Unspecified => return super::result("The pipeline has had no update."),
@@ -129,7 +141,7 @@ pub(crate) fn last_batches(update: &WatchUpdateResponse) -> Result<Exit> {
         vec![table.name.clone(), table.last_batch_time.clone(), format!("{} ms", table.last_batch_ms), rate, backlog]
     };
     let lines: Vec<_> = update.tables.iter().filter(|table| table.batches > 0).map(line).collect();
-    if lines.is_empty() {
+    if lines.is_empty() || super::is_json() {
         return Ok(Exit::Done);
     }
     super::result(&format!("\n{}", super::columns(&["table", "last batch", "took", "rows/s", "backlog"], lines, 2..5)))

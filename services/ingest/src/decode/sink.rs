@@ -124,7 +124,7 @@ impl Target {
         decoded: &Decoded,
         place: &Place,
         (schema, projection): (&SchemaRef, &[usize]),
-        last: impl Fn() -> Result<ArrayRef>,
+        last: impl Fn(&str) -> Result<ArrayRef>,
     ) -> Result<RecordBatch> {
         self.check_traits(decoded)?;
         let shows_losses = schema.fields().iter().any(|field| field.name() == rows::LOST);
@@ -134,7 +134,7 @@ impl Target {
             None => Ok(decoded.columns[*index].clone()),
             Some(extra) if extra < corrupt => Ok(decoded.corrupt_column()),
             Some(extra) if extra < self.reading.extra_fields().count() => Ok(decoded.rescued_column(place)),
-            Some(_) => last(),
+            Some(_) => last(field.name()),
         };
         let rows = rows::batch(
             schema,

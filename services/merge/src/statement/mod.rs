@@ -233,14 +233,27 @@ impl Merger<'_> {
         }
     }
 
+    /// If one clause acts on the rows without a partner, only the pages in which its condition may hold are read.
+    fn bounds_of_sweep(&self) -> Result<Vec<alluvium_delta::Bound>> {
+        let mut clauses = self.statement.merge.clauses.iter().filter(|clause| clause.when == Matching::TargetOnly);
+        let (Some(condition), None) = (clauses.next().and_then(|clause| clause.condition.as_ref()), clauses.next())
+        else {
+            return Ok(Vec::new());
+        };
+        let scope = actions::scope(self.statement, Matching::TargetOnly, &self.target.reader.shape.schema);
+        Ok(scope.terms(condition)?.iter().filter_map(alluvium_delta::Bound::from_filter).collect())
+    }
+
     /// WHEN NOT MATCHED BY SOURCE.
     async fn sweep(&mut self) -> Result<()> {
         let has_clauses = self.actions.has(Matching::TargetOnly);
+        let bounds = self.bounds_of_sweep()?;
         for (file, matched) in self.target.files.iter().zip(&self.matched) {
             if !has_clauses || file.live_rows() == Some(matched.len()) {
                 continue;
             }
-            let mut batches = self.target.reader.read(vec![Part::live(file.clone())], self.stored.clone(), Vec::new());
+            let mut batches =
+                self.target.reader.read(vec![Part::live(file.clone())], self.stored.clone(), bounds.clone());
             while let Some(target) = batches.try_next().await? {
                 let positions = rows::column(&target, POSITION)?.as_primitive::<Int64Type>();
                 let is_alone = BooleanArray::from_unary(positions, |position| !matched.contains(position as u64));

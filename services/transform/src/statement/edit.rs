@@ -33,6 +33,8 @@ impl Statement {
         let operation = |change: &mut Change| {
             if expired_by.is_some() {
                 (change.operation, change.isolation) = (Commit::RETENTION.to_owned(), Isolation::BlindAppends);
+            } else if self.erases {
+                Commit::ERASE.clone_into(&mut change.operation);
             }
         };
         let mut outcome = self.edit(job, snapshot, table, alias.as_deref(), assignments, filter).await?;

@@ -134,10 +134,10 @@ impl Follow<'_> {
                 continue;
             };
             let Some(latest) = job.worker.lake.resolve(name).await?.latest().await? else { continue };
-            let reached = job.checkpoint.flows.get(&flow.key).and_then(|state| state.inputs.get(&name.to_string()));
+            let reached = self.reached(flow, name);
             let mut sieves = Vec::new();
             for origin in origins.extract_if(.., |origin| origin.source == index).collect::<Vec<_>>() {
-                sieves.extend(self.sieve(flow, &prepared, origin, reached == Some(&latest.version)).await?);
+                sieves.extend(self.sieve(flow, &prepared, origin, reached == Some(latest.version)).await?);
             }
 
             inputs.push((key, name, latest, sieves));
@@ -189,11 +189,15 @@ impl Follow<'_> {
         Ok(())
     }
 
+    /// The version of a source that the flow's last batch was given.
+    fn reached(&self, flow: &Flow, source: &TableRef) -> Option<i64> {
+        self.job.checkpoint.flows.get(&flow.key)?.as_seen_by(flow).inputs.get(&source.to_string()).copied()
+    }
+
     /// Has the query pass over rows that it has had from a source which keeps them. Returns whether it can tell them again.
     async fn forget(&self, flow: &Flow, source: &TableRef, sieves: &[Sieve], kept: &mut Expired) -> Result<bool> {
         let table = self.job.worker.lake.resolve(source).await?;
-        let reached = self.job.checkpoint.flows.get(&flow.key).and_then(|state| state.inputs.get(&source.to_string()));
-        let snapshot = table.at(*reached.unwrap_or(&0)).await?;
+        let snapshot = table.at(self.reached(flow, source).unwrap_or(0)).await?;
         let reader = Reader { root: table.root.clone(), ..self.job.reader(&snapshot.shape) };
         let found = self.find(&reader, snapshot.files(), sieves, &reader.shape.schema).await?;
         let (mut batches, mut ranges) = (

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_api::v1;
 use alluvium_core::{CheckpointId, Error, Result, did_you_mean, rows};
 use alluvium_delta::schema::{self, Fit};
 use alluvium_delta::{DataFile, Leeway, Shape, Snapshot, Writer};
@@ -56,6 +55,7 @@ impl Statement {
             statements: Vec::new(),
             upstream: Default::default(),
             follows: Default::default(),
+            former_names: Vec::new(),
             quarantine_is_taken: false,
         };
         // Nothing of a replaced table stays but its identity, its history and its column mapping.
@@ -153,8 +153,7 @@ impl Statement {
                THEN INSERT ({columns}) VALUES ({values})
              WHEN NOT MATCHED BY SOURCE AND ({condition}) THEN DELETE"
         );
-        let merge = Self::parse(&self.worker, v1::RunStatement { sql, context: Some(self.context.clone()) })?;
-        Box::pin(Self { caller: self.caller, notes: self.notes.clone(), ..merge }.run()).await
+        Box::pin(self.another(sql)?.run()).await
     }
 
     /// Whether the query reads the job's table, by its name or by its path.

@@ -1,8 +1,13 @@
 //! Running a user's statement. One that changes a table is proposed to the catalog, and planned again if it loses a race.
 
 mod alter;
+mod breaks;
+mod checkpoints;
+mod clone;
+mod copy_into;
 mod describe;
 mod edit;
+mod erase;
 mod export;
 mod follow;
 mod insert;
@@ -50,7 +55,21 @@ impl Statement {
             settings,
             command,
             notes: Notes::default(),
+            pins: Default::default(),
+            file_options: Vec::new(),
+            erases: false,
         })
+    }
+
+    /// A statement that is run as a part of this one.
+    fn another(&self, sql: String) -> Result<Self> {
+        let command = Command::parse(&sql, &Parameters { values: self.context.configuration.clone(), lenient: false })?;
+        Ok(Self { sql, command, ..self.clone() })
+    }
+
+    /// For calls that may take long, or are not safe to repeat.
+    fn scheduler_once(&self) -> Result<Scheduler> {
+        Ok(Scheduler::new(self.worker.network.channel(&self.worker.catalog)?))
     }
 
     pub async fn run(&self) -> Result<Answer> {
@@ -61,6 +80,7 @@ impl Statement {
                 return self.show_tables(schema.as_ref(), pattern.as_deref()).await;
             }
             Command::Export(export) => return self.export(export).await,
+            Command::Erase(erase) => return Box::pin(self.erase(erase)).await,
             Command::CreateSchema => return Ok(Answer::nothing()),
             Command::On(written, verb) => (written, verb),
         };
@@ -77,7 +97,9 @@ impl Statement {
                 self.drop_table(name, v1::DropTableRequest { undo: true, ..Default::default() }).await
             }
             (Verb::Purge { .. }, TableRef::Named(name)) => self.purge(name, written, verb).await,
-            (Verb::Drop { .. } | Verb::Undrop, _) => Err(needs_a_name()),
+            (Verb::Rename(to), TableRef::Named(name)) => self.rename(name, to).await,
+            (Verb::Reload(path), TableRef::Named(name)) => Box::pin(self.reload(name, path)).await,
+            (Verb::Drop { .. } | Verb::Undrop | Verb::Rename(_) | Verb::Reload(_), _) => Err(needs_a_name()),
             (Verb::Insert(insert), _) if insert.replacing.is_some() => self.replace(&table, written, insert).await,
             _ => self.on_table(&table, written, verb).await,
         };
@@ -85,10 +107,29 @@ impl Statement {
     }
 
     async fn drop_table(&self, name: &TableName, request: v1::DropTableRequest) -> Result<Answer> {
-        // It is not safe to repeat.
-        Scheduler::new(self.worker.network.channel(&self.worker.catalog)?)
-            .drop_table(v1::DropTableRequest { table: name.to_string(), ..request })
+        self.scheduler_once()?.drop_table(v1::DropTableRequest { table: name.to_string(), ..request }).await?;
+        Ok(Answer::nothing())
+    }
+
+    async fn rename(&self, name: &TableName, to: &Name) -> Result<Answer> {
+        // As in Spark, a name alone stays in the table's schema.
+        let to = match (&to.parts[..], name.as_str().rsplit_once('.')) {
+            ([only], Some((schema, _))) => {
+                TableName::new(&schema.split('.').chain([only.as_str()]).collect::<Vec<_>>())?
+            }
+            _ => TableName::qualified(to, &self.context)?,
+        };
+        self.scheduler_once()?
+            .rename_table(v1::RenameTableRequest { table: name.to_string(), to: to.to_string() })
             .await?;
+        let lake = &self.worker.lake;
+        let mut pipelines = std::collections::BTreeSet::from_iter(lake.checkpoint_of(&to).await?.owner.clone());
+        for reader in lake.readers(name, &*lake.table(&to)?.existing().await?).await? {
+            pipelines.extend(lake.checkpoint_of(&reader.table).await?.owner.clone());
+        }
+        for pipeline in pipelines {
+            self.notes.warn(format!("write `{to}` for `{name}` in the pipeline `{pipeline}` before it runs again"));
+        }
         Ok(Answer::nothing())
     }
 
@@ -163,16 +204,20 @@ impl Statement {
         is_strict: bool,
     ) -> Result<Option<Answer>> {
         let snapshot = match (&job.snapshot, verb) {
-            (_, Verb::Create { clauses, query, replace, if_absent }) => {
-                let outcome = match &job.snapshot {
-                    Some(_) if *if_absent => return Ok(Some(Answer::nothing())),
-                    Some(_) if !replace => {
-                        return Err(Error::failed(format!("there is already a table `{name}`"))
-                            .with_help("write CREATE OR REPLACE TABLE"));
-                    }
-                    _ => self.create(job, written, clauses, query.as_ref()).await?,
-                };
-                return self.commit(job, outcome, verb).await;
+            (Some(_), Verb::Create { if_absent: true, .. } | Verb::Clone { if_absent: true, .. }) => {
+                return Ok(Some(Answer::nothing()));
+            }
+            (Some(_), Verb::Create { replace: false, .. } | Verb::Clone { replace: false, .. }) => {
+                return Err(Error::failed(format!("there is already a table `{name}`"))
+                    .with_help("write CREATE OR REPLACE TABLE"));
+            }
+            (_, Verb::Create { clauses, query, .. }) => {
+                return self.commit(job, self.create(job, written, clauses, query.as_ref()).await?, verb).await;
+            }
+            (_, Verb::Clone { source, is_shallow, properties, .. }) => {
+                return self
+                    .commit(job, self.clone_from_table(job, source, *is_shallow, properties).await?, verb)
+                    .await;
             }
             (Some(snapshot), _) => snapshot,
             (None, Verb::Alter(Alteration::SkipFile(path))) if job.name().is_some() => {
@@ -184,7 +229,12 @@ impl Statement {
         };
         let changes_it = matches!(
             verb,
-            Verb::Insert(_) | Verb::Merge(..) | Verb::Alter(_) | Verb::Restore(_) | Verb::Optimize { .. }
+            Verb::Insert(_)
+                | Verb::CopyInto(_)
+                | Verb::Merge(..)
+                | Verb::Alter(_)
+                | Verb::Restore(_)
+                | Verb::Optimize { .. }
         ) || (matches!(verb, Verb::Edit { .. }) && job.name().is_some_and(|name| name.is_journal()))
             || matches!(verb, Verb::Edit { assignments: Some(_), .. });
         if changes_it && snapshot.shape.properties().get(alluvium_pipeline::properties::QUEUE).is_some() {
@@ -195,10 +245,14 @@ impl Statement {
                 .with_help("change the table that they come from; DELETE takes rows out of a sink that refuses them"));
         }
         let mut outcome = match verb {
-            Verb::Insert(_) | Verb::Edit { assignments: Some(_), .. } | Verb::Merge(..) if job.checkpoint.is_view => {
+            Verb::Insert(_) | Verb::CopyInto(_) | Verb::Edit { assignments: Some(_), .. } | Verb::Merge(..)
+                if job.checkpoint.is_view =>
+            {
                 return Err(is_a_view(name));
             }
             Verb::Insert(insert) => self.insert(job, snapshot, insert).await?,
+            Verb::CopyInto(copy) => Box::pin(self.copy_into(job, snapshot, copy)).await?,
+            Verb::MoveCheckpoint { flow, to } => self.move_checkpoint(job, flow.as_ref(), to).await?,
             Verb::Edit { .. } => self.edit_family(job, snapshot, None).await?,
             Verb::Merge(source, _) => {
                 let source = self.query(alluvium_syntax::Query::all_of(source.clone()), None).await?;
@@ -244,7 +298,8 @@ impl Statement {
     }
 
     async fn propose_once(&self, job: &Job, change: &Change, transaction: Option<(&str, i64)>) -> Result<Version> {
-        let proposal = Some(change.propose(job.snapshot.as_deref(), ProgressId::NONE)?);
+        let moved = change.flow.as_ref().and_then(|(key, _)| job.checkpoint.flows.get(key));
+        let proposal = Some(change.propose(job.snapshot.as_deref(), moved.map_or(ProgressId::NONE, |flow| flow.id))?);
         let v1::Target { table, path, .. } = job.task.target.clone().unwrap_or_default();
         let (app_id, app_version) = transaction.map(|(app, version)| (app.to_owned(), version)).unwrap_or_default();
         let request = v1::CommitRequest { table, path, proposal, app_id, app_version, ..Default::default() };
@@ -262,13 +317,16 @@ impl Statement {
         // One that changes nothing now must not run again either, when it may find the rows of a later statement.
         let change = change.or_else(|| transaction.map(|_| Change::new("SET TRANSACTION", Isolation::Files)));
         if let Some(change) = &change {
-            version = Some(self.propose_once(job, change, transaction).await?);
+            let (committed, readers) =
+                tokio::join!(self.propose_once(job, change, transaction), self.readers_at_risk(job, change));
+            version = Some(committed?);
+            self.warn_of_breaks(job, change, version.unwrap_or_default(), readers).await;
         }
         report.warnings.into_iter().for_each(|warning| self.notes.warn(warning));
         let (change, (written, removed)) = (change.unwrap_or_default(), (report.output_rows, report.deleted_rows));
         let answer = match verb {
             _ if more => return Ok(None),
-            Verb::Alter(_) | Verb::Create { query: None, .. } => Answer::nothing(),
+            Verb::Alter(_) | Verb::MoveCheckpoint { .. } | Verb::Create { query: None, .. } => Answer::nothing(),
             Verb::Optimize { .. } | Verb::Purge { .. } => {
                 let row = json!({"files_removed": change.compacted.len(), "files_added": change.compacted_into.len(), "version": version});
                 Answer::of("files_removed BIGINT, files_added BIGINT, version BIGINT", [row])?
@@ -293,11 +351,11 @@ impl Statement {
     }
 }
 
-fn quoted(name: &str) -> String {
+pub(crate) fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-fn quoted_table(name: &str) -> String {
+pub(crate) fn quoted_table(name: &str) -> String {
     name.split('.').map(quoted).collect::<Vec<_>>().join(".")
 }
 

@@ -38,7 +38,16 @@ impl Statement {
 
     /// A table that the query names several times is read at one version: that in `pins`, or else its latest.
     pub async fn open_all(&self, query: Query, mut pins: BTreeMap<String, Version>) -> Result<Opened> {
-        let (resolved, read) = (resolve_alone(query, &self.context)?, Meter::default());
+        let (mut resolved, read) = (resolve_alone(query, &self.context)?, Meter::default());
+        pins.extend(self.pins.clone());
+        for source in &mut resolved.sources {
+            if let Origin::Files(files) = &mut source.origin {
+                files
+                    .options
+                    .0
+                    .extend(self.file_options.iter().map(|(name, value)| ((*name).to_owned(), value.clone().into())));
+            }
+        }
         for name in resolved.sources.iter().filter_map(Source::table) {
             if let Some(snapshot) = self.worker.lake.resolve(name).await?.latest().await? {
                 pins.entry(name.to_string()).or_insert(snapshot.version);

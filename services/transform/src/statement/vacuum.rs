@@ -22,7 +22,7 @@ impl Statement {
         retain: Option<Duration>,
         dry_run: bool,
     ) -> Result<Answer> {
-        let (lake, retain, now) = (&self.worker.lake, retain.unwrap_or(snapshot.retention()), world::now_millis());
+        let retain = retain.unwrap_or(snapshot.retention());
         if retain < SAFE_RETENTION && self.settings.check_retention {
             let error = Error::failed(
                 "keeping less than 168 hours can take files from under a query that is still reading them",
@@ -31,16 +31,7 @@ impl Statement {
                 error.with_help("if you are sure, set spark.databricks.delta.retentionDurationCheck.enabled = false")
             );
         }
-        let (mut files, mut held_by) = (Vec::new(), BTreeSet::new());
-        for table in lake.made_for(name).await?.iter().chain(&lake.journals_of(name).await?).chain([name]) {
-            let (sweep, root) = (lake.plan_vacuum(table, retain, now).await?, lake.folder(table)?);
-            files.extend(sweep.files.iter().map(|file| (root.at(file.location.clone()).to_string(), file.size)));
-            held_by.extend(sweep.held_by.iter().map(ToString::to_string));
-            if !dry_run {
-                lake.vacuum(table, sweep).await?;
-            }
-        }
-        let held_by = (!held_by.is_empty()).then(|| held_by.iter().join(", "));
+        let (files, held_by) = self.sweep(name, retain, dry_run).await?;
         if let Some(readers) = &held_by {
             self.notes.warn(format!(
                 "older files of `{name}` are kept for {readers}; run the pipeline, and then VACUUM again"
@@ -53,7 +44,27 @@ impl Statement {
             );
         }
         let row = json!({"files_deleted": files.len(), "bytes_deleted": files.iter().map(|(_, size)| size).sum::<u64>(), "held_by": held_by});
-        lake.forget_dropped(now).await?;
+        self.worker.lake.forget_dropped(world::now_millis()).await?;
         Answer::of("files_deleted BIGINT, bytes_deleted BIGINT, held_by STRING", [row])
+    }
+
+    /// Vacuums a dataset and the tables that were made for it. Returns the files with their sizes, and for whom others are kept.
+    pub(super) async fn sweep(
+        &self,
+        name: &TableName,
+        retain: Duration,
+        dry_run: bool,
+    ) -> Result<(Vec<(String, u64)>, Option<String>)> {
+        let (lake, now, mut files, mut held_by) = (&self.worker.lake, world::now_millis(), Vec::new(), BTreeSet::new());
+        for table in lake.made_for(name).await?.iter().chain(&lake.journals_of(name).await?).chain([name]) {
+            let (sweep, root) = (lake.plan_vacuum(table, retain, now).await?, lake.folder(table)?);
+            files.extend(sweep.files.iter().map(|file| (root.at(file.location.clone()).to_string(), file.size)));
+            held_by.extend(sweep.held_by.iter().map(ToString::to_string));
+            held_by.extend(sweep.lent_to.iter().map(|clone| format!("the clone `{clone}`")));
+            if !dry_run {
+                lake.vacuum(table, sweep).await?;
+            }
+        }
+        Ok((files, (!held_by.is_empty()).then(|| held_by.iter().join(", "))))
     }
 }

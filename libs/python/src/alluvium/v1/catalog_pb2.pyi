@@ -55,30 +55,170 @@ class DeployResponse(_message.Message):
     def __init__(self, warnings: _Optional[_Iterable[str]] = ..., update_id: _Optional[str] = ...) -> None: ...
 
 class CheckPipelineRequest(_message.Message):
-    __slots__ = ("definition",)
+    __slots__ = ("definition", "thorough")
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    THOROUGH_FIELD_NUMBER: _ClassVar[int]
     definition: _pipeline_pb2.Definition
-    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ...) -> None: ...
+    thorough: bool
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., thorough: _Optional[bool] = ...) -> None: ...
 
 class CheckPipelineResponse(_message.Message):
-    __slots__ = ("tables", "warnings")
+    __slots__ = ("tables", "warnings", "problems")
     TABLES_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
     tables: _containers.RepeatedCompositeFieldContainer[TablePlan]
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, tables: _Optional[_Iterable[_Union[TablePlan, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    problems: _containers.RepeatedCompositeFieldContainer[_pipeline_pb2.Problem]
+    def __init__(self, tables: _Optional[_Iterable[_Union[TablePlan, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., problems: _Optional[_Iterable[_Union[_pipeline_pb2.Problem, _Mapping]]] = ...) -> None: ...
 
 class TablePlan(_message.Message):
-    __slots__ = ("name", "kind", "action", "detail")
+    __slots__ = ("name", "kind", "action", "detail", "is_unchecked")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     DETAIL_FIELD_NUMBER: _ClassVar[int]
+    IS_UNCHECKED_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: str
     action: str
     detail: str
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., action: _Optional[str] = ..., detail: _Optional[str] = ...) -> None: ...
+    is_unchecked: bool
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., action: _Optional[str] = ..., detail: _Optional[str] = ..., is_unchecked: _Optional[bool] = ...) -> None: ...
+
+class PreviewTableRequest(_message.Message):
+    __slots__ = ("definition", "table", "max_rows")
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    MAX_ROWS_FIELD_NUMBER: _ClassVar[int]
+    definition: _pipeline_pb2.Definition
+    table: str
+    max_rows: int
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., table: _Optional[str] = ..., max_rows: _Optional[int] = ...) -> None: ...
+
+class PreviewTableResponse(_message.Message):
+    __slots__ = ("result",)
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    result: QueryResponse
+    def __init__(self, result: _Optional[_Union[QueryResponse, _Mapping]] = ...) -> None: ...
+
+class DiffPipelineRequest(_message.Message):
+    __slots__ = ("definition", "full_refresh", "full_refresh_all", "allow_data_loss")
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    FULL_REFRESH_FIELD_NUMBER: _ClassVar[int]
+    FULL_REFRESH_ALL_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_DATA_LOSS_FIELD_NUMBER: _ClassVar[int]
+    definition: _pipeline_pb2.Definition
+    full_refresh: _containers.RepeatedScalarFieldContainer[str]
+    full_refresh_all: bool
+    allow_data_loss: bool
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., full_refresh: _Optional[_Iterable[str]] = ..., full_refresh_all: _Optional[bool] = ..., allow_data_loss: _Optional[bool] = ...) -> None: ...
+
+class DiffPipelineResponse(_message.Message):
+    __slots__ = ("tables", "warnings")
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    tables: _containers.RepeatedCompositeFieldContainer[TableDiff]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, tables: _Optional[_Iterable[_Union[TableDiff, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class TableDiff(_message.Message):
+    __slots__ = ("name", "change", "columns", "compared", "added_rows", "removed_rows", "added", "removed", "problem")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    COMPARED_FIELD_NUMBER: _ClassVar[int]
+    ADDED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    ADDED_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    change: str
+    columns: _containers.RepeatedCompositeFieldContainer[ColumnChange]
+    compared: _containers.RepeatedScalarFieldContainer[str]
+    added_rows: int
+    removed_rows: int
+    added: _containers.RepeatedCompositeFieldContainer[Row]
+    removed: _containers.RepeatedCompositeFieldContainer[Row]
+    problem: _pipeline_pb2.Problem
+    def __init__(self, name: _Optional[str] = ..., change: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[ColumnChange, _Mapping]]] = ..., compared: _Optional[_Iterable[str]] = ..., added_rows: _Optional[int] = ..., removed_rows: _Optional[int] = ..., added: _Optional[_Iterable[_Union[Row, _Mapping]]] = ..., removed: _Optional[_Iterable[_Union[Row, _Mapping]]] = ..., problem: _Optional[_Union[_pipeline_pb2.Problem, _Mapping]] = ...) -> None: ...
+
+class ColumnChange(_message.Message):
+    __slots__ = ("name", "before", "after")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    before: str
+    after: str
+    def __init__(self, name: _Optional[str] = ..., before: _Optional[str] = ..., after: _Optional[str] = ...) -> None: ...
+
+class TestPipelineRequest(_message.Message):
+    __slots__ = ("definition", "files", "only")
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    ONLY_FIELD_NUMBER: _ClassVar[int]
+    definition: _pipeline_pb2.Definition
+    files: _containers.RepeatedCompositeFieldContainer[_pipeline_pb2.SourceFile]
+    only: str
+    def __init__(self, definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., files: _Optional[_Iterable[_Union[_pipeline_pb2.SourceFile, _Mapping]]] = ..., only: _Optional[str] = ...) -> None: ...
+
+class TestPipelineResponse(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[TestResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[TestResult, _Mapping]]] = ...) -> None: ...
+
+class TestResult(_message.Message):
+    __slots__ = ("file", "name", "failure", "duration_ms")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    DURATION_MS_FIELD_NUMBER: _ClassVar[int]
+    file: str
+    name: str
+    failure: str
+    duration_ms: int
+    def __init__(self, file: _Optional[str] = ..., name: _Optional[str] = ..., failure: _Optional[str] = ..., duration_ms: _Optional[int] = ...) -> None: ...
+
+class ListDeploymentsRequest(_message.Message):
+    __slots__ = ("pipeline",)
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    def __init__(self, pipeline: _Optional[str] = ...) -> None: ...
+
+class ListDeploymentsResponse(_message.Message):
+    __slots__ = ("deployments",)
+    DEPLOYMENTS_FIELD_NUMBER: _ClassVar[int]
+    deployments: _containers.RepeatedCompositeFieldContainer[Deployment]
+    def __init__(self, deployments: _Optional[_Iterable[_Union[Deployment, _Mapping]]] = ...) -> None: ...
+
+class Deployment(_message.Message):
+    __slots__ = ("number", "timestamp", "summary")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    TIMESTAMP_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    timestamp: str
+    summary: str
+    def __init__(self, number: _Optional[int] = ..., timestamp: _Optional[str] = ..., summary: _Optional[str] = ...) -> None: ...
+
+class RollBackRequest(_message.Message):
+    __slots__ = ("pipeline", "number")
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    number: int
+    def __init__(self, pipeline: _Optional[str] = ..., number: _Optional[int] = ...) -> None: ...
+
+class RollBackResponse(_message.Message):
+    __slots__ = ("number", "deployed")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    DEPLOYED_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    deployed: DeployResponse
+    def __init__(self, number: _Optional[int] = ..., deployed: _Optional[_Union[DeployResponse, _Mapping]] = ...) -> None: ...
 
 class DescribeDatasetRequest(_message.Message):
     __slots__ = ("definition", "name", "compared_with")
@@ -173,7 +313,14 @@ class SetScheduleResponse(_message.Message):
     def __init__(self, next_run: _Optional[str] = ...) -> None: ...
 
 class StartUpdateRequest(_message.Message):
-    __slots__ = ("pipeline", "trigger", "refresh", "full_refresh", "full_refresh_all", "allow_data_loss", "definition")
+    __slots__ = ("pipeline", "trigger", "refresh", "full_refresh", "full_refresh_all", "allow_data_loss", "definition", "configuration")
+    class ConfigurationEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     PIPELINE_FIELD_NUMBER: _ClassVar[int]
     TRIGGER_FIELD_NUMBER: _ClassVar[int]
     REFRESH_FIELD_NUMBER: _ClassVar[int]
@@ -181,6 +328,7 @@ class StartUpdateRequest(_message.Message):
     FULL_REFRESH_ALL_FIELD_NUMBER: _ClassVar[int]
     ALLOW_DATA_LOSS_FIELD_NUMBER: _ClassVar[int]
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
     pipeline: str
     trigger: Trigger
     refresh: _containers.RepeatedScalarFieldContainer[str]
@@ -188,7 +336,8 @@ class StartUpdateRequest(_message.Message):
     full_refresh_all: bool
     allow_data_loss: bool
     definition: _pipeline_pb2.Definition
-    def __init__(self, pipeline: _Optional[str] = ..., trigger: _Optional[_Union[Trigger, str]] = ..., refresh: _Optional[_Iterable[str]] = ..., full_refresh: _Optional[_Iterable[str]] = ..., full_refresh_all: _Optional[bool] = ..., allow_data_loss: _Optional[bool] = ..., definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ...) -> None: ...
+    configuration: _containers.ScalarMap[str, str]
+    def __init__(self, pipeline: _Optional[str] = ..., trigger: _Optional[_Union[Trigger, str]] = ..., refresh: _Optional[_Iterable[str]] = ..., full_refresh: _Optional[_Iterable[str]] = ..., full_refresh_all: _Optional[bool] = ..., allow_data_loss: _Optional[bool] = ..., definition: _Optional[_Union[_pipeline_pb2.Definition, _Mapping]] = ..., configuration: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class StartUpdateResponse(_message.Message):
     __slots__ = ("update_id", "warnings")
@@ -273,20 +422,36 @@ class ListPipelinesResponse(_message.Message):
     def __init__(self, pipelines: _Optional[_Iterable[_Union[PipelineSummary, _Mapping]]] = ...) -> None: ...
 
 class PipelineSummary(_message.Message):
-    __slots__ = ("name", "state", "schedule", "next_run", "failed_tables", "missing_services")
+    __slots__ = ("name", "state", "schedule", "next_run", "failed_tables", "missing_services", "last_updates")
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     SCHEDULE_FIELD_NUMBER: _ClassVar[int]
     NEXT_RUN_FIELD_NUMBER: _ClassVar[int]
     FAILED_TABLES_FIELD_NUMBER: _ClassVar[int]
     MISSING_SERVICES_FIELD_NUMBER: _ClassVar[int]
+    LAST_UPDATES_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: State
     schedule: Schedule
     next_run: str
     failed_tables: _containers.RepeatedScalarFieldContainer[str]
     missing_services: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., next_run: _Optional[str] = ..., failed_tables: _Optional[_Iterable[str]] = ..., missing_services: _Optional[_Iterable[str]] = ...) -> None: ...
+    last_updates: _containers.RepeatedCompositeFieldContainer[PastUpdate]
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., next_run: _Optional[str] = ..., failed_tables: _Optional[_Iterable[str]] = ..., missing_services: _Optional[_Iterable[str]] = ..., last_updates: _Optional[_Iterable[_Union[PastUpdate, _Mapping]]] = ...) -> None: ...
+
+class PastUpdate(_message.Message):
+    __slots__ = ("update_id", "state", "started", "duration_ms", "output_rows")
+    UPDATE_ID_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    STARTED_FIELD_NUMBER: _ClassVar[int]
+    DURATION_MS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_ROWS_FIELD_NUMBER: _ClassVar[int]
+    update_id: str
+    state: State
+    started: str
+    duration_ms: int
+    output_rows: int
+    def __init__(self, update_id: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., started: _Optional[str] = ..., duration_ms: _Optional[int] = ..., output_rows: _Optional[int] = ...) -> None: ...
 
 class WatchEventsRequest(_message.Message):
     __slots__ = ("pipeline", "after", "last", "follow")

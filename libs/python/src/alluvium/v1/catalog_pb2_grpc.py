@@ -52,6 +52,31 @@ class CatalogServiceStub:
                 request_serializer=alluvium_dot_v1_dot_catalog__pb2.DescribeDatasetRequest.SerializeToString,
                 response_deserializer=alluvium_dot_v1_dot_catalog__pb2.DescribeDatasetResponse.FromString,
                 _registered_method=True)
+        self.PreviewTable = channel.unary_unary(
+                '/alluvium.v1.CatalogService/PreviewTable',
+                request_serializer=alluvium_dot_v1_dot_catalog__pb2.PreviewTableRequest.SerializeToString,
+                response_deserializer=alluvium_dot_v1_dot_catalog__pb2.PreviewTableResponse.FromString,
+                _registered_method=True)
+        self.DiffPipeline = channel.unary_unary(
+                '/alluvium.v1.CatalogService/DiffPipeline',
+                request_serializer=alluvium_dot_v1_dot_catalog__pb2.DiffPipelineRequest.SerializeToString,
+                response_deserializer=alluvium_dot_v1_dot_catalog__pb2.DiffPipelineResponse.FromString,
+                _registered_method=True)
+        self.TestPipeline = channel.unary_unary(
+                '/alluvium.v1.CatalogService/TestPipeline',
+                request_serializer=alluvium_dot_v1_dot_catalog__pb2.TestPipelineRequest.SerializeToString,
+                response_deserializer=alluvium_dot_v1_dot_catalog__pb2.TestPipelineResponse.FromString,
+                _registered_method=True)
+        self.ListDeployments = channel.unary_unary(
+                '/alluvium.v1.CatalogService/ListDeployments',
+                request_serializer=alluvium_dot_v1_dot_catalog__pb2.ListDeploymentsRequest.SerializeToString,
+                response_deserializer=alluvium_dot_v1_dot_catalog__pb2.ListDeploymentsResponse.FromString,
+                _registered_method=True)
+        self.RollBack = channel.unary_unary(
+                '/alluvium.v1.CatalogService/RollBack',
+                request_serializer=alluvium_dot_v1_dot_catalog__pb2.RollBackRequest.SerializeToString,
+                response_deserializer=alluvium_dot_v1_dot_catalog__pb2.RollBackResponse.FromString,
+                _registered_method=True)
         self.ListPipelines = channel.unary_unary(
                 '/alluvium.v1.CatalogService/ListPipelines',
                 request_serializer=alluvium_dot_v1_dot_catalog__pb2.ListPipelinesRequest.SerializeToString,
@@ -132,6 +157,41 @@ class CatalogServiceServicer:
 
     def DescribeDataset(self, request, context):
         """Gives the columns of one dataset of a definition that may still be incomplete. It stores nothing. Role: writer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewTable(self, request, context):
+        """Builds one table of a definition in a copy of the storage, and gives its first rows. It stores nothing. Role: admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DiffPipeline(self, request, context):
+        """Runs a definition on a copy of the storage, and says how each table would change. It stores nothing. Role: admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TestPipeline(self, request, context):
+        """Runs a definition's unit tests. They read neither the storage nor any source. Role: admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListDeployments(self, request, context):
+        """Lists a pipeline's last deployments to this server. Role: reader.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RollBack(self, request, context):
+        """Deploys an earlier definition again. The tables keep their rows. Role: admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -232,6 +292,31 @@ def add_CatalogServiceServicer_to_server(servicer, server):
                     servicer.DescribeDataset,
                     request_deserializer=alluvium_dot_v1_dot_catalog__pb2.DescribeDatasetRequest.FromString,
                     response_serializer=alluvium_dot_v1_dot_catalog__pb2.DescribeDatasetResponse.SerializeToString,
+            ),
+            'PreviewTable': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewTable,
+                    request_deserializer=alluvium_dot_v1_dot_catalog__pb2.PreviewTableRequest.FromString,
+                    response_serializer=alluvium_dot_v1_dot_catalog__pb2.PreviewTableResponse.SerializeToString,
+            ),
+            'DiffPipeline': grpc.unary_unary_rpc_method_handler(
+                    servicer.DiffPipeline,
+                    request_deserializer=alluvium_dot_v1_dot_catalog__pb2.DiffPipelineRequest.FromString,
+                    response_serializer=alluvium_dot_v1_dot_catalog__pb2.DiffPipelineResponse.SerializeToString,
+            ),
+            'TestPipeline': grpc.unary_unary_rpc_method_handler(
+                    servicer.TestPipeline,
+                    request_deserializer=alluvium_dot_v1_dot_catalog__pb2.TestPipelineRequest.FromString,
+                    response_serializer=alluvium_dot_v1_dot_catalog__pb2.TestPipelineResponse.SerializeToString,
+            ),
+            'ListDeployments': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDeployments,
+                    request_deserializer=alluvium_dot_v1_dot_catalog__pb2.ListDeploymentsRequest.FromString,
+                    response_serializer=alluvium_dot_v1_dot_catalog__pb2.ListDeploymentsResponse.SerializeToString,
+            ),
+            'RollBack': grpc.unary_unary_rpc_method_handler(
+                    servicer.RollBack,
+                    request_deserializer=alluvium_dot_v1_dot_catalog__pb2.RollBackRequest.FromString,
+                    response_serializer=alluvium_dot_v1_dot_catalog__pb2.RollBackResponse.SerializeToString,
             ),
             'ListPipelines': grpc.unary_unary_rpc_method_handler(
                     servicer.ListPipelines,
@@ -373,6 +458,141 @@ class CatalogService:
             '/alluvium.v1.CatalogService/DescribeDataset',
             alluvium_dot_v1_dot_catalog__pb2.DescribeDatasetRequest.SerializeToString,
             alluvium_dot_v1_dot_catalog__pb2.DescribeDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/alluvium.v1.CatalogService/PreviewTable',
+            alluvium_dot_v1_dot_catalog__pb2.PreviewTableRequest.SerializeToString,
+            alluvium_dot_v1_dot_catalog__pb2.PreviewTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DiffPipeline(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/alluvium.v1.CatalogService/DiffPipeline',
+            alluvium_dot_v1_dot_catalog__pb2.DiffPipelineRequest.SerializeToString,
+            alluvium_dot_v1_dot_catalog__pb2.DiffPipelineResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TestPipeline(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/alluvium.v1.CatalogService/TestPipeline',
+            alluvium_dot_v1_dot_catalog__pb2.TestPipelineRequest.SerializeToString,
+            alluvium_dot_v1_dot_catalog__pb2.TestPipelineResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDeployments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/alluvium.v1.CatalogService/ListDeployments',
+            alluvium_dot_v1_dot_catalog__pb2.ListDeploymentsRequest.SerializeToString,
+            alluvium_dot_v1_dot_catalog__pb2.ListDeploymentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RollBack(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/alluvium.v1.CatalogService/RollBack',
+            alluvium_dot_v1_dot_catalog__pb2.RollBackRequest.SerializeToString,
+            alluvium_dot_v1_dot_catalog__pb2.RollBackResponse.FromString,
             options,
             channel_credentials,
             insecure,

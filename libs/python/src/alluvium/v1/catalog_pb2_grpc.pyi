@@ -44,6 +44,16 @@ class CatalogServiceStub:
     """Says what a run of a definition would do to each table. It stores nothing. Role: writer."""
     DescribeDataset: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.DescribeDatasetRequest, _catalog_pb2.DescribeDatasetResponse]
     """Gives the columns of one dataset of a definition that may still be incomplete. It stores nothing. Role: writer."""
+    PreviewTable: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.PreviewTableRequest, _catalog_pb2.PreviewTableResponse]
+    """Builds one table of a definition in a copy of the storage, and gives its first rows. It stores nothing. Role: admin."""
+    DiffPipeline: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.DiffPipelineRequest, _catalog_pb2.DiffPipelineResponse]
+    """Runs a definition on a copy of the storage, and says how each table would change. It stores nothing. Role: admin."""
+    TestPipeline: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.TestPipelineRequest, _catalog_pb2.TestPipelineResponse]
+    """Runs a definition's unit tests. They read neither the storage nor any source. Role: admin."""
+    ListDeployments: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.ListDeploymentsRequest, _catalog_pb2.ListDeploymentsResponse]
+    """Lists a pipeline's last deployments to this server. Role: reader."""
+    RollBack: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.RollBackRequest, _catalog_pb2.RollBackResponse]
+    """Deploys an earlier definition again. The tables keep their rows. Role: admin."""
     ListPipelines: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.ListPipelinesRequest, _catalog_pb2.ListPipelinesResponse]
     """Lists the deployed pipelines. Role: reader."""
     GetPipeline: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.GetPipelineRequest, _catalog_pb2.GetPipelineResponse]
@@ -85,6 +95,16 @@ class CatalogServiceAsyncStub(CatalogServiceStub):
     """Says what a run of a definition would do to each table. It stores nothing. Role: writer."""
     DescribeDataset: _aio.UnaryUnaryMultiCallable[_catalog_pb2.DescribeDatasetRequest, _catalog_pb2.DescribeDatasetResponse]  # type: ignore[assignment]
     """Gives the columns of one dataset of a definition that may still be incomplete. It stores nothing. Role: writer."""
+    PreviewTable: _aio.UnaryUnaryMultiCallable[_catalog_pb2.PreviewTableRequest, _catalog_pb2.PreviewTableResponse]  # type: ignore[assignment]
+    """Builds one table of a definition in a copy of the storage, and gives its first rows. It stores nothing. Role: admin."""
+    DiffPipeline: _aio.UnaryUnaryMultiCallable[_catalog_pb2.DiffPipelineRequest, _catalog_pb2.DiffPipelineResponse]  # type: ignore[assignment]
+    """Runs a definition on a copy of the storage, and says how each table would change. It stores nothing. Role: admin."""
+    TestPipeline: _aio.UnaryUnaryMultiCallable[_catalog_pb2.TestPipelineRequest, _catalog_pb2.TestPipelineResponse]  # type: ignore[assignment]
+    """Runs a definition's unit tests. They read neither the storage nor any source. Role: admin."""
+    ListDeployments: _aio.UnaryUnaryMultiCallable[_catalog_pb2.ListDeploymentsRequest, _catalog_pb2.ListDeploymentsResponse]  # type: ignore[assignment]
+    """Lists a pipeline's last deployments to this server. Role: reader."""
+    RollBack: _aio.UnaryUnaryMultiCallable[_catalog_pb2.RollBackRequest, _catalog_pb2.RollBackResponse]  # type: ignore[assignment]
+    """Deploys an earlier definition again. The tables keep their rows. Role: admin."""
     ListPipelines: _aio.UnaryUnaryMultiCallable[_catalog_pb2.ListPipelinesRequest, _catalog_pb2.ListPipelinesResponse]  # type: ignore[assignment]
     """Lists the deployed pipelines. Role: reader."""
     GetPipeline: _aio.UnaryUnaryMultiCallable[_catalog_pb2.GetPipelineRequest, _catalog_pb2.GetPipelineResponse]  # type: ignore[assignment]
@@ -141,6 +161,46 @@ class CatalogServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_catalog_pb2.DescribeDatasetResponse, _abc.Awaitable[_catalog_pb2.DescribeDatasetResponse]]:
         """Gives the columns of one dataset of a definition that may still be incomplete. It stores nothing. Role: writer."""
+
+    @_abc_1.abstractmethod
+    def PreviewTable(
+        self,
+        request: _catalog_pb2.PreviewTableRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_catalog_pb2.PreviewTableResponse, _abc.Awaitable[_catalog_pb2.PreviewTableResponse]]:
+        """Builds one table of a definition in a copy of the storage, and gives its first rows. It stores nothing. Role: admin."""
+
+    @_abc_1.abstractmethod
+    def DiffPipeline(
+        self,
+        request: _catalog_pb2.DiffPipelineRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_catalog_pb2.DiffPipelineResponse, _abc.Awaitable[_catalog_pb2.DiffPipelineResponse]]:
+        """Runs a definition on a copy of the storage, and says how each table would change. It stores nothing. Role: admin."""
+
+    @_abc_1.abstractmethod
+    def TestPipeline(
+        self,
+        request: _catalog_pb2.TestPipelineRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_catalog_pb2.TestPipelineResponse, _abc.Awaitable[_catalog_pb2.TestPipelineResponse]]:
+        """Runs a definition's unit tests. They read neither the storage nor any source. Role: admin."""
+
+    @_abc_1.abstractmethod
+    def ListDeployments(
+        self,
+        request: _catalog_pb2.ListDeploymentsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_catalog_pb2.ListDeploymentsResponse, _abc.Awaitable[_catalog_pb2.ListDeploymentsResponse]]:
+        """Lists a pipeline's last deployments to this server. Role: reader."""
+
+    @_abc_1.abstractmethod
+    def RollBack(
+        self,
+        request: _catalog_pb2.RollBackRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_catalog_pb2.RollBackResponse, _abc.Awaitable[_catalog_pb2.RollBackResponse]]:
+        """Deploys an earlier definition again. The tables keep their rows. Role: admin."""
 
     @_abc_1.abstractmethod
     def ListPipelines(

@@ -108,14 +108,16 @@ class ViewDelta(_message.Message):
     def __init__(self, kind: _Optional[_Union[DeltaKind, str]] = ..., compared: _Optional[_Iterable[str]] = ..., indexed: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class MergeResult(_message.Message):
-    __slots__ = ("change", "report", "more")
+    __slots__ = ("change", "report", "more", "problem")
     CHANGE_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
     change: _change_pb2.Change
     report: _scheduler_pb2.Report
     more: bool
-    def __init__(self, change: _Optional[_Union[_change_pb2.Change, _Mapping]] = ..., report: _Optional[_Union[_scheduler_pb2.Report, _Mapping]] = ..., more: _Optional[bool] = ...) -> None: ...
+    problem: _pipeline_pb2.Problem
+    def __init__(self, change: _Optional[_Union[_change_pb2.Change, _Mapping]] = ..., report: _Optional[_Union[_scheduler_pb2.Report, _Mapping]] = ..., more: _Optional[bool] = ..., problem: _Optional[_Union[_pipeline_pb2.Problem, _Mapping]] = ...) -> None: ...
 
 class ReadFiles(_message.Message):
     __slots__ = ("source", "unless", "describe", "before")

@@ -31,7 +31,7 @@ PROBLEM_KIND_FORBIDDEN: ProblemKind
 PROBLEM_KIND_BUSY: ProblemKind
 
 class Definition(_message.Message):
-    __slots__ = ("name", "files", "configuration", "mounts", "base_path", "default_catalog", "default_schema", "found_tables", "functions", "program")
+    __slots__ = ("name", "files", "configuration", "mounts", "base_path", "default_catalog", "default_schema", "found_tables", "functions", "program", "trial")
     class ConfigurationEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -56,6 +56,7 @@ class Definition(_message.Message):
     FOUND_TABLES_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    TRIAL_FIELD_NUMBER: _ClassVar[int]
     name: str
     files: _containers.RepeatedCompositeFieldContainer[SourceFile]
     configuration: _containers.ScalarMap[str, str]
@@ -66,7 +67,23 @@ class Definition(_message.Message):
     found_tables: _containers.RepeatedCompositeFieldContainer[FoundTable]
     functions: _containers.RepeatedCompositeFieldContainer[PythonFunction]
     program: PythonProgram
-    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., configuration: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Mapping[str, str]] = ..., base_path: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ..., found_tables: _Optional[_Iterable[_Union[FoundTable, _Mapping]]] = ..., functions: _Optional[_Iterable[_Union[PythonFunction, _Mapping]]] = ..., program: _Optional[_Union[PythonProgram, _Mapping]] = ...) -> None: ...
+    trial: Trial
+    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., configuration: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Mapping[str, str]] = ..., base_path: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ..., found_tables: _Optional[_Iterable[_Union[FoundTable, _Mapping]]] = ..., functions: _Optional[_Iterable[_Union[PythonFunction, _Mapping]]] = ..., program: _Optional[_Union[PythonProgram, _Mapping]] = ..., trial: _Optional[_Union[Trial, _Mapping]] = ...) -> None: ...
+
+class Trial(_message.Message):
+    __slots__ = ("stand_ins", "wanted")
+    class StandInsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    STAND_INS_FIELD_NUMBER: _ClassVar[int]
+    WANTED_FIELD_NUMBER: _ClassVar[int]
+    stand_ins: _containers.ScalarMap[str, str]
+    wanted: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, stand_ins: _Optional[_Mapping[str, str]] = ..., wanted: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PythonFunction(_message.Message):
     __slots__ = ("name", "label", "returns", "code", "digest", "deterministic", "is_source", "secrets")

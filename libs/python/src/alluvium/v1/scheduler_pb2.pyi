@@ -54,7 +54,7 @@ class LeaseTaskResponse(_message.Message):
     def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("epoch", "lease_ms", "kind", "update_id", "definition_id", "flow", "target", "pins", "unlimited", "continuous", "update_start", "traceparent", "keeps_pace", "rebuilt", "table_ids", "is_beside_batches", "compaction")
+    __slots__ = ("epoch", "kind", "update_id", "definition_id", "flow", "target", "pins", "unlimited", "continuous", "update_start", "traceparent", "keeps_pace", "rebuilt", "table_ids", "is_beside_batches", "compaction")
     class PinsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -70,7 +70,6 @@ class Task(_message.Message):
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     EPOCH_FIELD_NUMBER: _ClassVar[int]
-    LEASE_MS_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     UPDATE_ID_FIELD_NUMBER: _ClassVar[int]
     DEFINITION_ID_FIELD_NUMBER: _ClassVar[int]
@@ -87,7 +86,6 @@ class Task(_message.Message):
     IS_BESIDE_BATCHES_FIELD_NUMBER: _ClassVar[int]
     COMPACTION_FIELD_NUMBER: _ClassVar[int]
     epoch: int
-    lease_ms: int
     kind: TaskKind
     update_id: str
     definition_id: str
@@ -103,7 +101,7 @@ class Task(_message.Message):
     table_ids: _containers.ScalarMap[str, str]
     is_beside_batches: bool
     compaction: Proposal
-    def __init__(self, epoch: _Optional[int] = ..., lease_ms: _Optional[int] = ..., kind: _Optional[_Union[TaskKind, str]] = ..., update_id: _Optional[str] = ..., definition_id: _Optional[str] = ..., flow: _Optional[str] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., pins: _Optional[_Mapping[str, int]] = ..., unlimited: _Optional[bool] = ..., continuous: _Optional[bool] = ..., update_start: _Optional[int] = ..., traceparent: _Optional[str] = ..., keeps_pace: _Optional[bool] = ..., rebuilt: _Optional[_Iterable[str]] = ..., table_ids: _Optional[_Mapping[str, str]] = ..., is_beside_batches: _Optional[bool] = ..., compaction: _Optional[_Union[Proposal, _Mapping]] = ...) -> None: ...
+    def __init__(self, epoch: _Optional[int] = ..., kind: _Optional[_Union[TaskKind, str]] = ..., update_id: _Optional[str] = ..., definition_id: _Optional[str] = ..., flow: _Optional[str] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., pins: _Optional[_Mapping[str, int]] = ..., unlimited: _Optional[bool] = ..., continuous: _Optional[bool] = ..., update_start: _Optional[int] = ..., traceparent: _Optional[str] = ..., keeps_pace: _Optional[bool] = ..., rebuilt: _Optional[_Iterable[str]] = ..., table_ids: _Optional[_Mapping[str, str]] = ..., is_beside_batches: _Optional[bool] = ..., compaction: _Optional[_Union[Proposal, _Mapping]] = ...) -> None: ...
 
 class Target(_message.Message):
     __slots__ = ("table", "version", "rebuild", "table_id", "path")
@@ -305,3 +303,38 @@ class DropTableRequest(_message.Message):
 class DropTableResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class RenameTableRequest(_message.Message):
+    __slots__ = ("table", "to")
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    TO_FIELD_NUMBER: _ClassVar[int]
+    table: str
+    to: str
+    def __init__(self, table: _Optional[str] = ..., to: _Optional[str] = ...) -> None: ...
+
+class RenameTableResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RunErrandRequest(_message.Message):
+    __slots__ = ("tables", "flow")
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    tables: _containers.RepeatedScalarFieldContainer[str]
+    flow: str
+    def __init__(self, tables: _Optional[_Iterable[str]] = ..., flow: _Optional[str] = ...) -> None: ...
+
+class RunErrandResponse(_message.Message):
+    __slots__ = ("done", "problems")
+    class ProblemsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _pipeline_pb2.Problem
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_pipeline_pb2.Problem, _Mapping]] = ...) -> None: ...
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    done: _containers.RepeatedScalarFieldContainer[str]
+    problems: _containers.MessageMap[str, _pipeline_pb2.Problem]
+    def __init__(self, done: _Optional[_Iterable[str]] = ..., problems: _Optional[_Mapping[str, _pipeline_pb2.Problem]] = ...) -> None: ...

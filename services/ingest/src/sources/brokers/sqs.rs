@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use alluvium_core::{Result, rows, world};
-use alluvium_flow::position::{BrokerPosition, FileState, LedgerEntry};
+use alluvium_flow::position::{BrokerPosition, LedgerEntry};
 use alluvium_formats::time::DAY;
 use alluvium_pipeline::options::Options;
 use alluvium_worker::{FlowJob, Worker};
@@ -99,14 +99,8 @@ impl Connection for Sqs {
             add_rows(chunk, &mut spool)?;
         }
         let (now, batch) = (world::now_micros(), job.before.batches + 1);
-        let entry = |(id, _): &(&String, _)| LedgerEntry {
-            path: id.to_string(),
-            size: 0,
-            modified: now,
-            batch,
-            state: FileState::Read,
-            content: None,
-        };
+        let entry =
+            |(id, _): &(&String, _)| LedgerEntry { path: id.to_string(), modified: now, batch, ..Default::default() };
         let seen = ledger
             .with(&job.table, messages.iter().map(entry).collect(), |entry| entry.modified > now - MEMORY)
             .await?;

@@ -118,7 +118,7 @@ impl Scannable for Unwrapped {
             let (events, name) = events(&messages)?;
             let place = Place { name, order };
             let decoded = events.decode(&decoding, &place).map_err(|error| error.context(&place.name))?;
-            decoding.assemble(&decoded, &place, (&schema, &projection), || {
+            decoding.assemble(&decoded, &place, (&schema, &projection), |_| {
                 Err(Error::internal("messages have no `_metadata`"))
             })
         });

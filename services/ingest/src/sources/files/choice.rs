@@ -62,6 +62,7 @@ pub fn choose(inbox: &Inbox, judge: &Judge) -> Result<Choice> {
         let rest = unread.drain(fitting.min(most_files.unwrap_or(MAX_FILES) as usize).min(unread.len())..);
         following = rest.take(MAX_FILES as usize).filter(|_| judge.ledger.position.schema.is_none()).collect();
     }
+    unread.iter_mut().for_each(|file| file.origin = judge.origin_of(file));
     Ok(Choice { following, held_back: total - unread.len(), waiting: waiting.len(), read: unread, noted, order, moves })
 }
 
@@ -105,6 +106,8 @@ impl Choice {
                 modified: file.modified,
                 batch,
                 state: *state,
+                origin: read.and_then(|entry| entry.origin),
+                is_to_reload: read.is_some_and(|entry| entry.is_to_reload),
                 content,
             }
         };
@@ -117,6 +120,8 @@ impl Choice {
                 batch,
                 state: FileState::Read,
                 content: folder.content(file, size),
+                origin: file.origin,
+                is_to_reload: false,
             }
         };
         self.moves.0.iter().cloned().chain(self.noted.iter().map(noted)).chain(self.read.iter().map(read)).collect()
@@ -128,7 +133,8 @@ impl Choice {
         if !paths.is_empty() {
             let names = name_some(paths.into_iter());
             judge.job.notes.warn(format!(
-                "{names} changed after being read, and will not be read again without allowOverwrites => true"
+                "{names} changed after being read, and will not be read again without allowOverwrites => true; \
+                 ALTER TABLE .. RELOAD FILE replaces a file's rows"
             ));
         }
     }

@@ -163,6 +163,16 @@ impl Inbox {
         Ok(Instant::now() + self.folder.poll_interval.unwrap_or_default())
     }
 
+    /// Takes in these files, of which neither a notification nor a watch will tell.
+    pub async fn look_for(&mut self, mut paths: Vec<String>) -> Result<()> {
+        paths.retain(|path| !self.pending.contains_key(path));
+        if !paths.is_empty() {
+            let there = self.folder.look_at(paths).await?;
+            self.pending.extend(there.into_iter().filter(|file| self.folder.accepts(file)).map(Pending::whole));
+        }
+        Ok(())
+    }
+
     /// Notifications are deleted by the task after the one that reads their files.
     pub fn has_notices(&self) -> bool {
         self.notices.is_some()

@@ -50,6 +50,7 @@ impl Judge<'_> {
         let is_same =
             (entry.size, entry.modified) == (file.size, file.modified) && entry.content.is_none_or(is_in_place);
         match entry.state {
+            _ if self.reloads(file) => Some(Step::Read),
             FileState::Changed if self.allows_overwrites && !self.is_skipped(&file.path) => Some(Step::Read),
             _ if is_same || self.is_skipped(&file.path) => None,
             FileState::Skipped => Some(Step::Read),
@@ -92,6 +93,19 @@ impl Judge<'_> {
         let reached = self.ledger.get(&file.path).and_then(|entry| entry.content).filter(|_| from > 0);
         let until = Some(length).filter(|length| *length < file.size);
         reached.is_none_or(|reached| reached.length < length).then(|| Listed { from, until, ..file.clone() })
+    }
+
+    /// Whether RELOAD FILE has asked for it. That waits for the end of a replay.
+    pub fn reloads(&self, file: &Listed) -> bool {
+        self.ceiling.is_none() && self.ledger.get(&file.path).is_some_and(|entry| entry.is_to_reload)
+    }
+
+    /// A file keeps its origin for as long as rows are read under its name.
+    pub fn origin_of(&self, file: &Listed) -> Option<i64> {
+        match self.ledger.get(&file.path) {
+            Some(entry) if matches!(entry.state, FileState::Read | FileState::Changed) => entry.origin,
+            _ => Some((alluvium_core::world::random() >> 12) as i64 + 1),
+        }
     }
 
     /// Whether reading the file takes the place of what was read under its name.

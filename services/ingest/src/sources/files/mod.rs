@@ -7,7 +7,6 @@ mod content;
 mod folder;
 mod inbox;
 mod judge;
-mod ledger;
 mod listing;
 mod logs;
 mod moves;
@@ -20,6 +19,6 @@ mod watch;
 mod whole;
 
 pub use crate::listed::Listed;
+pub use alluvium_flow::Ledger;
 pub use connector::Folders;
-pub use ledger::Ledger;
 pub use watch::Watcher;

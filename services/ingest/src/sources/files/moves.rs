@@ -53,6 +53,7 @@ pub fn find<'a>(judge: &Judge, pending: impl Iterator<Item = &'a Listed>) -> (Ve
     let left = moves.values().map(|(entry, _)| LedgerEntry {
         state: FileState::Moved,
         content: None,
+        is_to_reload: false,
         ..LedgerEntry::clone(entry)
     });
     let arrived = moves.values().map(|(entry, file)| LedgerEntry {

@@ -177,6 +177,7 @@ impl Scannable for FileScan {
                 .map(|field| field.as_ref().clone())
                 .chain(self.reading.extra_fields())
                 .chain([metadata])
+                .chain(self.table.as_ref().map(|_| rows::field(rows::ORIGIN, DataType::Int64)))
                 .chain(self.reading.lost_field().filter(|_| self.table.is_some())),
         )
     }
@@ -193,8 +194,10 @@ impl Scannable for FileScan {
             let place = Place { name: scan.folder.full_path(&file.path), order };
             let mut decoded = piece.decode(&decoding, &place)?;
             scan.add_constants(&mut decoded, file, &decoding)?;
-            decoding
-                .assemble(&decoded, &place, (&schema, &projection), || scan.metadata(file, &place.name, decoded.rows))
+            decoding.assemble(&decoded, &place, (&schema, &projection), |name| match name {
+                rows::ORIGIN => Ok(Arc::new(Int64Array::from_value(file.origin.unwrap_or(0), decoded.rows)) as _),
+                _ => scan.metadata(file, &place.name, decoded.rows),
+            })
         });
         Ok(exec::run_ahead(target.reporting(batches, notes), 2))
     }

@@ -17,9 +17,8 @@ use super::content::Likeness;
 use super::folder::Folder;
 use super::inbox::{Inbox, is_continuous};
 use super::judge::{Judge, Step};
-use super::ledger::Ledger;
 use super::scan::FileScan;
-use super::{Listed, Watcher};
+use super::{Ledger, Listed, Watcher};
 use crate::decode::{Certainty, Evolution, Remembered};
 use crate::sources::attempt::{Attempt, key_of};
 
@@ -90,6 +89,8 @@ impl Streams {
         // The notifications of files that are read anew have long been deleted.
         let (listed, rotated) = (listed.filter(|_| judge.ceiling.is_none()), &judge.ledger.position.rotated);
         inbox.refresh(job, &self.watcher, listed, rotated, |file| judge.step(file).is_some()).await?;
+        let reloads = judge.ledger.position.recent.iter().filter(|entry| entry.is_to_reload && judge.ceiling.is_none());
+        inbox.look_for(reloads.map(|entry| entry.path.clone()).collect()).await?;
         Ok((inbox, judge))
     }
 
@@ -157,6 +158,7 @@ impl Streams {
             (true, false) => News::Position,
             (true, true) => News::Nothing,
         };
+        let replaces = scan.files.iter().filter(|file| judge.reloads(file)).filter_map(|file| file.origin).collect();
         let bytes = scan.bytes();
         let shares = super::shares::of(job, &scan).await?;
         let intake = Intake::of(scan, news, Position::Files(position), bytes);
@@ -166,7 +168,8 @@ impl Streams {
             shares,
             order: choice.order,
             is_vacant: choice.waiting > 0 || (choice.read.is_empty() && judge.ledger.entries().next().is_none()),
-            has_lost_input: choice.read.iter().any(|file| judge.replaces(file)),
+            has_lost_input: choice.read.iter().any(|file| judge.replaces(file) && !judge.reloads(file)),
+            replaces,
             ..intake
         }))
     }

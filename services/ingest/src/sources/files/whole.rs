@@ -10,7 +10,7 @@ use alluvium_core::{Error, Messages, Result, world};
 use alluvium_delta::schema::Column;
 use alluvium_formats::time::Zone;
 use alluvium_pipeline::Files;
-use alluvium_pipeline::options::SNAPSHOT;
+use alluvium_pipeline::options::{ONLY, SNAPSHOT};
 use alluvium_worker::{Notes, Scannable, Worker};
 use arrow_flight::{FlightData, FlightEndpoint, FlightInfo, Ticket};
 use futures::{StreamExt, stream};
@@ -68,6 +68,13 @@ async fn list(folder: &Arc<Folder>, before: &str, notes: &Notes) -> Result<(Vec<
             }
         }
         files.retain(|file| incomplete.is_empty() || (kind == "versions" && !incomplete.contains(file.folder())));
+    }
+    if let Some(only) = folder.files.options.text(ONLY) {
+        let mut wanted: HashSet<_> = only.split_terminator('\0').collect();
+        files.retain(|file| wanted.remove(folder.full_path(&file.path).as_str()));
+        if let Some(gone) = wanted.iter().next() {
+            return Err(Error::conflict(format!("{gone} went away before it was read")));
+        }
     }
     folder.sort(&mut files);
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::Hasher;
 
 use alluvium_core::{Error, Result};
-use alluvium_flow::position::{FileState, LedgerEntry};
+use alluvium_flow::position::LedgerEntry;
 use alluvium_worker::write::digests;
 use arrow::array::RecordBatch;
 use arrow::row::{RowConverter, SortField};
@@ -58,7 +58,7 @@ impl Mark {
     /// What the ledger keeps of the batch, so that a repeat can be told from other rows with its number.
     pub fn entry(&self, batch: u64, now: i64) -> LedgerEntry {
         let path = format!("{} {}", self.producer, self.sequence);
-        LedgerEntry { path, size: self.digest, modified: now, batch, state: FileState::Read, content: None }
+        LedgerEntry { path, size: self.digest, modified: now, batch, ..Default::default() }
     }
 
     pub fn reused(&self) -> Error {

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use alluvium_core::{Result, world};
 use alluvium_delta::Table;
-use alluvium_flow::Checkpoints;
-use alluvium_flow::position::{FilesPosition, LedgerEntry};
 use itertools::Itertools;
+
+use crate::Checkpoints;
+use crate::position::{FilesPosition, LedgerEntry};
 
 const INLINE_ENTRIES: usize = 64;
 /// What an entry takes in memory, apart from its path.
