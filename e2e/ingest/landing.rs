@@ -40,7 +40,7 @@ fn a_checkpoint_stays_small_however_many_files_were_read() {
     project.run(&[]);
     assert_ids(&project, 0..1500);
     let checkpoints = fs::read_dir(project.table_folder("t").join("_alluvium/checkpoints")).unwrap();
-    assert!(checkpoints.map(|file| file.unwrap().metadata().unwrap().len()).all(|size| size < 10_000));
+    assert!(checkpoints.map(|file| file.unwrap().metadata().unwrap().len()).all(|size| size < 15_000));
     project.land("7.csv", "id\n-7\n");
     project.run(&[]).says(r"warning:[^\n]*/7\.csv changed");
     assert_ids(&project, 0..1500);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -39,6 +40,19 @@ class Folder(Lake):
         self._written = 0
         self._run_seconds = 0.3
         self._read: dict[str, tuple[int, Counter[tuple]]] = {}
+        self.renamed: dict[str, str] = {}  # From the name that the model has for a table to its present one.
+
+    def real(self, text: str) -> str:
+        """With the present names of tables."""
+        for name, present in self.renamed.items():
+            text = re.sub(rf"\b{name}(?=(_quarantine)?\b)", present, text)
+        return text
+
+    def table(self, name: str) -> Path:
+        return super().table(self.real(name))
+
+    def define(self, pipeline: str) -> None:
+        super().define(self.real(pipeline))
 
     def add_python(self, project: str, functions: str) -> None:
         (self.folder / "pipeline.yml").write_text(project)
@@ -74,7 +88,7 @@ class Folder(Lake):
         if (self.folder / "pipeline.yml").exists():
             arguments = ["pipeline.yml" if word == "pipeline.sql" else word for word in arguments]
         return subprocess.Popen(
-            [self.binary, *arguments],
+            [self.binary, *map(self.real, arguments)],
             cwd=self.folder,
             env=self.environment,
             stdin=subprocess.DEVNULL,

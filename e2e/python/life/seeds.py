@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from life import steps
+from life import repairs, steps
 from life.drift.lives import DriftingLife
 from life.lives import Life
 from life.outcomes import MismatchError
 from life.pipelines import draw_pipeline
 
 MEMORY_DISK = Path("/dev/shm")
+ALL_STEPS = steps.STEPS | repairs.STEPS
 
 
 def seeds(ranges: str | None = None, *, usual: str = "0:6") -> list[int]:
@@ -54,7 +55,7 @@ def failure(seed: int, *, keep: bool = False, drifts: bool = False) -> str | Non
 def _live(life: Life, random: Random) -> None:
     steps.set_up(life, random)
     for number in range(random.randint(10, 14)):
-        usual = steps.STEPS if number else steps.FIRST_STEPS
+        usual = ALL_STEPS if number else steps.FIRST_STEPS
         # A generator for each step, so that the outcome of a kill changes few of the later draws.
         _step(life, Random(random.random()), steps.AFTER_A_KILLED_REFRESH if life.interrupted else usual)
     life.run()
@@ -71,7 +72,7 @@ def _step(life: Life, random: Random, weights: dict[steps.Step, int]) -> None:
 
 
 def _allowed_steps() -> set[steps.Step]:
-    known = {step.__name__: step for step in steps.STEPS}
+    known = {step.__name__: step for step in ALL_STEPS}
     names = os.environ.get("LIFE_STEPS", ",".join(known)).split(",")
     if not set(names) <= known.keys():
         raise SystemExit(f"LIFE_STEPS takes some of {','.join(known)}")

@@ -231,7 +231,7 @@ def _condition(columns: tuple[str, ...], person: int) -> tuple[str, Predicate]:
     return f"id = {person}", lambda row: row.id == person
 
 
-def _deletion(life: Life, table: Table, person: int) -> Statement:
+def deletion(life: Life, table: Table, person: int) -> Statement:
     if table.kind == Kind.SNAPSHOT:
         life.landing.departed.add(person)
     condition, matches = _condition(table.columns, person)
@@ -272,7 +272,7 @@ def delete(life: Life, random: Random) -> bool:
         sql = f"DELETE FROM {table.name}_quarantine WHERE {condition}"
         _change(life, table, Statement(sql, lambda model: model.delete_quarantined(table, matches)))
     else:
-        _change(life, table, _deletion(life, table, person))
+        _change(life, table, deletion(life, table, person))
     return True
 
 
@@ -301,15 +301,15 @@ def restore(life: Life, random: Random) -> bool:
 
 
 def purge(life: Life, random: Random) -> bool:
-    return _upkeep(life, [table for table in life.existing() if random.random() < 0.6], purges=True, vacuums=False)
+    return upkeep(life, [table for table in life.existing() if random.random() < 0.6], purges=True, vacuums=False)
 
 
 def vacuum(life: Life, random: Random) -> bool:
     tables = [table for table in life.existing() if random.random() < 0.6]
-    return _upkeep(life, tables, purges=random.random() < 0.3, vacuums=True)
+    return upkeep(life, tables, purges=random.random() < 0.3, vacuums=True)
 
 
-def _upkeep(life: Life, tables: list[Table], *, purges: bool, vacuums: bool) -> bool:
+def upkeep(life: Life, tables: list[Table], *, purges: bool, vacuums: bool) -> bool:
     if not tables:
         return False
     statements = [f"REORG TABLE {table.name} APPLY (PURGE)" for table in tables if purges]
@@ -333,13 +333,13 @@ def erase(life: Life, random: Random) -> bool:
         return False
     life.run()
     person = random.choice(PEOPLE)
-    deletions = [_deletion(life, table, person) for table in _editable(life, *DELETABLE)]
+    deletions = [deletion(life, table, person) for table in _editable(life, *DELETABLE)]
     life.sql([each.sql for each in deletions], lambda model: _apply(model, deletions))
     life.run()
-    _upkeep(life, life.existing(), purges=True, vacuums=True)
+    upkeep(life, life.existing(), purges=True, vacuums=True)
     if life.is_vacuum_held:
         life.run()
-        _upkeep(life, life.existing(), purges=False, vacuums=True)
+        upkeep(life, life.existing(), purges=False, vacuums=True)
     files = life.folder.files_holding(address(person))
     require(not files, "\n  ".join([f"{address(person)} is still in", *files]))
     return True
@@ -364,7 +364,7 @@ def race(life: Life, random: Random) -> bool:
         scripts = [[_merge(table, person, amount) for person in people] for amount in (10, 20)]
     else:
         scripts = [[_update(table, person) for person in people], [_update(table, people[0])]]
-        scripts[1].append(_deletion(life, table, people[1]))
+        scripts[1].append(deletion(life, table, people[1]))
     require_success(*life.execute(*(sql_command(*(each.sql for each in script)) for script in scripts)))
 
     def event(model: Model, choose: Choose) -> None:
@@ -388,7 +388,7 @@ def race_run(life: Life, random: Random) -> bool:
         return False
     land(life, random)
     table, person = random.choice(tables), random.choice(PEOPLE)
-    statement = _deletion(life, table, person) if random.random() < 0.5 else _update(table, person)
+    statement = deletion(life, table, person) if random.random() < 0.5 else _update(table, person)
     require_success(*life.execute(run_command(), sql_command(statement.sql)))
     require_success(*life.execute(run_command()))
     names = [each.name for each in life.pipeline.defined()]

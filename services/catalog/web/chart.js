@@ -3,7 +3,7 @@
 import { h, svg } from "./dom.js";
 import { localTime } from "./format.js";
 
-/** One bar for each point. A point's `tone` is "warn" to set it apart. */
+/** One bar for each point. A point's `tone` is "warn" or "bad" to set it apart. */
 export function barChart(title, points, format) {
   const top = ceiling(points);
   const bar = (point) =>

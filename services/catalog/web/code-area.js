@@ -1,4 +1,4 @@
-// A text area for SQL, with line numbers, colours, and a mistake shown where it is.
+// A text area for code, with line numbers, colours, and a mistake shown where it is.
 //
 // The real text area is transparent, and lies over a painted copy that wraps in the same places.
 
@@ -11,9 +11,10 @@ export class CodeArea {
   /** What each line of the copy was painted from. */
   #painted = [];
   #callout = null;
+  #language = "sql";
 
   /** `onSubmit` is for Ctrl-Enter. Tab is left to move the focus. */
-  constructor({ label, placeholder, isReadOnly, onChange, onSubmit }) {
+  constructor({ label, placeholder, onChange, onSubmit }) {
     const oninput = () => {
       this.#paint();
       onChange(this.input.value);
@@ -28,7 +29,6 @@ export class CodeArea {
     this.input = h("textarea", {
       "aria-label": label,
       placeholder,
-      readonly: isReadOnly,
       ...plain,
       oninput,
       onkeydown,
@@ -36,9 +36,17 @@ export class CodeArea {
     this.element = h("div.code-area", h("div.code-sheet", this.#copy, this.input));
   }
 
-  setText(text) {
-    this.input.value = text;
+  setText(text, language = "sql") {
+    [this.input.value, this.#language] = [text, language];
     this.#paint();
+  }
+
+  /** Types at the caret, with a space before it if it would touch a word. */
+  insert(text) {
+    const gap = /[\w`'"*]/.test(this.input.value.charAt(this.input.selectionStart - 1)) ? " " : "";
+    this.input.focus();
+    // No other way keeps the edit in the browser's list for undoing.
+    document.execCommand("insertText", false, gap + text);
   }
 
   clearProblem() {
@@ -52,7 +60,7 @@ export class CodeArea {
     const index = Math.min(location.line, lines.length) - 1;
     const start = [...lines[index]].slice(0, location.column - 1).join("").length;
     const end = start + splitAtStretch(location)[1].length;
-    const pieces = tokenLines(this.input.value)[index];
+    const pieces = tokenLines(this.input.value, this.#language)[index];
     const line = this.#copy.children[index];
     this.#callout = h("div.callout", h("p.message", message), help && h("p.message.muted", help));
     line.replaceChildren(
@@ -74,7 +82,7 @@ export class CodeArea {
 
   /** Replaces only the run of lines that has changed. */
   #paint() {
-    const lines = tokenLines(this.input.value);
+    const lines = tokenLines(this.input.value, this.#language);
     const [old, keys] = [this.#painted, lines.map((pieces) => JSON.stringify(pieces))];
     const most = Math.min(old.length, keys.length);
     let [head, tail] = [0, 0];

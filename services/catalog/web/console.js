@@ -1,6 +1,7 @@
-// The SQL console: one statement at a time, with the tab's earlier ones at hand.
+// The SQL console: one statement at a time, with the tables and the tab's earlier statements at hand.
 
 import { CodeArea } from "./code-area.js";
+import { downloadCsv } from "./csv.js";
 import { fill, h } from "./dom.js";
 import { count, duration, plural } from "./format.js";
 import { icon } from "./icons.js";
@@ -9,6 +10,7 @@ import { problemBox, warningBox } from "./problem.js";
 import { resultGrid } from "./result.js";
 import { address } from "./routes.js";
 import { query } from "./sql.js";
+import { tableBrowser } from "./table-browser.js";
 
 const HISTORY_KEY = "alluvium.statements";
 const MOST_REMEMBERED = 20;
@@ -28,7 +30,7 @@ export function consolePage(signal) {
     h("span.muted", { role: "status" }),
     h("div.earlier"),
   ];
-  let running = null;
+  let [running, shown] = [null, null];
 
   const run = async () => {
     const { value, selectionStart, selectionEnd } = code.input;
@@ -38,13 +40,21 @@ export function consolePage(signal) {
     remember(sql.trim());
     showEarlier();
     code.clearProblem();
+    download.hidden = true;
     fill(status);
     fill(outcome, loading());
     const start = performance.now();
     try {
       const result = await query(sql, AbortSignal.any([running.signal, signal]));
       fill(status, `${summary(result)} · ${duration(performance.now() - start)}`);
-      fill(outcome, result.warnings.map(warningBox), result.columns.length > 0 && resultGrid("Result", result));
+      [shown, download.hidden] = [result, result.columns.length === 0];
+      fill(download, icon("download"), result.truncated ? "Download these rows only" : "Download CSV");
+      fill(
+        outcome,
+        result.warnings.map(warningBox),
+        result.truncated && h("p.muted", "There are more rows. ", h("code", "COPY (query) TO 'file.csv'"), " writes them all."),
+        result.columns.length > 0 && resultGrid("Result", result),
+      );
     } catch (problem) {
       fill(status, running.signal.aborted && "Cancelled. A change that was already committed stays.");
       fill(outcome, !running.signal.aborted && problemBox(problem));
@@ -59,7 +69,7 @@ export function consolePage(signal) {
       code.setText((draft = sql));
       code.input.focus();
     };
-    const entry = (sql) => h("button.clip", { title: sql, onclick: () => recall(sql) }, sql);
+    const entry = (sql) => h("button.pick.clip", { title: sql, onclick: () => recall(sql) }, sql);
     fill(
       earlier,
       h("p.label", "Earlier statements"),
@@ -74,15 +84,17 @@ export function consolePage(signal) {
     onSubmit: run,
   });
   const cancel = h("button.button", { hidden: true, onclick: () => running.abort() }, "Cancel");
+  const download = h("button.button.download", { hidden: true, onclick: () => downloadCsv(shown) });
   code.input.toggleAttribute("data-first-focus", true);
   code.setText(draft);
   showEarlier();
-  const toolbar = h("div.toolbar", h("button.button.primary", { onclick: run }, icon("play"), "Run"), cancel, status);
+  const toolbar = h("div.toolbar", h("button.button.primary", { onclick: run }, icon("play"), "Run"), cancel, status, download);
+  const side = h("div.console-side", tableBrowser((name) => code.insert(name), signal), earlier);
   const subtitle = "Ctrl+Enter runs the statement, or the part that is selected.";
   return page(
     "SQL console",
     { subtitle },
-    h("div.console", h("div.console-main", code.element, toolbar, outcome), earlier),
+    h("div.console", h("div.console-main", code.element, toolbar, outcome), side),
   );
 }
 

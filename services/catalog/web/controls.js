@@ -7,12 +7,13 @@ import { fill, h } from "./dom.js";
 import { pipelines, tableStats } from "./feeds.js";
 import { icon } from "./icons.js";
 import { iconButton } from "./parts.js";
-import { problemBox } from "./problem.js";
+import { problemBox, warningBox } from "./problem.js";
 import { address } from "./routes.js";
 import { askSchedule } from "./schedule.js";
+import { pairList, PARAMETER_WORDS } from "./settings.js";
 
 export class Controls {
-  /** Where a call that had no dialog says why it failed. */
+  /** Where a call that had no dialog says why it failed, and where an update's warnings go. */
   outcome = h("div.outcome");
   #pipeline;
 
@@ -56,6 +57,7 @@ export class Controls {
         icon("refresh"),
         "Full refresh",
       ),
+      iconButton("sliders", "Start with parameters", () => this.#askParameters(), { ...this.#whenIdle, ...needs("admin") }),
       iconButton("clock", "Schedule", () => askSchedule(pipeline), needs("admin")),
       iconButton("trash", "Delete the pipeline", () => this.#askDelete(), needs("admin")),
     ];
@@ -71,7 +73,8 @@ export class Controls {
   }
 
   async #start(request) {
-    await call("StartUpdate", { pipeline: this.#pipeline.name, ...request });
+    const { warnings } = await call("StartUpdate", { pipeline: this.#pipeline.name, ...request });
+    this.#report(warnings.map(warningBox));
     this.#pipeline.update.nudge();
     pipelines.nudge();
     tableStats.nudge();
@@ -82,12 +85,30 @@ export class Controls {
     try {
       await action();
     } catch (problem) {
-      fill(
-        this.outcome,
-        problemBox(problem),
-        iconButton("close", "Dismiss", () => fill(this.outcome)),
-      );
+      this.#report([problemBox(problem)]);
     }
+  }
+
+  #report(boxes) {
+    const dismiss = iconButton("close", "Dismiss", () => fill(this.outcome));
+    fill(this.outcome, boxes.length > 0 && [h("div.stack.news", boxes), dismiss]);
+  }
+
+  #askParameters() {
+    const deployed = this.#pipeline.deployed.value.definition.configuration;
+    let entries = Object.entries(deployed);
+    const continuous = h("input", { type: "checkbox" });
+    const content = [
+      h("p", "These values are for this update alone. The deployed definition stays as it is."),
+      pairList(entries.length ? entries : [["", ""]], PARAMETER_WORDS, (edited) => (entries = edited)),
+      h("label.check", continuous, "Run continuously"),
+    ];
+    const act = () =>
+      this.#start({
+        trigger: continuous.checked ? "TRIGGER_CONTINUOUS" : "TRIGGER_AVAILABLE_NOW",
+        configuration: Object.fromEntries(entries.filter(([key, value]) => deployed[key] !== value)),
+      });
+    ask({ title: "Start with parameters", content, verb: "Start", act });
   }
 
   /** Of one table and all that depends on it, or of all with null. */

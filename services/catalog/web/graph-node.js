@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { ago, plural, short } from "./format.js";
+import { removalWord } from "./rules.js";
 import { kindIcon, stateIcon } from "./states.js";
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -45,6 +46,10 @@ export function nodeContent(node, progress, stats) {
       stats?.last_change &&
         h(isStale ? "span.node-age.stale" : "span.node-age", isStale && "stale, ", ago(stats.last_change)),
     ),
-    dropped > 0 && h("span.node-dropped", `${short(dropped)} dropped`),
+    dropped > 0 && removedRows(dropped, removalWord(node.dataset)),
   ];
+}
+
+function removedRows(rows, word) {
+  return h("span.node-dropped", { class: word !== "dropped" && "long" }, `${short(rows)} ${word}`);
 }

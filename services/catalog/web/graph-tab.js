@@ -22,6 +22,8 @@ class GraphTab {
   /** The node whose lineage alone is drawn, if any. */
   #isolated = null;
   #panel = null;
+  #panelLife = null;
+  #signal;
   #panelPlace = h("div.panel-place");
   #failures = h("div.failures");
   #tally = h("span.muted", { role: "status" });
@@ -29,7 +31,7 @@ class GraphTab {
   #showAll = h("button.button", { hidden: true, onclick: () => this.#isolate(null) }, "Show all tables");
 
   constructor(pipeline, controls, signal) {
-    [this.#pipeline, this.#controls] = [pipeline, controls];
+    [this.#pipeline, this.#controls, this.#signal] = [pipeline, controls, signal];
     this.#graph = new Graph((id) => this.#select(id), signal);
     this.#search.addEventListener("keydown", (event) => event.key === "Enter" && this.#openMatch(event));
     const onkeydown = (event) => event.key === "Escape" && this.#closePanel();
@@ -74,7 +76,10 @@ class GraphTab {
   #select(id) {
     const node = this.#nodes.find((node) => node.id === id);
     const actions = { close: () => this.#closePanel(), isolate: () => this.#isolate(id), controls: this.#controls };
-    [this.#selected, this.#panel] = [id, node && inspector(node, actions)];
+    this.#panelLife?.abort();
+    this.#panelLife = new AbortController();
+    const signal = AbortSignal.any([this.#panelLife.signal, this.#signal]);
+    [this.#selected, this.#panel] = [id, node && inspector(node, this.#pipeline, actions, signal)];
     this.#panelPlace.replaceChildren(this.#panel?.element ?? "");
     this.#emphasise();
     this.#showFigures();

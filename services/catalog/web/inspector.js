@@ -2,8 +2,10 @@
 
 import { fill, h } from "./dom.js";
 import { ago, bytes, count, duration, sentence, short } from "./format.js";
+import { tableDetails } from "./inspector-details.js";
 import { facts, iconButton } from "./parts.js";
 import { address } from "./routes.js";
+import { removalWord } from "./rules.js";
 import { stateBadge, statusBadge } from "./states.js";
 
 const EXPLANATIONS = {
@@ -13,7 +15,8 @@ const EXPLANATIONS = {
 };
 
 /** `show(progress, stats)` brings it up to date. */
-export function inspector(node, { close, isolate, controls }) {
+export function inspector(node, pipeline, { close, isolate, controls }, signal) {
+  const details = tableDetails(node, pipeline, signal);
   const [figures, links, buttons] = [h("div.stack"), h("div.actions"), h("div.actions")];
   const element = h(
     "aside.inspector",
@@ -22,6 +25,7 @@ export function inspector(node, { close, isolate, controls }) {
     links,
     figures,
     buttons,
+    details.element,
   );
   const show = (progress, stats) => {
     fill(
@@ -29,7 +33,8 @@ export function inspector(node, { close, isolate, controls }) {
       (node.isOwn || stats) && h("a.button.primary", { href: address("tables", node.id) }, "Open table"),
       h("button.button", { onclick: isolate }, "Only its lineage"),
     );
-    fill(figures, stats && tableFacts(stats), progress && updateFacts(progress));
+    fill(figures, stats && tableFacts(stats), progress && updateFacts(progress, node.dataset));
+    details.show(progress, stats);
     fill(buttons, node.isOwn && controls.tableButtons(node.id));
   };
   return { element, show };
@@ -47,7 +52,7 @@ function tableFacts(stats) {
   ];
 }
 
-function updateFacts(progress) {
+function updateFacts(progress, dataset) {
   const hasBatches = progress.batches > 0;
   return [
     h("div.panel-heading", h("h3", "Latest update"), stateBadge(progress.state)),
@@ -56,7 +61,7 @@ function updateFacts(progress) {
       ["Batches", count(progress.batches)],
       ["Rows written", count(progress.outputRows)],
       progress.deletedRows > 0 && ["Rows removed", count(progress.deletedRows)],
-      ["Rows dropped", count(progress.droppedRows)],
+      [`Rows ${removalWord(dataset)}`, count(progress.droppedRows)],
       progress.backlog > 0 && ["Backlog", count(progress.backlog)],
       hasBatches && ["Time", duration(progress.durationMs)],
       progress.rowsPerSecond > 0 && ["Rows a second", short(progress.rowsPerSecond)],

@@ -4,12 +4,13 @@
 export function pipelineNodes(tables) {
   const own = new Set(tables.map(({ name }) => name));
   const outside = new Map();
-  const nodes = tables.map(({ name, kind, inputs, sources }) => {
+  const nodes = tables.map((dataset) => {
+    const { name, kind, inputs, sources } = dataset;
     for (const id of inputs) if (!own.has(id)) outside.set(id, { id, label: id, kind: "outside table", inputs: [] });
     // No table's name has a colon.
     for (const source of sources) outside.set(`:${source}`, sourceNode(`:${source}`, source));
     const all = new Set([...inputs.filter((input) => input !== name), ...sources.map((source) => `:${source}`)]);
-    return { id: name, label: name, kind, isOwn: true, inputs: [...all] };
+    return { id: name, label: name, kind, isOwn: true, dataset, inputs: [...all] };
   });
   return [...outside.values(), ...nodes];
 }

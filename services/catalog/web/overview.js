@@ -4,12 +4,12 @@ import { access, needs } from "./access.js";
 import { call } from "./api.js";
 import { h } from "./dom.js";
 import { pipelines } from "./feeds.js";
-import { count, moment } from "./format.js";
+import { ago, count, duration, localTime, moment, plural, sentence } from "./format.js";
 import { icon } from "./icons.js";
 import { empty, grid, later, live, page, section } from "./parts.js";
 import { address } from "./routes.js";
 import { scheduleText } from "./schedule.js";
-import { stateBadge } from "./states.js";
+import { stateBadge, stateWord } from "./states.js";
 
 export function overviewPage(signal) {
   const onclick = () => (location.hash = address("new"));
@@ -35,6 +35,22 @@ function problems({ failedTables = [], missingServices = [] }) {
   return first ? h("span.badge.is-failed", icon("failed"), text) : "–";
 }
 
+/** One mark for each update that has ended, with the newest on the right. */
+function lastRuns({ name, lastUpdates }) {
+  if (lastUpdates.length === 0) return "–";
+  const work = ({ durationMs, outputRows }) => `${plural(outputRows, "row")} in ${duration(durationMs)}`;
+  const mark = (update) => {
+    const word = stateWord(update.state);
+    const title = `${sentence(word)}, ${localTime(update.started)}, ${work(update)}`;
+    return h(`span.state.is-${word}`, { role: "img", "aria-label": title, title }, icon(word));
+  };
+  const [newest] = lastUpdates;
+  return [
+    h("a.runs", { href: address("pipelines", name, "updates"), "aria-label": "Last runs" }, lastUpdates.toReversed().map(mark)),
+    h("small.muted", ago(newest.started), ` · ${work(newest)}`),
+  ];
+}
+
 function pipelineList(list) {
   if (list.length === 0)
     return empty("There are no pipelines yet.", h("p", "Write one here, or use ", h("code", "alluvium deploy"), "."));
@@ -42,6 +58,7 @@ function pipelineList(list) {
     ["Pipeline", ({ name }) => h("a.name", { href: address("pipelines", name) }, name)],
     ["Latest update", ({ state }) => stateBadge(state)],
     ["Problems", problems],
+    ["Last runs", lastRuns, "nowrap"],
     ["Schedule", ({ schedule }) => (schedule ? h("code", scheduleText(schedule)) : "–")],
     ["Next run", ({ nextRun }) => moment(nextRun)],
   ];

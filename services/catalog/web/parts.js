@@ -1,6 +1,7 @@
 // Small pieces that many views are made of.
 
 import { fill, h } from "./dom.js";
+import { count } from "./format.js";
 import { icon } from "./icons.js";
 import { problemBox } from "./problem.js";
 
@@ -62,6 +63,11 @@ export function searchBox(label, oninput) {
 export function facts(pairs, style = "facts") {
   const fact = ([label, value]) => h("div", h("dt", label), h("dd", value));
   return h(`dl.${style}`, pairs.filter(Boolean).map(fact));
+}
+
+/** For a column of the rows that several tables did not take. `word` says what became of one table's. */
+export function removedCell(rows, word) {
+  return rows > 0 ? [count(rows), " ", h("span.muted", word)] : count(rows);
 }
 
 /** A column is `[heading, cell(row), class]`; the class is optional. */

@@ -1,15 +1,17 @@
 // One pipeline: its heading, its controls and its tabs.
 
 import { Controls } from "./controls.js";
+import { deploymentsTab } from "./deployments.js";
 import { fill, h } from "./dom.js";
 import { pipelineEditor } from "./editor.js";
 import { eventBrowser } from "./events.js";
 import { pipelineFeeds, pipelines, tableStats } from "./feeds.js";
 import { ago, count, duration, moment, plural } from "./format.js";
 import { graphTab } from "./graph-tab.js";
-import { grid, loading } from "./parts.js";
+import { grid, loading, removedCell } from "./parts.js";
 import { problemBox } from "./problem.js";
 import { address } from "./routes.js";
+import { removalWord } from "./rules.js";
 import { kindIcon, stateBadge, stateWord, TRIGGERS } from "./states.js";
 import { tabbed } from "./tabs.js";
 import { updatesTab } from "./updates.js";
@@ -39,6 +41,7 @@ export function pipelinePage(name, signal) {
       ["updates", "Updates", (signal) => updatesTab(pipeline, signal)],
       ["events", "Events", (signal) => eventBrowser(pipeline.events, signal)],
       ["source", "Source", withDefinition(pipeline, (signal) => pipelineEditor(pipeline.deployed, signal))],
+      ["deployments", "Deployments", (signal) => deploymentsTab(pipeline, signal)],
     ],
     signal,
   );
@@ -82,14 +85,14 @@ function listTab({ deployed, update }, signal) {
     ["Rows", ({ stats }) => count(stats?.rows), "number"],
     ["Changed", ({ stats }) => ago(stats?.last_change), "nowrap"],
     ["Written", ({ progress }) => count(progress?.outputRows), "number"],
-    ["Dropped", ({ progress }) => count(progress?.droppedRows), "number"],
+    ["Kept out", ({ progress, dataset }) => removedCell(progress?.droppedRows, removalWord(dataset)), "number"],
     ["Backlog", ({ progress }) => count(progress?.backlog), "number"],
     ["Time", ({ progress }) => duration(progress?.durationMs), "number"],
     ["Strategy", ({ progress }) => h("span", { title: progress?.reason }, progress?.strategy || "–")],
   ];
   const show = () => {
     const progress = new Map(update.value?.tables.map((table) => [table.name, table]));
-    const row = (table) => ({ ...table, progress: progress.get(table.name), stats: tableStats.value?.get(table.name) });
+    const row = (table) => ({ ...table, dataset: table, progress: progress.get(table.name), stats: tableStats.value?.get(table.name) });
     fill(place, grid("Tables", columns, deployed.value.tables.map(row)));
   };
   for (const feed of [deployed, update, tableStats]) feed.watch(signal, show);

@@ -22,6 +22,16 @@ export function warningBox(text) {
   return h("div.notice.is-waiting", icon("warning"), h("p.message", text));
 }
 
+export function successBox(text) {
+  return h("div.notice.is-done", icon("done"), h("p.message", text));
+}
+
+/** What follows from a `DeployResponse`, after `news`. */
+export function deployedBoxes(news, { updateId, warnings }) {
+  const next = updateId ? "The continuous update carries on with" : "The next update uses";
+  return [successBox(`${news} ${next} this definition.`), warnings.map(warningBox)];
+}
+
 /** The line's text before, in and after the stretch, which is given in bytes of UTF-8. */
 export function splitAtStretch({ text, start, length }) {
   const bytes = new TextEncoder().encode(text);

@@ -25,12 +25,15 @@ export function settingsForm(definition, { isNew, isReadOnly, onChange }) {
     isNew && field("Name", text("name", { "data-first-focus": true })),
     field("Base path", text("basePath"), "The folder or URL, as the server sees it, at which relative paths start."),
     h("div.pair", field("Default catalog", text("defaultCatalog")), field("Default schema", text("defaultSchema"))),
-    pairs("configuration", { title: "Parameters", noun: "parameter", left: "Key", right: "Value" }),
+    pairs("configuration", PARAMETER_WORDS),
     pairs("mounts", { title: "Mounts", noun: "mount", left: "From", right: "To" }),
   );
 }
 
-function pairList(entries, { title, noun, left, right }, store) {
+export const PARAMETER_WORDS = { title: "Parameters", noun: "parameter", left: "Key", right: "Value" };
+
+/** Edits `entries`, and calls `store` with those that have a key. */
+export function pairList(entries, { title, noun, left, right }, store) {
   const save = () => store(entries.filter(([key]) => key));
   const row = (entry) => {
     const input = (side, label) => {
@@ -59,6 +62,6 @@ function pairList(entries, { title, noun, left, right }, store) {
     add.before(row(entries.at(-1)));
     add.previousElementSibling.querySelector("input").focus();
   };
-  const add = h("button.button.quiet", { onclick }, icon("plus"), `Add a ${noun}`);
+  const add = h("button.button.quiet", { type: "button", onclick }, icon("plus"), `Add a ${noun}`);
   return h("div.field", h("span", title), entries.map(row), add);
 }

@@ -8,10 +8,13 @@ export function literal(text) {
   return pieces.length === 1 ? pieces[0] : `concat(${pieces.join(", ")})`;
 }
 
+export function quoted(name) {
+  return `\`${name.replaceAll("`", "``")}\``;
+}
+
 /** A table's full name. No part of one holds a dot. */
 export function tableName(name) {
-  const quote = (part) => `\`${part.replaceAll("`", "``")}\``;
-  return name.split(".").map(quote).join(".");
+  return name.split(".").map(quoted).join(".");
 }
 
 export function query(sql, signal, maxRows = 0) {

@@ -2,14 +2,15 @@
 
 import { barChart } from "./chart.js";
 import { h } from "./dom.js";
-import { ago, count, duration, moment, short } from "./format.js";
+import { ago, count, duration, moment, sentence, short } from "./format.js";
 import { icon } from "./icons.js";
 import { empty, grid, section } from "./parts.js";
+import { removalWord } from "./rules.js";
 import { literal, records } from "./sql.js";
 
 const SHOWN = 100;
 
-const COLUMNS = [
+const columns = (dataset) => [
   ["Time", ({ timestamp }) => moment(timestamp), "nowrap"],
   ["Flow", ({ flow }) => flow],
   ["Strategy", ({ strategy }) => h(strategy === "full" ? "span.badge.is-waiting" : "span.badge.is-idle", strategy)],
@@ -17,11 +18,11 @@ const COLUMNS = [
   ["In", (batch) => count(batch.input_rows), "number"],
   ["Written", (batch) => count(batch.output_rows), "number"],
   ["Removed", (batch) => count(batch.deleted_rows), "number"],
-  ["Dropped", (batch) => count(batch.dropped_rows), "number"],
+  [sentence(removalWord(dataset)), (batch) => count(batch.dropped_rows), "number"],
   ["Took", (batch) => duration(batch.duration_ms), "number"],
 ];
 
-export async function batchesTab({ name }, signal) {
+export async function batchesTab({ name, dataset }, signal) {
   const sql = `SELECT * FROM system.batches WHERE dataset = ${literal(name)} ORDER BY timestamp DESC LIMIT ${SHOWN}`;
   const batches = await records(sql, signal);
   if (batches.length === 0) return empty("No batch of a pipeline is on record for this table.");
@@ -49,6 +50,6 @@ export async function batchesTab({ name }, signal) {
       barChart("Rows written by each batch", series("output_rows"), short),
       barChart("Time of each batch", series("duration_ms"), duration),
     ),
-    section(batches.length === SHOWN ? `The latest ${SHOWN} batches` : "Batches", grid("Batches", COLUMNS, batches)),
+    section(batches.length === SHOWN ? `The latest ${SHOWN} batches` : "Batches", grid("Batches", columns(dataset), batches)),
   ];
 }

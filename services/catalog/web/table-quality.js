@@ -1,21 +1,22 @@
 // How a table's rows fare against its expectations, and those that were set aside.
 
+import { barChart } from "./chart.js";
 import { h } from "./dom.js";
 import { tableStats } from "./feeds.js";
-import { ago, count, percent, plural } from "./format.js";
+import { ago, count, percent, plural, sentence } from "./format.js";
 import { empty, grid, later, section } from "./parts.js";
 import { resultGrid } from "./result.js";
 import { address } from "./routes.js";
-import { literal, query, records, tableName } from "./sql.js";
+import { ruleHistory, ruleTotals } from "./rules.js";
+import { query, tableName } from "./sql.js";
 
 const QUARANTINED_ROWS = 100;
+const PERIODS = ["batch", "hour", "day"];
+const SHOWN_PERIODS = 100;
 
 export function qualityTab({ name, dataset }, signal) {
   return [
-    section(
-      "Expectations",
-      later(() => passRates(name, signal), signal),
-    ),
+    later(() => expectations(name, dataset, signal), signal),
     dataset?.quarantine &&
       section(
         "Quarantined rows",
@@ -24,29 +25,54 @@ export function qualityTab({ name, dataset }, signal) {
   ];
 }
 
-async function passRates(table, signal) {
-  // The rules of a view that stores nothing are recorded under the view, in the batches of the table that reads it.
-  const sql = `
-    SELECT e.dataset, e.name, sum(e.passed_records) AS passed, sum(e.failed_records) AS failed,
-           max(CASE WHEN e.failed_records > 0 THEN e.timestamp END) AS last_failure
-    FROM system.expectations e
-    JOIN system.batches b ON e.update_id = b.update_id AND e.flow = b.flow AND e.batch = b.batch AND e.timestamp = b.timestamp
-    WHERE b.dataset = ${literal(table)}
-    GROUP BY e.dataset, e.name ORDER BY failed DESC, e.name`;
-  const rules = await records(sql, signal);
-  if (rules.length === 0) return empty("No expectation has been checked for this table.");
+async function expectations(table, dataset, signal) {
+  const rules = await ruleTotals(table, dataset, signal);
+  if (rules.length === 0) return section("Expectations", empty("No expectation has been checked for this table."));
+  const isChecked = rules.some(({ passed, failed, uncommitted }) => passed + failed + uncommitted > 0);
+  return [section("Expectations", passRates(table, rules)), isChecked && overTime(table, signal)];
+}
+
+function passRates(table, rules) {
   const columns = [
     [
       "Rule",
       ({ name, dataset }) => [h("span.name", name), dataset !== table && h("span.muted", ` in ${dataset}`)],
       "nowrap",
     ],
-    ["Pass rate", ({ passed, failed }) => meter(Number(passed), Number(passed) + Number(failed)), "wide"],
+    ["Pass rate", ({ passed, failed }) => meter(passed, passed + failed), "wide"],
     ["Passed", ({ passed }) => count(passed), "number"],
     ["Failed", ({ failed }) => count(failed), "number"],
+    ["A failing row", ({ fate }) => (fate ? sentence(fate) : "–"), "nowrap"],
+    rules.some(({ uncommitted }) => uncommitted > 0) && [
+      "In failed batches",
+      ({ uncommitted }) => h("span", { class: uncommitted > 0 && "complaint" }, count(uncommitted)),
+      "number",
+    ],
     ["Last failure", (rule) => ago(rule.last_failure), "nowrap"],
   ];
-  return grid("Expectations", columns, rules);
+  return grid("Expectations", columns.filter(Boolean), rules);
+}
+
+function overTime(table, signal) {
+  const place = h("div");
+  const show = () => place.replaceChildren(later(() => failureCharts(table, period.value, signal), signal));
+  const options = PERIODS.map((value) => h("option", { value }, `By ${value}`));
+  const period = h("select", { "aria-label": "Period", onchange: show }, options);
+  show();
+  const title = "Failing rows over time";
+  return h("section", { "aria-label": title }, h("div.toolbar.spread", h("h2", title), period), place);
+}
+
+async function failureCharts(table, period, signal) {
+  const history = await ruleHistory(table, period, SHOWN_PERIODS, signal);
+  const point = ({ time, passed, failed, uncommitted }) => {
+    const all = Number(passed) + Number(failed);
+    const note = `${count(failed)} of ${plural(all, "row")}${uncommitted > 0 ? ", with a batch that failed" : ""}`;
+    return { time, value: all && (100 * failed) / all, note, tone: uncommitted > 0 ? "bad" : "warn" };
+  };
+  const share = (value) => `${Number(value.toPrecision(3))}%`;
+  const rules = Map.groupBy(history, ({ name, dataset }) => (dataset === table ? name : `${name} in ${dataset}`));
+  return h("div.thirds", [...rules].map(([title, periods]) => barChart(title, periods.map(point), share)));
 }
 
 function meter(passed, all) {

@@ -5,9 +5,11 @@ import { openInConsole } from "./console.js";
 import { fill, h } from "./dom.js";
 import { tableStats } from "./feeds.js";
 import { ago, bytes, count, plural, sentence } from "./format.js";
-import { sqlBlock } from "./highlight.js";
+import { codeBlock } from "./highlight.js";
 import { icon } from "./icons.js";
 import { empty, facts, grid, iconButton, later, live, section } from "./parts.js";
+import { declaringPython } from "./python.js";
+import { askRepair } from "./repair.js";
 import { resultGrid } from "./result.js";
 import { address } from "./routes.js";
 import { query, records, tableName } from "./sql.js";
@@ -57,6 +59,7 @@ export function tablePage(name, signal) {
   });
 
   const onclick = () => openInConsole(`SELECT * FROM ${tableName(name)} LIMIT ${PREVIEW_ROWS}`);
+  const repair = async () => askRepair(name, (await declared.catch(() => ({}))).dataset);
   const reload = () => {
     tableStats.nudge();
     tabs.show();
@@ -64,6 +67,7 @@ export function tablePage(name, signal) {
   const actions = h(
     "div.actions",
     iconButton("refresh", "Load again", reload),
+    h("button.button", { onclick: repair }, icon("repair"), "Repair"),
     h("button.button", { onclick }, icon("console"), "Query"),
   );
   const head = h("header.head", h("div.heading", h("div.title", h("h1", name), badge), subtitle), actions, tabs.bar);
@@ -78,23 +82,24 @@ function currentStats(name, signal) {
   });
 }
 
-/** The `pipeline` that declares a table, its `dataset` and its `readers`; or none of them. */
+/** The `pipeline` that declares a table, its `dataset`, its `readers` and any `python`; or none of them. */
 async function findDeclaration(name, signal) {
   const stats = await currentStats(name, signal).catch(() => null);
   const { pipelines } = await call("ListPipelines", {}, signal);
   // A table that does not exist yet has no owner, so any pipeline may declare it.
   for (const { name: pipeline } of pipelines.filter((pipeline) => !stats || pipeline.name === stats.pipeline)) {
-    const { tables } = await call("GetPipeline", { pipeline }, signal);
+    const { definition, tables } = await call("GetPipeline", { pipeline }, signal);
     const dataset = tables.find((table) => table.name === name);
     const readers = tables.filter(({ inputs }) => inputs.includes(name)).map((table) => table.name);
-    if (dataset) return { pipeline, dataset, readers };
+    if (dataset) return { pipeline, dataset, readers, python: declaringPython(definition, dataset) };
   }
   return {};
 }
 
-function overviewTab({ name, stats, dataset, readers }, signal) {
+function overviewTab({ name, stats, dataset, readers, python }, signal) {
   const declaration = dataset && [
-    section("SQL", sqlBlock(dataset.sql)),
+    python && section("Python", codeBlock(python, "python")),
+    section(python ? "The SQL that it becomes" : "SQL", codeBlock(dataset.sql)),
     section("Lineage", lineageFacts(dataset, readers)),
   ];
   if (!stats) return [empty("This table does not exist yet. Its first batch creates it."), declaration];

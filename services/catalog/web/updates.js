@@ -4,9 +4,10 @@ import { fill, h } from "./dom.js";
 import { eventList } from "./events.js";
 import { Feed } from "./feed.js";
 import { count, duration, moment, toDate } from "./format.js";
-import { empty, grid, later, loading } from "./parts.js";
+import { empty, grid, later, loading, removedCell } from "./parts.js";
 import { problemBox } from "./problem.js";
 import { address } from "./routes.js";
+import { removalWord } from "./rules.js";
 import { literal, records } from "./sql.js";
 import { stateBadge, TRIGGERS } from "./states.js";
 
@@ -39,7 +40,7 @@ export function updatesTab(pipeline, signal) {
   updates.watch(signal, () => {
     if (!updates.value) return fill(place, problemBox(updates.problem));
     if (updates.value.length === 0) return fill(place, empty("This pipeline has had no update yet."));
-    const entry = (update) => updateEntry(update, pipeline.update.value, opened, signal);
+    const entry = (update) => updateEntry(update, pipeline, opened, signal);
     fill(
       place,
       h(
@@ -55,7 +56,8 @@ export function updatesTab(pipeline, signal) {
   return place;
 }
 
-function updateEntry({ update_id: id, started, ended, opening, closing }, latest, opened, signal) {
+function updateEntry({ update_id: id, started, ended, opening, closing }, pipeline, opened, signal) {
+  const latest = pipeline.update.value;
   // One that never ended and is not the latest was cut short with its catalog.
   const state = closing?.match(/STATE_[A-Z]+/)?.[0] ?? (id === latest?.updateId ? latest.state : "STATE_STOPPED");
   const line = h(
@@ -70,12 +72,12 @@ function updateEntry({ update_id: id, started, ended, opening, closing }, latest
   const ontoggle = ({ target }) => {
     if (!target.open) return opened.delete(id);
     opened.add(id);
-    body.replaceChildren(later(() => updateDetails(id, signal), signal));
+    body.replaceChildren(later(() => updateDetails(id, pipeline, signal), signal));
   };
   return h("details", { ontoggle, open: opened.has(id) }, line, body);
 }
 
-async function updateDetails(id, signal) {
+async function updateDetails(id, pipeline, signal) {
   const own = `WHERE update_id = ${literal(id)}`;
   const work = `
     SELECT dataset, count(*) AS batches, sum(output_rows) AS written, sum(deleted_rows) AS deleted,
@@ -85,12 +87,13 @@ async function updateDetails(id, signal) {
     SELECT timestamp, level, dataset, event_type AS eventType, message
     FROM system.events ${own} ORDER BY timestamp DESC LIMIT 200`;
   const [tables, events] = await Promise.all([records(work, signal, 2000), records(happenings, signal)]);
+  const word = (table) => removalWord(pipeline.deployed.value?.tables.find(({ name }) => name === table));
   const columns = [
     ["Table", ({ dataset }) => h("a.name", { href: address("tables", dataset) }, dataset)],
     ["Batches", ({ batches }) => count(batches), "number"],
     ["Written", ({ written }) => count(written), "number"],
     ["Removed", ({ deleted }) => count(deleted), "number"],
-    ["Dropped", ({ dropped }) => count(dropped), "number"],
+    ["Kept out", ({ dataset, dropped }) => removedCell(dropped, word(dataset)), "number"],
     ["Time", ({ millis }) => duration(millis), "number"],
   ];
   return [

@@ -42,8 +42,9 @@ pub(crate) fn has_column(state: &State) -> bool {
     state.hidden.iter().any(|column| column.name == LOST)
 }
 
+/// A target of APPLY CHANGES has hidden columns of its own, and stores no row that has lost a value.
 pub(crate) fn add_column(state: &mut State) -> Result<()> {
-    if state.keys.is_empty() && !has_column(state) {
+    if state.hidden.iter().all(|column| column.name == rows::ORIGIN) {
         state.hidden.push(Column::new(LOST, &DataType::Utf8)?);
     }
     Ok(())

@@ -58,7 +58,7 @@ impl Statement {
                 || (is_restore && read.is_input_of(&table.name));
             if read.as_str() == name && !passes {
                 return Ok(Some(format!(
-                    "it streams `{name}`, and a stream takes only appends. Rebuild it with --full-refresh {0}; or let it keep the rows it has, with \
+                    "it streams `{name}`, and a stream takes only appends. Rebuild it with --full-refresh {0} --allow-data-loss; or let it keep the rows it has, with \
                      skipChangeCommits or ALTER TABLE {0} MOVE CHECKPOINT OF FLOW `{1}` TO STARTING VERSION {2}",
                     table.name,
                     flow.name,

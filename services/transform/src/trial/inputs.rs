@@ -54,7 +54,8 @@ fn key_of(name: &str, definition: &v1::Definition, pipeline: &Pipeline) -> Resul
         .flat_map(|(name, view)| view.sources.iter().map(Source::key).chain([format!("table {name}")]));
     let keys: BTreeSet<_> = reads.chain(views).collect();
     let filled = filled.trim_end_matches('/');
-    let is_exact = |key: &&String| subject(key) == filled || **key == format!("table {}", filled.to_lowercase());
+    let is_exact =
+        |key: &&String| subject(key) == filled || *key == filled || **key == format!("table {}", filled.to_lowercase());
     let is_end = |key: &&String| {
         key.ends_with(&format!("/{filled}"))
             || (key.starts_with("table ") && key.ends_with(&format!(".{}", filled.to_lowercase())))
