@@ -15,6 +15,13 @@ def panel(page: Page) -> Locator:
     return page.get_by_role("complementary", name="Selected table")
 
 
+def entries(page: Page, heading: str) -> list[str]:
+    """The text of a list in the panel, once it has any."""
+    items = panel(page).get_by_role("region", name=heading).get_by_role("listitem")
+    expect(items.first).to_be_visible()
+    return items.all_text_contents()
+
+
 def open_tab(page: Page, name: str) -> None:
     page.get_by_role("navigation", name="Tabs").get_by_role("link", name=name).click()
 

@@ -72,9 +72,9 @@ def test_a_token_in_the_address_is_taken_out_of_it(page: Page, guarded: Site) ->
 
     page.reload()
     open_tab(page, "Source")
-    expect(button(page, "Check")).to_be_enabled()
-    expect(button(page, "Deploy")).to_be_disabled()
-    expect(button(page, "Delete the pipeline")).to_be_disabled()
+    expect(button(page, "Validate")).to_be_enabled()
+    for name in ["Preview", "Diff", "Test", "Deploy", "Start with parameters", "Delete the pipeline"]:
+        expect(button(page, name)).to_be_disabled()
 
     page.goto(f"{guarded.origin}/#token={TOKENS['admin']}")
     expect(button(page, "Delete the pipeline")).to_be_enabled()
@@ -133,9 +133,10 @@ def test_users_text_stays_text(page: Page, site: Site) -> None:
         expect_as_text(selector)
     open_tab(page, "Graph")
     node(page, "odd $ one").click()
-    expect_as_text(".inspector")
+    for selector in [".inspector", ".inspector [aria-label=Expectations]", ".inspector [aria-label=Columns]"]:
+        expect_as_text(selector)
     panel(page).get_by_role("link", name="Open table").click()
-    for selector in [".comment", "pre.sql", "tbody", ".listing dt code:has-text('img')"]:
+    for selector in [".comment", "pre.code", "tbody", ".listing dt code:has-text('img')"]:
         expect_as_text(selector)
     open_tab(page, "Preview")
     assert cells(page, "Preview") == [[MARKUP]]

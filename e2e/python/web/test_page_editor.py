@@ -1,7 +1,9 @@
-"""Writing pipelines and statements."""
+"""Writing and trying pipelines."""
+
+import json
 
 from playwright.sync_api import Page, expect
-from screen import button, cells, expect_state, node, open_tab, rows, run_statement
+from screen import button, cells, expect_state, node, open_tab, rows
 from sites import Site
 
 
@@ -74,36 +76,55 @@ def test_an_edit_lasts_until_it_is_deployed_or_discarded(page: Page, site: Site)
     assert site.call("GetPipeline", pipeline="draft")["definition"]["files"][0]["text"] == second
 
 
-def test_the_console(page: Page, site: Site) -> None:
-    page.goto(site.address("sql"))
-    first = "SELECT 9007199254740993 AS big, '' AS blank, CAST(NULL AS STRING) AS missing, 'NULL' AS word"
-    run_statement(page, first)
-    assert cells(page, "Result") == [["9007199254740993", "", "NULL", "NULL"]]
-    expect(page.locator(".null")).to_have_count(1)
+def test_validate_says_all_that_it_knows_and_no_more(page: Page, site: Site) -> None:
+    kept = "CREATE MATERIALIZED VIEW sound AS SELECT 1 AS id;\n"
+    site.deploy("sound", kept + "CREATE MATERIALIZED VIEW sound_old AS SELECT 2 AS id")
+    site.update("sound")
+    page.goto(site.address("pipelines", "sound", "source"))
+    sql, valid = page.get_by_label("Pipeline SQL"), page.get_by_text("The pipeline is valid.")
+    sql.fill(kept + "".join(f"CREATE MATERIALIZED VIEW sound_{x} AS SELECT {x} FROM sound;\n" for x in ["ip", "idd"]))
+    button(page, "Validate").click()
+    expect(page.get_by_role("alert")).to_contain_text(["pipeline.sql:2:", "pipeline.sql:3:"])
+    expect(page.locator(".line mark")).to_have_text("ip")
+    button(page, "Go to it").last.click()
+    expect(page.locator(".line mark")).to_have_text("idd")
 
-    run_statement(page, "SELECT 1\nFROM nowhere_at_all")
-    expect(page.get_by_role("alert")).to_contain_text("nowhere_at_all")
-    expect(page.locator(".line").nth(1).locator("mark")).to_have_text("nowhere_at_all")
+    (site.lake.folder / "silence").mkdir()
+    sql.fill(kept + "CREATE STREAMING TABLE unheard AS SELECT x FROM STREAM read_files('silence', format => 'json')")
+    button(page, "Validate").click()
+    expect(rows(page, "Plan").filter(has_text="unheard")).to_contain_text("Not checked")
+    expect(valid).to_have_count(0)
 
-    run_statement(page, "SELECT id FROM range(1500)")
-    expect(page.get_by_text("Only the first 1,000 rows")).to_be_visible()
-    expect(page.locator("tbody tr")).to_have_count(1000)
+    sql.fill(kept)
+    button(page, "Validate").click()
+    expect(valid).to_be_visible()
+    assert cells(page, "Plan")[-1][:2] == ["sound_old", "Leave behind"]
 
-    statement = page.get_by_label("Statement", exact=True)
-    statement.fill("DROP TABLE nothing;\nSELECT 'selected'")
-    page.keyboard.press("Shift+Home")
+
+def test_an_edit_is_previewed_compared_and_tested(page: Page, site: Site) -> None:
+    first = """CREATE STREAMING TABLE tried AS SELECT * FROM STREAM read_files('tried', format => 'json');
+               CREATE MATERIALIZED VIEW tried_sum AS SELECT sum(n) AS total FROM tried"""
+    site.lake.land("tried/0.json", [{"n": 1}, {"n": 2}])
+    site.deploy("tried", first)
+    site.update("tried")
+    page.goto(site.address("pipelines", "tried", "source"))
+    page.get_by_label("Pipeline SQL").fill(first.replace("sum(n) AS total", "10 * sum(n) AS total, max(n) AS most"))
+
+    button(page, "Preview").click()
+    page.get_by_label("Table", exact=True).fill("tried_sum")
+    page.keyboard.press("Enter")
+    assert cells(page, "Preview") == [["30", "2"]]
+
+    button(page, "Diff").click()
+    button(page, "Compare").click()
+    assert cells(page, "Changes")[0] == ["tried_sum", "Changed", "most is added, as bigint", "1", "1"]
+    assert cells(page, "Some changed rows of tried_sum") == [["Removed", "3"], ["Added", "30"]]
+
+    button(page, "Test").click()
+    batches = [{"given": {"tried": [{"n": 4}]}, "expect": {"tried_sum": [{"total": total}]}} for total in [40, 41]]
+    tests = [{"name": name, "batches": [batch]} for name, batch in zip(["right", "wrong"], batches, strict=True)]
+    page.get_by_label("Tests", exact=True).fill(json.dumps({"tests": tests}))
     page.keyboard.press("Control+Enter")
-    expect(rows(page, "Result")).to_have_text(["selected"])
-
-    page.reload()
-    button(page, first).click()
-    expect(statement).to_have_value(first)
-
-
-def test_a_statement_can_be_cancelled(page: Page, site: Site) -> None:
-    page.goto(site.address("sql"))
-    run_statement(page, "SELECT max(md5(CAST(id AS STRING))) FROM range(1000000000)")
-    button(page, "Cancel").click()
-    expect(page.get_by_text("Cancelled.")).to_be_visible()
-    run_statement(page, "SELECT 'still here'")
-    assert cells(page, "Result") == [["still here"]]
+    expect(page.get_by_text("1 of 2 tests failed.")).to_be_visible()
+    expect(rows(page, "Tests").filter(has_text="wrong")).to_contain_text("41")
+    assert site.rows("SELECT * FROM tried_sum") == [["3"]]

@@ -6,7 +6,7 @@ import re
 
 import pytest
 from playwright.sync_api import Page, expect
-from screen import button, cells, expect_state, node, open_tab, panel
+from screen import button, cells, entries, expect_state, node, open_tab, panel
 from sites import Site
 
 BOXES = """() => Object.fromEntries([...document.querySelectorAll('.node')].map(
@@ -50,7 +50,7 @@ def test_nodes_show_state_rows_freshness_and_dropped_rows(page: Page, shop: Site
 
     expect_state(page, "Done")
     expect(node(page, "orders_raw")).to_contain_text("8 rows")
-    expect(node(page, "orders")).to_contain_text(re.compile(r"6 rows(just now|\d+ \w+ ago)2 dropped"))
+    expect(node(page, "orders")).to_contain_text(re.compile(r"6 rows(just now|\d+ \w+ ago)2 dropped or quarantined"))
     expect(node(page, "orders").get_by_role("img", name="done")).to_be_visible()
     expect(node(page, "totals")).to_contain_text("stale")
     expect(page.locator(".node.outside")).to_contain_text("orders")
@@ -61,9 +61,15 @@ def test_nodes_show_state_rows_freshness_and_dropped_rows(page: Page, shop: Site
     expect(panel(page)).to_contain_text("Strategyfull")
     expect(page.locator(".node.faded")).to_have_text([re.compile("^totals")])
 
+    node(page, "orders").click()
+    assert entries(page, "Expectations") == ["has_id87.5%7 passed, 1 dropped", "positive87.5%7 passed, 1 quarantined"]
+    assert entries(page, "Columns") == ["idbigint", "countrystring", "centsbigint"]
+    [earlier] = entries(page, "Earlier updates")
+    assert earlier.endswith("3 rows")
+
     open_tab(page, "List")
     listed = {row[0]: (row[1], row[2], row[5]) for row in cells(page, "Tables")}
-    assert listed["orders"] == ("Done", "6", "2")
+    assert listed["orders"] == ("Done", "6", "2 dropped or quarantined")
     assert all(url.startswith(shop.origin) for url in requested)
 
 

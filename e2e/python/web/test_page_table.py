@@ -1,5 +1,7 @@
 """A table's page, and the list of tables."""
 
+import re
+
 from playwright.sync_api import Page, expect
 from screen import button, cells, open_tab, rows
 from sites import Site
@@ -32,10 +34,15 @@ def test_declaration_schema_and_preview(page: Page, shop: Site) -> None:
 
 def test_pass_rates_and_quarantined_rows(page: Page, shop: Site) -> None:
     page.goto(shop.address("tables", "orders", "quality"))
-    assert [row[:4] for row in cells(page, "Expectations")] == [
-        ["has_id", "87.5%", "7", "1"],
-        ["positive", "87.5%", "7", "1"],
+    assert [row[:5] for row in cells(page, "Expectations")] == [
+        ["has_id", "87.5%", "7", "1", "Dropped"],
+        ["positive", "87.5%", "7", "1", "Quarantined"],
     ]
+    expect(page.get_by_role("img", name="positive: from 0% to 20%")).to_be_visible()
+    page.get_by_label("Period").select_option("By day")
+    expect(page.get_by_role("img", name="positive: from").locator(".slot").last).to_have_attribute(
+        "title", re.compile(r"1 of \d rows")
+    )
     [quarantined] = cells(page, "Quarantined rows")
     assert {"-40", "[positive]"} <= set(quarantined)
 
@@ -73,6 +80,30 @@ def test_growth_follows_every_kind_of_change(page: Page, site: Site) -> None:
     assert [row[0] for row in cells(page, "Versions")] == list("6543210")
     points = page.get_by_role("img", name="Rows at each version").locator(".slot")
     assert points.evaluate_all("points => points.map(point => parseInt(point.title))") == [10, 7, 9, 9, 9, 1, 7]
+
+
+def test_each_repair_opens_a_statement_that_runs(page: Page, site: Site) -> None:
+    site.lake.land("mended/0.json", [{"some_column": "some value"}])
+    site.deploy(
+        "mended", "CREATE STREAMING TABLE mended AS SELECT * FROM STREAM read_files('mended', format => 'json')"
+    )
+    site.update("mended")
+    statement = page.get_by_label("Statement", exact=True)
+    for choice, keyword in [
+        ("Reload a file", "RELOAD"),
+        ("Replace some rows", "REPLACE"),
+        ("Erase rows", "ERASE"),
+        ("Read the source again", "CHECKPOINT"),
+        ("Make a copy", "SHALLOW"),
+        ("Rename", "RENAME"),
+    ]:
+        page.goto(site.address("tables", "mended"))
+        button(page, "Repair").click()
+        page.get_by_role("radio", name=choice).check()
+        button(page, "Open in the console").click()
+        expect(page.locator(".code-area .code-keyword", has_text=keyword)).to_be_visible()
+        site.rows(statement.input_value().replace("path/of/the/file", "0.json").replace("corrected_rows", "mended"))
+    assert site.rows("SELECT count(*) FROM mended_new") == site.rows("SELECT count(*) FROM mended_copy") == [["1"]]
 
 
 def test_what_does_not_exist(page: Page, site: Site) -> None:

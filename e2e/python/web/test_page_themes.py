@@ -38,7 +38,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(page: Page, shop: Sit
     assert page.evaluate(IS_DARK) == (scheme == "dark")
     assert page.evaluate(FAINT_TEXTS) == []
     page.get_by_role("link", name="Open table").click()
-    expect(page.locator("pre.sql")).to_be_visible()
+    expect(page.locator("pre.code")).to_be_visible()
     assert page.evaluate(FAINT_TEXTS) == []
 
     button(page, "Switch between light and dark").click()

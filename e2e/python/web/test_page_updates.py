@@ -3,7 +3,7 @@
 import itertools
 
 from playwright.sync_api import Page, expect
-from screen import button, cells, expect_state, node, open_tab, panel, rows
+from screen import button, cells, entries, expect_state, node, open_tab, panel, rows
 from sites import Site
 
 NOTE_TABLE_READS = """{
@@ -83,6 +83,8 @@ def test_a_failure_of_someone_elses_update_is_shown_in_full(page: Page, site: Si
     expect(page.get_by_role("alert")).to_contain_text(problem["message"])
     expect(page.get_by_role("alert")).to_contain_text(problem["help"])
     expect(node(page, "strict_count").get_by_role("img", name="skipped")).to_be_visible()
+    node(page, "strict_in").click()
+    expect(panel(page)).to_contain_text("1 row broke it in a batch that failed")
 
     events = [event for message in site.stream("WatchEvents", pipeline="strict") for event in message["events"]]
     [failure] = [event["message"] for event in events if event["eventType"] == "flow_failed"]
@@ -100,6 +102,54 @@ def test_a_failure_of_someone_elses_update_is_shown_in_full(page: Page, site: Si
     expect(page.get_by_role("table", name="Events")).to_contain_text(failure)
     page.get_by_role("navigation", name="Main").get_by_role("link", name="Events").click()
     expect(rows(page, "Events").filter(has_text="flow failed").first).to_contain_text("strict")
+
+
+def test_last_runs_and_quarantined_rows(page: Page, site: Site) -> None:
+    rules = """(CONSTRAINT small EXPECT (id < 9) ON VIOLATION FAIL UPDATE, -- ON VIOLATION DROP ROW
+                CONSTRAINT `is one` EXPECT (id = 1) ON VIOLATION QUARANTINE)"""
+    deploy_counter(site, "picky", rules)
+    site.update("picky")
+    site.lake.land("picky/1.json", [{"id": 9}])
+    site.update("picky", ending="STATE_FAILED")
+    site.lake.land("picky/1.json", [{"id": 3}, {"id": 4}])
+    site.update("picky")
+
+    page.goto(site.address("pipelines"))
+    runs = rows(page, "Pipelines").filter(has_text="picky").get_by_role("link", name="Last runs")
+    expect(runs.get_by_role("img")).to_have_count(3)
+    assert runs.evaluate("link => [...link.children].map(run => run.title.split(',')[0])") == ["Done", "Failed", "Done"]
+    runs.click()
+    page.locator("summary").first.click()
+    assert cells(page, "Work done")[0][4] == "2 quarantined"
+
+    open_tab(page, "Graph")
+    expect(node(page, "picky_in")).to_contain_text("2 quarantined")
+    node(page, "picky_in").click()
+    failed, first = entries(page, "Earlier updates")
+    assert "`small`" in failed
+    assert first.endswith("1 row1 quarantined")
+    assert "is one25%1 passed, 3 quarantined" in entries(page, "Expectations")
+    expect(page.locator("main")).not_to_contain_text("dropped")
+
+
+def test_parameters_for_one_run_and_a_rollback(page: Page, site: Site) -> None:
+    for query in ["'${word}' AS word", "upper('${word}') AS word"]:
+        files = [{"path": "echo.sql", "text": f"CREATE MATERIALIZED VIEW echo AS SELECT {query}"}]
+        site.call("Deploy", definition={"name": "echo", "files": files, "configuration": {"word": "usual"}})
+    page.goto(site.address("pipelines", "echo", "deployments"))
+    button(page, "Roll back to 1").click()
+    button(page, "Roll back").click()
+    expect(rows(page, "Deployments")).to_contain_text(["Rolled back to 1", "Edited echo.sql", "The first definition"])
+
+    button(page, "Start with parameters").click()
+    page.get_by_label("Value of a parameter").fill("special")
+    button(page, "Add a parameter").click()
+    page.keyboard.type("wrod")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("does not use the parameter `wrod`")).to_be_visible()
+    expect_state(page, "Done")
+    assert site.rows("SELECT word FROM echo") == [["special"]]
+    assert site.call("GetPipeline", pipeline="echo")["definition"]["configuration"] == {"word": "usual"}
 
 
 def test_schedule_and_delete(page: Page, site: Site) -> None:

@@ -52,7 +52,8 @@ export function consolePage(signal) {
       fill(
         outcome,
         result.warnings.map(warningBox),
-        result.truncated && h("p.muted", "There are more rows. ", h("code", "COPY (query) TO 'file.csv'"), " writes them all."),
+        result.truncated &&
+          h("p.muted", "There are more rows. ", h("code", "COPY (query) TO 'file.csv'"), " writes them all."),
         result.columns.length > 0 && resultGrid("Result", result),
       );
     } catch (problem) {
@@ -88,8 +89,18 @@ export function consolePage(signal) {
   code.input.toggleAttribute("data-first-focus", true);
   code.setText(draft);
   showEarlier();
-  const toolbar = h("div.toolbar", h("button.button.primary", { onclick: run }, icon("play"), "Run"), cancel, status, download);
-  const side = h("div.console-side", tableBrowser((name) => code.insert(name), signal), earlier);
+  const toolbar = h(
+    "div.toolbar",
+    h("button.button.primary", { onclick: run }, icon("play"), "Run"),
+    cancel,
+    status,
+    download,
+  );
+  const side = h(
+    "div.console-side",
+    tableBrowser((name) => code.insert(name), signal),
+    earlier,
+  );
   const subtitle = "Ctrl+Enter runs the statement, or the part that is selected.";
   return page(
     "SQL console",

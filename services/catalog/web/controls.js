@@ -57,7 +57,10 @@ export class Controls {
         icon("refresh"),
         "Full refresh",
       ),
-      iconButton("sliders", "Start with parameters", () => this.#askParameters(), { ...this.#whenIdle, ...needs("admin") }),
+      iconButton("sliders", "Start with parameters", () => this.#askParameters(), {
+        ...this.#whenIdle,
+        ...needs("admin"),
+      }),
       iconButton("clock", "Schedule", () => askSchedule(pipeline), needs("admin")),
       iconButton("trash", "Delete the pipeline", () => this.#askDelete(), needs("admin")),
     ];

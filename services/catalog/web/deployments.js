@@ -30,12 +30,16 @@ export function deploymentsTab(pipeline, signal) {
   };
   const choice = ({ number }) => {
     if (number === deployments.value[0].number) return h("span.badge.is-done", "In force");
-    const attributes = { "aria-label": `Roll back to ${number}`, onclick: () => askRollBack(number), ...needs("admin") };
+    const attributes = {
+      "aria-label": `Roll back to ${number}`,
+      onclick: () => askRollBack(number),
+      ...needs("admin"),
+    };
     return access.runsPipelines && h("button.button.small", attributes, "Roll back");
   };
   const columns = [
     ["Number", ({ number }) => String(number)],
-    ["State", choice],
+    ["State", choice, "nowrap"],
     ["Deployed", ({ timestamp }) => moment(timestamp), "nowrap"],
     ["Change", ({ summary }) => h("p.message", sentence(summary)), "wide"],
   ];

@@ -109,13 +109,8 @@ class Editor {
       h("button.button.primary", { onclick: deploy, ...needs("admin") }, "Deploy"),
     ];
     this.element.replaceChildren(
-      h(
-        "div.editor-main",
-        h("div.toolbar", this.#files.element, h("div.actions", this.#discard, buttons)),
-        this.#note,
-        this.#code.element,
-        this.#outcome,
-      ),
+      h("div.toolbar", this.#files.element, h("div.actions", this.#discard, buttons)),
+      h("div.editor-main", this.#note, this.#code.element, this.#outcome),
       settingsForm(this.#draft, { isNew, isReadOnly, onChange }),
     );
     onChange();
@@ -130,6 +125,7 @@ class Editor {
     input.placeholder = kind === "tests" ? EXAMPLE_TESTS : this.#deployed ? "" : EXAMPLE;
     input.readOnly = Boolean(refusal("writer")) || kind === "program" || (kind === "generated" && Boolean(program));
     this.#code.setText(file.text, language);
+    this.#code.element.scrollTop = 0;
     fill(this.#note, fileNote(kind, program));
   }
 
@@ -166,17 +162,27 @@ class Editor {
     // Only an admin may give a program, and it is the SQL that is checked.
     const definition = { ...this.#draft, program: refusal("admin") ? undefined : this.#draft.program };
     const answer = await call("CheckPipeline", { definition, thorough: true }, signal);
-    if (answer.problems.length > 0) this.#goTo(answer.problems[0]);
+    // Once the list is shown, and the code has the height that is left.
+    if (answer.problems.length > 0) requestAnimationFrame(() => this.#goTo(answer.problems[0]));
     return validation(answer, (problem) => this.#goTo(problem));
   }
 
   async #askPreview() {
     const declared = this.#draft.files.flatMap(({ text }) => [...text.matchAll(DECLARED_NAME)].map(([, name]) => name));
     const names = declared.map((name) => name.replace(/`(\w+)`/g, "$1"));
-    const input = h("input.mono", { required: true, list: "declared-tables", value: this.#previewed, spellcheck: "false" });
+    const input = h("input.mono", {
+      required: true,
+      list: "declared-tables",
+      value: this.#previewed,
+      spellcheck: "false",
+    });
     const content = [
       field("Table", input, "It is built in a copy of the storage, from the start of its sources."),
-      h("datalist", { id: "declared-tables" }, [...new Set(names)].map((value) => h("option", { value }))),
+      h(
+        "datalist",
+        { id: "declared-tables" },
+        [...new Set(names)].map((value) => h("option", { value })),
+      ),
     ];
     if (!(await ask({ title: "Preview a table", content, verb: "Show its rows" }))) return;
     const table = (this.#previewed = input.value.trim());
@@ -187,7 +193,10 @@ class Editor {
   async #askDiff() {
     const rebuild = h("input", { type: "checkbox" });
     const content = [
-      h("p", "An update runs on a copy of the storage, and each table is compared with the real one, which is not touched."),
+      h(
+        "p",
+        "An update runs on a copy of the storage, and each table is compared with the real one, which is not touched.",
+      ),
       h("label.check", rebuild, "As a full refresh, so that an edit also reaches the rows that a streaming table has"),
     ];
     if (!(await ask({ title: "Diff", content, verb: "Compare" }))) return;
@@ -231,7 +240,8 @@ class Editor {
 }
 
 function fileNote(kind, program) {
-  if (kind === "tests") return "Write or paste tests here, and press Test. They are kept in this browser tab, and are not deployed.";
+  if (kind === "tests")
+    return "Write or paste tests here, and press Test. They are kept in this browser tab, and are not deployed.";
   if (kind === "program") return "To change the Python, edit your own files and deploy them again.";
   if (kind !== "generated") return null;
   const origin = "This is the SQL that the Python became.";

@@ -1,4 +1,4 @@
-// The files of a definition, its Python and its tests: choosing, adding and removing one. It edits the definition in place.
+// The files of a definition, its Python and its tests: choosing, adding and removing one. It edits them in place.
 
 import { ask } from "./dialog.js";
 import { fill, h } from "./dom.js";

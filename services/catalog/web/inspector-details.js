@@ -49,7 +49,7 @@ function entry(left, right, ...notes) {
 
 function ruleList(table) {
   const rule = ({ name, dataset, passed, failed, uncommitted, fate }) => {
-    const outcome = { dropped: "dropped", quarantined: "quarantined", kept: "failed and kept" }[fate] ?? "failed";
+    const outcome = ["dropped", "quarantined"].includes(fate) ? fate : "failed";
     const tally = [`${count(passed)} passed`, failed > 0 && `${count(failed)} ${outcome}`].filter(Boolean);
     return entry(
       h("span", h("b", name), dataset !== table && h("span.muted", ` in ${dataset}`)),
@@ -58,7 +58,7 @@ function ruleList(table) {
       uncommitted > 0 && h("p.complaint", `${plural(uncommitted, "row")} broke it in a batch that failed`),
     );
   };
-  return (rules) => h("ul.entries", rules.map(rule));
+  return (rules) => [h("p.label", "Over all batches on record"), h("ul.entries", rules.map(rule))];
 }
 
 function columnList(columns) {

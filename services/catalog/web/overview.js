@@ -46,7 +46,11 @@ function lastRuns({ name, lastUpdates }) {
   };
   const [newest] = lastUpdates;
   return [
-    h("a.runs", { href: address("pipelines", name, "updates"), "aria-label": "Last runs" }, lastUpdates.toReversed().map(mark)),
+    h(
+      "a.runs",
+      { href: address("pipelines", name, "updates"), "aria-label": "Last runs" },
+      lastUpdates.toReversed().map(mark),
+    ),
     h("small.muted", ago(newest.started), ` · ${work(newest)}`),
   ];
 }

@@ -92,7 +92,12 @@ function listTab({ deployed, update }, signal) {
   ];
   const show = () => {
     const progress = new Map(update.value?.tables.map((table) => [table.name, table]));
-    const row = (table) => ({ ...table, dataset: table, progress: progress.get(table.name), stats: tableStats.value?.get(table.name) });
+    const row = (table) => ({
+      ...table,
+      dataset: table,
+      progress: progress.get(table.name),
+      stats: tableStats.value?.get(table.name),
+    });
     fill(place, grid("Tables", columns, deployed.value.tables.map(row)));
   };
   for (const feed of [deployed, update, tableStats]) feed.watch(signal, show);

@@ -31,7 +31,16 @@ export function declaringPython(definition, dataset) {
     const first = file.text.slice(0, file.text.indexOf(statement)).split("\n").length - 1;
     return block(source.text.split("\n"), first, first + statement.split("\n").length - 1);
   };
-  return [...new Set(dataset.sql.split(/;(?:\n\n|$)/).filter(Boolean).map(excerpt))].filter(Boolean).join("\n\n");
+  return [
+    ...new Set(
+      dataset.sql
+        .split(/;(?:\n\n|$)/)
+        .filter(Boolean)
+        .map(excerpt),
+    ),
+  ]
+    .filter(Boolean)
+    .join("\n\n");
 }
 
 /** The lines from `first` to `last`, and on to the end of the function or call that they are in. */

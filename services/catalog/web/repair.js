@@ -25,7 +25,7 @@ function repairs(name, dataset) {
     ],
     [
       "Erase rows for good",
-      "Also removes them from old versions. With DRY RUN, it only says what it would do.",
+      "The table and those below it lose their earlier versions. With DRY RUN, it only counts.",
       `ERASE FROM ${table} WHERE ${condition} DRY RUN`,
     ],
     isStreaming && [

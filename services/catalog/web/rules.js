@@ -14,7 +14,7 @@ function words(sql) {
     .map(([, text]) => text);
 }
 
-/** From each rule's name to "kept", "dropped", "quarantined" or "fails the update". */
+/** From each rule's name to "only counted", "dropped", "quarantined" or "fails the update". */
 function declaredRules(dataset) {
   const all = words(dataset?.sql ?? "");
   const word = (at) => all[at]?.toLowerCase();
@@ -22,7 +22,7 @@ function declaredRules(dataset) {
   let name;
   for (const at of all.keys()) {
     if (word(at) === "constraint" && word(at + 2) === "expect")
-      rules.set((name = all[at + 1].replace(/^(['"`])(.*)\1$/, "$2")), "kept");
+      rules.set((name = all[at + 1].replace(/^(['"`])(.*)\1$/, "$2")), "only counted");
     if (name && word(at) === "on" && word(at + 1) === "violation") rules.set(name, FATES[word(at + 2)]);
   }
   return rules;
@@ -34,7 +34,9 @@ const removalWords = new WeakMap();
 export function removalWord(dataset) {
   if (!dataset?.quarantine) return "dropped";
   if (!removalWords.has(dataset)) {
-    const text = words(dataset.sql).filter((word) => /^\w/.test(word)).join(" ");
+    const text = words(dataset.sql)
+      .filter((word) => /^\w/.test(word))
+      .join(" ");
     // A stream of changes quarantines without a rule, and a watermark drops without one.
     const quarantines = /\b(on violation quarantine|auto cdc|apply changes)\b/i.test(text);
     const drops = /\b(on violation drop|watermark)\b/i.test(text);
@@ -45,7 +47,8 @@ export function removalWord(dataset) {
 
 /**
  * The rows of `system.expectations` for a table. The rules of a view that stores nothing are recorded under the view,
- * in the flows of the table that reads it. A batch that failed has no number, and is not in `system.batches`.
+ * in the flows of the table that reads it. Two tables may have flows of one name. A batch that failed has no number,
+ * and is not in `system.batches`.
  */
 function checks(table) {
   const name = literal(table);
@@ -53,7 +56,8 @@ function checks(table) {
     SELECT e.* FROM system.expectations e
     LEFT JOIN (SELECT DISTINCT pipeline, flow FROM system.batches WHERE dataset = ${name}) b
       ON e.pipeline = b.pipeline AND e.flow = b.flow
-    WHERE e.dataset = ${name} OR e.flow = ${name} OR b.flow IS NOT NULL`;
+    LEFT JOIN (SELECT DISTINCT dataset FROM system.batches) stored ON e.dataset = stored.dataset
+    WHERE e.dataset = ${name} OR (stored.dataset IS NULL AND (e.flow = ${name} OR b.flow IS NOT NULL))`;
 }
 
 /**

@@ -50,6 +50,9 @@ export async function batchesTab({ name, dataset }, signal) {
       barChart("Rows written by each batch", series("output_rows"), short),
       barChart("Time of each batch", series("duration_ms"), duration),
     ),
-    section(batches.length === SHOWN ? `The latest ${SHOWN} batches` : "Batches", grid("Batches", columns(dataset), batches)),
+    section(
+      batches.length === SHOWN ? `The latest ${SHOWN} batches` : "Batches",
+      grid("Batches", columns(dataset), batches),
+    ),
   ];
 }

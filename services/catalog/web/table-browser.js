@@ -6,8 +6,6 @@ import { iconButton, later, loading, searchBox } from "./parts.js";
 import { problemBox } from "./problem.js";
 import { quoted, records, tableName } from "./sql.js";
 
-const SYSTEM_TABLES = ["batches", "events", "expectations", "files", "tables"].map((name) => `system.${name}`);
-
 /** A click on a name calls `insert` with it, in quotes. */
 export function tableBrowser(insert, signal) {
   const list = h("div.browser-list", loading());
@@ -18,10 +16,12 @@ export function tableBrowser(insert, signal) {
   const show = () => {
     if (!tableStats.value) return list.replaceChildren(tableStats.problem ? problemBox(tableStats.problem) : loading());
     const wanted = search.value.trim().toLowerCase();
-    const names = [...tableStats.value.keys(), ...SYSTEM_TABLES].filter((name) => name.toLowerCase().includes(wanted));
-    if (JSON.stringify(names) === shown) return;
-    shown = JSON.stringify(names);
-    list.replaceChildren(...(names.length ? names.map(entryOf) : [h("p.muted", "No table matches.")]));
+    const names = [...tableStats.value.keys()].filter((name) => name.toLowerCase().includes(wanted));
+    const wish = JSON.stringify([wanted, names]);
+    if (wish === shown) return;
+    shown = wish;
+    const none = wanted ? "No table matches." : "There are no tables yet.";
+    list.replaceChildren(...(names.length ? names.map(entryOf) : [h("p.muted", none)]));
   };
   const search = searchBox("Filter tables", show);
   tableStats.watch(signal, show);

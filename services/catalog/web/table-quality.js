@@ -68,11 +68,18 @@ async function failureCharts(table, period, signal) {
   const point = ({ time, passed, failed, uncommitted }) => {
     const all = Number(passed) + Number(failed);
     const note = `${count(failed)} of ${plural(all, "row")}${uncommitted > 0 ? ", with a batch that failed" : ""}`;
-    return { time, value: all && (100 * failed) / all, note, tone: uncommitted > 0 ? "bad" : "warn" };
+    return { time, value: all && (100 * failed) / all, note, tone: uncommitted > 0 ? "bad" : failed > 0 && "warn" };
   };
   const share = (value) => `${Number(value.toPrecision(3))}%`;
   const rules = Map.groupBy(history, ({ name, dataset }) => (dataset === table ? name : `${name} in ${dataset}`));
-  return h("div.thirds", [...rules].map(([title, periods]) => barChart(title, periods.map(point), share)));
+  const hasFailures = ([, periods]) => periods.some(({ failed }) => failed > 0);
+  const { true: failing = [], false: clean = [] } = Object.groupBy(rules, hasFailures);
+  const chart = ([title, periods]) => barChart(title, periods.map(point), share);
+  return [
+    failing.length > 0 && h("div.halves", failing.map(chart)),
+    clean.length > 0 &&
+      h("p.message.muted", `No row failed in this time: ${clean.map(([title]) => title).join(", ")}.`),
+  ];
 }
 
 function meter(passed, all) {

@@ -50,16 +50,18 @@ export function tablePage(name, signal) {
     fill(subtitle, h("span", sentence(dataset?.kind ?? "table")), owner);
   };
   declared.then(showKind, () => showKind({}));
+  const onRepair = async () => askRepair(name, (await declared.catch(() => ({}))).dataset);
+  const repair = h("button.button", { hidden: true, onclick: onRepair }, icon("repair"), "Repair");
   let exists;
   tableStats.watch(signal, () => {
     const stats = tableStats.value?.get(name);
     fill(badge, statusBadge(stats?.status));
+    repair.hidden = !stats;
     if (exists === false && stats) tabs.show();
     if (tableStats.value) exists = Boolean(stats);
   });
 
   const onclick = () => openInConsole(`SELECT * FROM ${tableName(name)} LIMIT ${PREVIEW_ROWS}`);
-  const repair = async () => askRepair(name, (await declared.catch(() => ({}))).dataset);
   const reload = () => {
     tableStats.nudge();
     tabs.show();
@@ -67,7 +69,7 @@ export function tablePage(name, signal) {
   const actions = h(
     "div.actions",
     iconButton("refresh", "Load again", reload),
-    h("button.button", { onclick: repair }, icon("repair"), "Repair"),
+    repair,
     h("button.button", { onclick }, icon("console"), "Query"),
   );
   const head = h("header.head", h("div.heading", h("div.title", h("h1", name), badge), subtitle), actions, tabs.bar);

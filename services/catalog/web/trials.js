@@ -9,7 +9,13 @@ import { resultCell, resultGrid } from "./result.js";
 import { kindIcon, stateIcon } from "./states.js";
 
 const ACTION_TONES = { create: "done", rebuild: "running", wait: "waiting", refuse: "failed", leave: "waiting" };
-const CHANGE_TONES = { created: "done", changed: "running", waiting: "waiting", failed: "failed", "left behind": "waiting" };
+const CHANGE_TONES = {
+  created: "done",
+  changed: "running",
+  waiting: "waiting",
+  failed: "failed",
+  "left behind": "waiting",
+};
 
 const badge = (tones, word, label = word) => h(`span.badge.is-${tones[word] ?? "idle"}`, sentence(label));
 const names = (tables) => tables.map(({ name }) => name).join(", ");
@@ -30,8 +36,10 @@ export function validation({ tables, warnings, problems }, goTo) {
     ["A run would", action, "nowrap"],
     ["Detail", ({ detail }) => h("p.message", detail), "wide"],
   ];
+  const left = tables.filter(({ action }) => action === "leave");
   return [
     verdict(tables, problems),
+    left.length > 0 && warningBox(`The pipeline would leave ${names(left)} behind.`),
     problems.map(mistake),
     warnings.map(warningBox),
     tables.length > 0 && grid("Plan", columns, tables),
@@ -76,7 +84,11 @@ export function difference({ tables, warnings }) {
   return [
     warnings.map(warningBox),
     tables.map(({ name, problem }) => problem && problemBox(problem, `${name} would fail`)),
-    grid("Changes", columns, tables),
+    grid(
+      "Changes",
+      columns,
+      tables.toSorted((a, b) => (a.change === "unchanged") - (b.change === "unchanged")),
+    ),
     tables.map(samples),
   ];
 }
