@@ -55,6 +55,7 @@ def test_a_pipeline_from_deployment_to_deletion(project, client):
 
     assert client.schedule("life", "0 0 1 1 *").timetuple()[1:4] == (1, 1, 0)
     assert [(p.state, p.schedule) for p in client.pipelines() if p.name == "life"] == [("failed", "0 0 1 1 *")]
+    assert [p.failed_tables for p in client.pipelines() if p.name == "life"] == [["numbers"]]
     assert client.schedule("life", None) is None
     client.delete("life")
     assert failure(client.status, "life").kind == "not_found"
@@ -71,6 +72,82 @@ def test_another_projects_pipeline_is_replaced_only_on_request(project, client):
     assert list(client.run("contested").tables) == ["payroll"]
     client.deploy_sql("contested", "CREATE MATERIALIZED VIEW stock AS SELECT 1 AS n", replace=True)
     assert list(client.run("contested").tables) == ["stock"]
+
+
+def test_validation_gives_every_mistake_and_what_it_could_not_check(project, client):
+    file = project.write("checked.sql", "CREATE LIVE TABLE a AS SELECT one;\nCREATE LIVE TABLE b AS SELECT two")
+    found = client.validate(file)
+    assert (bool(found), [problem.location.line for problem in found.problems]) == (False, [1, 2])
+    assert failure(client.plan, file).message == "there is no column `one`"
+
+    (project.folder / "in").mkdir()
+    project.write("checked.sql", "CREATE STREAMING TABLE a AS SELECT n FROM STREAM read_files('in', format => 'json')")
+    found = client.validate(file)
+    assert (bool(found), found.problems, found.unchecked) == (False, [], ["a"])
+    project.land("in/1.json", [{"n": 1}])
+    assert client.validate(file)
+
+    [problem] = client.validate(project.python("\nraise ValueError('unfinished')")).problems
+    assert ("unfinished" in problem.message, problem.location.line) == (True, 2)
+    assert "cannot read" in failure(client.validate, project.folder / "absent.sql").message
+
+
+def test_an_edit_is_tried_and_nothing_is_stored(project, client):
+    view = "CREATE MATERIALIZED VIEW tried AS SELECT {} FROM range(3)"
+    file = project.write("tried.sql", view.format("id") + "; CREATE MATERIALIZED VIEW spare AS SELECT 1 AS n")
+    client.deploy(file)
+    client.run("tried")
+    project.write("tried.sql", view.format("id + ${step} AS id, nullif('x', 'x') AS note"))
+    step = {"configuration": {"step": 1}}
+
+    assert [(table.name, table.action) for table in client.plan(file, **step)][-1] == ("spare", "leave")
+    preview = client.preview(file, "tried", limit=2, **step)
+    assert (list(preview.columns), preview.truncated) == (["id", "note"], True)
+    assert preview.rows == [{"id": "1", "note": None}, {"id": "2", "note": None}]
+    assert failure(client.preview, file, "tried", limit=-1).kind == "invalid"
+    tables = client.diff(file, **step).tables
+    assert tables["tried"] == alluvium.TableDiff(
+        "tried", "changed", {"note": (None, preview.columns["note"])}, 1, 1, [{"id": "3"}], [{"id": "0"}], None
+    )
+    assert tables["spare"].change == "left behind"
+    assert client.query("SELECT * FROM tried ORDER BY id").to_pydict() == {"id": [0, 1, 2]}
+
+
+def test_unit_tests_run_on_the_server(project, client):
+    file = project.write("units.sql", "CREATE MATERIALIZED VIEW summed AS SELECT sum(n) AS n FROM parts")
+    assert "has no tests" in failure(client.test, file).message
+    test = "{{name: {}, given: {{parts: [{{n: 1}}, {{n: 2}}]}}, expect: {{summed: [{{n: {}}}]}}}}"
+    tests = project.write("tests/sums.test.yml", f"tests: [{test.format('right', 3)}, {test.format('wrong', 4)}]")
+    right, wrong = client.test(file)
+    assert (right.file, right.name, right.failure) == (str(tests), "right", None)
+    assert "- 4" in wrong.failure
+    assert [verdict.name for verdict in client.test(file, tests=tests, only="ri")] == ["right"]
+    assert "no test has" in failure(client.test, file, only="absent").message
+    project.write("units.test.yml", f"tests: [{test.format('own', 3)}]")
+    assert [verdict.name for verdict in client.test(file)] == ["own"]
+
+
+def test_parameters_for_one_run_and_a_rollback(client):
+    def value(**arguments) -> int:
+        client.run("versions", **arguments)
+        return client.query("SELECT n FROM versioned")["n"][0].as_py()
+
+    for n in (1, 2):
+        client.deploy_sql(
+            "versions", "CREATE MATERIALIZED VIEW versioned AS SELECT ${size} n", configuration={"size": n}
+        )
+    assert (value(configuration={"size": 9}), value()) == (9, 2)
+    with pytest.warns(UserWarning, match="does not use the parameter `sise`"):
+        assert value(configuration={"sise": 9}) == 2
+
+    assert client.rollback("versions") == alluvium.Rollback(1, [], None)
+    assert value() == 1
+    assert [(each.number, each.summary) for each in client.deployments("versions")][:2] == [
+        (3, "rolled back to 1"),
+        (2, "changed size"),
+    ]
+    assert client.rollback("versions", 2).number == 2
+    assert [failure(client.rollback, "versions", number).kind for number in (9, 0)] == ["not_found", "invalid"]
 
 
 def test_a_project_file_chooses_the_files(project, client):

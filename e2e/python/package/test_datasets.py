@@ -140,6 +140,33 @@ def test_flows_that_replace_rows_or_wait_for_others(project):
     assert "no flow `absent`" in project.update(status=2)
 
 
+def test_a_table_replaces_the_rows_that_meet_a_condition(project):
+    project.sql("CREATE TABLE sales AS SELECT id AS day, 'old' AS v FROM range(3)")
+    project.python("""
+        first = int(spark.conf.get("first"))
+
+        @dlt.table(replace_where=col("day") >= first)
+        def by_column():
+            return spark.read.table("sales")
+
+        @dlt.table(replace_where=f"day = {first} OR day > {first} -- the last days", cluster_by=["day"])
+        @dlt.expect_or_drop("not_one", "day <> 1")
+        def by_text():
+            return spark.read.table("by_column").select("v", "day")
+    """)
+    project.update("--set", "first=0")
+    project.sql("UPDATE sales SET v = 'new'")
+    project.update("--set", "first=2")
+    assert project.tables("by_column", "by_text") == [[(0, "old"), (1, "old"), (2, "new")], [("new", 2), ("old", 0)]]
+
+    for declaration, message in [
+        ("table(lambda: spark.readStream.table('sales')", "cannot read a stream"),
+        ("materialized_view(lambda: spark.table('sales')", "cannot go with a materialized view"),
+    ]:
+        project.python(f"\ndlt.{declaration}, name='t', replace_where='day > 0')")
+        assert message in project.update(status=2)
+
+
 def test_variants(project):
     project.land("in/1.json", [{"a": {"b": 7}}])
     project.python("""

@@ -7,20 +7,42 @@ if TYPE_CHECKING:
     from .client import Client
     from .errors import AlluviumError, Location, UpdateFailedError
     from .interactive import spark
-    from .results import Deployment, Event, Pipeline, Receipt, TablePlan, TableProgress, Update
+    from .results import (
+        Deployment,
+        Diff,
+        Event,
+        PastDeployment,
+        Pipeline,
+        Preview,
+        Receipt,
+        Rollback,
+        TableDiff,
+        TablePlan,
+        TableProgress,
+        Update,
+        Validation,
+        Verdict,
+    )
 
 __all__ = [
     "AlluviumError",
     "Client",
     "Deployment",
+    "Diff",
     "Event",
     "Location",
+    "PastDeployment",
     "Pipeline",
+    "Preview",
     "Receipt",
+    "Rollback",
+    "TableDiff",
     "TablePlan",
     "TableProgress",
     "Update",
     "UpdateFailedError",
+    "Validation",
+    "Verdict",
     "spark",
 ]
 

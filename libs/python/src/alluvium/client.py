@@ -5,13 +5,29 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
+from warnings import warn
 
 import pyarrow as pa
 
-from . import flight_sql, project, pushing
+from . import flight_sql, project, pushing, testing
 from .connection import Connection, Endpoint
-from .errors import AlluviumError, UpdateFailedError
-from .results import Deployment, Event, Pipeline, Receipt, TablePlan, Update, time_of
+from .errors import AlluviumError, UpdateFailedError, from_problem
+from .results import (
+    Deployment,
+    Diff,
+    Event,
+    PastDeployment,
+    Pipeline,
+    Preview,
+    Receipt,
+    Rollback,
+    TableDiff,
+    TablePlan,
+    Update,
+    Validation,
+    Verdict,
+    time_of,
+)
 from .translating import translate
 from .v1 import catalog_pb2 as wire
 from .v1.pipeline_pb2 import Definition, SourceFile
@@ -21,6 +37,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Settings = Mapping[str, object]
+
+_MAX_ROWS = 100_000
 
 
 class Client:
@@ -99,9 +117,92 @@ class Client:
         mounts: Mapping[str, str | os.PathLike[str]] | None = None,
     ) -> list[TablePlan]:
         """Checks a pipeline and says what a run would do to each table. It stores nothing."""
-        request = wire.CheckPipelineRequest(definition=self._load(path, name, configuration, mounts)[0])
+        found = self.validate(path, name=name, configuration=configuration, mounts=mounts)
+        if found.problems:
+            raise found.problems[0]
+        return found.tables
+
+    def validate(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        configuration: Settings | None = None,
+        mounts: Mapping[str, str | os.PathLike[str]] | None = None,
+    ) -> Validation:
+        """Gives all of a pipeline's mistakes, where `plan` raises the first, and the tables that it could not check."""
+        try:
+            definition, warnings = self._load(path, name, configuration, mounts)
+        except AlluviumError as error:
+            # Python ends at its first mistake. An error with no place, such as a missing file, is the caller's.
+            if error.kind != "invalid" or not error.location:
+                raise
+            return Validation([error], [], [])
+        request = wire.CheckPipelineRequest(definition=definition, thorough=True)
         answer = self._connection.retrying(lambda at: at.catalog.CheckPipeline(request, metadata=at.metadata))
-        return [TablePlan(table.name, table.kind, table.action, table.detail) for table in answer.tables]
+        problems, tables = list(map(from_problem, answer.problems)), list(map(TablePlan.of, answer.tables))
+        return Validation(problems, tables, [*warnings, *answer.warnings])
+
+    def preview(
+        self,
+        path: str | os.PathLike[str],
+        table: str,
+        *,
+        limit: int = 20,
+        name: str | None = None,
+        configuration: Settings | None = None,
+        mounts: Mapping[str, str | os.PathLike[str]] | None = None,
+    ) -> Preview:
+        """The first rows that a table or view of the pipeline would have. It stores nothing."""
+        if not 0 < limit <= _MAX_ROWS:
+            raise AlluviumError("invalid", f"`limit` must be from 1 to {_MAX_ROWS}")
+        definition, warnings = self._load(path, name, configuration, mounts)
+        request = wire.PreviewTableRequest(definition=definition, table=table, max_rows=limit)
+        answer = self._connection.retrying(lambda at: at.catalog.PreviewTable(request, metadata=at.metadata))
+        return Preview.of(answer.result, warnings)
+
+    def diff(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        full_refresh: Sequence[str] = (),
+        full_refresh_all: bool = False,
+        allow_data_loss: bool = False,
+        name: str | None = None,
+        configuration: Settings | None = None,
+        mounts: Mapping[str, str | os.PathLike[str]] | None = None,
+    ) -> Diff:
+        """How a run of the pipeline would change each table's columns and rows. It stores nothing."""
+        definition, warnings = self._load(path, name, configuration, mounts)
+        request = wire.DiffPipelineRequest(
+            definition=definition,
+            full_refresh=_listed(full_refresh),
+            full_refresh_all=full_refresh_all,
+            allow_data_loss=allow_data_loss,
+        )
+        answer = self._connection.retrying(lambda at: at.catalog.DiffPipeline(request, metadata=at.metadata))
+        return Diff({table.name: TableDiff.of(table) for table in answer.tables}, [*warnings, *answer.warnings])
+
+    def test(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        tests: str | os.PathLike[str] | None = None,
+        only: str = "",
+        name: str | None = None,
+        configuration: Settings | None = None,
+        mounts: Mapping[str, str | os.PathLike[str]] | None = None,
+    ) -> list[Verdict]:
+        """Runs unit tests on the server: a file or a folder of them, or each *.test.yml beside or below the pipeline.
+
+        A test that fails raises nothing, and has a `failure`. It is an error if there is no test to run.
+        """
+        definition = self._load(path, name, configuration, mounts)[0]
+        request = wire.TestPipelineRequest(definition=definition, files=testing.files(path, tests), only=only)
+        answer = self._connection.retrying(lambda at: at.catalog.TestPipeline(request, metadata=at.metadata))
+        if not answer.results:
+            raise AlluviumError("invalid", f"no test has `{only}` in its name" if only else "the files have no tests")
+        return list(map(Verdict.of, answer.results))
 
     def _load(
         self,
@@ -119,6 +220,20 @@ class Client:
         request = wire.DeployRequest(definition=definition, replace=replace)
         answer = self._connection.retrying(lambda at: at.catalog.Deploy(request, metadata=at.metadata))
         return Deployment(definition.name, [*warnings, *answer.warnings], answer.update_id or None)
+
+    def deployments(self, pipeline: str) -> list[PastDeployment]:
+        """The last 20, newest first. The first is in force."""
+        request = wire.ListDeploymentsRequest(pipeline=pipeline)
+        answer = self._connection.retrying(lambda at: at.catalog.ListDeployments(request, metadata=at.metadata))
+        return [PastDeployment(each.number, time_of(each.timestamp), each.summary) for each in answer.deployments]
+
+    def rollback(self, pipeline: str, number: int | None = None) -> Rollback:
+        """Deploys an earlier definition again, by default the one before the present. The tables keep their rows."""
+        if number is not None and not 0 < number < 2**32:
+            raise AlluviumError("invalid", f"{number} is not a deployment's number", "`deployments` lists them")
+        request = wire.RollBackRequest(pipeline=pipeline, number=number)
+        answer = self._at_most_once(lambda at: at.catalog.RollBack(request, metadata=at.metadata))
+        return Rollback(answer.number, list(answer.deployed.warnings), answer.deployed.update_id or None)
 
     def pipelines(self) -> list[Pipeline]:
         request = wire.ListPipelinesRequest()
@@ -149,8 +264,12 @@ class Client:
         full_refresh: Sequence[str] = (),
         full_refresh_all: bool = False,
         allow_data_loss: bool = False,
+        configuration: Settings | None = None,
     ) -> str:
-        """Starts an update and returns its id. The arguments are the flags of `alluvium start`."""
+        """Starts an update and returns its id. The arguments are the flags of `alluvium start`.
+
+        `configuration` is its `--set`: parameters for this update alone. An unused one gives a `UserWarning`.
+        """
         if continuous and once:
             raise AlluviumError("invalid", "an update cannot be both continuous and once")
         request = wire.StartUpdateRequest(
@@ -160,12 +279,16 @@ class Client:
             else wire.TRIGGER_ONCE
             if once
             else wire.TRIGGER_AVAILABLE_NOW,
-            refresh=[refresh] if isinstance(refresh, str) else refresh,
-            full_refresh=[full_refresh] if isinstance(full_refresh, str) else full_refresh,
+            refresh=_listed(refresh),
+            full_refresh=_listed(full_refresh),
             full_refresh_all=full_refresh_all,
             allow_data_loss=allow_data_loss,
+            configuration=_texts(configuration),
         )
-        return self._at_most_once(lambda at: at.catalog.StartUpdate(request, metadata=at.metadata)).update_id
+        answer = self._at_most_once(lambda at: at.catalog.StartUpdate(request, metadata=at.metadata))
+        for warning in answer.warnings:
+            warn(warning, stacklevel=2)
+        return answer.update_id
 
     def run(
         self,
@@ -176,6 +299,7 @@ class Client:
         full_refresh: Sequence[str] = (),
         full_refresh_all: bool = False,
         allow_data_loss: bool = False,
+        configuration: Settings | None = None,
     ) -> Update:
         """Processes what has arrived and returns the outcome. Raises `UpdateFailedError` unless all was done."""
         self.start(
@@ -185,6 +309,7 @@ class Client:
             full_refresh=full_refresh,
             full_refresh_all=full_refresh_all,
             allow_data_loss=allow_data_loss,
+            configuration=configuration,
         )
         update = self.wait(pipeline)
         if update.state in ("failed", "stopped"):
@@ -276,10 +401,18 @@ class Client:
         return pushing.send(self._connection, table, rows, producer, sequence)
 
 
+def _listed(tables: Sequence[str]) -> Sequence[str]:
+    return [tables] if isinstance(tables, str) else tables
+
+
+def _texts(configuration: Settings | None) -> dict[str, str]:
+    return {key: project.setting(value) for key, value in (configuration or {}).items()}
+
+
 def _configured(
     definition: Definition, configuration: Settings | None, mounts: Mapping[str, str | os.PathLike[str]] | None
 ) -> Definition:
-    definition.configuration.update({key: project.setting(value) for key, value in (configuration or {}).items()})
+    definition.configuration.update(_texts(configuration))
     for source, target in (mounts or {}).items():
         definition.mounts[source] = str(target) if "://" in str(target) else str(Path(target).absolute())
     return definition

@@ -1,5 +1,6 @@
-"""Gives tests the fixture `spark`. It imports nothing until a test asks for that."""
+"""Gives tests the fixtures `spark` and `check_pipeline`. It imports nothing until a test asks for one."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pytest
@@ -11,3 +12,11 @@ def spark() -> Any:
     from .interactive import spark
 
     return spark()
+
+
+@pytest.fixture(scope="session")
+def check_pipeline() -> Callable[..., None]:
+    """A function that runs a pipeline on the `given` rows, and asserts that its tables have those in `expect`."""
+    from .testing import check_pipeline
+
+    return check_pipeline

@@ -193,6 +193,11 @@ def _dataset(kind: str | None, query_function: Any = None, name: str | None = No
     if isinstance(query_function, str):
         query_function, name = None, query_function
     replacing = _replacing(arguments.pop("replace_using", None), arguments.pop("sequence_by", None))
+    condition = arguments.pop("replace_where", None)
+    if condition is not None and (kind or replacing):
+        other = "`replace_using`" if replacing else f"a {str(kind).lower()}"
+        raise AnalysisException(f"`replace_where` cannot go with {other}", "give it alone, to @table")
+    where = "" if condition is None else f"REPLACE WHERE ({_sql(condition)})"
     clauses, place = _Clauses.of(arguments), here()
 
     def declare(function: Any) -> _Function:
@@ -204,12 +209,14 @@ def _dataset(kind: str | None, query_function: Any = None, name: str | None = No
             frame = frame_of(declared)
             if kind == "MATERIALIZED VIEW" and frame.step.streaming:
                 raise AnalysisException("a materialized view cannot read a stream", "use @table, or spark.read")
-            words = kind or ("STREAMING TABLE" if frame.step.streaming else "MATERIALIZED VIEW")
+            if where and frame.step.streaming:
+                raise AnalysisException("a table with `replace_where` cannot read a stream", "use spark.read")
+            words = kind or ("STREAMING TABLE" if frame.step.streaming or where else "MATERIALIZED VIEW")
             writer = Writer(declaration, clauses.spark_conf)
             query = writer.query(frame.step)
             if replacing and words != "STREAMING TABLE":
                 raise AnalysisException("`replace_using` needs a table that reads a stream", "use spark.readStream")
-            joint = f"FLOW {replacing} BY NAME" if replacing else "AS"
+            joint = f"FLOW {replacing or where} BY NAME" if replacing or where else "AS"
             return writer.add(f"CREATE {words} {written}", *clauses.pieces(declared.rules, {}), joint, *query)
 
         declaration = Declaration(written, translate, f"CREATE STREAMING TABLE {written}", is_view=kind == "VIEW")
