@@ -42,17 +42,25 @@ x-settings: &settings
   ALLUVIUM_LISTEN: 0.0.0.0
   ALLUVIUM_TOKENS: /secrets/tokens/all
   ALLUVIUM_ALLOW_PATH: /var/lib/alluvium/landing,s3://landing
-  ALLUVIUM_ALLOW_HOST: bakery:5432
-  ALLUVIUM_ALLOW_SECRET: bakery
+  ALLUVIUM_ALLOW_HOST: bakery:5432${ALLOW_HOST:+,}${ALLOW_HOST:-}
+  ALLUVIUM_ALLOW_SECRET: bakery,notify
   ALLUVIUM_ALLOW_PYTHON: ${ALLOW_PYTHON:-false}
   ALLUVIUM_HIDE_FROM_PYTHON: /secrets
   ALLUVIUM_PYTHON_SECONDS: ${PYTHON_SECONDS:-600}
   ALLUVIUM_PYTHON_UNCONFINED: ${PYTHON_UNCONFINED:-false}
   ALLUVIUM_MEMORY: ${MEMORY:-1GB}
   ALLUVIUM_LEASE_SECONDS: ${LEASE_SECONDS:-15}
-  ALLUVIUM_OTLP_ENDPOINT: http://tracing:4317
+  OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-http://tracing:4317}
   # Jaeger takes only traces. The metrics are at /metrics.
-  OTEL_METRICS_EXPORTER: none
+  OTEL_METRICS_EXPORTER: ${OTEL_METRICS_EXPORTER:-none}
+  # A variable with no value here is passed on if it is set.
+  OTEL_EXPORTER_OTLP_HEADERS:
+  OTEL_EXPORTER_OTLP_PROTOCOL:
+  OTEL_METRIC_EXPORT_INTERVAL:
+  OTEL_RESOURCE_ATTRIBUTES:
+  OTEL_SDK_DISABLED:
+  OTEL_SERVICE_NAME:
+  OTEL_TRACES_EXPORTER:
 
 x-catalogs: &catalogs
   ALLUVIUM_SERVER: http://catalog:7410,http://standby:7410
@@ -74,10 +82,12 @@ x-check: &check
 x-catalog: &catalog
   <<: *service
   command: [serve, catalog]
-  volumes: [*scripts, *tokens, *store-password, *database-password, *landing, *spills]
+  volumes: [*scripts, *tokens, *store-password, *database-password, *bakery-password, *landing, *spills]
   environment:
     <<: *settings
     ALLUVIUM_HOST_NAME: catalog,standby
+    # For `SET alluvium.notify.webhook = '{{secrets/notify/webhook}}'` in a pipeline.
+    ALLUVIUM_SECRET_NOTIFY_WEBHOOK:
   healthcheck:
     <<: *check
     test: [CMD, alluvium, ready, --server, "http://127.0.0.1:7410"]

@@ -12,11 +12,12 @@ image:
 # Required. Where the tables are, such as s3://bucket/lake.
 storage: ""
 
-# Variables for whatever reaches the storage, such as AWS_REGION, or ALLUVIUM_<FLAG> for any other flag.
+# Variables for whatever reaches the storage, such as AWS_REGION, OTEL_SERVICE_NAME, or ALLUVIUM_<FLAG> for any other flag.
 env: {}
-# Secrets whose keys become variables, such as AWS_SECRET_ACCESS_KEY or ALLUVIUM_WEBHOOK.
+# Secrets whose keys become variables, such as AWS_SECRET_ACCESS_KEY, ALLUVIUM_WEBHOOK or OTEL_EXPORTER_OTLP_HEADERS.
 envSecrets: []
-# Secrets for `secret('SCOPE', 'KEY')` in SQL, as `SCOPE: name of the Secret`. Only what ingests gets them.
+# Secrets for `secret('SCOPE', 'KEY')` in SQL and for pipelines' webhooks, as `SCOPE: name of the Secret`.
+# Only the catalogs and what ingests get them.
 secretScopes: {}
 
 # Takes cloud credentials from the pod's role. Bind the role with an annotation of the service account.
@@ -33,8 +34,10 @@ pipelines: {}
 #    timeZone: Europe/Paris
 
 logFormat: json
-# An OTLP/gRPC collector, such as http://collector:4317.
+# An OTLP collector, such as https://collector:4317. Other OTEL_ variables go in `env` or `envSecrets`.
 otlpEndpoint: ""
+# A Secret whose ca.crt the collector's certificate is checked against, in place of the system's authorities.
+otlpCaSecret: ""
 
 # Each `memoryMiB` below is a process's --memory. Its container requests, and is limited to, that much and this on top.
 memoryOverhead:

@@ -71,6 +71,7 @@ securityContext:
   "ALLUVIUM_MEMORY" (printf "%dMB" $memory)
   "ALLUVIUM_LOG_FORMAT" $values.logFormat
   "ALLUVIUM_OTLP_ENDPOINT" $values.otlpEndpoint
+  "OTEL_EXPORTER_OTLP_CERTIFICATE" (ternary "" "/etc/alluvium/otlp/ca.crt" (empty $values.otlpCaSecret))
   "ALLUVIUM_INSTANCE_CREDENTIALS" (ternary "true" "" $values.instanceCredentials)
 -}}
 {{- if and $values.python.enabled (ne (index . 1) "catalog") -}}
@@ -105,6 +106,19 @@ env:
 {{- range $index, $scope := keys .Values.secretScopes | sortAlpha }}
 - name: scope-{{ $index }}
   secret: {secretName: {{ get $.Values.secretScopes $scope | quote }}, defaultMode: 0440}
+{{- end }}
+{{- end -}}
+
+{{- define "alluvium.otlpMount" -}}
+{{- if .Values.otlpCaSecret }}
+- {name: otlp, mountPath: /etc/alluvium/otlp, readOnly: true}
+{{- end }}
+{{- end -}}
+
+{{- define "alluvium.otlpVolume" -}}
+{{- with .Values.otlpCaSecret }}
+- name: otlp
+  secret: {secretName: {{ quote . }}, defaultMode: 0440}
 {{- end }}
 {{- end -}}
 

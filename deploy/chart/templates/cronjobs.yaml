@@ -43,11 +43,13 @@ spec:
                 - {name: spill, mountPath: /tmp}
                 - {name: pipeline, mountPath: /pipeline, readOnly: true}
                 {{- include "alluvium.scopeMounts" $ | indent 16 }}
+                {{- include "alluvium.otlpMount" $ | indent 16 }}
           volumes:
             - name: spill
               emptyDir: {sizeLimit: {{ quote $.Values.job.spill }}}
             - name: pipeline
               configMap: {name: {{ $name }}}
             {{- include "alluvium.scopeVolumes" $ | indent 12 }}
+            {{- include "alluvium.otlpVolume" $ | indent 12 }}
 {{- end }}
 {{- end }}

@@ -37,6 +37,8 @@
 {{- range $offset, $service := list "catalog" "ingest" "transform" "merge" }}
 {{- $sizes := get $.Values $service }}
 {{- $isCatalog := eq $service "catalog" }}
+{{- /* A catalog reads the addresses of pipelines' webhooks. */}}
+{{- $hasScopes := has $service (list "catalog" "ingest") }}
 {{- $own := ternary (dict "ALLUVIUM_HOST_NAME" (append $hosts $name | join ",")) (dict "ALLUVIUM_SERVER" (include "alluvium.url" $)) $isCatalog }}
 ---
 apiVersion: apps/v1
@@ -109,9 +111,10 @@ spec:
             {{- if $.Values.tlsSecret }}
             - {name: tls, mountPath: /etc/alluvium/tls, readOnly: true}
             {{- end }}
-            {{- if eq $service "ingest" }}
+            {{- if $hasScopes }}
             {{- include "alluvium.scopeMounts" $ | indent 12 }}
             {{- end }}
+            {{- include "alluvium.otlpMount" $ | indent 12 }}
       volumes:
         - name: spill
           emptyDir: {sizeLimit: {{ quote $sizes.spill }}}
@@ -124,8 +127,9 @@ spec:
         - name: tls
           secret: {secretName: {{ quote . }}, defaultMode: 0440}
         {{- end }}
-        {{- if eq $service "ingest" }}
+        {{- if $hasScopes }}
         {{- include "alluvium.scopeVolumes" $ | indent 8 }}
         {{- end }}
+        {{- include "alluvium.otlpVolume" $ | indent 8 }}
 {{- end }}
 {{- end }}

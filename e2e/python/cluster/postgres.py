@@ -10,11 +10,11 @@ PASSWORD = "the-database-password"
 
 class Postgres:
     def __init__(self, server: servers.Server) -> None:
-        self._server = server
+        self.server = server
         self._databases = 0
 
     def url(self, database: str) -> str:
-        return f"postgres://tester:{PASSWORD}@127.0.0.1:{self._server.port}/{database}"
+        return f"postgres://tester:{PASSWORD}@127.0.0.1:{self.server.port}/{database}"
 
     def new_database(self) -> str:
         self._databases += 1
@@ -22,7 +22,7 @@ class Postgres:
         return f"catalog{self._databases}"
 
     def sql(self, statement: str, database: str = "postgres") -> str:
-        return "\n".join("|".join(map(str, row)) for row in self._server.sql(statement, database=database))
+        return "\n".join("|".join(map(str, row)) for row in self.server.sql(statement, database=database))
 
     @contextmanager
     def outage(self, database: str) -> Iterator[None]:

@@ -121,6 +121,33 @@ def rendered(values: Json) -> dict[str, Json]:
     return containers
 
 
+@pytest.mark.parametrize("mode", ["cluster", "cronjob"])
+def test_secrets_and_otel_variables_reach_the_pods_that_use_them(mode: str) -> None:
+    values = {
+        "mode": mode,
+        "pipelines": {"shop": HOURLY},
+        "secretScopes": {"notify": "hooks"},
+        "env": {"OTEL_EXPORTER_OTLP_ENDPOINT": "https://collector:4318"},
+        "envSecrets": ["headers"],
+        "otlpCaSecret": "authority",
+    }
+    printed = output(program("helm"), "template", CHART, "--values", "-", stdin=json.dumps(LEAST | values))
+    specs = [each["spec"] for each in yaml.safe_load_all(printed) if each["kind"] in ("Deployment", "CronJob")]
+    secrets = {}
+    for pod in (spec.get("jobTemplate", {"spec": spec})["spec"]["template"]["spec"] for spec in specs):
+        (container,) = pod["containers"]
+        variables = {each["name"]: each.get("value") for each in container["env"]}
+        volumes = {each["name"]: each.get("secret", {}).get("secretName") for each in pod["volumes"]}
+        mounted = {each["mountPath"]: volumes[each["name"]] for each in container["volumeMounts"]}
+        assert variables["OTEL_EXPORTER_OTLP_ENDPOINT"] == "https://collector:4318"
+        assert "ALLUVIUM_OTLP_ENDPOINT" not in variables
+        assert container["envFrom"] == [{"secretRef": {"name": "headers"}}]
+        assert mounted[variables["OTEL_EXPORTER_OTLP_CERTIFICATE"].removesuffix("/ca.crt")] == "authority"
+        secrets[container["name"]] = mounted.get("/run/secrets/notify")
+    in_cluster = {"catalog": "hooks", "ingest": "hooks", "transform": None, "merge": None}
+    assert secrets == (in_cluster if mode == "cluster" else {"run": "hooks"})
+
+
 def test_python_is_off_unless_enabled() -> None:
     plain = rendered({})
     assert "python" not in json.dumps(plain).lower()
@@ -167,7 +194,7 @@ def test_kubernetes_accepts_a_cluster(namespace: Namespace) -> None:
         )
         assert mebibytes(container["resources"]["limits"]["memory"]) == memory * 1.25 + 256
         assert container["resources"]["requests"]["memory"] == container["resources"]["limits"]["memory"]
-        assert ("brokers" in json.dumps(spec["volumes"])) == (service == "ingest")
+        assert ("brokers" in json.dumps(spec["volumes"])) == (service in ("catalog", "ingest"))
         assert ("ALLUVIUM_DATABASE" in json.dumps(container["env"])) == (service == "catalog")
 
     def budgeted() -> dict[str, int]:
