@@ -1,5 +1,6 @@
-"""A receiver of OTLP over gRPC, on OpenTelemetry's own message definitions."""
+"""A receiver of OTLP over gRPC or HTTP, on OpenTelemetry's own message definitions."""
 
+import ssl
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +10,9 @@ import grpc
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2, metrics_service_pb2_grpc
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+
+from cluster.certificates import Identity
+from cluster.listeners import Handler, Listener
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,10 @@ class Span:
 class _Traces(trace_service_pb2_grpc.TraceServiceServicer):
     def __init__(self) -> None:
         self.spans: list[Span] = []
+        self.headers: dict[str, str] = {}
 
-    def Export(self, request, _context):  # noqa: N802
+    def Export(self, request, context):  # noqa: N802
+        self.headers = dict(context.invocation_metadata())
         for resource in request.resource_spans:
             service = _texts(resource.resource.attributes)["service.name"]
             for span in (span for scope in resource.scope_spans for span in scope.spans):
@@ -37,8 +43,10 @@ class _Traces(trace_service_pb2_grpc.TraceServiceServicer):
 class _Metrics(metrics_service_pb2_grpc.MetricsServiceServicer):
     def __init__(self) -> None:
         self.latest: dict[tuple[str, frozenset[tuple[str, str]]], float] = {}
+        self.headers: dict[str, str] = {}
 
-    def Export(self, request, _context):  # noqa: N802
+    def Export(self, request, context):  # noqa: N802
+        self.headers = dict(context.invocation_metadata())
         for resource in request.resource_metrics:
             service = {"service": _texts(resource.resource.attributes)["service.name"]}
             for metric in (metric for scope in resource.scope_metrics for metric in scope.metrics):
@@ -49,22 +57,53 @@ class _Metrics(metrics_service_pb2_grpc.MetricsServiceServicer):
         return metrics_service_pb2.ExportMetricsServiceResponse()
 
 
-class Collector:
-    """Serves during its `with` block."""
+class _OverHttp(Handler):
+    def invocation_metadata(self) -> list[tuple[str, str]]:
+        return [(name.lower(), value) for name, value in self.headers.items()]
 
-    def __init__(self) -> None:
+    def do_POST(self) -> None:  # noqa: N802
+        service, request = self.server.routes[self.path]
+        answer = service.Export(request.FromString(self.body()), self)
+        self.answer(200, answer.SerializeToString(), {"content-type": "application/x-protobuf"})
+
+
+class Collector:
+    """Serves during its `with` block, with TLS if it has an identity."""
+
+    def __init__(self, identity: Identity | None = None) -> None:
         self._traces, self._metrics = _Traces(), _Metrics()
         self._server = grpc.server(ThreadPoolExecutor(2))
         trace_service_pb2_grpc.add_TraceServiceServicer_to_server(self._traces, self._server)
         metrics_service_pb2_grpc.add_MetricsServiceServicer_to_server(self._metrics, self._server)
-        self.url = f"http://127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        self._http = Listener(_OverHttp)
+        self._http.routes = {
+            "/v1/traces": (self._traces, trace_service_pb2.ExportTraceServiceRequest),
+            "/v1/metrics": (self._metrics, metrics_service_pb2.ExportMetricsServiceRequest),
+        }
+        if identity:
+            keys = grpc.ssl_server_credentials([(identity.key.read_bytes(), identity.certificate.read_bytes())])
+            port = self._server.add_secure_port("127.0.0.1:0", keys)
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(identity.certificate, identity.key)
+            self._http.socket = context.wrap_socket(self._http.socket, server_side=True)
+        else:
+            port = self._server.add_insecure_port("127.0.0.1:0")
+        scheme = "https" if identity else "http"
+        self.url = f"{scheme}://127.0.0.1:{port}"
+        self.urls = {"grpc": self.url, "http/protobuf": f"{scheme}://{self._http.host}"}
 
     def __enter__(self) -> Self:
         self._server.start()
+        self._http.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._server.stop(None).wait()
+        self._http.__exit__()
+
+    def header(self, name: str) -> list[str | None]:
+        """In the latest export of traces, and of metrics."""
+        return [self._traces.headers.get(name), self._metrics.headers.get(name)]
 
     def traces(self) -> dict[str, list[Span]]:
         traces: dict[str, list[Span]] = {}

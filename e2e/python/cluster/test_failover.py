@@ -39,10 +39,10 @@ def start_pair(deployment: Deployment, url: str, lease: int) -> tuple[Server, Se
     return leader, standby
 
 
-def test_a_standby_relays_and_takes_over_from_a_killed_leader(
+def test_a_standby_relays_and_takes_over_from_a_killed_leader_before_its_lease_ends(
     deployment: Deployment, postgres: Postgres, database: str
 ) -> None:
-    leader, standby = start_pair(deployment, postgres.url(database), SHORT_LEASE)
+    leader, standby = start_pair(deployment, postgres.url(database), ENDLESS_LEASE)
     pipeline = Pipeline(deployment, "steady")
     Pipeline(deployment, "yearly", BRONZE).deploy()
     deployment.client("schedule", "yearly", "0 0 29 2 *", "--time-zone", "Europe/Paris")

@@ -1,6 +1,7 @@
 """A failure at night is seen, and heals once its cause is mended."""
 
 import re
+import time
 
 from cluster.deployment import Deployment
 from cluster.pipelines import BRONZE, Pipeline
@@ -84,6 +85,33 @@ def test_a_service_without_a_worker_is_shown(deployment: Deployment) -> None:
         lambda: re.search(r"unfed +running +no ingest service\s*$", deployment.client("status").stdout),
     )
     eventually("the metric shows it", lambda: metric(deployment, "alluvium_workers", "ingest") == 0)
+
+
+def test_the_lag_grows_below_a_dead_ingest_service(deployment: Deployment) -> None:
+    def lags() -> list[float | None]:
+        return [metric(deployment, "alluvium_lag_seconds", f"blind.{table}") for table in ("bronze", "silver", "gold")]
+
+    deployment.serve("catalog", "transform", "merge", "--lease-seconds", 3)
+    ingest = deployment.worker("ingest")
+    pipeline = Pipeline(deployment, "blind")
+    pipeline.feed()
+    pipeline.deploy("--continuous").check()
+    eventually("nothing lags", lambda: lags() == [0, 0, 0])
+    ingest.kill()
+    eventually("every table lags", lambda: min(lags()) > 2)
+    assert metric(deployment, "alluvium_last_success_timestamp_seconds", "blind.gold") < time.time() - 1.9
+    deployment.worker("ingest")
+    eventually("the lag is gone", lambda: lags() == [0, 0, 0])
+
+
+def test_a_deleted_pipeline_raises_no_alert(served: Deployment) -> None:
+    pipeline = Pipeline(served, "given_up", STRICT)
+    pipeline.land([{"id": -1}])
+    pipeline.deploy().update(status=1)
+    eventually("the metric shows it", lambda: metric(served, "alluvium_failed", "given_up.bronze") == 1)
+    served.client("delete", "given_up")
+    for name in ("alluvium_failed", "alluvium_lag_seconds"):
+        eventually(f"{name} is quiet", lambda name=name: not metric(served, name, "given_up.bronze"))
 
 
 def test_run_on_a_server_leaves_the_deployed_definition_alone(served: Deployment) -> None:

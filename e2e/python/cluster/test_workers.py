@@ -12,10 +12,10 @@ from cluster.waiting import eventually
 
 
 @pytest.mark.parametrize(("service", "table"), [("ingest", "bronze"), ("merge", "silver"), ("transform", "gold")])
-def test_the_work_of_a_lost_worker_is_done_by_another(
+def test_the_work_of_a_killed_worker_goes_to_another_before_its_lease_ends(
     deployment: Deployment, store: Store, service: str, table: str
 ) -> None:
-    deployment.serve("catalog", *(other for other in WORKERS if other != service), "--lease-seconds", 3)
+    deployment.serve("catalog", *(other for other in WORKERS if other != service), "--lease-seconds", 600)
     lost = deployment.worker(service)
     deployment.wait_for_workers()
     pipeline = Pipeline(deployment, "orphaned").deploy()
@@ -29,6 +29,19 @@ def test_the_work_of_a_lost_worker_is_done_by_another(
     assert (end["update_id"], end["state"]) == (update, "STATE_DONE")
     assert pipeline.events("retry")
     pipeline.check()
+
+
+def test_the_work_of_a_frozen_worker_goes_to_another_when_its_lease_ends(deployment: Deployment, store: Store) -> None:
+    deployment.serve("catalog", "transform", "merge", "--lease-seconds", 3)
+    frozen = deployment.worker("ingest")
+    pipeline = Pipeline(deployment, "frozen", BRONZE)
+    pipeline.feed()
+    with store.holding(DATA_FILE, frozen.name) as write:
+        pipeline.deploy("--continuous")
+        write.first_caller()
+        frozen.send(signal.SIGSTOP)
+        deployment.worker("ingest")
+        pipeline.check_bronze()
 
 
 @pytest.mark.parametrize(("service", "table"), [("ingest", "bronze"), ("merge", "silver")])
