@@ -444,6 +444,14 @@ def test_a_mistake_names_its_line(project, name):
     assert 'job.py", line 8' in errors
 
 
+def test_another_source_needs_another_checkpoint(project):
+    land(project, 1, (1, 1))
+    project.land("other/1.json", [{"id": 2, "n": 2}])
+    run(project, "ready(files.load('in')).toTable('t')")
+    errors = run(project, "ready(files.load('other')).toTable('t')", status=1).stderr
+    assert "with another checkpointLocation" in errors and "--full-refresh" not in errors
+
+
 def test_a_checkpoint_is_not_started_again_on_another_storage(project):
     land(project, 1, (1, 1))
     run(project, "ready(events).start('out/t')")

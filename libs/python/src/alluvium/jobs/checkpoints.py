@@ -40,6 +40,12 @@ class Checkpoint:
             self.save()
 
 
+def advice(help: str) -> str:
+    """The services' own is for a pipeline, and a query has no full refresh."""
+    anew = "start the query anew, with another checkpointLocation"
+    return re.sub(r"rebuild [^;]*? with --full-refresh(; ALTER TABLE .. RESET CHECKPOINT.*)?", anew, help)
+
+
 def own_table(name: str) -> str:
     """The full name, as SQL, of a table that a job makes for itself."""
     return ".".join(map(text.quote, filter(None, [current().place()[0], _SCHEMA, name])))

@@ -26,6 +26,8 @@ def hold(frame: Frame) -> Frame:
     name, batch = f"{batches.HELD}{uuid.uuid4().hex}", batches.active()
     table = own_table(name)
     current().run(f"CREATE TABLE {table} AS {frame.step.text()}", current().graph.files_of({}))
+    if batch:
+        batch.held[name] = frame.step.text()
     (batch.when_done if batch else _at_the_end).append(functools.partial(_drop, table))
     return frame.with_step(Step(f"SELECT * FROM {table}", tables=frozenset([name])))
 

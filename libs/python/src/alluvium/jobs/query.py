@@ -16,7 +16,7 @@ from ..pipelines import queues, text
 from ..pipelines.context import current
 from ..pipelines.problems import NotYetKnown, Refusal
 from . import outputs
-from .checkpoints import Checkpoint, vacuum
+from .checkpoints import Checkpoint, advice, vacuum
 from .outputs import Output
 
 _MOST_PROGRESS = 100
@@ -99,7 +99,7 @@ class Query:
                     self._deliver()
                 self.is_busy = not is_continuous or any(table.backlog for table in update.tables.values())
                 if error := next((table.error for table in update.tables.values() if table.error), None):
-                    raise error
+                    raise AlluviumError(error.kind, error.message, advice(error.help), error.location)
         with _CHANGED:
             self._answered = asked if update.state == "done" and not is_continuous else self._answered
             _CHANGED.notify_all()

@@ -8,7 +8,7 @@ from pyspark.errors import StreamingQueryException
 from pyspark.sql.connect import proto
 
 from ..errors import AlluviumError
-from ..pipelines import filtering, plans, queues, settings
+from ..pipelines import aggregating, filtering, plans, settings
 from ..pipelines.context import current
 from ..pipelines.frame import Frame
 from ..pipelines.problems import AnalysisException, Refusal
@@ -28,7 +28,7 @@ def _check_mode(frame: Frame, mode: str) -> None:
         raise AnalysisException("writeStream needs a DataFrame that reads a stream", "use spark.readStream, or write")
     if mode not in ("append", "update", "complete"):
         raise AnalysisException(f"`{mode}` is not an output mode", "use append, update or complete")
-    if mode == "complete" and not queues.revises(frame):
+    if mode == "complete" and not aggregating.revises(frame.step):
         raise AnalysisException("complete mode needs a query that aggregates its stream", "use append mode")
     # What the user wrote as SQL is left to the services.
     if (
@@ -87,7 +87,7 @@ def _start(command: Any) -> Any:
             client.stop(checkpoint.pipeline)
         warnings = client._deploy(definition, [], replace=True).warnings
     except AlluviumError as error:
-        raise AnalysisException(error.message, error.help) from None
+        raise AnalysisException(error.message, checkpoints.advice(error.help)) from None
     for warning in warnings:
         context.warn(warning)
     trigger = "once" if command.once else "available" if command.available_now else "continuous"

@@ -154,12 +154,15 @@ class Context:
         known_as: str | None = None,
     ) -> pa.Table:
         """`known_as` stands for a statement whose own words depend on whether it has been run before."""
-        settings, batch = dict(settings or {}), batches.active()
-        if batch and TRANSACTION[0] not in {**self.settings, **settings}:
-            transaction = batch.transaction(known_as or sql, (step.text() for step in (views or {}).values()))
-            settings |= dict(zip(TRANSACTION, transaction or (), strict=False))
+        settings, files = dict(settings or {}), self.graph.files_of(views or {})
+        queries = {name: step.text() for name, step in (views or {}).items()}
+        batch = batches.active() or batches.read_by(" ".join([sql, *queries.values()]))
         self.has_written = True
-        return self.run(sql, self.graph.files_of(views or {}), settings)
+        if not batch or TRANSACTION[0] in {**self.settings, **settings}:
+            return self.run(sql, files, settings)
+        may_repeat = self.configuration().get(batches.REPEAT) == str(batch.number)
+        with batch.writing(sql, known_as, queries, may_repeat) as transaction:
+            return self.run(sql, files, settings | dict(zip(TRANSACTION, transaction or (), strict=False)))
 
     def mounted(self, written: str) -> str | None:
         return mounts.mounted(self.definition.get("mounts") or {}, written)

@@ -1,5 +1,6 @@
 """Rows that Python asks for, and `show`."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -32,16 +33,23 @@ def _run(frame: Frame, items: list[str], most: int | None = None) -> pa.Table:
     return current().graph.rows(Step(f"SELECT {numbered} FROM {slot(0)}{limit}", (frame.step,)))
 
 
+def _is_one_row(step: Step) -> bool:
+    """By its form, since the same call must be judged alike when a batch is tried again."""
+    is_total = step.aggregates and not re.search(r"(?i)\b(group\s+by|over|pivot)\b", step.sql)
+    return is_total or bool(re.search(r"(?i)\blimit 1\)?$", step.sql))
+
+
 def fetch(frame: Frame) -> tuple[pa.Table, Any]:
     """The rows, and their schema."""
     schema, frame = frame.schema(), _distinct_names(frame)
     table = _run(frame, [quote(field.stored) for field in frame.layout().all()])
     if not len(schema):
         return table.select([]), schema
-    if (batch := batches.active()) and table.num_rows > 1:
+    if (batch := batches.active()) and (table.num_rows > 1 or not _is_one_row(frame.step)):
         is_grouped = any(step.aggregates or step.remembers for step in frame.step.closure())
-        batch.is_unsure |= not (frame.step.reads() <= batch.tables and (is_grouped or frame.was_sorted))
-        if is_grouped and not frame.was_sorted:
+        is_own = frame.step.reads() <= batch.tables and all(it.inputs or it.tables for it in frame.step.closure())
+        batch.is_unsure |= not (is_own and (is_grouped or frame.was_sorted))
+        if table.num_rows > 1 and is_grouped and not frame.was_sorted:
             # A function that writes for each of these rows must get them in the same order after a crash.
             keys = [repr(row) for row in table.to_pylist()]
             table = table.take(sorted(range(len(keys)), key=keys.__getitem__))

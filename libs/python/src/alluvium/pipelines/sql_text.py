@@ -36,22 +36,36 @@ def run(sql: str, views: dict[str, Frame]) -> Frame:
     used = {name: view.published().step for name, view in views.items() if name.split(".")[-1] in names}
     if not re.match(_QUERY, sql, _FLAGS):
         return _result(_command(sql, views, used))
+    frame = Frame(step_of(sql, used))
+    frame.was_sorted = "order" in map(str.lower, text.tokens(sql))
+    if current().may_write:
+        frame.typed()
+    return frame
+
+
+def aggregates(sql: str) -> bool:
+    """Whether it may."""
+    return bool(re.search(r"(?i)\bgroup\s+by\b", sql) or AGGREGATE.search(sql))
+
+
+def step_of(sql: str, views: dict[str, Step]) -> Step:
     words = [token.lower() for token in text.tokens(sql) if not token.isspace()]
     is_stream = any(
         word in ("cloud_files", "read_kafka", "read_kinesis", "read_sqs")
         or (word == "stream" and before in ("from", "join", ",") and after not in ("from", "as", ",", ""))
         for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False)
     )
-    aggregates = bool(re.search(r"(?i)\bgroup\s+by\b", sql) or AGGREGATE.search(sql))
-    if used:
-        ctes = ", ".join(f"{text.quote(name)} AS (SELECT * FROM {slot(n)})" for n, name in enumerate(used))
-        sql = f"WITH {ctes} ({sql})"
-    tables = frozenset(_tables(words) - used.keys())
-    frame = Frame(Step(sql, tuple(used.values()), is_stream, aggregates, remembers=True, tables=tables))
-    frame.was_sorted = "order" in words
-    if current().may_write:
-        frame.typed()
-    return frame
+    ctes = ", ".join(f"{text.quote(name)} AS (SELECT * FROM {slot(n)})" for n, name in enumerate(views))
+    return Step(
+        f"WITH {ctes} ({sql})" if views else sql,
+        tuple(views.values()),
+        is_stream,
+        aggregates(sql),
+        remembers=True,
+        tables=frozenset(_tables(words) - views.keys()),
+        written=sql,
+        views=tuple(views),
+    )
 
 
 def _result(table: pa.Table | None) -> Frame:

@@ -5,6 +5,7 @@ generated file, which has the Python file's name: whatever later goes wrong in t
 Names count from the start of each query, so the same Python always gives the same SQL.
 """
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Callable
@@ -48,6 +49,9 @@ class Step:
     watermark: str | None = None
     # The quoted keys of `dropDuplicates`.
     distinct_on: tuple[str, ...] = ()
+    # For a query that the user wrote: its text, and the names by which that knows the inputs.
+    written: str = ""
+    views: tuple[str, ...] = ()
     place: Place | None = field(default_factory=line_of_definition)
     serial: int = field(default_factory=lambda: next(_serials))
     depth: int = 0
@@ -69,6 +73,10 @@ class Step:
                 found[step] = replace(step)
                 waiting += found[step].inputs
         return dict(sorted(found.items(), key=lambda pair: pair[0].serial))
+
+    def after(self, inputs: tuple["Step", ...]) -> "Step":
+        """The same step on other inputs, which may be newer than this one."""
+        return dataclasses.replace(self, inputs=inputs, serial=next(_serials))
 
     def reads(self) -> set[str]:
         return {table for step in self.closure() for table in step.tables}
