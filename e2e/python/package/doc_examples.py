@@ -66,8 +66,12 @@ def main():
                 # The examples were printed by a Spark in ANSI mode.
                 test.globs["spark"] = alluvium.spark(configuration={"spark.sql.ansi.enabled": True})
                 runner.outcomes = {}
-                runner.run(test)
+                with warnings.catch_warnings(record=True) as caught:
+                    warnings.simplefilter("always")
+                    runner.run(test)
                 outcome = next((kind for kind in ("other", "refused") if kind in runner.outcomes), "right")
+                if outcome == "other" and any(name in str(each.message) for each in caught):
+                    outcome = "warned"
                 print(json.dumps([name, outcome, runner.outcomes.get(outcome, "")]), flush=True)
 
 

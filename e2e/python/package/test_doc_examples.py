@@ -1,4 +1,4 @@
-"""The examples in PySpark's own docstrings give their printed answers, or an error."""
+"""The examples in PySpark's own docstrings give their printed answers, or an error or a warning."""
 
 import json
 import subprocess
@@ -13,7 +13,7 @@ METHODS = """_joinAsOf cache coalesce explain foreach foreachPartition hint inpu
     persist randomSplit repartition repartitionById repartitionByRange sameSemantics sampleBy storageLevel
     withWatermark"""
 NOT_FOR_PIPELINES = {*FUNCTIONS.split(), *(f"DataFrame.{name}" for name in METHODS.split())}
-# The manual names these.
+# Each gives a warning, and the manual names them.
 DIFFERENT = {"approx_count_distinct", "input_file_name"}
 
 
@@ -24,5 +24,6 @@ def test_nine_in_ten_are_right_and_none_is_wrong(project):
     found = [json.loads(line) for line in printed.splitlines()]
     usable = [each for each in found if each[0] not in NOT_FOR_PIPELINES]
     assert len(usable) > 690
-    assert [(name, shown) for name, outcome, shown in usable if outcome == "other" and name not in DIFFERENT] == []
+    assert [(name, shown) for name, outcome, shown in usable if outcome == "other"] == []
+    assert {name for name, outcome, _ in usable if outcome == "warned"} == DIFFERENT
     assert sum(outcome == "right" for _, outcome, _ in usable) >= 0.9 * len(usable)

@@ -71,6 +71,43 @@ def test_what_the_earlier_translator_began_goes_on_until_it_is_edited(project):
     assert strategies == [("full",), ("incremental",), ("incremental",), ("full",)]
 
 
+# What the Python says, and the SQL that format 1's translator made of it.
+RESPELLED = {
+    "signum('n')": "sign(`n`)",
+    "ucase(lcase(substr('s', 'n')))": "upper(lower(substring(`s`, `n`)))",
+    "char_length(char('n')) + character_length('s')": "length(chr(`n`)) + length(`s`)",
+    "position('s', 's') + bit_get('n', 'n')": "locate(`s`, `s`) + getbit(`n`, `n`)",
+    "isnotnull('n')": "isnotnull(`n`)",
+    "timestamp_add('day', 'n', 'd')": "timestampadd(DAY, `n`, `d`)",
+    "col('n').isin([])": "CASE WHEN `n` IS NOT NULL THEN FALSE END",
+}
+
+
+def test_only_views_that_would_give_other_answers_are_rebuilt(project):
+    rows = "SELECT * FROM VALUES (1, 'a', DATE '2024-01-01') AS t(n, s, d)"
+    start = f"WITH _step1 AS ({rows}) SELECT"
+    same = {
+        f"rows.select(({python}).alias('c'))": f"{start} {sql} AS `c` FROM _step1" for python, sql in RESPELLED.items()
+    }
+    same["spark.range(1, 3)"] = "SELECT * FROM range(1, 3, 1) AS r"
+    same["rows.replace(1, -2)"] = (
+        f"{start} CASE WHEN `n` = 1 THEN CAST((-2) AS INT) ELSE `n` END AS `n`, * EXCEPT (`n`) FROM _step1"
+    )
+    other = {
+        "spark.range(1, 4)": "SELECT * FROM range(1, 3, 1)",
+        "rows.replace(1, -3)": same["rows.replace(1, -2)"],
+        "rows.select(ucase('s').alias('c'))": f"{start} lower(`s`) AS `c` FROM _step1",
+    }
+    views = {f"v{number}": pair for number, pair in enumerate((same | other).items())}
+    project.define("".join(f"CREATE MATERIALIZED VIEW `{name}` AS {sql};\n" for name, (_, sql) in views.items()))
+    project.run()
+    tables = "".join(f"dlt.table(lambda: {python}, name='{name}')\n" for name, (python, _) in views.items())
+    project.python(f"\nrows = spark.sql({rows!r})\n{tables}")
+    project.update()
+    rebuilt = project.rows("SELECT dataset FROM system.batches GROUP BY dataset HAVING count(*) > 1")
+    assert {views[name][0] for (name,) in rebuilt} == other.keys()
+
+
 def test_a_deployed_pipeline_takes_new_columns(project, client):
     project.land("in/1.json", [{"id": 1, "a": "x", "b": "y"}])
     pipeline = project.python("""

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 
 from . import text
+from .respelling import respelled
 from .steps import MARK, Statement
 
 _HEADING = re.compile(r"\s*CREATE (MATERIALIZED VIEW|VIEW|STREAMING TABLE|FLOW) ((?:`(?:[^`]|``)*`\.?)+)")
@@ -40,5 +41,6 @@ def keep_earlier(
         query = text.fragment(query)
         note = f"/* The same as {hashlib.sha256(query.encode()).hexdigest()[:16]}. */"
         old_head, old, is_from_before = earlier.get(heading[0].strip(), ("", query, False))
-        if old != query and (note in old_head or (is_from_before and is_same(statement, query, old))):
+        pairs = dict.fromkeys([(query, old), (respelled(query), respelled(old))] if is_from_before else [])
+        if old != query and (note in old_head or any(is_same(statement, *pair) for pair in pairs)):
             statement.pieces = [(None, head.strip()), (None, note), (None, old)]

@@ -211,7 +211,7 @@ def _special(called: str, values: list[Node], given: list[Any]) -> Node | None:
         case "in", [value] if settings.parameter("spark.sql.ansi.enabled").lower() == "true":
             return template("FALSE")
         case "in", [value]:
-            return template("if(", operand(value), " IS NULL, NULL, FALSE)")
+            return template("CASE WHEN ", operand(value), " IS NOT NULL THEN FALSE END")
         case "in", [value, *choices]:
             return template(operand(value), " IN (", listed(choices), ")", is_loose=True)
         case "when", _:

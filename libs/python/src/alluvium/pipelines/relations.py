@@ -12,6 +12,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from . import (
     columns,
+    differences,
     filtering,
     grouping,
     joins,
@@ -40,6 +41,12 @@ _INSTEAD = {"apply_in_pandas_with_state": "use an aggregate, a window function o
 
 
 def translate(relation: Any) -> Frame:
+    frame = _translated(relation)
+    differences.warn_of(frame.step)
+    return frame
+
+
+def _translated(relation: Any) -> Frame:
     kind = relation.WhichOneof("rel_type")
     if kind == "with_relations" and relation.with_relations.root.HasField("sql"):
         return sql_text.query(relation.with_relations.root.sql, relation.with_relations.references)
