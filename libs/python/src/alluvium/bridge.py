@@ -12,6 +12,8 @@ import threading
 from typing import Any
 
 from . import process
+from .pipelines import deferring
+from .worker import starting
 
 
 def main() -> None:
@@ -23,9 +25,11 @@ def main() -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
 
-    import pyarrow as pa
+    with starting.importing():
+        import pyarrow as pa
 
-    from .pipelines.translation import answer
+        deferring.import_client()
+        from .pipelines.translation import answer
 
     def tell(message: dict[str, Any]) -> None:
         print(json.dumps(message), file=questions, flush=True)

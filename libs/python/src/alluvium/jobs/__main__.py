@@ -9,6 +9,8 @@ import traceback
 from types import FrameType
 
 from .. import process
+from ..pipelines import deferring
+from ..worker import starting
 
 # The status that tells the command line to take the script for a pipeline.
 _IS_A_PIPELINE = 75
@@ -16,14 +18,16 @@ _IS_A_PIPELINE = 75
 
 def main() -> int:
     process.prepare()
-    from .. import translating
-    from ..client import Client
-    from ..errors import AlluviumError
-    from ..pipelines import translation
-    from ..pipelines.context import Context
-    from ..pipelines.graph import Graph
-    from ..pipelines.problems import NotYetKnown, Refusal, as_problem, is_users
-    from . import query, streams
+    with starting.importing():
+        deferring.import_client()
+        from .. import translating
+        from ..client import Client
+        from ..errors import AlluviumError
+        from ..pipelines import translation
+        from ..pipelines.context import Context
+        from ..pipelines.graph import Graph
+        from ..pipelines.problems import NotYetKnown, Refusal, as_problem, is_users
+        from . import query, streams
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         """Ctrl-C reaches this process and the command line, which passes it on."""

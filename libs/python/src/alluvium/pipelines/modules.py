@@ -11,10 +11,19 @@ from typing import Any
 import pyspark
 import pyspark.sql
 
-from ..jobs import delta, streams, writes
+from ..jobs import delta, writes
 from . import amendments, batches, dlt, plans, relations
 from .dbutils import DBUtils
 from .session import COMMANDS, CONTEXT, Partial, SparkSession
+
+_OF_STREAMS = ("write_stream_operation_start", "streaming_query_command", "streaming_query_manager_command")
+
+
+def _of_streams(kind: str, command: Any) -> Any:
+    """These bring the server's client with them, which a pipeline has no use for."""
+    from ..jobs import streams
+
+    return streams.COMMANDS[kind](command)
 
 
 @functools.cache
@@ -25,7 +34,7 @@ def install() -> Any:
     plans.install(relations.translate)
     amendments.install()
     batches.install()
-    COMMANDS.update(writes.COMMANDS | streams.COMMANDS)
+    COMMANDS.update(writes.COMMANDS | {kind: functools.partial(_of_streams, kind) for kind in _OF_STREAMS})
     spark = SparkSession()
     pyspark.sql.connect.session.SparkSession._set_default_and_active_session(spark)
 

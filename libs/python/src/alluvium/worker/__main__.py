@@ -1,6 +1,8 @@
 """Takes one call after another from the socket that is its standard input."""
 
 import base64
+import contextlib
+import gc
 import io
 import json
 import os
@@ -15,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import process
+from . import starting
 
 Message = dict[str, Any]
 _LENGTHS = struct.Struct("<QQ")
@@ -42,7 +45,9 @@ class Functions:
         if "code" in request:
             self._code[digest] = request["code"]
         if digest not in self._loaded or self._loaded[digest][0] != request["secrets"]:
-            self._loaded[digest] = request["secrets"], _load(self._code[digest], request["secrets"])
+            # What the first function loads is mostly modules, and stays.
+            with contextlib.nullcontext() if gc.get_freeze_count() else starting.importing():
+                self._loaded[digest] = request["secrets"], _load(self._code[digest], request["secrets"])
         process.set_time_zone(request["zone"])
         try:
             return self._loaded[digest][1](request, body)
@@ -54,7 +59,7 @@ class Functions:
 
 def _load(code: str, secrets: list[list[str]]) -> Callable[[Message, Any], tuple[Message, Any]]:
     from ..pipelines import mounts
-    from . import calls, sources
+    from . import calls
 
     file = io.BytesIO(base64.b64decode(code))
     version, paths, used = (file.readline().decode().strip() for _ in range(3))
@@ -65,7 +70,11 @@ def _load(code: str, secrets: list[list[str]]) -> Callable[[Message, Any], tuple
     sys.path += [path for path in paths.split(":") if path and path not in sys.path]
     manner, function, returns, more, _ = _Unpickler(file, secrets).load()
     is_source, followed = manner == "source", json.loads(used)
-    call = sources.Source(function, returns, more).read if is_source else calls.prepare(manner, function, returns, more)
+    if is_source:
+        from .sources import Source
+    elif "pandas" in manner:
+        import pandas  # noqa: F401 - here it costs least
+    call = Source(function, returns, more).read if is_source else calls.prepare(manner, function, returns, more)
 
     def answer(request: Message, body: Any) -> tuple[Message, Any]:
         mounts.follow(followed)

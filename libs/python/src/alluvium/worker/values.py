@@ -1,7 +1,8 @@
 """Arrow arrays as the values, Series and DataFrames that PySpark gives a function, and back."""
 
 import json
-from typing import Any
+import sys
+from typing import Any, cast
 
 import pyarrow as pa
 from pyspark.sql import types as spark
@@ -13,6 +14,10 @@ from pyspark.sql.conversion import (
 )
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
+from . import plain
+
+# Earlier releases of PyArrow make an object for each value on the way.
+_LISTS_IN_BULK = not ArrowTableToRowsConversion._should_manual_bulk()
 _PLAIN = (spark.IntegralType, spark.FloatType, spark.DoubleType, spark.BooleanType, spark.StringType)
 
 
@@ -38,8 +43,10 @@ def _spark_type(data_type: pa.DataType) -> Any:
 
 def to_values(array: pa.Array) -> list[Any]:
     data_type = _spark_type(array.type)
+    if isinstance(data_type, _PLAIN) and _LISTS_IN_BULK:
+        return cast(list[Any], array.to_pylist())
     if isinstance(data_type, _PLAIN) and (not array.null_count or isinstance(data_type, spark.StringType)):
-        return list(array.to_numpy(zero_copy_only=False).tolist())
+        return cast(list[Any], array.to_numpy(zero_copy_only=False).tolist())
     convert = ArrowTableToRowsConversion._create_converter(data_type, none_on_identity=True)
     values: list[Any] = ArrowTableToRowsConversion._to_pylist(array)
     return values if convert is None else list(map(convert, values))
@@ -48,6 +55,8 @@ def to_values(array: pa.Array) -> list[Any]:
 def of_values(values: list[Any], data_type: Any) -> pa.Array:
     wanted = arrow_type(data_type)
     if isinstance(data_type, _PLAIN):
+        if "pandas" not in sys.modules and (array := plain.built(values, wanted)) is not None:
+            return array
         try:
             array = pa.array(values)
         except (pa.ArrowException, OverflowError):
