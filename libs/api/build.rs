@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(std::path::Path::new(&std::env::var("OUT_DIR")?).join("flight.bin"), flight.encode_to_vec())?;
 
     let mut builder = tonic_prost_build::configure().btree_map(".");
-    let stored = "Definition SourceFile FoundTable Report ExpectationCount StartUpdateRequest WatchUpdateResponse TableProgress Schedule";
+    let stored = "Definition Saved SourceFile FoundTable Report ExpectationCount StartUpdateRequest WatchUpdateResponse TableProgress Schedule";
     let told = "Trial PastUpdate Problem Location Flaw Column Event PythonFunction PythonProgram RunProgram RunProgramResult RunStatement \
         DescribeDatasetRequest DescribeDatasetResponse";
     for message in stored.split(' ').chain(told.split(' ')) {

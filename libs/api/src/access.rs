@@ -4,9 +4,52 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use alluvium_core::{Error, Kind, Result};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
 
 const LEAST_TOKEN_LENGTH: usize = 16;
+
+/// Who makes a call.
+#[derive(Debug, Clone)]
+pub struct Identity {
+    pub role: Caller,
+    /// That of its token.
+    pub name: Option<Arc<str>>,
+}
+
+impl Identity {
+    /// A process's own user, or anyone on a server without tokens.
+    pub const OWNER: Self = Self { role: Caller::Worker, name: None };
+
+    /// As the server's gate found it.
+    pub fn of<T>(request: &tonic::Request<T>) -> Self {
+        request.extensions().get().cloned().unwrap_or(Self { role: Caller::Reader, name: None })
+    }
+
+    /// Its name, if it may reach only the tables that were granted to that.
+    pub fn grantee(&self) -> Option<&str> {
+        self.name.as_deref().filter(|_| self.role < Caller::Admin)
+    }
+
+    /// For `what` reaches beyond single tables.
+    pub fn require_all_tables(&self, what: &str) -> Result<()> {
+        let Some(name) = self.grantee() else { return Ok(()) };
+        let error =
+            Error::forbidden(format!("`{name}` may use only the tables that were granted to it, and not {what}"));
+        Err(error.with_help("use an admin's token, or one without a name"))
+    }
+
+    /// A token's name in lower case, if it can be one.
+    pub fn check_name(name: &str) -> Result<String> {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.@".contains(c);
+        if name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_allowed) {
+            return Ok(name.to_lowercase());
+        }
+        Err(Error::invalid(
+            "a token's name has up to 64 letters, digits, `_`, `-`, `.` and `@`, and starts with a letter or a digit",
+        ))
+    }
+}
 
 /// Each may do all that those before it may.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +65,7 @@ impl Caller {
 
     /// The role that the server's gate gave a call.
     pub fn of<T>(request: &tonic::Request<T>) -> Self {
-        request.extensions().get().copied().unwrap_or(Self::Reader)
+        Identity::of(request).role
     }
 
     pub fn name(self) -> &'static str {
@@ -39,6 +82,15 @@ impl Caller {
             Self::Worker => "it is for Alluvium's own services, with a worker token and any client certificate",
             _ => "use a token with that role",
         }))
+    }
+
+    /// Whether a call at this path either tells nothing of tables, or checks the rights to each.
+    pub(crate) fn heeds_grants(path: &str) -> bool {
+        let (service, method) = path.trim_start_matches('/').rsplit_once('/').unwrap_or_default();
+        match service {
+            "alluvium.v1.CatalogService" | "api/v1" => matches!(method, "Query" | "DescribeCluster"),
+            other => other == "arrow.flight.protocol.FlightService" || other.starts_with("grpc.reflection."),
+        }
     }
 
     /// The least role for a path of gRPC or HTTP. `None` if it is open to all. Flight handlers check further.
@@ -63,22 +115,25 @@ impl Caller {
 /// Tokens are looked up by their digests, so the time that it takes tells nothing about them.
 #[derive(Clone, Default)]
 pub struct Tokens {
-    roles: Arc<HashMap<[u8; 32], Caller>>,
+    roles: Arc<HashMap<[u8; 32], Identity>>,
     /// The first worker token, with which a service calls the others.
     pub own: Option<String>,
 }
 
 impl Tokens {
-    /// `text` has a role and a token on each line. No error repeats any of it.
+    /// `text` has a role, a token and perhaps a name on each line. No error repeats any of it.
     pub fn parse(file: &str, text: &str) -> Result<Self> {
         let (mut roles, mut own) = (HashMap::new(), None);
         for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
             let invalid = |problem: &str| Error::invalid(format!("{file}:{}: {problem}", index + 1));
-            let (role, token) =
+            let (role, token, name) =
                 match line.split_whitespace().take_while(|word| !word.starts_with('#')).collect::<Vec<_>>()[..] {
                     [] => continue,
-                    [role, token] => (role, token),
-                    _ => return Err(invalid("a line must have a role and a token")),
+                    [role, token] => (role, token, None),
+                    [role, token, name] => {
+                        (role, token, Some(Identity::check_name(name).map_err(|error| invalid(&error.message))?.into()))
+                    }
+                    _ => return Err(invalid("a line must have a role and a token, and may end with a name")),
                 };
             let role = Caller::ALL.into_iter().find(|known| known.name() == role);
             let role = role.ok_or_else(|| invalid("the role must be reader, writer, admin or worker"))?;
@@ -86,7 +141,7 @@ impl Tokens {
                 let error =
                     invalid(&format!("a token needs at least {LEAST_TOKEN_LENGTH} characters, all of them ASCII"));
                 return Err(error.with_help("make one with `openssl rand -hex 24`"));
-            } else if roles.insert(digest(token), role).is_some() {
+            } else if roles.insert(digest(token), Identity { role, name }).is_some() {
                 return Err(invalid("the token is already on an earlier line"));
             }
             own = own.or((role == Caller::Worker).then(|| token.to_owned()));
@@ -108,14 +163,22 @@ impl Tokens {
     /// A new admin token, and tokens that accept only that one.
     pub fn one_off() -> (String, Self) {
         let token = Self::random();
-        let roles = Arc::new([(digest(&token), Caller::Admin)].into());
+        let roles = Arc::new([(digest(&token), Identity { role: Caller::Admin, name: None })].into());
         (token, Self { roles, own: None })
     }
 
-    pub(crate) fn caller(&self, headers: &http::HeaderMap) -> Result<Caller> {
-        let header = headers.get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        token.and_then(|token| self.roles.get(&digest(token)).copied()).ok_or_else(|| {
+    /// The token in a header `authorization`: a bearer's, or the password of a user.
+    pub fn in_header(value: &[u8]) -> Option<String> {
+        let (scheme, rest) = std::str::from_utf8(value).ok()?.split_once(' ')?;
+        if scheme.eq_ignore_ascii_case("basic") {
+            let pair = BASE64_STANDARD_NO_PAD.decode(rest.trim().trim_end_matches('=')).ok()?;
+            return Some(std::str::from_utf8(&pair).ok()?.split_once(':')?.1.to_owned());
+        }
+        scheme.eq_ignore_ascii_case("bearer").then(|| rest.trim().to_owned())
+    }
+
+    pub fn identify(&self, token: Option<&str>) -> Result<Identity> {
+        token.and_then(|token| self.roles.get(&digest(token)).cloned()).ok_or_else(|| {
             let problem = if token.is_some() { "the token is not known" } else { "this server needs a token" };
             Error::new(Kind::Unauthenticated, problem)
                 .with_help("set ALLUVIUM_TOKEN, or send the header `authorization: Bearer TOKEN`")

@@ -17,7 +17,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::access::Caller;
+use crate::access::{Caller, Identity};
 use crate::v1;
 
 /// The schema, then the rows.
@@ -57,8 +57,8 @@ pub fn from_ticket<M: prost::Name + Default>(ticket: &Ticket) -> Option<M> {
 /// The Flight calls that a service answers. The others are refused as unimplemented.
 #[tonic::async_trait]
 pub trait Handler: Send + Sync + 'static {
-    /// The least role for `put`. The other calls are for workers.
-    const PUT: Caller = Caller::Worker;
+    /// Whether `put` is for users, and checks their rights itself. The other calls are for workers.
+    const TAKES_USERS: bool = false;
 
     async fn info(&self, _descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {
         unsupported()
@@ -71,6 +71,7 @@ pub trait Handler: Send + Sync + 'static {
     /// `messages` still starts with the message that carried the descriptor.
     async fn put(
         &self,
+        _identity: Identity,
         _descriptor: FlightDescriptor,
         _messages: Answers<FlightData>,
     ) -> Result<Messages<PutResult>, Status> {
@@ -127,13 +128,14 @@ impl<H: Handler> FlightService for Adapter<H> {
     }
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
-        Caller::of(&request).require(H::PUT)?;
+        let identity = Identity::of(&request);
+        identity.role.require(if H::TAKES_USERS { Caller::Reader } else { Caller::Worker })?;
         let mut messages = request.into_inner();
         let first = messages.message().await?;
         let descriptor = first.as_ref().and_then(|first| first.flight_descriptor.clone());
         let descriptor = descriptor.ok_or_else(|| Error::invalid("the first message of a DoPut needs a descriptor"))?;
         let messages = futures::stream::iter(first.map(Ok)).chain(messages).boxed();
-        Ok(Response::new(self.0.put(descriptor, messages).await?.map_err(Status::from).boxed()))
+        Ok(Response::new(self.0.put(identity, descriptor, messages).await?.map_err(Status::from).boxed()))
     }
 
     async fn handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {

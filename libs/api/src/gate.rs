@@ -15,7 +15,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 
 use crate::Tls;
-use crate::access::{Caller, Tokens};
+use crate::access::{Caller, Identity, Tokens};
+
+/// Is told of each call that a known token was not allowed to make.
+pub type Auditor = Arc<dyn Fn(Identity, Error) + Send + Sync>;
 
 /// The default lets everyone do everything.
 #[derive(Clone, Default)]
@@ -26,6 +29,7 @@ pub struct Gate {
     pub host_names: Vec<String>,
     /// How many of users' calls may be open at once.
     pub max_requests: Option<usize>,
+    pub auditor: Option<Auditor>,
 }
 
 impl Gate {
@@ -63,14 +67,24 @@ impl Guard {
     fn check(&self, request: &mut Request, is_grpc: bool) -> Result<Option<OwnedSemaphorePermit>> {
         self.check_site(request, is_grpc)?;
         let Some(least) = Caller::needed_for(request.uri().path()) else { return Ok(None) };
-        let mut caller =
-            self.gate.tokens.as_ref().map_or(Ok(Caller::Worker), |tokens| tokens.caller(request.headers()))?;
+        let token = request.headers().get(header::AUTHORIZATION).and_then(|value| Tokens::in_header(value.as_bytes()));
+        let mut identity =
+            self.gate.tokens.as_ref().map_or(Ok(Identity::OWNER), |tokens| tokens.identify(token.as_deref()))?;
         let connection = request.extensions().get::<TlsConnectInfo<TcpConnectInfo>>();
         if self.gate.tls.is_mutual() && connection.and_then(TlsConnectInfo::peer_certs).is_none() {
-            caller = caller.min(Caller::Admin);
+            identity.role = identity.role.min(Caller::Admin);
         }
-        caller.require(least)?;
-        request.extensions_mut().insert(caller);
+        let (caller, path) = (identity.role, request.uri().path());
+        let allowed = if Caller::heeds_grants(path) { Ok(()) } else { identity.require_all_tables("this call") };
+        if let Err(refusal) = caller.require(least).and(allowed) {
+            // A service's own calls include those that store the events.
+            let auditor = self.gate.auditor.as_ref().filter(|_| !path.ends_with("/Audit"));
+            auditor.inspect(|auditor| {
+                auditor(identity, refusal.clone().context(path.chars().take(100).collect::<String>()))
+            });
+            return Err(refusal);
+        }
+        request.extensions_mut().insert(identity);
         let claims_to_work = || {
             request
                 .headers()

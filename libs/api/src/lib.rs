@@ -10,7 +10,7 @@ mod problem;
 mod server;
 mod tls;
 
-pub use gate::{Gate, http_error};
+pub use gate::{Auditor, Gate, http_error};
 pub use layers::Channel;
 pub use network::{Catalog, Credentials, MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, Network, Scheduler};
 pub use problem::problem_json;

@@ -134,6 +134,11 @@ impl Lake {
         has_log(&self.folder(name)?).await
     }
 
+    /// Whether any table's name has three parts, of which this is the first.
+    pub async fn has_catalog(&self, name: &TableName) -> Result<bool> {
+        Ok(self.names_below(vec![name.to_string()]).await?.iter().any(|table| table.whole()[0] == name.as_str()))
+    }
+
     /// The tables in the storage, in order.
     pub async fn names(&self) -> Result<Vec<TableName>> {
         self.names_below(Vec::new()).await

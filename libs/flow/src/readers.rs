@@ -99,11 +99,15 @@ impl Lake {
 
     /// The flows in this storage that have read the table.
     pub async fn readers(&self, name: &TableName, snapshot: &Snapshot) -> Result<Vec<Reading>> {
+        self.readers_of(name.as_str(), snapshot).await
+    }
+
+    pub(crate) async fn readers_of(&self, name: &str, snapshot: &Snapshot) -> Result<Vec<Reading>> {
         if self.root.child(COMPLETE)?.head().await?.is_none() {
             self.note_all_readers().await?;
         }
         let noted = async |source: &str| self.readers_folder(source)?.list().await;
-        let (by_name, by_id) = tokio::try_join!(noted(name.as_str()), noted(snapshot.id()))?;
+        let (by_name, by_id) = tokio::try_join!(noted(name), noted(snapshot.id()))?;
         let others: BTreeSet<_> =
             by_name.iter().chain(&by_id).filter_map(|file| TableName::parse(file.location.filename()?).ok()).collect();
         let opened = futures::future::try_join_all(others.iter().map(|other| self.checkpoints_of(other))).await?;
@@ -111,7 +115,7 @@ impl Lake {
         for (other, checkpoints) in others.iter().zip(opened) {
             for (flow, state) in checkpoints.iter().flat_map(|it| &it.flows).filter(|(_, state)| !state.finished) {
                 let position = positions(state).find(|at| at.id == snapshot.id()).cloned();
-                if position.is_some() || state.inputs.contains_key(name.as_str()) {
+                if position.is_some() || state.inputs.contains_key(name) {
                     let is_stream =
                         state.sources.values().any(|at| matches!(at, Position::Stream(at) if at.id == snapshot.id()));
                     found.push(Reading {

@@ -60,17 +60,27 @@ fn before(now: i64, length: Duration) -> i64 {
 impl Lake {
     /// `now` is in milliseconds.
     pub async fn plan_vacuum(&self, name: &TableName, retain: Duration, now: i64) -> Result<Sweep> {
-        let table = self.table(name)?;
+        self.plan_vacuum_of(self.table(name)?, Some(name), retain, now).await
+    }
+
+    /// A table without a name lies outside the storage.
+    pub async fn plan_vacuum_of(
+        &self,
+        table: Arc<Table>,
+        name: Option<&TableName>,
+        retain: Duration,
+        now: i64,
+    ) -> Result<Sweep> {
         // Listed first, so that a file which is committed meanwhile is either not seen or known to be live.
         let listed = table.root.list().await?;
         let mut needed = Names::new(&table);
-        let rebuild = self.pending_rebuild(name).await?;
+        let rebuild = if let Some(name) = name { self.pending_rebuild(name).await? } else { None };
         if let Some(rebuild) = &rebuild
             && let Some(built) = rebuild.latest().await?
         {
             needed.snapshot(&built).await?;
         }
-        if let Some(owner) = name.quarantine_of().map(|owner| self.table(&owner)).transpose()? {
+        if let Some(owner) = name.and_then(TableName::quarantine_of).map(|owner| self.table(&owner)).transpose()? {
             let checkpoint = owner.checkpoint(owner.latest().await?.as_deref()).await?;
             let files =
                 checkpoint.staged.iter().flat_map(|staged| [&staged.added, &staged.kept, &staged.compacted_into]);
@@ -93,7 +103,7 @@ impl Lake {
         };
         let (horizon, mut sweep) = (as_of(retain).await?, Sweep::default());
         let (mut first, mut log_floor, mut up_to_date) = (horizon, latest.version, Vec::new());
-        for reading in self.readers(name, &latest).await? {
+        for reading in self.readers_of(name.map_or(&table.name, TableName::as_str), &latest).await? {
             let Some(position) = &reading.position else { continue };
             let needs = if position.files.is_some() {
                 position.version - i64::from(!position.initial)
@@ -139,7 +149,7 @@ impl Lake {
             .filter(|_| rebuild.is_none());
         // A quarantine table's files are proposed with those of the table that it belongs to.
         if let (Some(owner), Some(_), Some(_)) =
-            (name.quarantine_of(), latest.transaction(crate::checkpoint::STAGED), fence)
+            (name.and_then(TableName::quarantine_of), latest.transaction(crate::checkpoint::STAGED), fence)
         {
             fence = fence.min(last_purge(&*self.table(&owner)?).await?);
         }
@@ -157,8 +167,10 @@ impl Lake {
         sweep.files = listed.into_iter().filter(is_garbage).collect();
         if !sweep.files.is_empty() {
             needed.commits((first + 1..=latest.version).collect()).await?;
-            needed.paths.extend(self.kept_for_undrop(name, Some(latest.id())).await?);
             sweep.files.retain(|file| !needed.paths.contains(table.root.relative(file)));
+            let Some(name) = name else { return Ok(sweep) };
+            let kept = self.kept_for_undrop(name, Some(latest.id())).await?;
+            sweep.files.retain(|file| !kept.contains(table.root.relative(file)));
             for (clone, paths) in self.lent(name, true).await? {
                 let spared = sweep.files.extract_if(.., |file| paths.contains(table.root.relative(file))).count();
                 sweep.lent_to.extend((spared > 0).then_some(clone));
@@ -167,8 +179,11 @@ impl Lake {
         Ok(sweep)
     }
 
-    pub async fn vacuum(&self, name: &TableName, mut sweep: Sweep) -> Result<()> {
-        let table = self.table(name)?;
+    pub async fn vacuum(&self, name: &TableName, sweep: Sweep) -> Result<()> {
+        Self::vacuum_table(self.table(name)?, sweep).await
+    }
+
+    pub async fn vacuum_table(table: Arc<Table>, mut sweep: Sweep) -> Result<()> {
         // Checkpoints go last: they are how a later vacuum would know the other files for dead.
         let checkpoints: Vec<_> =
             sweep.files.extract_if(.., |file| file.location.as_ref().contains("/_alluvium/checkpoints/")).collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use alluvium_api::v1::{Definition, SourceFile};
+use alluvium_api::v1::{Definition, Saved, SourceFile};
 use alluvium_core::{Error, Result};
 use alluvium_syntax::*;
 use indexmap::IndexMap;
@@ -19,6 +19,15 @@ const MAX_BYTES: usize = 64 << 20;
 pub(crate) struct Context {
     pub namespace: Namespace,
     pub settings: Settings,
+    /// Set for one of the storage's views or functions, which take the settings of the query that uses them.
+    pub saved: Option<Trust>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Trust {
+    /// What it reads needs no right of the caller's.
+    Given,
+    Withheld,
 }
 
 impl TableName {
@@ -37,6 +46,7 @@ impl Context {
                 schema: given(&definition.default_schema),
             },
             settings: Settings::from_configuration(&definition.configuration)?,
+            saved: None,
         })
     }
 }
@@ -50,6 +60,9 @@ pub(crate) struct Declared<T> {
 pub(crate) struct Declarations {
     pub datasets: IndexMap<TableName, Declared<CreateDataset>>,
     pub functions: IndexMap<TableName, Declared<CreateFunction>>,
+    /// Those of the storage. The pipeline's own hide them.
+    pub saved_views: IndexMap<TableName, Declared<CreateDataset>>,
+    pub saved_functions: IndexMap<TableName, Declared<CreateFunction>>,
     pub flows: Vec<Declared<CreateFlow>>,
     pub connections: Connections,
     pub mirrors: Vec<Declared<CreateMirror>>,
@@ -91,7 +104,21 @@ impl Declarations {
                 faults.take("", declarations.add(statement, context, definition, lenient))?;
             }
         }
+        definition.saved.iter().try_for_each(|saved| declarations.add_saved(saved))?;
         Ok(declarations)
+    }
+
+    fn add_saved(&mut self, saved: &Saved) -> Result<()> {
+        let (default_catalog, default_schema) = (saved.default_catalog.clone(), saved.default_schema.clone());
+        let context = Context::new(&Definition { default_catalog, default_schema, ..Definition::default() })?;
+        let trust = if saved.is_trusted && !saved.is_function { Trust::Given } else { Trust::Withheld };
+        let (name, context) = (TableName::parse(&saved.name)?, Arc::new(Context { saved: Some(trust), ..context }));
+        match Parser::fragment(&saved.name, &saved.sql, |parser| parser.definition(false))? {
+            Statement::Dataset(statement) => drop(self.saved_views.insert(name, Declared { statement, context })),
+            Statement::Function(statement) => drop(self.saved_functions.insert(name, Declared { statement, context })),
+            _ => return Err(Error::invalid(format!("`{name}` is neither a view nor a function"))),
+        }
+        Ok(())
     }
 
     fn read_file(&mut self, file: &SourceFile, mut reading: Reading, faults: &mut Faults) -> Result<Statements> {

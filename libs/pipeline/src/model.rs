@@ -139,6 +139,15 @@ impl Pipeline {
         self.journals().any(|(_, journal, _)| journal.found.is_some())
     }
 
+    /// Whether it names a table or a function that may be one of the storage's views or functions.
+    pub fn may_use_saved(&self) -> bool {
+        let is_foreign = |source: &crate::Source| matches!(&source.origin, crate::Origin::Table { table: TableRef::Named(name), .. } if !self.writes(name));
+        let flows = self.tables.iter().flat_map(|table| &table.flows).map(|flow| &flow.input);
+        flows
+            .chain(self.views.iter().map(|(_, view)| view))
+            .any(|query| query.names.has_unknown_call || query.sources.iter().any(is_foreign))
+    }
+
     /// Whether the pipeline writes a table of this name, as a dataset or as a dataset's quarantine.
     pub fn writes(&self, name: &TableName) -> bool {
         self.tables.iter().any(|table| table.name == *name || table.quarantine().as_ref() == Some(name))

@@ -43,6 +43,29 @@ impl TableName {
         &self.0
     }
 
+    /// The catalog and the schema of a name that has none.
+    pub const DEFAULTS: [&str; 2] = ["spark_catalog", "default"];
+
+    /// Its catalog, its schema and its own name.
+    pub fn whole(&self) -> [&str; 3] {
+        let mut parts = self.0.rsplit('.');
+        let (own, schema) = (parts.next().unwrap_or_default(), parts.next().unwrap_or(Self::DEFAULTS[1]));
+        [parts.next().unwrap_or(Self::DEFAULTS[0]), schema, own]
+    }
+
+    /// This name, and then the others that have the same [`Self::whole`] one.
+    pub fn spellings(&self) -> Vec<Self> {
+        let whole = self.whole();
+        let spare = whole.iter().zip(Self::DEFAULTS).take_while(|(part, default)| *part == default).count();
+        let others = (0..=spare).rev().map(|start| Self(whole[start..].join("."))).filter(|other| other != self);
+        [self.clone()].into_iter().chain(others).collect()
+    }
+
+    /// Whether it writes out a default catalog or schema.
+    pub fn names_a_default(&self) -> bool {
+        self.spellings().iter().any(|other| other.0.len() < self.0.len())
+    }
+
     pub fn quarantine(&self) -> Self {
         Self(format!("{}_quarantine", self.0))
     }
@@ -58,7 +81,7 @@ impl TableName {
     }
 
     pub fn is_reserved(&self) -> bool {
-        self.is_hidden() || self.0.starts_with("system.")
+        self.is_hidden() || self.0.starts_with("system.") || self.whole()[1] == "information_schema"
     }
 
     /// Whether lists of tables leave it out.
@@ -137,8 +160,8 @@ impl Namespace {
     /// The value of a function such as `current_catalog`, with Spark's defaults.
     pub fn current(&self, function: &str) -> Option<&str> {
         match function {
-            "current_catalog" => Some(self.catalog.as_deref().unwrap_or("spark_catalog")),
-            "current_schema" | "current_database" => Some(self.schema.as_deref().unwrap_or("default")),
+            "current_catalog" => Some(self.catalog.as_deref().unwrap_or(TableName::DEFAULTS[0])),
+            "current_schema" | "current_database" => Some(self.schema.as_deref().unwrap_or(TableName::DEFAULTS[1])),
             _ => None,
         }
     }

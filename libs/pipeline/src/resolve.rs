@@ -1,5 +1,6 @@
 //! Replaces every name in a query: CTEs, views and SQL functions by their bodies, and the rest by numbered sources.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -11,7 +12,7 @@ use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
 use crate::connections;
-use crate::declarations::{Context, Declarations, Declared};
+use crate::declarations::{Context, Declarations, Declared, Trust};
 use crate::names::without_live;
 use crate::source::{self, Origin, Source, TableRef};
 use crate::{Settings, TableName, python};
@@ -28,6 +29,17 @@ pub struct Resolved {
     pub query: Query,
     pub sources: Vec<Source>,
     pub settings: Settings,
+    pub names: Names,
+}
+
+/// What a query names, as far as rights and the storage's views and functions are concerned.
+#[derive(Debug, Clone, Default)]
+pub struct Names {
+    /// The numbers of the sources that the caller needs the right to read. Those behind a trusted view are not among them.
+    pub sources: BTreeSet<usize>,
+    /// The same for the storage's views.
+    pub views: BTreeSet<TableName>,
+    pub has_unknown_call: bool,
 }
 
 /// Resolves a query that is no part of a pipeline. `definition` gives its mounts, configuration, views and functions.
@@ -52,13 +64,14 @@ pub(crate) struct Resolver<'a> {
     /// The fingerprints of the views and functions that were used.
     used: Vec<u8>,
     calls_python: bool,
+    names: Names,
     nodes: usize,
     depth: usize,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(declarations: &'a Declarations, definition: &'a Definition, context: Arc<Context>) -> Self {
-        let (ctes, recursions, expanding, sources, used, calls_python, nodes, depth) = Default::default();
+        let (ctes, recursions, expanding, sources, used, calls_python, names, nodes, depth) = Default::default();
         Self {
             declarations,
             definition,
@@ -69,6 +82,7 @@ impl<'a> Resolver<'a> {
             sources,
             used,
             calls_python,
+            names,
             nodes,
             depth,
         }
@@ -80,7 +94,7 @@ impl<'a> Resolver<'a> {
         let (ansi, time_zone) = self.context.settings.semantics();
         self.used.extend(time_zone.bytes().chain([u8::from(ansi)]));
         let settings = Settings { calls_python: self.calls_python, ..self.context.settings.clone() };
-        let resolved = Resolved { query, sources: self.sources, settings };
+        let resolved = Resolved { query, sources: self.sources, settings, names: self.names };
         Ok((resolved, XxHash3_64::oneshot(&self.used)))
     }
 
@@ -108,6 +122,10 @@ impl<'a> Resolver<'a> {
         if let Some(first) = self.expanding.iter().position(|outer| outer == name) {
             return Err(at.blame(cycle(&self.expanding[first..])));
         }
+        let own = context
+            .saved
+            .map(|_| Arc::new(Context { settings: self.context.settings.clone(), ..Context::clone(context) }));
+        let context = own.as_ref().unwrap_or(context);
         if context.settings.semantics() != self.context.settings.semantics() {
             let error = at.error(format!("`{name}` is defined with another time zone or ANSI mode than this query"));
             return Err(error.with_help("use the same SET statements in both files, or pass the setting with --set"));
@@ -138,13 +156,26 @@ impl<'a> Resolver<'a> {
         {
             return self.source(Origin::System(table.to_lowercase()), &reference, reference.name.parts.clone());
         }
+        if let [catalog @ .., schema, table] = &reference.name.parts[..]
+            && schema.eq_ignore_ascii_case("information_schema")
+        {
+            let name = format!("information_schema {table} {}", catalog.join(".")).to_lowercase();
+            return self.source(Origin::System(name), &reference, reference.name.parts.clone());
+        }
         let name = self.declarations.full_name(&reference.name, &self.context)?;
         let mut qualifier: Vec<_> = name.as_str().split('.').map(str::to_owned).collect();
         if without_live(&reference.name).len() < reference.name.parts.len() {
             qualifier = reference.name.parts.clone();
         }
         let is_replaced = crate::trial::stand_in(self.definition, &format!("table {name}"))?.is_some();
-        match self.declarations.datasets.get(&name).filter(|_| !is_replaced) {
+        let (own, saved) = (self.declarations.datasets.get(&name), &self.declarations.saved_views);
+        let saved = (own.is_none() && !saved.is_empty())
+            .then(|| name.spellings().iter().find_map(|name| saved.get(name)))
+            .flatten();
+        if saved.is_some() && self.needs_rights() {
+            self.names.views.insert(name.clone());
+        }
+        match own.or(saved).filter(|_| !is_replaced) {
             Some(Declared { statement: view, context }) if view.kind == DatasetKind::View => {
                 let Some(FlowBody::Query(query)) = &view.body else { return Err(span.error("a view needs a query")) };
                 let columns = view.table.columns.iter().map(|column| column.name.clone()).collect();
@@ -160,6 +191,10 @@ impl<'a> Resolver<'a> {
             }
             _ => self.source(source::table(TableRef::Named(name), &reference)?, &reference, qualifier),
         }
+    }
+
+    fn needs_rights(&self) -> bool {
+        self.context.saved != Some(Trust::Given)
     }
 
     /// Writes out the CTE at this place among those in scope. While that is done, the number of a recursive one is set.
@@ -219,6 +254,9 @@ impl<'a> Resolver<'a> {
         }
         if call.name == "event_log" && self.function(&call, &span).is_none() {
             return self.source(self.event_log(&call, &span)?, reference, vec![call.name]);
+        }
+        if let (DESCRIPTION, [text]) = (call.name.as_str(), &call.args[..]) {
+            return self.source(Origin::System(format!("statement {}", constant::text(text)?)), reference, Vec::new());
         }
         if call.name == "list_files" {
             let columns = "SELECT path, length AS size, modificationTime AS modification_time FROM files";
@@ -300,8 +338,12 @@ impl<'a> Resolver<'a> {
     }
 
     fn function(&mut self, call: &Call, span: &Span) -> Option<(&'a TableName, &'a Declared<CreateFunction>)> {
-        let functions = &self.declarations.functions;
-        if functions.is_empty() {
+        let (functions, saved) = (&self.declarations.functions, &self.declarations.saved_functions);
+        let is_unknown = call.name.starts_with(char::is_alphanumeric)
+            && !call.name.contains(' ')
+            && !alluvium_syntax::is_built_in(&call.name);
+        self.names.has_unknown_call |= is_unknown;
+        if functions.is_empty() && saved.is_empty() {
             return None;
         }
         let name = Name { parts: call.name.split('.').map(str::to_owned).collect(), span: span.clone() };
@@ -309,7 +351,11 @@ impl<'a> Resolver<'a> {
         let suffix = format!(".{}", without_live(&name).join("."));
         // One of another schema is found by its last name, unless a built-in function has that.
         let elsewhere = || functions.iter().find(|(known, _)| format!(".{known}").ends_with(&suffix));
-        let found = exact.or_else(|| elsewhere().filter(|_| !alluvium_syntax::is_built_in(&call.name)))?;
+        let stored = || {
+            self.context.namespace.qualify(&name).ok()?.spellings().iter().find_map(|name| saved.get_key_value(name))
+        };
+        let found =
+            exact.or_else(|| elsewhere().or_else(stored).filter(|_| !alluvium_syntax::is_built_in(&call.name)))?;
         self.used.extend(found.1.statement.fingerprint.to_le_bytes());
         Some(found)
     }
@@ -340,6 +386,9 @@ impl<'a> Resolver<'a> {
             self.sources.push(source);
             self.sources.len() - 1
         });
+        if self.needs_rights() {
+            self.names.sources.insert(index);
+        }
         let alias = Some(Alias { name: qualifier, columns: Vec::new() });
         Ok(Relation { alias, ..Relation::new(RelationKind::Source(index), span) })
     }

@@ -162,7 +162,10 @@ impl Settings {
             "spark.databricks.delta.write.txnversion" => {
                 self.app_version = Some(value.parse().map_err(|_| invalid("give a whole number".to_owned()))?)
             }
-            "alluvium.notify.webhook" => match &with_secrets(value).0[..] {
+            "alluvium.notify.webhook" => match &Vec::from_iter(
+                with_secrets(value).0.into_iter().filter(|piece| *piece != Piece::Text(String::new())),
+            )[..]
+            {
                 [Piece::Secret { scope, key }] => self.webhook = Some((scope.clone(), key.clone())),
                 _ => {
                     let error = Error::invalid(format!(

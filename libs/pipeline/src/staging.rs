@@ -75,7 +75,7 @@ pub(crate) fn read_all(source: Source, with_metadata: bool, settings: &crate::Se
         let value = Expr::new(ExprKind::Column(vec!["_metadata".to_owned()]), span);
         select.items.push(Item { value, aliases: Vec::new() });
     }
-    Resolved { query, sources: vec![source], settings: settings.clone() }
+    Resolved { query, sources: vec![source], settings: settings.clone(), names: Default::default() }
 }
 
 fn staging_table(name: TableName, input: Resolved, action: Action, fingerprint: u64) -> Table {

@@ -35,7 +35,7 @@ pub mod stored;
 mod types;
 mod value;
 
-pub use bind::{Binder, Bound, Input, SnapshotVersion};
+pub use bind::{Binder, Bound, Input, SnapshotVersion, markers};
 pub use compare::key_bound;
 pub use compiled::Compiled;
 pub use env::Env;

@@ -8,10 +8,7 @@ use crate::{ColumnDef, Expr, Merge, Name, Query, Reference, Relation, TableClaus
 pub enum Command {
     Query(Query),
     Explain(Query),
-    ShowTables {
-        schema: Option<Name>,
-        pattern: Option<String>,
-    },
+    Catalogue(Box<crate::Catalogue>),
     /// A schema is only the front of its tables' names, so there is nothing to create.
     CreateSchema,
     Export(Box<Export>),
@@ -64,8 +61,10 @@ pub struct Export {
 
 impl Command {
     pub fn only_reads(&self) -> bool {
-        let Self::On(_, verb) = self else {
-            return !matches!(self, Self::CreateSchema | Self::Export(_) | Self::Erase(_));
+        let verb = match self {
+            Self::On(_, verb) => verb,
+            Self::Catalogue(statement) => return statement.only_reads(),
+            other => return matches!(other, Self::Query(_) | Self::Explain(_)),
         };
         matches!(
             **verb,
@@ -74,6 +73,8 @@ impl Command {
                 | Verb::DescribeHistory { .. }
                 | Verb::DescribeLineage(_)
                 | Verb::ShowProperties(_)
+                | Verb::ShowColumns
+                | Verb::ShowCreate
         )
     }
 }
@@ -118,6 +119,8 @@ pub enum Verb {
     /// The reference may name a version.
     DescribeLineage(Reference),
     ShowProperties(Option<Name>),
+    ShowColumns,
+    ShowCreate,
     Restore(Reference),
     Drop {
         if_exists: bool,

@@ -81,7 +81,9 @@ impl Command {
 impl Parser {
     fn command(&mut self) -> Result<Command> {
         const VERBS: &[&str] = &[
-            "SHOW TABLES",
+            "SHOW COLUMNS",
+            "SHOW CREATE TABLE",
+            "SHOW CREATE VIEW",
             "SHOW TBLPROPERTIES",
             "CREATE SCHEMA",
             "CREATE DATABASE",
@@ -108,13 +110,28 @@ impl Parser {
             "COPY",
             "ERASE FROM",
         ];
+        if let Some(statement) = self.catalogue()? {
+            return Ok(Command::Catalogue(Box::new(statement)));
+        }
         let (name, verb) = match self.eat_any(VERBS) {
+            None if self.eat("SHOW") => {
+                return self.expected(
+                    "CATALOGS, SCHEMAS, TABLES, VIEWS, COLUMNS, FUNCTIONS, GRANTS, TBLPROPERTIES or CREATE TABLE",
+                );
+            }
             None => return self.query().map(Command::Query),
             Some("EXPLAIN") => return self.query().map(Command::Explain),
             Some("COPY") => return self.copy(),
             Some("ERASE FROM") => return self.erase(),
             Some("INSERT") if self.is_insert_into_folder() => return self.insert_into_folder(),
-            Some("SHOW TABLES") => return self.show_tables(),
+            Some("SHOW COLUMNS") => {
+                self.eat_any(&["IN", "FROM"]);
+                let mut name = self.name()?;
+                let schema = self.eat_any(&["IN", "FROM"]).map(|_| self.name()).transpose()?;
+                name.parts.splice(..0, schema.into_iter().flat_map(|schema| schema.parts));
+                (name, Verb::ShowColumns)
+            }
+            Some("SHOW CREATE TABLE" | "SHOW CREATE VIEW") => (self.name()?, Verb::ShowCreate),
             Some("CREATE SCHEMA" | "CREATE DATABASE" | "CREATE CATALOG") => {
                 self.eat("IF NOT EXISTS");
                 return self.name().map(|_| Command::CreateSchema);
@@ -145,16 +162,10 @@ impl Parser {
         Ok(Command::On(name, Box::new(verb)))
     }
 
-    fn show_tables(&mut self) -> Result<Command> {
-        let schema = self.eat_any(&["IN", "FROM"]).map(|_| self.name()).transpose()?;
-        let pattern = (self.eat("LIKE") || !self.is_done()).then(|| self.string()).transpose()?;
-        Ok(Command::ShowTables { schema, pattern })
-    }
-
     fn create_table(&mut self, is_replace: bool) -> Result<(Name, Verb)> {
         let replace = is_replace || self.eat("OR REPLACE");
         if !is_replace {
-            let help = "streaming tables, views, functions, connections, mirrors and sinks are defined in a pipeline; use `alluvium run`";
+            let help = "streaming tables, materialized and temporary views, connections, mirrors and sinks are defined in a pipeline; use `alluvium run`";
             self.expect("TABLE").map_err(|error| error.with_help(help))?;
         }
         let (if_absent, name) = (self.eat("IF NOT EXISTS"), self.name()?);
@@ -346,7 +357,7 @@ impl Parser {
 
     fn drop_table(&mut self) -> Result<(Name, Verb)> {
         if self.eat_any(&["TABLE", "MATERIALIZED VIEW", "STREAMING TABLE"]).is_none() {
-            return self.expected("TABLE");
+            return self.expected("TABLE, VIEW or FUNCTION");
         }
         let (if_exists, name) = (self.eat("IF EXISTS"), self.name()?);
         Ok((name, Verb::Drop { if_exists, force: self.eat_any(&["FORCE", "CASCADE"]).is_some() }))

@@ -437,7 +437,7 @@ impl Parser {
             }
             let action = self.after("ON VIOLATION", Self::violation)?.unwrap_or(Violation::Warn);
             table.expectations.push(Expectation { name, condition, action });
-        } else if self.key(column.is_some())? {
+        } else if self.key(column)?.is_some() {
             let text = self.text_since(mark);
             table.keys.push(column.map_or_else(|| text.clone(), |column| format!("`{column}` {text}")));
         } else if name.is_some() {
@@ -457,16 +457,16 @@ impl Parser {
         }
     }
 
-    fn key(&mut self, of_column: bool) -> Result<bool> {
+    pub(super) fn key(&mut self, column: Option<&str>) -> Result<Option<Key>> {
         let columns = |p: &mut Self| match p.is("(") {
-            true => p.tuple(|p| p.name().map(|_| p.eat("TIMESERIES"))).map(drop),
-            false => Ok(()),
+            true => p.tuple(|p| p.name().map(|name| (name.to_string(), p.eat("TIMESERIES")).0)),
+            false => Ok(Vec::new()),
         };
-        if self.eat_any(&["PRIMARY KEY", "FOREIGN KEY"]).is_none() && !(of_column && self.is("REFERENCES")) {
-            return Ok(false);
+        if self.eat_any(&["PRIMARY KEY", "FOREIGN KEY"]).is_none() && !(column.is_some() && self.is("REFERENCES")) {
+            return Ok(None);
         }
-        columns(self)?;
-        self.after("REFERENCES", |p| p.name().and_then(|_| columns(p)))?;
+        let own = column.map(str::to_owned).into_iter().chain(columns(self)?).collect();
+        let references = self.after("REFERENCES", |p| Ok((p.name()?, columns(p)?)))?;
         let options = [
             "NOT ENFORCED",
             "RELY",
@@ -479,6 +479,6 @@ impl Parser {
             "ON DELETE NO ACTION",
         ];
         while self.eat_any(&options).is_some() {}
-        Ok(true)
+        Ok(Some(Key { name: None, columns: own, references }))
     }
 }

@@ -4,6 +4,7 @@
 //! Every node knows its place in the text, and no tree is deeper than [`MAX_DEPTH`], so passes may recurse freely.
 
 mod ast;
+mod catalogue;
 mod command;
 mod commands;
 pub mod constant;
@@ -28,6 +29,7 @@ mod types;
 mod walk;
 
 pub use ast::*;
+pub use catalogue::{Catalogue, DESCRIPTION, Key, Level, Privilege, Shown};
 pub use command::*;
 pub use commands::{Step, around_markers, steps};
 pub use facet::Facet;
@@ -43,7 +45,9 @@ pub use walk::Walker;
 
 /// Whether the function is one of Alluvium's own. A test of `libs/sql` holds the list to those that it has.
 pub fn is_built_in(name: &str) -> bool {
-    built_in_functions().any(|known| known == name)
+    static ALL: std::sync::LazyLock<std::collections::HashSet<&str>> =
+        std::sync::LazyLock::new(|| built_in_functions().collect());
+    ALL.contains(name)
 }
 
 pub fn built_in_functions() -> impl Iterator<Item = &'static str> {

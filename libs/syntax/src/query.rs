@@ -12,8 +12,9 @@ const RECURSION_LEVELS: usize = 100;
 
 impl Parser {
     fn starts_query(&self, ahead: usize) -> bool {
-        ["SELECT", "WITH", "VALUES", "FROM", "TABLE"].iter().any(|word| self.is_at(ahead, word))
-            && ![")", ",", "."].iter().any(|symbol| self.is_at(ahead + 1, symbol))
+        self.starts_description(ahead)
+            || ["SELECT", "WITH", "VALUES", "FROM", "TABLE"].iter().any(|word| self.is_at(ahead, word))
+                && ![")", ",", "."].iter().any(|symbol| self.is_at(ahead + 1, symbol))
     }
 
     /// Whether a query comes next, perhaps in parentheses.
@@ -128,6 +129,8 @@ impl Parser {
         let start = self.here();
         let body = if self.is("(") {
             Body::Nested(self.parenthesised(Self::query)?)
+        } else if self.starts_description(0) {
+            return self.description();
         } else if self.eat("TABLE") {
             return Ok(Query::all_of(Relation::named(self.name()?)));
         } else if self.is("VALUES") {

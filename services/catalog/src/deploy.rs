@@ -91,6 +91,10 @@ impl Catalog {
     /// Compiles and checks it, and stores nothing.
     pub(crate) async fn accept(&self, mut definition: v1::Definition, replaces: bool) -> Result<Arc<Deployed>> {
         definition.trial.take_if(|_| self.config.mode != Mode::Trial);
+        // A test has no storage to find them in.
+        if self.config.mode != Mode::Trial {
+            definition.saved.clear();
+        }
         if definition.name.trim().is_empty()
             || definition.name.len() > MAX_NAME_BYTES
             || definition.name.contains(char::is_control)
@@ -102,6 +106,9 @@ impl Catalog {
         let lake = self.lake.trusting(std::time::Instant::now());
         let compile = Deployed::compile(definition, &lake, self.config.mode == Mode::Run);
         let (mut deployed, ()) = tokio::try_join!(compile, self.committer.check_store())?;
+        if let Some(definition) = lake.with_saved(&deployed.definition, &deployed.pipeline).await? {
+            deployed = Deployed::compile(definition, &lake, false).await?;
+        }
         if deployed.pipeline.finds_tables() {
             deployed =
                 Deployed::compile(self.with_found_tables(deployed.definition.clone()).await?, &lake, false).await?;

@@ -86,11 +86,20 @@ impl Catalog {
     }
 
     async fn report_health(&self) {
+        let mut known = std::collections::BTreeSet::new();
         loop {
             tokio::time::sleep(SECOND).await;
             let has_ingest =
                 self.board.staff().any(|(role, count)| role == alluvium_api::v1::Role::Ingest && count > 0);
-            self.updates.lock().values().for_each(|update| update.report(has_ingest));
+            let now = self.updates.lock().values().flat_map(|update| update.report(has_ingest)).collect();
+            // A gauge keeps its last value, which would raise an alert for ever about a table that has left.
+            for (pipeline, table) in
+                std::mem::replace(&mut known, now).into_iter().filter(|table| !known.contains(table))
+            {
+                let labels = [Label::new("pipeline", pipeline), Label::new("table", table)];
+                METRICS.lag.record(0.0, &labels);
+                [&METRICS.failed, &METRICS.backlog].iter().for_each(|gauge| gauge.record(0, &labels));
+            }
             for (role, count) in self.board.staff() {
                 METRICS.workers.record(count as u64, &[Label::new("service", role.name())]);
             }

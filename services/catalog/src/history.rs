@@ -72,12 +72,23 @@ impl History {
             "deleted_rows": report.deleted_rows, "dropped_rows": report.dropped_rows, "backlog": report.backlog, "timestamp": timestamp,
         });
         self.add("batches", batch.id.to_string(), pipeline, content);
-        self.expectations(pipeline, dataset, batch, true);
+        self.rules(pipeline, dataset, batch, true, timestamp);
     }
 
     /// Those of a batch that failed have no number.
     pub fn expectations(&self, pipeline: &str, dataset: &str, batch: &BatchRecord, is_committed: bool) {
-        let (update_id, timestamp) = (Some(&batch.update_id).filter(|id| !id.is_empty()), now());
+        self.rules(pipeline, dataset, batch, is_committed, now());
+    }
+
+    fn rules(
+        &self,
+        pipeline: &str,
+        dataset: &str,
+        batch: &BatchRecord,
+        is_committed: bool,
+        timestamp: impl serde::Serialize,
+    ) {
+        let update_id = Some(&batch.update_id).filter(|id| !id.is_empty());
         for (index, rule) in batch.report.expectations.iter().enumerate() {
             let content = json!({
                 "update_id": update_id, "dataset": if rule.view.is_empty() { dataset } else { &rule.view }, "name": rule.name,

@@ -26,6 +26,7 @@ impl Catalog {
 /// Takes the program out of a definition if this server does not run Python. Returns warnings about what is then missed.
 pub(crate) fn admit(definition: &mut v1::Definition) -> Result<Vec<String>> {
     let Err(refusal) = alluvium_interpreter::check_allowed() else { return Ok(Vec::new()) };
+    definition.has_frozen_python |= definition.program.is_some();
     let program = definition.program.take().unwrap_or_default();
     if let Some(name) = definition.functions.first().map(|function| &function.label).or(program.sinks.first()) {
         return Err::<_, Error>(refusal.context(format!("`{name}` is written in Python")));

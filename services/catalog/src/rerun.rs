@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alluvium_api::v1::{self, State};
-use alluvium_core::Result;
+use alluvium_core::{Error, Result};
 
 use crate::deploy::Deployed;
 use crate::history::{Event, Level};
@@ -56,6 +56,13 @@ impl Catalog {
             Some(given) => given,
             None => self.deployed(&request.pipeline).await?.definition.clone(),
         };
+        if definition.has_frozen_python {
+            let error = Error::failed(
+                "the pipeline is written in Python, which would have to run again to see the new parameters",
+            );
+            return Err(error
+                .with_help("deploy it again with --set, or start the server with --allow-python and deploy it again"));
+        }
         let python = definition.program.iter().flat_map(|program| &program.files);
         let is_used = |key: &str| {
             key.contains('.') || definition.files.iter().chain(python.clone()).any(|file| file.text.contains(key))

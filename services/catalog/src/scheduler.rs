@@ -116,6 +116,20 @@ impl SchedulerService for Catalog {
         Ok(Response::new(v1::DropTableResponse {}))
     }
 
+    async fn audit(&self, request: Request<v1::AuditRequest>) -> Reply<v1::AuditResponse> {
+        use crate::history::{Event, Level};
+        let v1::AuditRequest { event_type, actor, role, message } = request.into_inner();
+        let (level, kind) = match event_type.as_str() {
+            "granted" => (Level::Info, "granted"),
+            "revoked" => (Level::Info, "revoked"),
+            _ => (Level::Warn, "refused"),
+        };
+        let details = serde_json::json!({"token": Some(actor).filter(|actor| !actor.is_empty()), "role": role});
+        self.history.event(Event { details, ..Event::new(level, kind, "", message) });
+        self.history.flush().await;
+        Ok(Response::new(v1::AuditResponse {}))
+    }
+
     async fn rename_table(&self, request: Request<v1::RenameTableRequest>) -> Reply<v1::RenameTableResponse> {
         let catalog = self.clone();
         tokio::spawn(async move { catalog.rename(request.into_inner()).await }).await.map_err(Error::from)??;

@@ -50,6 +50,8 @@ pub struct Setup {
     pub lake: Lake,
     pub parts: Vec<Part>,
     pub listen: Listen,
+    /// Where the transform service speaks PostgreSQL's protocol.
+    pub postgres: Option<SocketAddr>,
     pub memory: usize,
     pub split_bytes: u64,
     pub limits: Limits,
@@ -74,6 +76,7 @@ impl Setup {
             split_bytes: u64::MAX,
             limits: Limits::NONE,
             owner: None,
+            postgres: None,
             gate,
             network,
             catalog,
@@ -89,6 +92,7 @@ pub struct Host {
     /// The catalog's address.
     pub server: String,
     pub addresses: Vec<(Part, String)>,
+    pub postgres: Option<SocketAddr>,
     catalog: Option<Catalog>,
     /// The catalog's, which clients keep streams open to.
     fronts: JoinSet<Result<()>>,
@@ -111,7 +115,11 @@ impl Host {
         setup.parts.dedup();
         for part in &setup.parts {
             let (listener, address) = host.listen(*part, &setup).await?;
+            if *part == Part::Catalog {
+                host.server.clone_from(&address);
+            }
             let worker = Worker::new(setup.lake.clone(), resources.clone(), host.network.clone(), host.server.clone());
+            let gate = Gate { auditor: Some(worker.auditor()), ..setup.gate.clone() };
             let readiness = Readiness::default();
             let server = Server::new(readiness.clone());
             host.addresses.push((*part, address.clone()));
@@ -120,8 +128,8 @@ impl Host {
                     let catalog =
                         Catalog::open(setup.lake.clone(), setup.catalog.clone(), host.network.clone(), address.clone())
                             .await?;
-                    host.fronts.spawn(catalog.for_all().serve(listener, setup.gate.clone(), host.stop.clone())?);
-                    (host.catalog, host.server) = (Some(catalog), address);
+                    host.fronts.spawn(catalog.for_all().serve(listener, gate, host.stop.clone())?);
+                    host.catalog = Some(catalog);
                     continue;
                 }
                 Part::Ingest => {
@@ -131,6 +139,11 @@ impl Host {
                 Part::Transform => {
                     let transform =
                         Transform::new(worker.clone(), setup.limits, stages(resources.clone(), setup.memory));
+                    if let Some(address) = setup.postgres {
+                        let (bound, serving) = transform.serve_postgres(address, &gate, host.stop.clone()).await?;
+                        host.postgres = Some(bound);
+                        host.servers.spawn(serving);
+                    }
                     (Arc::new(transform.clone()), transform.add_to(server))
                 }
                 Part::Merge => {
@@ -138,7 +151,7 @@ impl Host {
                     (Arc::new(merge.clone()), server.with(flight::service(Adapter(merge), MAX_MESSAGE_BYTES)))
                 }
             };
-            host.servers.spawn(server.serve(listener, setup.gate.clone(), host.stop.clone())?);
+            host.servers.spawn(server.serve(listener, gate, host.stop.clone())?);
             host.workers.spawn(alluvium_worker::work(worker, service, address, host.shift.clone(), readiness));
         }
         Ok(host)

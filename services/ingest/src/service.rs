@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use alluvium_api::access::Caller;
+use alluvium_api::access::{Caller, Identity};
 use alluvium_api::flight::{self, Answers, Handler};
 use alluvium_api::v1::{self, Role, TaskKind};
 use alluvium_core::{Error, Kind, Messages, Result};
 use alluvium_delta::Commit;
+use alluvium_flow::Privilege;
+use alluvium_pipeline::TableName;
 use alluvium_pipeline::{Action, Origin, Source};
 use alluvium_worker::read::audit;
 use alluvium_worker::{FlowJob, Intake, Job, Outcome, Outside, Service, Worker, run_batch};
@@ -175,14 +177,29 @@ impl Service for Ingest {
 
 #[async_trait]
 impl Handler for Ingest {
-    const PUT: Caller = Caller::Writer;
+    const TAKES_USERS: bool = true;
 
     async fn put(
         &self,
+        identity: Identity,
         descriptor: FlightDescriptor,
         messages: Answers<FlightData>,
     ) -> Result<Messages<PutResult>, Status> {
-        Ok(self.pushes.clone().receive(&descriptor, messages)?)
+        let (worker, path) = (self.worker.clone(), descriptor.path.join("."));
+        let check = move || {
+            let (worker, path, identity) = (worker.clone(), path.clone(), identity.clone());
+            async move {
+                let rights = worker.lake.rights(&identity).await?;
+                let granted = TableName::parse(&path).map_or(Ok(()), |table| rights.check(Privilege::Modify, &table));
+                worker.audited(&identity, identity.role.require(Caller::Writer).and(granted)).await
+            }
+        };
+        check().await?;
+        // One call may go on for days, so a REVOKE must reach it.
+        let checked = futures::TryStreamExt::and_then(messages, move |message| {
+            check().map_ok(|()| message).map_err(Status::from)
+        });
+        Ok(self.pushes.clone().receive(&descriptor, checked.boxed())?)
     }
 
     async fn info(&self, descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {

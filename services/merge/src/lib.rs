@@ -58,6 +58,7 @@ impl Service for Merge {
 impl Handler for Merge {
     async fn put(
         &self,
+        _: alluvium_api::access::Identity,
         descriptor: FlightDescriptor,
         messages: Answers<FlightData>,
     ) -> Result<Messages<PutResult>, Status> {

@@ -30,6 +30,19 @@ impl Answer {
         Self { schema, rows: futures::stream::iter(batches).map(Ok).boxed() }
     }
 
+    /// Few clients know the encoding of a VARIANT, so they get its JSON.
+    pub fn for_clients(schema: &SchemaRef) -> SchemaRef {
+        if !schema.fields().iter().any(|field| alluvium_formats::variant::is_in(field.data_type())) {
+            return schema.clone();
+        }
+        rows::schema(
+            schema
+                .fields()
+                .iter()
+                .map(|field| rows::field(field.name(), alluvium_sql::cast::variant::text_type(field.data_type()))),
+        )
+    }
+
     pub(crate) fn nothing() -> Self {
         Self::holding(rows::schema([]), Vec::new())
     }

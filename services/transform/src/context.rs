@@ -13,7 +13,10 @@ use alluvium_worker::{Notes, Worker};
 #[derive(Clone)]
 pub(crate) struct Statement {
     pub worker: Worker,
-    pub caller: alluvium_api::access::Caller,
+    pub caller: alluvium_api::access::Identity,
+    pub rights: alluvium_flow::Rights,
+    /// How many statements it is a part of, as a SHOW in a view is.
+    pub depth: usize,
     pub sql: String,
     pub context: v1::Definition,
     pub settings: Settings,
@@ -31,6 +34,8 @@ pub(crate) struct Statement {
 /// A query with its sources at hand.
 pub(crate) struct Opened {
     pub resolved: Resolved,
+    /// The storage's views and functions that it uses.
+    pub saved: Vec<v1::Saved>,
     pub inputs: Vec<Input>,
     pub pins: BTreeMap<String, Version>,
     /// The stored size of the input.

@@ -1,6 +1,7 @@
 //! The transform service: it runs SQL, for flows that read tables, for views, and for users' statements.
 
 mod answer;
+mod catalogue;
 mod context;
 mod describe;
 mod distributed;
@@ -8,9 +9,12 @@ mod event_log;
 mod flight_sql;
 mod health;
 mod plan;
+mod postgres;
+mod prepared;
 mod program;
 mod questions;
 mod refresh;
+mod session;
 mod statement;
 mod system;
 mod trial;
@@ -56,7 +60,7 @@ impl Transform {
     }
 
     pub fn add_to(&self, server: Server) -> Server {
-        let flight = flight::service(self.clone(), MAX_USER_MESSAGE_BYTES);
+        let flight = flight::service(flight_sql::Front(self.clone()), MAX_USER_MESSAGE_BYTES);
         let bind: distributed::Bind = |worker, mut query| {
             Box::pin(async move {
                 match query.build.take() {

@@ -36,7 +36,11 @@ pub(crate) struct Planner<'a> {
 
 /// The pipeline as it would run, and the definition that gives it.
 pub(crate) async fn compile(worker: &Worker, mut definition: v1::Definition) -> Result<(v1::Definition, Pipeline)> {
-    let pipeline = worker.lake.compile(&definition).await?;
+    definition.saved.clear();
+    let mut pipeline = worker.lake.compile(&definition).await?;
+    if let Some(whole) = worker.lake.with_saved(&definition, &pipeline).await? {
+        (pipeline, definition) = (worker.lake.compile(&whole).await?, whole);
+    }
     if !pipeline.finds_tables() {
         return Ok((definition, pipeline));
     }

@@ -25,8 +25,7 @@ pub(crate) async fn answer(visit: &Visit, ticket: &Ticket) -> Result<Option<Mess
     Ok(Some(if let Some(request) = flight::from_ticket(ticket) {
         flight::answer(&query(visit, request).await?)
     } else if let Some(v1::CheckPipelineRequest { definition, thorough }) = flight::from_ticket(ticket) {
-        visit.caller.require(Caller::Writer)?;
-        visit.admit_code(definition.as_ref())?;
+        admit_pipeline(visit, definition.as_ref())?;
         flight::answer(&plan::check(&visit.worker, &definition.unwrap_or_default(), thorough).await?)
     } else if let Some(request) = flight::from_ticket(ticket) {
         flight::answer(&Box::pin(trial::preview(visit, request)).await?)
@@ -35,15 +34,20 @@ pub(crate) async fn answer(visit: &Visit, ticket: &Ticket) -> Result<Option<Mess
     } else if let Some(request) = flight::from_ticket(ticket) {
         flight::answer(&Box::pin(trial::test(visit, request)).await?)
     } else if let Some(request) = flight::from_ticket::<v1::DescribeDatasetRequest>(ticket) {
-        visit.caller.require(Caller::Writer)?;
-        visit.admit_code(request.definition.as_ref())?;
+        admit_pipeline(visit, request.definition.as_ref())?;
         flight::answer(&crate::describe::dataset(&visit.worker, request).await?)
     } else if let Some(request) = flight::from_ticket(ticket) {
-        visit.caller.require(Caller::Worker)?;
+        visit.caller.role.require(Caller::Worker)?;
         flight::answer(&crate::program::run(&visit.worker, &request).await?)
     } else {
         return Ok(None);
     }))
+}
+
+fn admit_pipeline(visit: &Visit, definition: Option<&v1::Definition>) -> Result<()> {
+    visit.caller.role.require(Caller::Writer)?;
+    visit.caller.require_all_tables("pipelines")?;
+    visit.admit_code(definition)
 }
 
 async fn query(
@@ -51,7 +55,7 @@ async fn query(
     v1::QueryRequest { sql, max_rows, context }: v1::QueryRequest,
 ) -> Result<v1::QueryResponse> {
     let context = context.map(|context| v1::Definition { files: Vec::new(), ..context });
-    first_rows(&visit.statement(v1::RunStatement { sql, context })?, max_rows).await
+    first_rows(&visit.statement(v1::RunStatement { sql, context }).await?, max_rows).await
 }
 
 /// Runs the statement, and gives its values as text.

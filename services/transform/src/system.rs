@@ -54,7 +54,7 @@ pub(crate) async fn table(worker: &Worker, name: &str) -> Result<Arc<dyn TablePr
     in_memory(Answer::of(columns, lines)?).await
 }
 
-async fn in_memory(Answer { schema, rows }: Answer) -> Result<Arc<dyn TableProvider>> {
+pub(crate) async fn in_memory(Answer { schema, rows }: Answer) -> Result<Arc<dyn TableProvider>> {
     Ok(Arc::new(MemTable::try_new(schema, vec![rows.try_collect().await?])?))
 }
 

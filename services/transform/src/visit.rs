@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvium_api::access::Caller;
+use alluvium_api::access::{Caller, Identity};
 use alluvium_api::v1;
 use alluvium_core::{Error, Kind, Messages, Result};
 use alluvium_worker::Worker;
@@ -19,7 +19,7 @@ use crate::{Limits, Transform};
 #[derive(Clone)]
 pub(crate) struct Visit {
     pub worker: Worker,
-    pub caller: Caller,
+    pub caller: Identity,
     pub open_stage: crate::OpenStage,
     limits: Limits,
     started: Instant,
@@ -27,7 +27,7 @@ pub(crate) struct Visit {
 }
 
 impl Transform {
-    pub(crate) fn admit(&self, caller: Caller) -> Result<Visit> {
+    pub(crate) fn admit(&self, caller: Identity) -> Result<Visit> {
         let place = self.room.clone().try_acquire_owned().map_err(|_| {
             Error::new(
                 Kind::Busy,
@@ -50,32 +50,40 @@ impl Visit {
     /// Even planning a query can run a function.
     pub fn admit_code(&self, definition: Option<&v1::Definition>) -> Result<()> {
         match definition.is_some_and(|definition| !definition.functions.is_empty()) {
-            true => self.caller.require(Caller::Admin),
+            true => self.caller.role.require(Caller::Admin),
             false => Ok(()),
         }
     }
 
-    pub fn statement(&self, request: v1::RunStatement) -> Result<Statement> {
+    pub async fn statement(&self, mut request: v1::RunStatement) -> Result<Statement> {
         if request.sql.trim_start().len() > self.limits.statement_bytes {
             let error = Error::invalid(format!("a statement may have up to {} MB", self.limits.statement_bytes >> 20));
             return Err(error.with_help("put the data in a file, or push it"));
         }
         self.admit_code(request.context.as_ref())?;
+        if let Some(context) = &mut request.context {
+            context.saved.clear();
+            // They could take the place of those that a trusted view rests on.
+            if !context.files.is_empty() {
+                self.caller.require_all_tables("views and functions of its own")?;
+            }
+        }
         let statement = Statement::parse(&self.worker, request)?;
-        self.caller.require(if statement.command.only_reads() { Caller::Reader } else { Caller::Writer })?;
-        Ok(Statement { caller: self.caller, ..statement })
+        self.caller.role.require(if statement.command.only_reads() { Caller::Reader } else { Caller::Writer })?;
+        Ok(Statement { caller: self.caller.clone(), rights: self.worker.lake.rights(&self.caller).await?, ..statement })
     }
 
-    /// On the compute threads.
+    /// On the compute threads. A refusal is stored as an event.
     pub async fn run<T: Send + 'static>(self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
         let left = self.limits.time.saturating_sub(self.started.elapsed());
-        tokio::time::timeout(left, self.worker.compute(work)).await.map_err(|_| {
+        let result = tokio::time::timeout(left, self.worker.compute(work)).await.map_err(|_| {
             Error::failed(format!(
                 "the statement was stopped after {} seconds, which is the limit",
                 self.limits.time.as_secs()
             ))
             .with_help("raise --query-seconds; a change was either committed whole or not at all")
-        })?
+        })?;
+        self.worker.audited(&self.caller, result).await
     }
 
     /// The time runs out even if the client has stopped reading.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use alluvium_core::{Error, Result, world};
 use alluvium_store::Location;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
+use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -157,8 +159,12 @@ pub struct Ordinals {
     pub base: Option<i64>,
 }
 
+/// Enough for any rows of a file that is cheap to rewrite.
+const MOST_NOTED_BYTES: usize = 17 << 10;
+
 impl DataFile {
     /// The file's rows were in the table before, and were copied when the rows around them were deleted.
+    /// The value may say which file they are from, and which of its rows are gone.
     pub const SURVIVORS: &str = "alluvium.survivors";
     /// The file's rows lose ties in APPLY CHANGES, as the rows of a DMS full load do.
     pub const LOSES_TIES: &str = "alluvium.losesTies";
@@ -208,6 +214,21 @@ impl DataFile {
 
     pub fn tag(&mut self, tag: &str) {
         self.tags.insert(tag.to_owned(), Some("true".to_owned()));
+    }
+
+    /// Notes that this file has all the rows of `original` but those that are `gone`, unless that takes much room.
+    pub(crate) fn survives(&mut self, original: &Self, gone: &RoaringTreemap) -> Result<()> {
+        let mut bytes = Vec::new();
+        gone.serialize_into(&mut bytes)?;
+        let text = format!("{}:{}", BASE64_STANDARD.encode(&bytes), original.path);
+        self.tags.extend((bytes.len() <= MOST_NOTED_BYTES).then(|| (Self::SURVIVORS.to_owned(), Some(text))));
+        Ok(())
+    }
+
+    /// The path and the positions that [`Self::survives`] has noted.
+    pub(crate) fn survivors_of(&self) -> Option<(&str, RoaringTreemap)> {
+        let (gone, path) = self.text_in(Self::SURVIVORS).filter(|_| self.deletion_vector.is_none())?.split_once(':')?;
+        Some((path, RoaringTreemap::deserialize_from(&BASE64_STANDARD.decode(gone).ok()?[..]).ok()?))
     }
 
     /// The value of a tag that holds a version.

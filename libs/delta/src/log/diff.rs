@@ -181,11 +181,19 @@ impl Commit {
 
     /// Whether [`Self::diff`] may hold rows on both sides that were only copied.
     pub fn copies_rows(&self) -> bool {
-        let is_copy = |file: &Arc<DataFile>| !file.is_ours() || file.has(DataFile::SURVIVORS);
+        let is_copy = |file: &Arc<DataFile>| {
+            !file.is_ours() || (file.has(DataFile::SURVIVORS) && self.original_of(file).is_none())
+        };
         let (before, after): (Vec<_>, Vec<_>) =
             (Self::changed(&self.removed).map(|file| file.key()).collect(), Self::changed(&self.added).collect());
         before.iter().any(|path| after.iter().all(|file| file.key() != *path))
             && after.iter().any(|file| is_copy(file) && !before.contains(&file.key()))
+    }
+
+    /// For a copy of some rows of a file that this commit removes: that file, and the positions that the copy lacks.
+    fn original_of(&self, copy: &DataFile) -> Option<(&Arc<DataFile>, RoaringTreemap)> {
+        let (path, gone) = copy.survivors_of()?;
+        Some((Self::changed(&self.removed).find(|file| file.path == path)?, gone))
     }
 
     /// The table after the commit is the table before it, less `deleted`, plus `inserted`.
@@ -193,7 +201,12 @@ impl Commit {
         let mut before: HashMap<_, _> = Self::changed(&self.removed).map(|file| (file.key(), file)).collect();
         let (mut diff, mut marked) = (Diff::default(), Vec::new());
         for file in Self::changed(&self.added) {
-            marked.push(with_vectors(file, before.remove(&file.key()), table, meter));
+            marked.push(
+                match self.original_of(file).filter(|(original, _)| before.remove(&original.key()).is_some()) {
+                    Some((original, gone)) => with_vectors(original, Some(original), Some(gone), table, meter),
+                    None => with_vectors(file, before.remove(&file.key()), None, table, meter),
+                },
+            );
         }
         let mut marked = futures::stream::iter(marked).buffered(table.root.at_once());
         while let Some((file, vectors)) = marked.try_next().await? {
@@ -222,12 +235,17 @@ impl Commit {
 }
 
 /// The file, and if it was in the table before, its deleted rows as they were and as they are.
+/// The second are `gone` if the others have moved to a copy.
 async fn with_vectors<'a>(
     file: &'a Arc<DataFile>,
     old: Option<&Arc<DataFile>>,
+    gone: Option<RoaringTreemap>,
     table: &Table,
     meter: &Meter,
 ) -> Result<(&'a Arc<DataFile>, Option<(RoaringTreemap, RoaringTreemap)>)> {
     let Some(old) = old else { return Ok((file, None)) };
+    if let Some(gone) = gone {
+        return Ok((file, Some((old.deleted(&table.root, meter).await?, gone))));
+    }
     Ok((file, Some(tokio::try_join!(old.deleted(&table.root, meter), file.deleted(&table.root, meter))?)))
 }

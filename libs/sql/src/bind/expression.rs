@@ -57,8 +57,9 @@ impl Binder<'_> {
                 }
                 (None, _) => Err(scope.unknown(parts)),
             },
-            ExprKind::Call(call) => functions::bind(self, call, scope),
+            ExprKind::Call(call) => self.call(call, scope),
             ExprKind::Cast { value, to, facet, or_null } => {
+                self.note_type(value, to);
                 self.env.cast_to(self.expr(value, scope)?, to, facet, *or_null)
             }
             ExprKind::Case { subject, branches, otherwise } => {

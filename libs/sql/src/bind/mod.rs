@@ -12,6 +12,7 @@ mod flatten;
 mod grouping;
 mod joins;
 mod lambda;
+pub mod markers;
 mod naming;
 mod pivot;
 mod plans;
@@ -75,6 +76,7 @@ pub struct Binder<'a> {
     shared: RefCell<HashMap<usize, Rows>>,
     /// The recursive CTEs that are being bound, innermost last.
     levels: RefCell<Vec<Level>>,
+    markers: RefCell<std::collections::BTreeMap<usize, arrow::datatypes::DataType>>,
 }
 
 /// The number of a recursive CTE, the table that stands for its last level, and its columns.
@@ -90,8 +92,8 @@ struct Rows {
 impl<'a> Binder<'a> {
     /// The scan of input number `n` is called `source<n>`.
     pub fn new(env: Env, inputs: &'a [Input]) -> Self {
-        let (tally, version, names, subqueries, flattened, shared, levels) = Default::default();
-        Self { env, inputs, tally, version, names, subqueries, flattened, shared, levels }
+        let (tally, version, names, subqueries, flattened, shared, levels, markers) = Default::default();
+        Self { env, inputs, tally, version, names, subqueries, flattened, shared, levels, markers }
     }
 
     /// The number of the input that a scan reads.

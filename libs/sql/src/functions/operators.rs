@@ -23,6 +23,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("%, mod, try_mod", 2..=2, |c| arithmetic(c, Remainder)),
     function("pmod", 2..=2, |c| arithmetic(c, Modulo)),
     function("div", 2..=2, |c| arithmetic(c, Quotient)),
+    // As PostgreSQL has them, for its clients.
+    function("postgres /", 2..=2, |c| {
+        let is_whole = c.type_of(0).is_integer() && c.type_of(1).is_integer();
+        arithmetic(c, if is_whole { Quotient } else { Divide })
+    }),
+    function("postgres -", 2..=2, |c| match (c.type_of(0), c.type_of(1)) {
+        (DataType::Date32, DataType::Date32 | DataType::Utf8) => (super::REGISTRY["datediff"].1.bind)(c),
+        _ => arithmetic(c, Subtract),
+    }),
     function("negative", 1..=1, |c| Ok(negative(signed(&c)?))),
     function("positive", 1..=1, |c| signed(&c)),
     function("=", 2..=2, |c| compare(c, Operator::Eq)),

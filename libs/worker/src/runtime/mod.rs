@@ -1,5 +1,6 @@
 //! Taking tasks, and sharing the machine among them.
 
+mod audit;
 pub(crate) mod budget;
 pub(crate) mod decoded;
 pub(crate) mod edits;

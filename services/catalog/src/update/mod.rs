@@ -94,11 +94,14 @@ impl Update {
         })
     }
 
-    /// Records the metrics of its tables. Without an ingest service, nobody can say that no input is waiting.
-    pub fn report(&self, has_ingest: bool) {
+    /// Records the metrics of its tables, and returns its pipeline's name with that of each table that the pipeline has.
+    /// Without an ingest service, nobody can say that no input is waiting.
+    pub fn report(&self, has_ingest: bool) -> Vec<(String, String)> {
         let is_blind =
             |table: &Table| !has_ingest && table.flows.iter().any(|flow| flow.ingests() || flow.reads_outside());
-        self.progress.report(&self.deployed.pipeline, is_blind);
+        let pipeline = &self.deployed.pipeline;
+        self.progress.report(pipeline, is_blind);
+        pipeline.tables.iter().map(|table| (pipeline.name.clone(), table.name.to_string())).collect()
     }
 
     pub fn begin(self: &Arc<Self>, catalog: &Catalog) {

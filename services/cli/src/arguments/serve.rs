@@ -8,7 +8,7 @@ use alluvium_core::{Error, Result};
 use alluvium_syntax::quantities::parse_bytes;
 use clap::builder::FalseyValueParser;
 use clap::{Args, value_parser};
-use tonic::transport::{Certificate, Identity};
+use tonic::transport::Certificate;
 
 use super::{Server, Storage};
 use crate::host::Part;
@@ -62,6 +62,9 @@ pub struct Serve {
     /// A batch or a query with more input than this is shared among the replicas
     #[arg(long, env = "ALLUVIUM_SPLIT_BYTES", default_value = "256MB", value_name = "SIZE", value_parser = size)]
     pub split_bytes: u64,
+    /// Also answer queries in PostgreSQL's protocol, on this port of the transform service. With 0 it takes any free one
+    #[arg(long, env = "ALLUVIUM_POSTGRES_PORT", value_name = "PORT")]
+    pub postgres_port: Option<u16>,
     /// How many statements a transform replica runs at once
     #[arg(long, env = "ALLUVIUM_MAX_QUERIES", default_value_t = 16, value_parser = value_parser!(u32).range(1..=100_000))]
     pub max_queries: u32,
@@ -106,8 +109,7 @@ impl Keys {
 
     pub fn read(&self) -> Result<Credentials> {
         let read = |file: &Option<PathBuf>| file.as_deref().map(Self::text).transpose();
-        let identity =
-            read(&self.tls_cert)?.zip(read(&self.tls_key)?).map(|(chain, key)| Identity::from_pem(chain, key));
+        let identity = read(&self.tls_cert)?.zip(read(&self.tls_key)?);
         let authority = read(&self.tls_ca)?;
         if authority.as_ref().is_some_and(|text| !text.contains("-----BEGIN CERTIFICATE-----")) {
             return Err(Error::invalid("the file of --tls-ca holds no certificate in PEM form"));

@@ -43,6 +43,7 @@ pub(super) async fn serve(arguments: Serve) -> Result<Exit> {
             .filter(|(part, _)| *part == Part::Catalog)
             .map(|(_, address)| format!("page {address}/{token}")),
     );
+    lines.extend(host.postgres.map(|address| format!("postgres postgresql://{address}")));
     let addresses =
         lines.iter().filter_map(|line| line.split_once(' ')).map(|(name, address)| (name.to_owned(), address.into()));
     display::answer(&lines.join("\n"), serde_json::Value::Object(addresses.collect()))?;
@@ -90,7 +91,8 @@ fn setup(arguments: &Serve) -> Result<Setup> {
         split_bytes: arguments.split_bytes,
         limits: Limits { at_once, time, statement_bytes: MAX_STATEMENT_BYTES },
         network: Network::new(Credentials { token: Some(token), tls: tls.clone() })?,
-        gate: Gate { tokens, tls, host_names, max_requests: Some(arguments.max_requests as usize) },
+        gate: Gate { tokens, tls, host_names, max_requests: Some(arguments.max_requests as usize), auditor: None },
+        postgres: arguments.postgres_port.map(|port| (ip, port).into()),
         server: server.clone(),
         owner,
         ..setup

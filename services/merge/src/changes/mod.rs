@@ -148,7 +148,8 @@ pub(crate) async fn apply_share(
     events: Batches,
 ) -> Result<Outcome> {
     let target = Target::new(job, clauses, &Schema::try_from(IpcMessage(source.into()))?.into())?;
-    let (mut store, mut warnings, mut change) = (Store::new(job, &target)?, Warnings::default(), Change::default());
+    let (mut store, mut warnings, mut change) =
+        (Store::new(job, &target)?.for_a_share(), Warnings::default(), Change::default());
     apply_sorted(
         job,
         clauses,

@@ -71,6 +71,11 @@ impl Store {
         })
     }
 
+    pub fn for_a_share(mut self) -> Self {
+        self.visible.is_one_of_several = true;
+        self
+    }
+
     /// The stored rows of the events' keys. `None` if finding them takes more memory than reading `limit` rows.
     pub async fn find(&self, model: &Model, events: &Events, limit: usize) -> Result<Option<Vec<(Place, usize)>>> {
         if self.index.stored.files.is_empty() {

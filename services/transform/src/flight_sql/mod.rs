@@ -1,15 +1,17 @@
 //! Arrow Flight SQL. Handles and tickets hold all that they stand for, so any replica can take any call.
 
+mod facts;
+mod front;
 mod metadata;
 mod parameters;
 
-use alluvium_api::access::Caller;
+use alluvium_api::access::Identity;
 use alluvium_api::flight::{self, Answers};
 use alluvium_api::v1;
-use alluvium_core::{Error, Messages, Result};
+use alluvium_core::{Error, Messages, Result, rows};
 use alluvium_syntax::Command;
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{Int64Type, Schema};
+use arrow::datatypes::{DataType, Int64Type, Schema};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_flight::sql::server::{FlightSqlService, PeekableFlightDataStream};
@@ -20,8 +22,12 @@ use futures::{StreamExt, TryStreamExt};
 use prost::Message;
 use tonic::{Request, Response, Status};
 
+use self::front::Client;
+pub(crate) use self::front::Front;
+use self::metadata::Wanted;
 use self::parameters::Handle;
 use crate::answer::Answer;
+use crate::context::Statement;
 use crate::visit::Visit;
 use crate::{Transform, questions};
 
@@ -29,15 +35,22 @@ type Reply<T> = Result<Response<T>, Status>;
 
 impl Transform {
     /// A query runs when its ticket is redeemed. Anything else runs now and only once, and its ticket holds its answer.
-    async fn prepare_ticket(&self, caller: Caller, statements: Vec<String>) -> Reply<FlightInfo> {
-        let visit = self.admit(caller)?;
+    async fn prepare_ticket(&self, client: Client, statements: Vec<String>) -> Reply<FlightInfo> {
+        let visit = self.admit(client.identity.clone())?;
         let info = visit.clone().run(async move {
             let mut answers = Vec::new();
             for sql in &statements {
-                let request = v1::RunStatement { sql: sql.clone(), context: None };
-                let statement = visit.statement(request.clone())?;
-                if let (Command::Query(query), 1) = (&statement.command, statements.len()) {
-                    return info(&statement.bind(query.clone(), None).await?.0.schema, flight::ticket(&request));
+                if let Some(step) = client.step(sql)? {
+                    client.take(step)?;
+                    continue;
+                }
+                let request = client.statement(sql.clone());
+                let statement = visit.statement(request.clone()).await?;
+                if let (Command::Query(_), 1) = (&statement.command, statements.len()) {
+                    return info(
+                        &*statement.columns().await?,
+                        flight::ticket(&v1::SessionQuery { statement: Some(request) }),
+                    );
                 }
                 answers.push(statement.run().await?);
             }
@@ -47,13 +60,58 @@ impl Transform {
         Ok(Response::new(info.await?))
     }
 
+    /// JDBC takes a statement without columns for an update. A parameter whose type nothing tells is a string.
+    async fn prepare(&self, client: Client, sql: String) -> Result<wire::ActionCreatePreparedStatementResult> {
+        let (visit, handle) = (self.admit(client.identity.clone())?, Handle { sql, values: Vec::new() });
+        let prepare = visit.clone().run(async move {
+            let (mut parameters, mut columns) = (Vec::new(), rows::schema([]));
+            if client.step(&handle.sql)?.is_none() {
+                let (sql, count) = handle.marked()?;
+                let prepared = async { visit.statement(client.statement(sql)).await?.prepare().await };
+                // Some parameters stand where only their value can be understood.
+                let needs_values = |error: &Error| count > 0 && error.kind == alluvium_core::Kind::Invalid;
+                let (types, found) = prepared.await.or_else(|error| {
+                    if needs_values(&error) { Ok((Default::default(), Err(error))) } else { Err(error) }
+                })?;
+                columns = found.or_else(|error| if needs_values(&error) { Ok(columns) } else { Err(error) })?;
+                let type_of =
+                    |number| types.get(&number).filter(|it| !it.is_nested()).cloned().unwrap_or(DataType::Utf8);
+                parameters = (1..=count).map(|number| rows::field(number.to_string(), type_of(number))).collect();
+            }
+            let encoded = |schema: &Schema| {
+                IpcMessage::try_from(SchemaAsIpc::new(schema, &IpcWriteOptions::default())).map(|message| message.0)
+            };
+            Ok(wire::ActionCreatePreparedStatementResult {
+                prepared_statement_handle: handle.encode()?,
+                dataset_schema: if columns.fields().is_empty() { Default::default() } else { encoded(&columns)? },
+                parameter_schema: encoded(&Schema::new(parameters))?,
+            })
+        });
+        prepare.await
+    }
+
+    /// Has `list` look at the storage with the caller's rights.
+    async fn list<F: Future<Output = Result<RecordBatch>> + Send>(
+        &self,
+        request: Request<FlightDescriptor>,
+        list: impl FnOnce(Statement) -> F + Send + 'static,
+    ) -> Reply<FlightInfo> {
+        let visit = self.admit(Identity::of(&request))?;
+        let request = v1::RunStatement { sql: "SHOW TABLES".to_owned(), context: None };
+        listed(visit.clone().run(async move { list(visit.statement(request).await?).await }).await)
+    }
+
     /// Returns the number of rows affected, or -1 for statements that have none.
-    async fn update(&self, caller: Caller, statements: Vec<String>) -> Result<i64, Status> {
-        let visit = self.admit(caller)?;
+    async fn update(&self, client: Client, statements: Vec<String>) -> Result<i64, Status> {
+        let visit = self.admit(client.identity.clone())?;
         let run = visit.clone().run(async move {
             let mut affected = None;
             for sql in statements {
-                let statement = visit.statement(v1::RunStatement { sql, context: None })?;
+                if let Some(step) = client.step(&sql)? {
+                    client.take(step)?;
+                    continue;
+                }
+                let statement = visit.statement(client.statement(sql)).await?;
                 for batch in statement.run().await?.rows.try_collect::<Vec<_>>().await? {
                     let counts = batch
                         .column_by_name("num_affected_rows")
@@ -76,9 +134,10 @@ async fn redeem(visit: Visit, ticket: Ticket) -> Result<Messages<FlightData>> {
         let Answer { schema, rows } = Answer::holding(reader.schema(), reader.collect::<Result<_, _>>()?);
         return Ok(flight::encode(schema, None, rows));
     }
-    let request: v1::RunStatement =
-        flight::from_ticket(&ticket).ok_or_else(|| Error::invalid("the ticket is not one of ours"))?;
-    let (takes_warnings, statement) = (request.context.is_some(), visit.statement(request)?);
+    let own = flight::from_ticket::<v1::RunStatement>(&ticket);
+    let takes_warnings = own.as_ref().is_some_and(|request| request.context.is_some());
+    let request = own.or_else(|| flight::from_ticket::<v1::SessionQuery>(&ticket)?.statement);
+    let statement = visit.statement(request.ok_or_else(|| Error::invalid("the ticket is not one of ours"))?).await?;
     let Answer { schema, rows } = statement.run().await?;
     let trailer = async move {
         let report = Some(v1::Report { warnings: statement.notes.shown(), ..Default::default() });
@@ -108,7 +167,7 @@ impl FlightSqlService for Transform {
     type FlightService = Self;
 
     async fn do_get_fallback(&self, request: Request<Ticket>, _: Any) -> Reply<Answers<FlightData>> {
-        let visit = self.admit(Caller::of(&request))?;
+        let visit = self.admit(Identity::of(&request))?;
         let messages = visit.clone().run(redeem(visit.clone(), request.into_inner())).await?;
         Ok(Response::new(visit.stream(messages).map_err(Status::from).boxed()))
     }
@@ -118,7 +177,7 @@ impl FlightSqlService for Transform {
         command: wire::CommandStatementQuery,
         request: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        self.prepare_ticket(Caller::of(&request), vec![command.query]).await
+        self.prepare_ticket(Client::of(&request), vec![command.query]).await
     }
 
     async fn do_put_statement_update(
@@ -126,23 +185,15 @@ impl FlightSqlService for Transform {
         command: wire::CommandStatementUpdate,
         request: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
-        self.update(Caller::of(&request), vec![command.query]).await
+        self.update(Client::of(&request), vec![command.query]).await
     }
 
     async fn do_action_create_prepared_statement(
         &self,
-        request: wire::ActionCreatePreparedStatementRequest,
-        _: Request<Action>,
+        command: wire::ActionCreatePreparedStatementRequest,
+        request: Request<Action>,
     ) -> Result<wire::ActionCreatePreparedStatementResult, Status> {
-        let handle = Handle { sql: request.query, values: Vec::new() };
-        let IpcMessage(parameter_schema) =
-            SchemaAsIpc::new(&*handle.schema()?, &IpcWriteOptions::default()).try_into().map_err(Error::from)?;
-        // The result's columns can depend on the parameters' types, so they are given when it runs.
-        Ok(wire::ActionCreatePreparedStatementResult {
-            prepared_statement_handle: handle.encode()?,
-            dataset_schema: Default::default(),
-            parameter_schema,
-        })
+        Ok(self.prepare(Client::of(&request), command.query).await?)
     }
 
     async fn do_action_close_prepared_statement(
@@ -167,7 +218,7 @@ impl FlightSqlService for Transform {
         command: wire::CommandPreparedStatementQuery,
         request: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        self.prepare_ticket(Caller::of(&request), Handle::decode(&command.prepared_statement_handle)?.statements()?)
+        self.prepare_ticket(Client::of(&request), Handle::decode(&command.prepared_statement_handle)?.statements()?)
             .await
     }
 
@@ -177,7 +228,7 @@ impl FlightSqlService for Transform {
         request: Request<PeekableFlightDataStream>,
     ) -> Result<i64, Status> {
         self.update(
-            Caller::of(&request),
+            Client::of(&request),
             Handle::decode(&command.prepared_statement_handle)?.bound(request.into_inner()).await?.statements()?,
         )
         .await
@@ -196,25 +247,73 @@ impl FlightSqlService for Transform {
     async fn get_flight_info_catalogs(
         &self,
         command: wire::CommandGetCatalogs,
-        _: Request<FlightDescriptor>,
+        request: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        listed(metadata::catalogs(&self.worker.lake, command).await)
+        self.list(request, move |caller| metadata::catalogs(caller, command)).await
     }
 
     async fn get_flight_info_schemas(
         &self,
         command: wire::CommandGetDbSchemas,
-        _: Request<FlightDescriptor>,
+        request: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        listed(metadata::schemas(&self.worker.lake, command).await)
+        self.list(request, |caller| metadata::schemas(caller, command)).await
     }
 
     async fn get_flight_info_tables(
         &self,
         command: wire::CommandGetTables,
+        request: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
+        self.list(request, |caller| metadata::tables(caller, command)).await
+    }
+
+    async fn get_flight_info_primary_keys(
+        &self,
+        of: wire::CommandGetPrimaryKeys,
+        request: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
+        self.list(request, |caller| metadata::primary_keys(caller, Wanted(of.catalog, of.db_schema, of.table))).await
+    }
+
+    async fn get_flight_info_imported_keys(
+        &self,
+        of: wire::CommandGetImportedKeys,
+        request: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
+        self.list(request, |caller| {
+            metadata::foreign_keys(caller, None, Some(Wanted(of.catalog, of.db_schema, of.table)))
+        })
+        .await
+    }
+
+    async fn get_flight_info_exported_keys(
+        &self,
+        of: wire::CommandGetExportedKeys,
+        request: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
+        self.list(request, |caller| {
+            metadata::foreign_keys(caller, Some(Wanted(of.catalog, of.db_schema, of.table)), None)
+        })
+        .await
+    }
+
+    async fn get_flight_info_cross_reference(
+        &self,
+        of: wire::CommandGetCrossReference,
+        request: Request<FlightDescriptor>,
+    ) -> Reply<FlightInfo> {
+        let (parent, child) =
+            (Wanted(of.pk_catalog, of.pk_db_schema, of.pk_table), Wanted(of.fk_catalog, of.fk_db_schema, of.fk_table));
+        self.list(request, |caller| metadata::foreign_keys(caller, Some(parent), Some(child))).await
+    }
+
+    async fn get_flight_info_xdbc_type_info(
+        &self,
+        command: wire::CommandGetXdbcTypeInfo,
         _: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        listed(metadata::tables(&self.worker.lake, command).await)
+        listed(facts::types(command))
     }
 
     async fn get_flight_info_table_types(
@@ -230,7 +329,7 @@ impl FlightSqlService for Transform {
         command: wire::CommandGetSqlInfo,
         _: Request<FlightDescriptor>,
     ) -> Reply<FlightInfo> {
-        listed(metadata::server(command))
+        listed(facts::server(command))
     }
 
     async fn register_sql_info(&self, _: i32, _: &SqlInfo) {}

@@ -6,7 +6,7 @@ use alluvium_formats::time::Zone;
 use alluvium_sql::cast::to_strings;
 use alluvium_syntax::around_markers;
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::DataType;
 use arrow_flight::FlightData;
 use futures::{Stream, TryStreamExt};
 use itertools::Itertools;
@@ -33,11 +33,12 @@ impl Handle {
         Ok(serde_json::to_vec(self)?.into())
     }
 
-    /// A marker takes any type, which Flight SQL says with the null type.
-    pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(rows::schema(
-            (1..around_markers(&self.sql)?.len()).map(|number| rows::field(number.to_string(), DataType::Null)),
-        ))
+    /// The statement with a stand-in for each parameter, and how many there are.
+    pub fn marked(&self) -> Result<(String, usize)> {
+        let pieces = around_markers(&self.sql)?;
+        let markers =
+            (1..pieces.len()).map(|number| format!(" {} ", crate::prepared::marker_in_sql(number))).collect_vec();
+        Ok((pieces.into_iter().interleave(markers.iter().map(String::as_str)).collect(), markers.len()))
     }
 
     pub async fn bound(

@@ -2,38 +2,12 @@
 
 use alluvium_core::{Error, Result, rows};
 use alluvium_delta::{Snapshot, schema};
-use alluvium_syntax::{Name, Verb};
+use alluvium_syntax::Verb;
 use alluvium_worker::Job;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::answer::Answer;
-use crate::context::Statement;
-
-impl Statement {
-    pub(super) async fn show_tables(&self, schema: Option<&Name>, pattern: Option<&str>) -> Result<Answer> {
-        let wanted = schema.map(|schema| format!(".{schema}").to_lowercase());
-        let names = self.worker.lake.names().await?;
-        let parts = names
-            .iter()
-            .filter(|name| !name.is_hidden())
-            .map(|name| name.as_str().rsplit_once('.').unwrap_or(("", name.as_str())));
-        let is_shown = |(own, table): &(&str, &str)| {
-            let is_like =
-                |pattern: &str| pattern.to_lowercase().split('|').any(|option| matches_stars(option.trim(), table));
-            wanted.as_ref().is_none_or(|wanted| format!(".{own}").ends_with(wanted)) && pattern.is_none_or(is_like)
-        };
-        let row = |(schema, table)| json!({"database": schema, "tableName": table, "isTemporary": false});
-        Answer::of("database STRING, tableName STRING, isTemporary BOOLEAN", parts.filter(is_shown).map(row))
-    }
-}
-
-/// `*` stands for any text.
-fn matches_stars(pattern: &str, text: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
-    middle.split('*').try_fold(inner, |inner, part| Some(Some(inner?.split_once(part)?.1))).is_some()
-}
 
 pub(super) async fn table(job: &Job, snapshot: &Snapshot, verb: &Verb) -> Result<Answer> {
     let shape = &snapshot.shape;
@@ -53,10 +27,90 @@ pub(super) async fn table(job: &Job, snapshot: &Snapshot, verb: &Verb) -> Result
                 .filter(|(name, _)| key.as_ref().is_none_or(|key| name.eq_ignore_ascii_case(&key.to_string())));
             Answer::of("key STRING, value STRING", shown.map(|(key, value)| json!({"key": key, "value": value})))
         }
+        Verb::ShowColumns => {
+            Answer::of("col_name STRING", shape.columns.iter().map(|column| json!({"col_name": column.name})))
+        }
+        Verb::ShowCreate => Answer::of("createtab_stmt STRING", [json!({"createtab_stmt": creation(job, snapshot)})]),
         Verb::DescribeDetail => detail(job, snapshot).await,
         Verb::DescribeHistory { limit } => history(job, limit.map_or(usize::MAX, |limit| limit.max(0) as usize)).await,
         _ => Err(Error::internal("the statement describes nothing")),
     }
+}
+
+/// A statement that makes an empty table like this one.
+fn creation(job: &Job, snapshot: &Snapshot) -> String {
+    use super::{literal, quoted};
+    let (shape, properties) = (&snapshot.shape, snapshot.shape.properties());
+    let column = |(column, field): (&schema::Column, &arrow::datatypes::FieldRef)| {
+        let identity =
+            column.text(schema::IDENTITY).and_then(|text| serde_json::from_str::<alluvium_syntax::Identity>(text).ok());
+        let clauses = [
+            (!column.nullable).then(|| " NOT NULL".to_owned()),
+            column.text(schema::DEFAULT).map(|value| format!(" DEFAULT {value}")),
+            column.text(schema::GENERATED).map(|value| format!(" GENERATED ALWAYS AS ({value})")),
+            identity.map(|it| {
+                format!(
+                    " GENERATED {} AS IDENTITY (START WITH {} INCREMENT BY {})",
+                    if it.always { "ALWAYS" } else { "BY DEFAULT" },
+                    it.start,
+                    it.step
+                )
+            }),
+            column.text(schema::COMMENT).map(|text| format!(" COMMENT {}", literal(text))),
+        ];
+        let data_type =
+            column.text(rows::SIZED).map_or_else(|| super::type_in_sql(field.data_type()), str::to_uppercase);
+        format!("{} {data_type}{}", quoted(&column.name), clauses.into_iter().flatten().join(""))
+    };
+    let checks = properties.0.iter().filter_map(|(key, text)| {
+        Some(format!("CONSTRAINT {} CHECK ({text})", quoted(key.strip_prefix("delta.constraints.")?)))
+    });
+    let keys =
+        properties.get("alluvium.keys").and_then(|text| alluvium_syntax::Key::all_in(text).ok()).unwrap_or_default();
+    let list = |names: &[String]| names.iter().map(|name| quoted(name)).join(", ");
+    let key = |key: &alluvium_syntax::Key| {
+        let name = key.name.iter().map(|name| format!("CONSTRAINT {} ", quoted(name))).join("");
+        let Some((table, columns)) = &key.references else {
+            return format!("{name}PRIMARY KEY ({})", list(&key.columns));
+        };
+        let columns = if columns.is_empty() { String::new() } else { format!(" ({})", list(columns)) };
+        format!(
+            "{name}FOREIGN KEY ({}) REFERENCES {}{columns}",
+            list(&key.columns),
+            super::quoted_table(&table.to_string())
+        )
+    };
+    let lines = shape
+        .columns
+        .iter()
+        .zip(shape.schema.fields())
+        .map(column)
+        .chain(checks)
+        .chain(keys.iter().map(key))
+        .join(",\n  ");
+    let is_shown = |key: &str| {
+        !key.starts_with("delta.constraints.")
+            && !["alluvium.keys", schema::CLUSTER_BY, "delta.columnMapping.maxColumnId"].contains(&key)
+    };
+    let shown = properties
+        .0
+        .iter()
+        .filter(|(key, _)| is_shown(key))
+        .map(|(key, value)| format!("{} = {}", literal(key), literal(value)))
+        .join(", ");
+    let lists = [
+        ("PARTITIONED BY", list(&shape.metadata.partition_columns)),
+        ("CLUSTER BY", list(&shape.clustering())),
+        ("TBLPROPERTIES", shown),
+    ];
+    let clauses = lists
+        .iter()
+        .filter(|(_, items)| !items.is_empty())
+        .map(|(words, items)| format!("\n{words} ({items})"))
+        .join("");
+    let comment = shape.metadata.description.iter().map(|text| format!("\nCOMMENT {}", literal(text))).join("");
+    let name = job.name().map_or_else(|| job.table.name.clone(), |name| super::quoted_table(name.as_str()));
+    format!("CREATE TABLE {name} (\n  {lines})\nUSING delta{comment}{clauses}")
 }
 
 async fn detail(job: &Job, snapshot: &Snapshot) -> Result<Answer> {

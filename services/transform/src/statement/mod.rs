@@ -21,7 +21,7 @@ mod vacuum;
 use std::sync::Arc;
 
 use alluvium_api::{Scheduler, v1};
-use alluvium_core::{Error, Kind, ProgressId, Result, retry};
+use alluvium_core::{Error, Kind, ProgressId, Result, retry, rows};
 use alluvium_delta::{Snapshot, Version};
 use alluvium_flow::{Change, Isolation};
 use alluvium_pipeline::{Settings, TableName, TableRef};
@@ -29,6 +29,7 @@ use alluvium_sql::Env;
 use alluvium_syntax::{Alteration, Command, Name, Parameters, Verb};
 use alluvium_worker::write::merging::{self, Instruction};
 use alluvium_worker::{Job, Notes, Outcome, Worker};
+use arrow::datatypes::DataType;
 use serde_json::json;
 
 use crate::answer::Answer;
@@ -36,6 +37,7 @@ use crate::context::Statement;
 
 pub(crate) use self::edit::expire;
 
+const MAX_DEPTH: usize = 6;
 const ATTEMPTS: u32 = 30;
 /// After losing so often, a statement counts as having run before the blind appends that overtook it.
 const STRICT_ATTEMPTS: u32 = 5;
@@ -48,7 +50,9 @@ impl Statement {
         let settings = Settings { calls_python, ..Settings::from_configuration(&context.configuration)? };
         Ok(Self {
             worker: worker.clone(),
-            caller: alluvium_api::access::Caller::Worker,
+            caller: alluvium_api::access::Identity::OWNER,
+            rights: Default::default(),
+            depth: 0,
             env: Env::new(&settings)?,
             sql,
             context,
@@ -62,9 +66,12 @@ impl Statement {
     }
 
     /// A statement that is run as a part of this one.
-    fn another(&self, sql: String) -> Result<Self> {
+    pub(crate) fn another(&self, sql: String) -> Result<Self> {
+        if self.depth == MAX_DEPTH {
+            return Err(Error::invalid("the statement describes a view that describes itself"));
+        }
         let command = Command::parse(&sql, &Parameters { values: self.context.configuration.clone(), lenient: false })?;
-        Ok(Self { sql, command, ..self.clone() })
+        Ok(Self { sql, command, depth: self.depth + 1, ..self.clone() })
     }
 
     /// For calls that may take long, or are not safe to repeat.
@@ -76,16 +83,41 @@ impl Statement {
         let (written, verb) = match &self.command {
             Command::Query(query) => return self.select(query).await,
             Command::Explain(query) => return self.explain(query).await,
-            Command::ShowTables { schema, pattern } => {
-                return self.show_tables(schema.as_ref(), pattern.as_deref()).await;
+            Command::Catalogue(statement) => return self.catalogue(statement).await,
+            Command::Export(export) => {
+                self.caller.require_all_tables("files")?;
+                return self.export(export).await;
             }
-            Command::Export(export) => return self.export(export).await,
-            Command::Erase(erase) => return Box::pin(self.erase(erase)).await,
+            Command::Erase(erase) => {
+                self.caller.require_all_tables("ERASE")?;
+                return Box::pin(self.erase(erase)).await;
+            }
             Command::CreateSchema => return Ok(Answer::nothing()),
             Command::On(written, verb) => (written, verb),
         };
-        let table = TableRef::of(written, &self.context)?;
-        let answer = match (&**verb, &table) {
+        if let Some(answer) = self.describe_view(written, verb).await? {
+            return Ok(answer);
+        }
+        let table = self.target(written).await?;
+        let with_family = self.allowed_on(&table, verb).await?;
+        with_family.as_ref().unwrap_or(self).run_on(table, written, verb).await
+    }
+
+    /// The table that a statement is on. `default.t` is `t`, unless there is a table with just that name.
+    pub(crate) async fn target(&self, written: &Name) -> Result<TableRef> {
+        Ok(match TableRef::of(written, &self.context)? {
+            TableRef::Named(name) if name.names_a_default() => {
+                TableRef::Named(self.worker.lake.spelling_of(&name).await?.unwrap_or(name))
+            }
+            other => other,
+        })
+    }
+
+    async fn run_on(&self, table: TableRef, written: &Name, verb: &Verb) -> Result<Answer> {
+        if let (Verb::Create { .. } | Verb::Clone { .. }, TableRef::Named(name)) = (verb, &table) {
+            self.check_no_view(name).await?;
+        }
+        let answer = match (verb, &table) {
             (Verb::Drop { if_exists, force }, TableRef::Named(name)) => {
                 self.drop_table(
                     name,
@@ -119,6 +151,8 @@ impl Statement {
             }
             _ => TableName::qualified(to, &self.context)?,
         };
+        self.rights.check(alluvium_flow::Privilege::Modify, &to)?;
+        self.check_no_view(&to).await?;
         self.scheduler_once()?
             .rename_table(v1::RenameTableRequest { table: name.to_string(), to: to.to_string() })
             .await?;
@@ -267,7 +301,7 @@ impl Statement {
             Verb::Restore(reference) => self.restore(job, snapshot, reference).await?,
             Verb::Optimize { .. } | Verb::Purge { .. } => self.send(job, Answer::nothing()).await?,
             Verb::Vacuum { retain, dry_run } => {
-                return self.vacuum(&job.name().ok_or_else(needs_a_name)?, snapshot, *retain, *dry_run).await.map(Some);
+                return self.vacuum(job, snapshot, *retain, *dry_run).await.map(Some);
             }
             Verb::DescribeLineage(reference) => {
                 return self.lineage(&job.name().ok_or_else(needs_a_name)?, reference).await.map(Some);
@@ -353,6 +387,27 @@ impl Statement {
 
 pub(crate) fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
+}
+
+/// A string in SQL. Two strings in a row are one, which keeps `${` from being taken for a parameter.
+pub(crate) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'").replace("${", "$' '{"))
+}
+
+/// With the names of fields in quotes.
+pub(crate) fn type_in_sql(data_type: &DataType) -> String {
+    match (data_type, rows::map_types(data_type)) {
+        (_, Some((key, value))) => format!("MAP<{}, {}>", type_in_sql(key), type_in_sql(value)),
+        (DataType::List(item), _) => format!("ARRAY<{}>", type_in_sql(item.data_type())),
+        (DataType::Struct(fields), _) if !rows::is_variant(data_type) => {
+            let fields: Vec<_> = fields
+                .iter()
+                .map(|field| format!("{}: {}", quoted(field.name()), type_in_sql(field.data_type())))
+                .collect();
+            format!("STRUCT<{}>", fields.join(", "))
+        }
+        _ => rows::type_name(data_type).to_uppercase(),
+    }
 }
 
 pub(crate) fn quoted_table(name: &str) -> String {

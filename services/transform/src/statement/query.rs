@@ -7,8 +7,8 @@ use alluvium_api::v1;
 use alluvium_core::{Error, Result, rows};
 use alluvium_delta::{Snapshot, Table, Version, exec};
 use alluvium_formats::variant;
-use alluvium_pipeline::{Origin, Source, resolve_alone};
-use alluvium_sql::cast::variant::{as_text, text_type};
+use alluvium_pipeline::{Origin, Resolved, Source, TableRef, resolve_alone};
+use alluvium_sql::cast::variant::as_text;
 use alluvium_sql::{Binder, Bound, Input, Session};
 use alluvium_store::Meter;
 use alluvium_syntax::{Command, Query, Reference, Relation, RelationKind};
@@ -38,19 +38,14 @@ impl Statement {
 
     /// A table that the query names several times is read at one version: that in `pins`, or else its latest.
     pub async fn open_all(&self, query: Query, mut pins: BTreeMap<String, Version>) -> Result<Opened> {
-        let (mut resolved, read) = (resolve_alone(query, &self.context)?, Meter::default());
         pins.extend(self.pins.clone());
+        let ((mut resolved, saved), read) = (self.resolve(query, &mut pins).await?, Meter::default());
         for source in &mut resolved.sources {
             if let Origin::Files(files) = &mut source.origin {
                 files
                     .options
                     .0
                     .extend(self.file_options.iter().map(|(name, value)| ((*name).to_owned(), value.clone().into())));
-            }
-        }
-        for name in resolved.sources.iter().filter_map(Source::table) {
-            if let Some(snapshot) = self.worker.lake.resolve(name).await?.latest().await? {
-                pins.entry(name.to_string()).or_insert(snapshot.version);
             }
         }
         let opener = Inputs {
@@ -67,7 +62,48 @@ impl Statement {
             inputs.push(Input { provider, has_metadata: source.has_metadata() });
             bytes += size;
         }
-        Ok(Opened { resolved, inputs, pins, bytes })
+        Ok(Opened { resolved, saved, inputs, pins, bytes })
+    }
+
+    /// Only a name that is neither a table nor a built-in function costs a look at the storage's views and functions.
+    async fn resolve(&self, query: Query, pins: &mut BTreeMap<String, Version>) -> Result<(Resolved, Vec<v1::Saved>)> {
+        let (lake, mut saved) = (&self.worker.lake, self.context.saved.clone());
+        let mut resolved = resolve_alone(query.clone(), &self.context)?;
+        let mut is_whole = self.pin(&resolved, pins).await?;
+        if (!is_whole || resolved.names.has_unknown_call) && saved.is_empty() {
+            let files = self.context.files.iter().map(|file| &file.text);
+            let texts: Vec<_> =
+                files.chain(self.context.configuration.values()).chain([&self.sql]).map(String::as_str).collect();
+            saved = lake.saved_in(texts).await?;
+            if !saved.is_empty() {
+                resolved = resolve_alone(query, &v1::Definition { saved: saved.clone(), ..self.context.clone() })?;
+                is_whole = self.pin(&resolved, pins).await?;
+            }
+        }
+        if !is_whole {
+            for source in &mut resolved.sources {
+                if let Origin::Table { table: TableRef::Named(name), .. }
+                | Origin::Changes { table: TableRef::Named(name), .. } = &mut source.origin
+                {
+                    *name = lake.spelling_of(name).await?.unwrap_or(name.clone());
+                }
+            }
+            self.pin(&resolved, pins).await?;
+        }
+        Ok((resolved, saved))
+    }
+
+    /// Checks the caller's rights first. Returns whether all the tables are there.
+    async fn pin(&self, resolved: &Resolved, pins: &mut BTreeMap<String, Version>) -> Result<bool> {
+        self.check_reads(resolved)?;
+        let mut is_whole = true;
+        for name in resolved.sources.iter().filter_map(Source::table) {
+            match self.worker.lake.resolve(name).await?.latest().await? {
+                Some(snapshot) => drop(pins.entry(name.to_string()).or_insert(snapshot.version)),
+                None => is_whole = false,
+            }
+        }
+        Ok(is_whole)
     }
 
     /// A query that is a statement of its own, and so may run on several replicas.
@@ -77,9 +113,7 @@ impl Statement {
         if !schema.fields().iter().any(|field| variant::is_in(field.data_type())) {
             return Ok(Answer { rows, schema });
         }
-        // Few clients know the encoding of a VARIANT, so they get its JSON.
-        let schema =
-            rows::schema(schema.fields().iter().map(|field| rows::field(field.name(), text_type(field.data_type()))));
+        let schema = Answer::for_clients(&schema);
         let shown = schema.clone();
         let as_text = move |batch: Result<arrow::array::RecordBatch>| {
             let batch = batch?;
@@ -98,7 +132,8 @@ impl Statement {
         let opened = self.open_all(query.clone(), BTreeMap::new()).await?;
         let bound = Binder::new(self.env, &opened.inputs).bind(&opened.resolved.query)?;
         if opened.resolved.sources.iter().all(|source| matches!(source.origin, Origin::Table { .. })) {
-            let statement = Some(v1::RunStatement { sql: self.sql.clone(), context: Some(self.context.clone()) });
+            let context = Some(v1::Definition { saved: opened.saved.clone(), ..self.context.clone() });
+            let statement = Some(v1::RunStatement { sql: self.sql.clone(), context });
             let query = v1::SharedQuery { statement, pins: opened.pins.clone(), now: self.env.now, build: None };
             let own = distributed::Bound { plan: bound.plan.clone(), bytes: opened.bytes };
             if let Some((session, plan)) = distributed::plan(&self.worker, own, query).await? {
@@ -123,13 +158,20 @@ impl Statement {
     async fn open(&self, opener: &Inputs<'_>, source: &Source) -> Result<(Arc<dyn TableProvider>, u64)> {
         // The query would run with all the rights of a pipeline's user in that database.
         if let Origin::Database(_) = source.origin {
-            self.caller.require(alluvium_api::access::Caller::Admin)?;
+            self.caller.role.require(alluvium_api::access::Caller::Admin)?;
         }
         match &source.origin {
             _ if source.stream => {
                 Err(Error::invalid("a stream can only be read in a pipeline").with_help("leave STREAM out"))
             }
-            Origin::System(name) => Ok((system::table(&self.worker, name).await?, 0)),
+            Origin::System(name) => Ok((
+                match name.split_once(' ') {
+                    Some(("statement", sql)) => system::in_memory(self.described(sql).await?).await?,
+                    Some(("information_schema", rest)) => system::in_memory(self.information(rest).await?).await?,
+                    _ => system::table(&self.worker, name).await?,
+                },
+                0,
+            )),
             _ => {
                 let intake = opener
                     .whole(source, None)
@@ -153,6 +195,7 @@ impl Statement {
     pub(super) async fn snapshot(&self, reference: &Reference) -> Result<(Arc<Table>, Arc<Snapshot>)> {
         let relation = Relation::new(RelationKind::Named(reference.clone()), reference.name.span.clone());
         let resolved = resolve_alone(Query::all_of(relation), &self.context)?;
+        self.check_reads(&resolved)?;
         let Some(Origin::Table { table, as_of, .. }) = resolved.sources.first().map(|source| &source.origin) else {
             return Err(reference.name.span.error("this is not a Delta table"));
         };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use alluvium_core::{Error, Result, world};
 use alluvium_delta::Snapshot;
 use alluvium_pipeline::TableName;
+use alluvium_worker::Job;
 use itertools::Itertools;
 use serde_json::json;
 
@@ -17,7 +18,7 @@ const SAFE_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 impl Statement {
     pub(super) async fn vacuum(
         &self,
-        name: &TableName,
+        job: &Job,
         snapshot: &Snapshot,
         retain: Option<Duration>,
         dry_run: bool,
@@ -31,7 +32,13 @@ impl Statement {
                 error.with_help("if you are sure, set spark.databricks.delta.retentionDurationCheck.enabled = false")
             );
         }
-        let (files, held_by) = self.sweep(name, retain, dry_run).await?;
+        let (name, (files, held_by)) = (
+            &job.table.name,
+            match job.name() {
+                Some(name) => self.sweep(&name, retain, dry_run).await?,
+                None => self.sweep_outside(job, retain, dry_run).await?,
+            },
+        );
         if let Some(readers) = &held_by {
             self.notes.warn(format!(
                 "older files of `{name}` are kept for {readers}; run the pipeline, and then VACUUM again"
@@ -46,6 +53,22 @@ impl Statement {
         let row = json!({"files_deleted": files.len(), "bytes_deleted": files.iter().map(|(_, size)| size).sum::<u64>(), "held_by": held_by});
         self.worker.lake.forget_dropped(world::now_millis()).await?;
         Answer::of("files_deleted BIGINT, bytes_deleted BIGINT, held_by STRING", [row])
+    }
+
+    async fn sweep_outside(
+        &self,
+        job: &Job,
+        retain: Duration,
+        dry_run: bool,
+    ) -> Result<(Vec<(String, u64)>, Option<String>)> {
+        let sweep = self.worker.lake.plan_vacuum_of(job.table.clone(), None, retain, world::now_millis()).await?;
+        let files =
+            sweep.files.iter().map(|file| (job.table.root.at(file.location.clone()).to_string(), file.size)).collect();
+        let held_by = (!sweep.held_by.is_empty()).then(|| sweep.held_by.iter().join(", "));
+        if !dry_run {
+            alluvium_flow::Lake::vacuum_table(job.table.clone(), sweep).await?;
+        }
+        Ok((files, held_by))
     }
 
     /// Vacuums a dataset and the tables that were made for it. Returns the files with their sizes, and for whom others are kept.

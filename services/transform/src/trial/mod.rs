@@ -50,7 +50,7 @@ struct Trial {
 /// The definition as a trial runs it. Its Python is SQL by now, and no hook or batch sink of it may be called.
 fn admit(visit: &Visit, definition: Option<v1::Definition>) -> Result<v1::Definition> {
     // Flows run with the pipeline's secrets.
-    visit.caller.require(Caller::Admin)?;
+    visit.caller.role.require(Caller::Admin)?;
     let definition = definition.ok_or_else(|| Error::invalid("the request has no definition"))?;
     Ok(v1::Definition { program: None, trial: None, ..definition })
 }

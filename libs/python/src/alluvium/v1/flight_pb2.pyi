@@ -290,3 +290,9 @@ class HeldRows(_message.Message):
     STREAM_FIELD_NUMBER: _ClassVar[int]
     stream: bytes
     def __init__(self, stream: _Optional[bytes] = ...) -> None: ...
+
+class SessionQuery(_message.Message):
+    __slots__ = ("statement",)
+    STATEMENT_FIELD_NUMBER: _ClassVar[int]
+    statement: RunStatement
+    def __init__(self, statement: _Optional[_Union[RunStatement, _Mapping]] = ...) -> None: ...

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61lluvium/v1/pipeline.proto\x12\x0b\x61lluvium.v1\"\x92\x04\n\nDefinition\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x17.alluvium.v1.SourceFile\x12\x41\n\rconfiguration\x18\x03 \x03(\x0b\x32*.alluvium.v1.Definition.ConfigurationEntry\x12\x33\n\x06mounts\x18\x04 \x03(\x0b\x32#.alluvium.v1.Definition.MountsEntry\x12\x11\n\tbase_path\x18\x05 \x01(\t\x12\x17\n\x0f\x64\x65\x66\x61ult_catalog\x18\x06 \x01(\t\x12\x16\n\x0e\x64\x65\x66\x61ult_schema\x18\x07 \x01(\t\x12-\n\x0c\x66ound_tables\x18\x08 \x03(\x0b\x32\x17.alluvium.v1.FoundTable\x12.\n\tfunctions\x18\t \x03(\x0b\x32\x1b.alluvium.v1.PythonFunction\x12+\n\x07program\x18\n \x01(\x0b\x32\x1a.alluvium.v1.PythonProgram\x12!\n\x05trial\x18\x0b \x01(\x0b\x32\x12.alluvium.v1.Trial\x1a\x34\n\x12\x43onfigurationEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bMountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"}\n\x05Trial\x12\x33\n\tstand_ins\x18\x01 \x03(\x0b\x32 .alluvium.v1.Trial.StandInsEntry\x12\x0e\n\x06wanted\x18\x02 \x03(\t\x1a/\n\rStandInsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x97\x01\n\x0ePythonFunction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x0f\n\x07returns\x18\x03 \x01(\t\x12\x0c\n\x04\x63ode\x18\x04 \x01(\t\x12\x0e\n\x06\x64igest\x18\x05 \x01(\t\x12\x15\n\rdeterministic\x18\x06 \x01(\x08\x12\x11\n\tis_source\x18\x07 \x01(\x08\x12\x0f\n\x07secrets\x18\x08 \x03(\t\"\xb8\x01\n\rPythonProgram\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\t\x12&\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x17.alluvium.v1.SourceFile\x12\x11\n\tdirectory\x18\x03 \x01(\t\x12\x11\n\tsql_files\x18\x04 \x01(\r\x12\x14\n\x0c\x66ollows_data\x18\x05 \x01(\x08\x12\x10\n\x08looks_at\x18\x06 \x03(\t\x12\r\n\x05sinks\x18\x07 \x03(\t\x12\x11\n\thas_hooks\x18\x08 \x01(\x08\"?\n\nFoundTable\x12\x12\n\nconnection\x18\x01 \x01(\t\x12\x0e\n\x06schema\x18\x02 \x01(\t\x12\r\n\x05table\x18\x03 \x01(\t\"(\n\nSourceFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x91\x01\n\x07Problem\x12&\n\x04kind\x18\x01 \x01(\x0e\x32\x18.alluvium.v1.ProblemKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04help\x18\x03 \x01(\t\x12\'\n\x08location\x18\x04 \x01(\x0b\x32\x15.alluvium.v1.Location\x12\x16\n\x0ewithout_values\x18\x05 \x01(\t\"c\n\x08Location\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\r\x12\x0e\n\x06\x63olumn\x18\x03 \x01(\r\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\r\n\x05start\x18\x05 \x01(\r\x12\x0e\n\x06length\x18\x06 \x01(\r*\xa3\x02\n\x0bProblemKind\x12\x1c\n\x18PROBLEM_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14PROBLEM_KIND_INVALID\x10\x01\x12\x17\n\x13PROBLEM_KIND_FAILED\x10\x02\x12\x19\n\x15PROBLEM_KIND_CONFLICT\x10\x03\x12\x1c\n\x18PROBLEM_KIND_UNAVAILABLE\x10\x04\x12\x19\n\x15PROBLEM_KIND_INTERNAL\x10\x05\x12\x1a\n\x16PROBLEM_KIND_NOT_FOUND\x10\x06\x12 \n\x1cPROBLEM_KIND_UNAUTHENTICATED\x10\x07\x12\x1a\n\x16PROBLEM_KIND_FORBIDDEN\x10\x08\x12\x15\n\x11PROBLEM_KIND_BUSY\x10\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61lluvium/v1/pipeline.proto\x12\x0b\x61lluvium.v1\"\xd0\x04\n\nDefinition\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x17.alluvium.v1.SourceFile\x12\x41\n\rconfiguration\x18\x03 \x03(\x0b\x32*.alluvium.v1.Definition.ConfigurationEntry\x12\x33\n\x06mounts\x18\x04 \x03(\x0b\x32#.alluvium.v1.Definition.MountsEntry\x12\x11\n\tbase_path\x18\x05 \x01(\t\x12\x17\n\x0f\x64\x65\x66\x61ult_catalog\x18\x06 \x01(\t\x12\x16\n\x0e\x64\x65\x66\x61ult_schema\x18\x07 \x01(\t\x12-\n\x0c\x66ound_tables\x18\x08 \x03(\x0b\x32\x17.alluvium.v1.FoundTable\x12.\n\tfunctions\x18\t \x03(\x0b\x32\x1b.alluvium.v1.PythonFunction\x12+\n\x07program\x18\n \x01(\x0b\x32\x1a.alluvium.v1.PythonProgram\x12!\n\x05trial\x18\x0b \x01(\x0b\x32\x12.alluvium.v1.Trial\x12!\n\x05saved\x18\x0c \x03(\x0b\x32\x12.alluvium.v1.Saved\x12\x19\n\x11has_frozen_python\x18\r \x01(\x08\x1a\x34\n\x12\x43onfigurationEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bMountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"|\n\x05Saved\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bis_function\x18\x02 \x01(\x08\x12\x0b\n\x03sql\x18\x03 \x01(\t\x12\x17\n\x0f\x64\x65\x66\x61ult_catalog\x18\x04 \x01(\t\x12\x16\n\x0e\x64\x65\x66\x61ult_schema\x18\x05 \x01(\t\x12\x12\n\nis_trusted\x18\x06 \x01(\x08\"}\n\x05Trial\x12\x33\n\tstand_ins\x18\x01 \x03(\x0b\x32 .alluvium.v1.Trial.StandInsEntry\x12\x0e\n\x06wanted\x18\x02 \x03(\t\x1a/\n\rStandInsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x97\x01\n\x0ePythonFunction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x0f\n\x07returns\x18\x03 \x01(\t\x12\x0c\n\x04\x63ode\x18\x04 \x01(\t\x12\x0e\n\x06\x64igest\x18\x05 \x01(\t\x12\x15\n\rdeterministic\x18\x06 \x01(\x08\x12\x11\n\tis_source\x18\x07 \x01(\x08\x12\x0f\n\x07secrets\x18\x08 \x03(\t\"\xb8\x01\n\rPythonProgram\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\t\x12&\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x17.alluvium.v1.SourceFile\x12\x11\n\tdirectory\x18\x03 \x01(\t\x12\x11\n\tsql_files\x18\x04 \x01(\r\x12\x14\n\x0c\x66ollows_data\x18\x05 \x01(\x08\x12\x10\n\x08looks_at\x18\x06 \x03(\t\x12\r\n\x05sinks\x18\x07 \x03(\t\x12\x11\n\thas_hooks\x18\x08 \x01(\x08\"?\n\nFoundTable\x12\x12\n\nconnection\x18\x01 \x01(\t\x12\x0e\n\x06schema\x18\x02 \x01(\t\x12\r\n\x05table\x18\x03 \x01(\t\"(\n\nSourceFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x91\x01\n\x07Problem\x12&\n\x04kind\x18\x01 \x01(\x0e\x32\x18.alluvium.v1.ProblemKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04help\x18\x03 \x01(\t\x12\'\n\x08location\x18\x04 \x01(\x0b\x32\x15.alluvium.v1.Location\x12\x16\n\x0ewithout_values\x18\x05 \x01(\t\"c\n\x08Location\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\r\x12\x0e\n\x06\x63olumn\x18\x03 \x01(\r\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\r\n\x05start\x18\x05 \x01(\r\x12\x0e\n\x06length\x18\x06 \x01(\r*\xa3\x02\n\x0bProblemKind\x12\x1c\n\x18PROBLEM_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14PROBLEM_KIND_INVALID\x10\x01\x12\x17\n\x13PROBLEM_KIND_FAILED\x10\x02\x12\x19\n\x15PROBLEM_KIND_CONFLICT\x10\x03\x12\x1c\n\x18PROBLEM_KIND_UNAVAILABLE\x10\x04\x12\x19\n\x15PROBLEM_KIND_INTERNAL\x10\x05\x12\x1a\n\x16PROBLEM_KIND_NOT_FOUND\x10\x06\x12 \n\x1cPROBLEM_KIND_UNAUTHENTICATED\x10\x07\x12\x1a\n\x16PROBLEM_KIND_FORBIDDEN\x10\x08\x12\x15\n\x11PROBLEM_KIND_BUSY\x10\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,28 +37,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DEFINITION_MOUNTSENTRY']._serialized_options = b'8\001'
   _globals['_TRIAL_STANDINSENTRY']._loaded_options = None
   _globals['_TRIAL_STANDINSENTRY']._serialized_options = b'8\001'
-  _globals['_PROBLEMKIND']._serialized_start=1401
-  _globals['_PROBLEMKIND']._serialized_end=1692
+  _globals['_PROBLEMKIND']._serialized_start=1589
+  _globals['_PROBLEMKIND']._serialized_end=1880
   _globals['_DEFINITION']._serialized_start=44
-  _globals['_DEFINITION']._serialized_end=574
-  _globals['_DEFINITION_CONFIGURATIONENTRY']._serialized_start=475
-  _globals['_DEFINITION_CONFIGURATIONENTRY']._serialized_end=527
-  _globals['_DEFINITION_MOUNTSENTRY']._serialized_start=529
-  _globals['_DEFINITION_MOUNTSENTRY']._serialized_end=574
-  _globals['_TRIAL']._serialized_start=576
-  _globals['_TRIAL']._serialized_end=701
-  _globals['_TRIAL_STANDINSENTRY']._serialized_start=654
-  _globals['_TRIAL_STANDINSENTRY']._serialized_end=701
-  _globals['_PYTHONFUNCTION']._serialized_start=704
-  _globals['_PYTHONFUNCTION']._serialized_end=855
-  _globals['_PYTHONPROGRAM']._serialized_start=858
-  _globals['_PYTHONPROGRAM']._serialized_end=1042
-  _globals['_FOUNDTABLE']._serialized_start=1044
-  _globals['_FOUNDTABLE']._serialized_end=1107
-  _globals['_SOURCEFILE']._serialized_start=1109
-  _globals['_SOURCEFILE']._serialized_end=1149
-  _globals['_PROBLEM']._serialized_start=1152
-  _globals['_PROBLEM']._serialized_end=1297
-  _globals['_LOCATION']._serialized_start=1299
-  _globals['_LOCATION']._serialized_end=1398
+  _globals['_DEFINITION']._serialized_end=636
+  _globals['_DEFINITION_CONFIGURATIONENTRY']._serialized_start=537
+  _globals['_DEFINITION_CONFIGURATIONENTRY']._serialized_end=589
+  _globals['_DEFINITION_MOUNTSENTRY']._serialized_start=591
+  _globals['_DEFINITION_MOUNTSENTRY']._serialized_end=636
+  _globals['_SAVED']._serialized_start=638
+  _globals['_SAVED']._serialized_end=762
+  _globals['_TRIAL']._serialized_start=764
+  _globals['_TRIAL']._serialized_end=889
+  _globals['_TRIAL_STANDINSENTRY']._serialized_start=842
+  _globals['_TRIAL_STANDINSENTRY']._serialized_end=889
+  _globals['_PYTHONFUNCTION']._serialized_start=892
+  _globals['_PYTHONFUNCTION']._serialized_end=1043
+  _globals['_PYTHONPROGRAM']._serialized_start=1046
+  _globals['_PYTHONPROGRAM']._serialized_end=1230
+  _globals['_FOUNDTABLE']._serialized_start=1232
+  _globals['_FOUNDTABLE']._serialized_end=1295
+  _globals['_SOURCEFILE']._serialized_start=1297
+  _globals['_SOURCEFILE']._serialized_end=1337
+  _globals['_PROBLEM']._serialized_start=1340
+  _globals['_PROBLEM']._serialized_end=1485
+  _globals['_LOCATION']._serialized_start=1487
+  _globals['_LOCATION']._serialized_end=1586
 # @@protoc_insertion_point(module_scope)

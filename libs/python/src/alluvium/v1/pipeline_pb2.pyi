@@ -31,7 +31,7 @@ PROBLEM_KIND_FORBIDDEN: ProblemKind
 PROBLEM_KIND_BUSY: ProblemKind
 
 class Definition(_message.Message):
-    __slots__ = ("name", "files", "configuration", "mounts", "base_path", "default_catalog", "default_schema", "found_tables", "functions", "program", "trial")
+    __slots__ = ("name", "files", "configuration", "mounts", "base_path", "default_catalog", "default_schema", "found_tables", "functions", "program", "trial", "saved", "has_frozen_python")
     class ConfigurationEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +57,8 @@ class Definition(_message.Message):
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     TRIAL_FIELD_NUMBER: _ClassVar[int]
+    SAVED_FIELD_NUMBER: _ClassVar[int]
+    HAS_FROZEN_PYTHON_FIELD_NUMBER: _ClassVar[int]
     name: str
     files: _containers.RepeatedCompositeFieldContainer[SourceFile]
     configuration: _containers.ScalarMap[str, str]
@@ -68,7 +70,25 @@ class Definition(_message.Message):
     functions: _containers.RepeatedCompositeFieldContainer[PythonFunction]
     program: PythonProgram
     trial: Trial
-    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., configuration: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Mapping[str, str]] = ..., base_path: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ..., found_tables: _Optional[_Iterable[_Union[FoundTable, _Mapping]]] = ..., functions: _Optional[_Iterable[_Union[PythonFunction, _Mapping]]] = ..., program: _Optional[_Union[PythonProgram, _Mapping]] = ..., trial: _Optional[_Union[Trial, _Mapping]] = ...) -> None: ...
+    saved: _containers.RepeatedCompositeFieldContainer[Saved]
+    has_frozen_python: bool
+    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., configuration: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Mapping[str, str]] = ..., base_path: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ..., found_tables: _Optional[_Iterable[_Union[FoundTable, _Mapping]]] = ..., functions: _Optional[_Iterable[_Union[PythonFunction, _Mapping]]] = ..., program: _Optional[_Union[PythonProgram, _Mapping]] = ..., trial: _Optional[_Union[Trial, _Mapping]] = ..., saved: _Optional[_Iterable[_Union[Saved, _Mapping]]] = ..., has_frozen_python: _Optional[bool] = ...) -> None: ...
+
+class Saved(_message.Message):
+    __slots__ = ("name", "is_function", "sql", "default_catalog", "default_schema", "is_trusted")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    IS_FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    SQL_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_CATALOG_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    IS_TRUSTED_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    is_function: bool
+    sql: str
+    default_catalog: str
+    default_schema: str
+    is_trusted: bool
+    def __init__(self, name: _Optional[str] = ..., is_function: _Optional[bool] = ..., sql: _Optional[str] = ..., default_catalog: _Optional[str] = ..., default_schema: _Optional[str] = ..., is_trusted: _Optional[bool] = ...) -> None: ...
 
 class Trial(_message.Message):
     __slots__ = ("stand_ins", "wanted")

@@ -338,3 +338,19 @@ class RunErrandResponse(_message.Message):
     done: _containers.RepeatedScalarFieldContainer[str]
     problems: _containers.MessageMap[str, _pipeline_pb2.Problem]
     def __init__(self, done: _Optional[_Iterable[str]] = ..., problems: _Optional[_Mapping[str, _pipeline_pb2.Problem]] = ...) -> None: ...
+
+class AuditRequest(_message.Message):
+    __slots__ = ("event_type", "actor", "role", "message")
+    EVENT_TYPE_FIELD_NUMBER: _ClassVar[int]
+    ACTOR_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    event_type: str
+    actor: str
+    role: str
+    message: str
+    def __init__(self, event_type: _Optional[str] = ..., actor: _Optional[str] = ..., role: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
+
+class AuditResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
