@@ -41,7 +41,12 @@ def parse_arguments() -> argparse.Namespace:
         "--batches", type=positive, help="in growth-batches (default: 1000), freshness (200) and store-freshness (30)"
     )
     parser.add_argument("--tables", type=positive, help="tables in many (default: 200)")
-    parser.add_argument("--seconds", type=positive, help="of input in soak (default: 1200), and idle in many (65)")
+    parser.add_argument(
+        "--seconds",
+        type=positive,
+        help="of input in soak (default: 1200), idle in many (65), for each interface in dashboard (4), "
+        "and of a slow client in large-result (8)",
+    )
     parser.add_argument("--repeats", type=positive, default=3, help="timed runs to take the median of (default: 3)")
     parser.add_argument("--sail", type=Path, help="a Python with requirements-sail.txt, which adds Sail to merge")
     parser.add_argument("--tpch", type=Path, help="a Python with requirements-tpch.txt, which tpch needs")
