@@ -39,6 +39,9 @@ otlpEndpoint: ""
 # A Secret whose ca.crt the collector's certificate is checked against, in place of the system's authorities.
 otlpCaSecret: ""
 
+# Unless it is 0, a Service of its own answers queries in PostgreSQL's protocol on this port.
+postgresPort: 0
+
 # Each `memoryMiB` below is a process's --memory. Its container requests, and is limited to, that much and this on top.
 memoryOverhead:
   percent: 25

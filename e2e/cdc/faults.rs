@@ -80,6 +80,7 @@ fn a_compaction_that_a_delete_overtakes_plans_again() {
 fn a_delete_that_a_compaction_overtakes_plans_again() {
     block_on(async {
         let project = with_a_delete_waiting();
+        project.sql("ALTER TABLE t SET TBLPROPERTIES (delta.enableDeletionVectors = true)");
         let ((reached, mut vectors), (resume, resumed)) =
             (tokio::sync::mpsc::unbounded_channel(), mpsc::channel::<()>());
         let resumed = Mutex::new(resumed);

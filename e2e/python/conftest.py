@@ -14,6 +14,8 @@ from lakes import Lake  # noqa: E402
 
 
 def pytest_configure() -> None:
+    # Daft would report its use when it is imported.
+    os.environ["DO_NOT_TRACK"] = "true"
     if not Path(os.environ.get("ALLUVIUM", "")).is_file():
         raise pytest.UsageError("set ALLUVIUM to the path of the alluvium binary")
 

@@ -137,7 +137,7 @@ def test_a_limit_can_be_a_parameter(connection: dbapi.Connection) -> None:
 
 def test_metadata(connection: dbapi.Connection) -> None:
     assert connection.adbc_get_info()["vendor_name"] == "Alluvium"
-    assert sorted(connection.adbc_get_table_types()) == ["MATERIALIZED VIEW", "TABLE"]
+    assert sorted(connection.adbc_get_table_types()) == ["MATERIALIZED VIEW", "TABLE", "VIEW"]
 
     schema = connection.adbc_get_table_schema("squares", catalog_filter="shop", db_schema_filter="gold")
     assert (schema.names, schema.types) == (["id", "square"], [pa.int64(), pa.int64()])

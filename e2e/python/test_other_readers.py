@@ -14,6 +14,7 @@ import readers
 from lakes import NO_RETENTION_CHECK, Lake, Row, connect, query
 from readers import Filter, comparable, read_with_deltalake, read_with_polars
 
+VECTORS = "TBLPROPERTIES (delta.enableDeletionVectors = true)"
 CHANGES = "FROM STREAM(bronze) KEYS (id) APPLY AS DELETE WHEN op = 'D' SEQUENCE BY seq COLUMNS id, city, cents"
 PIPELINE = f"""
 CREATE STREAMING TABLE bronze AS SELECT * FROM STREAM read_files('events', format => 'json',
@@ -21,9 +22,9 @@ CREATE STREAMING TABLE bronze AS SELECT * FROM STREAM read_files('events', forma
 CREATE STREAMING TABLE checked (CONSTRAINT has_city EXPECT (city IS NOT NULL) ON VIOLATION QUARANTINE)
     PARTITIONED BY (op) AS SELECT * FROM STREAM(bronze);
 
-CREATE STREAMING TABLE type_1;
+CREATE STREAMING TABLE type_1 {VECTORS};
 APPLY CHANGES INTO type_1 {CHANGES};
-CREATE STREAMING TABLE type_2;
+CREATE STREAMING TABLE type_2 {VECTORS};
 APPLY CHANGES INTO type_2 {CHANGES} STORED AS SCD TYPE 2;
 CREATE STREAMING TABLE type_1_rewritten TBLPROPERTIES (delta.enableDeletionVectors = false);
 APPLY CHANGES INTO type_1_rewritten {CHANGES};
@@ -32,7 +33,8 @@ APPLY CHANGES INTO type_1_fed {CHANGES};
 
 CREATE MATERIALIZED VIEW totals REFRESH POLICY INCREMENTAL STRICT
     AS SELECT city, count(*) AS n, sum(cents) AS cents FROM type_1 GROUP BY city;
-CREATE MATERIALIZED VIEW large_fed TBLPROPERTIES (delta.enableChangeDataFeed = true) REFRESH POLICY INCREMENTAL STRICT
+CREATE MATERIALIZED VIEW large_fed TBLPROPERTIES (delta.enableChangeDataFeed = true, delta.enableDeletionVectors = true)
+    REFRESH POLICY INCREMENTAL STRICT
     AS SELECT id, cents FROM type_1 WHERE cents > 100;
 """
 
@@ -66,15 +68,15 @@ STATEMENTS = [
     f"CREATE TABLE plain AS {numbers(0, 20)}",
     f"INSERT INTO plain {numbers(20, 40)}",
     "CREATE TABLE empty (id INT, name STRING)",
-    *filled("vectors"),
+    *filled("vectors", VECTORS),
     *filled("without_vectors", "TBLPROPERTIES (delta.enableDeletionVectors = false)"),
-    *filled("partitioned", "PARTITIONED BY (kind)"),
+    *filled("partitioned", f"PARTITIONED BY (kind) {VECTORS}"),
     *filled("fed", "PARTITIONED BY (kind) TBLPROPERTIES (delta.enableChangeDataFeed = true)"),
-    *filled("compacted"),
+    *filled("compacted", VECTORS),
     "OPTIMIZE compacted",
     *filled("z_ordered"),
     "OPTIMIZE z_ordered ZORDER BY (kind, name)",
-    *filled("restored"),
+    *filled("restored", VECTORS),
     "OPTIMIZE restored",
     "RESTORE restored TO VERSION AS OF 3",
     *filled("evolved"),
@@ -84,7 +86,7 @@ STATEMENTS = [
     "INSERT WITH SCHEMA EVOLUTION INTO evolved BY NAME SELECT 61 AS id, 5000000000 AS small, DATE '2024-03-01' AS day",
     *filled("mapped", "TBLPROPERTIES (delta.columnMapping.mode = 'name')"),
     "ALTER TABLE mapped RENAME COLUMN name TO `new name`",
-    *filled("cleaned"),
+    *filled("cleaned", VECTORS),
     "REORG TABLE cleaned APPLY (PURGE)",
     "DELETE FROM cleaned WHERE id = 30",
     NO_RETENTION_CHECK,

@@ -70,7 +70,8 @@ spec:
       containers:
         - name: {{ $service }}
           {{- include "alluvium.container" $ | nindent 10 }}
-          args: [serve, {{ $service }}]
+          {{- $hasPostgres := and $.Values.postgresPort (eq $service "transform") }}
+          args: [serve, {{ $service }}{{ if $hasPostgres }}, --postgres-port=5432{{ end }}]
           {{- include "alluvium.process" (list $ $service (merge $own $shared)) | nindent 10 }}
             - name: ALLUVIUM_ADVERTISE
               valueFrom:
@@ -84,6 +85,9 @@ spec:
             {{- end }}
           ports:
             - {name: api, containerPort: {{ add 7410 $offset }}}
+            {{- if $hasPostgres }}
+            - {name: postgres, containerPort: 5432}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
             periodSeconds: 2

@@ -68,9 +68,11 @@ def test_a_command_that_lasts(deployment: Deployment) -> None:
 def test_a_refusal_is_a_problem(served: Deployment) -> None:
     served.command("init", "taken")
     local = ["init taken", "test absent", "serve --port 0 --tokens absent", "ui --no-browser --storage ftp://x"]
-    invalid = [f"{word} absent" for word in ("validate", "plan", "diff", "deploy", "run", "sql")] + ["preview t absent"]
+    invalid = [f"{word} absent" for word in ("validate", "plan", "diff", "deploy", "run")] + ["preview t absent"]
     unknown = [f"{word} absent" for word in ("start", "stop", "status", "history", "rollback", "delete")]
-    unread = [f"{word} --token-file absent" for word in ("tables", "events", "ready")]
+    unread = ["ready --token-file absent"]
+    # A problem among its lines would be taken for a row.
+    assert served.client("sql", "absent", *JSON, status=2).stdout == ""
     for run, commands, status in [
         (served.command, local, 2),
         (served.client, invalid + unread, 2),

@@ -148,6 +148,18 @@ def test_secrets_and_otel_variables_reach_the_pods_that_use_them(mode: str) -> N
     assert secrets == (in_cluster if mode == "cluster" else {"run": "hooks"})
 
 
+def test_the_postgresql_port_has_a_service_that_leads_to_the_transform_pods() -> None:
+    values = json.dumps(LEAST | {"postgresPort": 6543})
+    made = list(yaml.safe_load_all(output(program("helm"), "template", CHART, "--values", "-", stdin=values)))
+    [service] = [each["spec"] for each in made if each["metadata"]["name"].endswith("-postgres")]
+    pods = [each["spec"]["template"] for each in made if each["kind"] == "Deployment"]
+    [pod] = [pod for pod in pods if service["selector"].items() <= pod["metadata"]["labels"].items()]
+    [container] = pod["spec"]["containers"]
+    assert service["ports"] == [{"name": "postgres", "port": 6543, "targetPort": "postgres"}]
+    assert container["args"] == ["serve", "transform", "--postgres-port=5432"]
+    assert {"name": "postgres", "containerPort": 5432} in container["ports"]
+
+
 def test_python_is_off_unless_enabled() -> None:
     plain = rendered({})
     assert "python" not in json.dumps(plain).lower()

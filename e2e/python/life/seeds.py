@@ -35,6 +35,11 @@ def failure(seed: int, *, keep: bool = False, drifts: bool = False) -> str | Non
     life = (
         DriftingLife(path, random) if drifts else Life(path, replace(draw_pipeline(random), calls_python=calls_python))
     )
+    # Tables this small would otherwise always be rewritten.
+    if seed % 2:
+        life.folder.environment["ALLUVIUM_SET"] = (
+            "spark.databricks.delta.properties.defaults.enableDeletionVectors=true"
+        )
     verdict = None
     try:
         if drifts:

@@ -10,8 +10,7 @@ use alluvium_delta::DataFile;
 use alluvium_pipeline::TableName;
 
 use crate::Lake;
-
-pub(crate) const CLONES: &str = "_alluvium/clones";
+use crate::vacuum::CLONES;
 
 impl Lake {
     /// To be called before `clone` gets these files.

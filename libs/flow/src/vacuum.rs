@@ -25,6 +25,9 @@ const DEFAULT_LOG_RETENTION: Duration = Duration::from_secs(30 * 86_400);
 /// Holds the time of the last automatic vacuum.
 const LAST_VACUUM: &str = "_alluvium/vacuumed";
 
+/// Has a note for each shallow clone that may need files from here.
+pub(crate) const CLONES: &str = "_alluvium/clones";
+
 /// Holds how far the last vacuum came.
 const PROGRESS: &str = "_alluvium/swept";
 
@@ -164,14 +167,21 @@ impl Lake {
             }
             is_collected(path) && !needed.paths.contains(path) && (dead.paths.contains(path) || is_abandoned(file))
         };
-        sweep.files = listed.into_iter().filter(is_garbage).collect();
+        let has_clones = listed.iter().any(|file| table.root.relative(file).starts_with(CLONES));
+        let lent = if let Some(name) = name.filter(|_| has_clones) { self.lent(name, true).await? } else { Vec::new() };
+        // The log that named such a file may be gone, and it must still be told of.
+        let is_only_lent =
+            |path: &str| !needed.paths.contains(path) && lent.iter().any(|(_, paths)| paths.contains(path));
+        sweep.files =
+            listed.into_iter().filter(|file| is_garbage(file) || is_only_lent(table.root.relative(file))).collect();
         if !sweep.files.is_empty() {
             needed.commits((first + 1..=latest.version).collect()).await?;
             sweep.files.retain(|file| !needed.paths.contains(table.root.relative(file)));
             let Some(name) = name else { return Ok(sweep) };
             let kept = self.kept_for_undrop(name, Some(latest.id())).await?;
             sweep.files.retain(|file| !kept.contains(table.root.relative(file)));
-            for (clone, paths) in self.lent(name, true).await? {
+            // A clone may have been made since the listing.
+            for (clone, paths) in lent.into_iter().chain(self.lent(name, true).await?) {
                 let spared = sweep.files.extract_if(.., |file| paths.contains(table.root.relative(file))).count();
                 sweep.lent_to.extend((spared > 0).then_some(clone));
             }

@@ -167,7 +167,7 @@ impl<'a> Resolver<'a> {
         if without_live(&reference.name).len() < reference.name.parts.len() {
             qualifier = reference.name.parts.clone();
         }
-        let is_replaced = crate::trial::stand_in(self.definition, &format!("table {name}"))?.is_some();
+        let is_replaced = stand_in(self.definition, &format!("table {name}"))?.is_some();
         let (own, saved) = (self.declarations.datasets.get(&name), &self.declarations.saved_views);
         let saved = (own.is_none() && !saved.is_empty())
             .then(|| name.spellings().iter().find_map(|name| saved.get(name)))
@@ -370,7 +370,7 @@ impl<'a> Resolver<'a> {
             watermark: reference.watermark.clone(),
             ..Source::new(origin, span.clone())
         };
-        if let Some(name) = crate::trial::stand_in(self.definition, &source.key())? {
+        if let Some(name) = stand_in(self.definition, &source.key())? {
             source.stream |= matches!(
                 source.origin,
                 Origin::Broker(..) | Origin::Database(crate::Database { read: crate::Read::Events, .. })
@@ -453,6 +453,11 @@ impl Walker for Resolver<'_> {
             Ok(())
         })
     }
+}
+
+/// The table that a test has in place of the source with this key.
+fn stand_in(definition: &Definition, key: &str) -> Result<Option<TableName>> {
+    definition.trial.as_ref().and_then(|trial| trial.stand_ins.get(key)).map(|name| TableName::parse(name)).transpose()
 }
 
 /// Makes a call of `secret` of each `{{secrets/scope/key}}` in a string.

@@ -2,15 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use alluvium_api::v1::{Definition, Trial};
+use alluvium_api::v1::Trial;
 use alluvium_core::Result;
 
-use crate::{Action, Flow, Pipeline, Table, TableName, graph};
-
-/// The table that is read in place of the source with this key.
-pub(crate) fn stand_in(definition: &Definition, key: &str) -> Result<Option<TableName>> {
-    definition.trial.as_ref().and_then(|trial| trial.stand_ins.get(key)).map(|name| TableName::parse(name)).transpose()
-}
+use crate::{Action, Flow, Pipeline, Table, graph};
 
 /// Leaves out what is not wanted, and all that would be felt outside the lake.
 pub(crate) fn cut(mut pipeline: Pipeline, trial: &Trial) -> Result<Pipeline> {

@@ -219,21 +219,6 @@ impl Location {
         self.persist(|| async { Ok(self.store.copy(&self.path, &target.path).await?) }).await
     }
 
-    /// Copies an object of this size to a place in any store.
-    pub async fn copy_across(&self, size: u64, target: &Self) -> Result<()> {
-        const PIECE: u64 = 8 << 20;
-        if self.is_remote() && self.base == target.base {
-            return self.copy_to(target).await;
-        }
-        let (mut upload, mut bytes) = (crate::Upload::new(target.clone()), Vec::new());
-        for start in (0..size).step_by(PIECE as usize) {
-            let piece = start..size.min(start + PIECE);
-            bytes.extend_from_slice(&self.read_ranges(&[piece], &Meter::default()).await?[0]);
-            upload.offer(&mut bytes).await?;
-        }
-        upload.finish(bytes).await
-    }
-
     pub async fn delete(&self) -> Result<()> {
         self.persist(|| async { found(self.store.delete(&self.path).await).map(drop) }).await
     }

@@ -100,3 +100,20 @@ impl Upload {
         Err(error.context(format!("cannot write {}", self.target)))
     }
 }
+
+impl Location {
+    /// Copies an object of this size to a place in any store.
+    pub async fn copy_across(&self, size: u64, target: &Self) -> Result<()> {
+        const PIECE: u64 = 8 << 20;
+        if self.is_remote() && self.base == target.base {
+            return self.copy_to(target).await;
+        }
+        let (mut upload, mut bytes) = (Upload::new(target.clone()), Vec::new());
+        for start in (0..size).step_by(PIECE as usize) {
+            let piece = start..size.min(start + PIECE);
+            bytes.extend_from_slice(&self.read_ranges(&[piece], &Default::default()).await?[0]);
+            upload.offer(&mut bytes).await?;
+        }
+        upload.finish(bytes).await
+    }
+}

@@ -43,7 +43,8 @@ pub fn main() -> ExitCode {
     let of_rows =
         matches.subcommand().and_then(|(_, flags)| flags.try_get_one::<arguments::Format>("format").ok().flatten());
     // A program that reads the rows of `sql` must not take an error for one of them.
-    let reports = of_rows == Some(&arguments::Format::Json) && matches.subcommand_name() == Some("plan");
+    let reports =
+        of_rows == Some(&arguments::Format::Json) && matches!(matches.subcommand_name(), Some("plan" | "preview"));
     display::answer_in_json(reports || style.is_some_and(|style| style == "json"));
     if let Some(memory) = matches.subcommand().and_then(|(_, flags)| flags.try_get_one("memory").ok().flatten()) {
         allocator::fit_to(*memory);

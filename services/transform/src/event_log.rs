@@ -3,16 +3,24 @@
 use alluvium_core::{Error, Result};
 use alluvium_pipeline::{TableName, TableRef};
 use alluvium_worker::Worker;
+use futures::TryStreamExt;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::answer::Answer;
-use crate::system::history;
 
 const COLUMNS: &str = "id STRING, sequence STRUCT<control_plane_seq_no: BIGINT>, \
     origin STRUCT<pipeline_id: STRING, pipeline_name: STRING, update_id: STRING, table_name: STRING, dataset_name: STRING, \
     flow_id: STRING, flow_name: STRING, batch_id: BIGINT>, timestamp TIMESTAMP, message STRING, level STRING, maturity_level STRING, \
     error STRUCT<fatal: BOOLEAN, exceptions: ARRAY<STRUCT<class_name: STRING, message: STRING>>>, details STRING, event_type STRING";
+
+/// The rows of one of the catalog's tables.
+pub(crate) async fn history(worker: &Worker, name: &str) -> Result<Vec<Value>> {
+    let request = alluvium_api::v1::ReadHistoryRequest { table: name.to_owned() };
+    let pages = worker.network.catalog(&worker.catalog)?.read_history(request).await?;
+    let lines = pages.into_inner().map_ok(|page| page.rows).try_concat().await?;
+    Ok(lines.iter().map(|line| serde_json::from_str(line)).collect::<Result<_, _>>()?)
+}
 
 /// `subject` is empty, `pipeline NAME` or `table NAME`.
 pub(crate) async fn of(worker: &Worker, subject: &str) -> Result<Answer> {

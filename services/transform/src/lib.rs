@@ -6,6 +6,7 @@ mod context;
 mod describe;
 mod distributed;
 mod event_log;
+mod first_rows;
 mod flight_sql;
 mod health;
 mod plan;
@@ -31,7 +32,7 @@ use alluvium_worker::{Job, Outcome, Service, TablesOnly, Worker};
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
-pub use self::trial::{OpenStage, Stage};
+pub use self::visit::{OpenStage, Stage};
 
 /// What users' statements may take of one replica.
 #[derive(Debug, Clone, Copy)]

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_api::v1;
 use alluvium_core::{Error, Result, did_you_mean};
 use alluvium_flow::position::Position;
 use alluvium_flow::{Checkpoints, Lake};
@@ -14,6 +13,7 @@ use futures::TryStreamExt;
 use serde_json::{Value, json};
 
 use crate::answer::Answer;
+use crate::event_log::history;
 use crate::health;
 
 const TABLES: &[(&str, &str)] = &[
@@ -56,16 +56,6 @@ pub(crate) async fn table(worker: &Worker, name: &str) -> Result<Arc<dyn TablePr
 
 pub(crate) async fn in_memory(Answer { schema, rows }: Answer) -> Result<Arc<dyn TableProvider>> {
     Ok(Arc::new(MemTable::try_new(schema, vec![rows.try_collect().await?])?))
-}
-
-pub(crate) async fn history(worker: &Worker, name: &str) -> Result<Vec<Value>> {
-    let pages = worker
-        .network
-        .catalog(&worker.catalog)?
-        .read_history(v1::ReadHistoryRequest { table: name.to_owned() })
-        .await?;
-    let lines = pages.into_inner().map_ok(|page| page.rows).try_concat().await?;
-    Ok(lines.iter().map(|line| serde_json::from_str(line)).collect::<Result<_, _>>()?)
 }
 
 async fn files(lake: &Lake) -> Result<Vec<Value>> {

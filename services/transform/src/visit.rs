@@ -5,22 +5,36 @@ use std::sync::Arc;
 use alluvium_api::access::{Caller, Identity};
 use alluvium_api::v1;
 use alluvium_core::{Error, Kind, Messages, Result};
+use alluvium_flow::Lake;
 use alluvium_worker::Worker;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
+use tempfile::TempDir;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::Instant;
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::DropGuard;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::context::Statement;
 use crate::{Limits, Transform};
+
+/// Services that end, and whose folder is deleted, when `stop` is dropped.
+pub struct Stage {
+    pub worker: Worker,
+    pub stop: DropGuard,
+    pub stopped: tokio::task::JoinHandle<()>,
+}
+
+/// Starts the services on a lake that writes only to this folder.
+pub type OpenStage = Arc<dyn Fn(Lake, TempDir) -> BoxFuture<'static, Result<Stage>> + Send + Sync>;
 
 /// It takes up a place until its last clone is dropped.
 #[derive(Clone)]
 pub(crate) struct Visit {
     pub worker: Worker,
     pub caller: Identity,
-    pub open_stage: crate::OpenStage,
+    pub open_stage: OpenStage,
     limits: Limits,
     started: Instant,
     _place: Arc<OwnedSemaphorePermit>,

@@ -15,8 +15,8 @@ use crate::file::vectors;
 use crate::{CHANGE_TYPE, DataFile, Layout, Part, Reader, Writer};
 
 /// What the files that one edit touches may hold together, to count as cheap to rewrite.
-const CHEAP_BYTES: u64 = 1 << 20;
-const CHEAP_ROWS: u64 = 100_000;
+const CHEAP_BYTES: u64 = 512 << 10;
+const CHEAP_ROWS: u64 = 50_000;
 const CHEAP_FILES: usize = 64;
 
 /// The files that an edit has written and replaced.

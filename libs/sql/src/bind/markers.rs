@@ -38,6 +38,7 @@ const ALIKE: &[&str] = &[
     "least",
     "greatest",
     "postgres /",
+    "postgres +",
     "postgres -",
 ];
 

@@ -24,13 +24,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("pmod", 2..=2, |c| arithmetic(c, Modulo)),
     function("div", 2..=2, |c| arithmetic(c, Quotient)),
     // As PostgreSQL has them, for its clients.
-    function("postgres /", 2..=2, |c| {
-        let is_whole = c.type_of(0).is_integer() && c.type_of(1).is_integer();
-        arithmetic(c, if is_whole { Quotient } else { Divide })
-    }),
+    function("postgres /", 2..=2, postgres_quotient),
+    function("postgres +", 2..=2, |c| arithmetic(dates_beside_intervals(c)?, Add)),
     function("postgres -", 2..=2, |c| match (c.type_of(0), c.type_of(1)) {
         (DataType::Date32, DataType::Date32 | DataType::Utf8) => (super::REGISTRY["datediff"].1.bind)(c),
-        _ => arithmetic(c, Subtract),
+        // The time that has passed, and not the difference of two clocks.
+        (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, Some(_))) => {
+            let mut in_utc = c;
+            in_utc.env.zone = alluvium_formats::time::Zone::UTC;
+            arithmetic(in_utc, Subtract)
+        }
+        _ => arithmetic(dates_beside_intervals(c)?, Subtract),
     }),
     function("negative", 1..=1, |c| Ok(negative(signed(&c)?))),
     function("positive", 1..=1, |c| signed(&c)),
@@ -139,4 +143,34 @@ fn bit_get(call: Call) -> Result<Value> {
         false => Err(alluvium_core::Error::failed(format!("a number of {bits} bits has no bit {place}"))),
     })?;
     call.env.cast(bit, &DataType::Int8)
+}
+
+/// Whole numbers give a whole number, and decimals get up to 20 digits after the point.
+fn postgres_quotient(mut call: Call) -> Result<Value> {
+    let is_exact = |index| call.type_of(index).is_integer() || call.type_of(index).is_decimal();
+    let whole_digits = match call.type_of(0) {
+        left if left.is_integer() && call.type_of(1).is_integer() => return arithmetic(call, Quotient),
+        _ if !is_exact(0) || !is_exact(1) => return arithmetic(call, Divide),
+        DataType::Decimal128(precision, scale) => *precision as i8 - scale,
+        _ => 19,
+    };
+    let env = call.env;
+    call.args[0] = env.cast(call.arg(0), &DataType::Decimal128(38, 38 - whole_digits))?;
+    let quotient = arithmetic(call, Divide)?;
+    match quotient.data_type {
+        DataType::Decimal128(precision, scale @ 21..) => {
+            env.cast(quotient, &DataType::Decimal128(precision + 21 - scale as u8, 20))
+        }
+        _ => Ok(quotient),
+    }
+}
+
+/// PostgreSQL takes such a date for its midnight, in no time zone.
+fn dates_beside_intervals(mut call: Call) -> Result<Call> {
+    if call.args.iter().any(|arg| matches!(arg.data_type, DataType::Duration(_) | DataType::Interval(_))) {
+        for arg in call.args.iter_mut().filter(|arg| arg.data_type == DataType::Date32) {
+            *arg = call.env.cast(arg.clone(), &alluvium_core::rows::TIMESTAMP_NTZ)?;
+        }
+    }
+    Ok(call)
 }

@@ -22,7 +22,7 @@ impl Statement {
                 Catalogue::Show { what, within, pattern } => {
                     self.show(*what, within.as_ref(), pattern.as_deref()).await
                 }
-                Catalogue::DescribeQuery(query) => show::columns(&self.bind(query.clone(), None).await?.0.schema),
+                Catalogue::DescribeQuery(query) => show::columns(&self.bind(query.clone(), None).await?.0.schema, &[]),
                 Catalogue::Save { name, is_function, sql, replace, if_absent } => {
                     self.save(name, *is_function, sql, *replace, *if_absent).await
                 }

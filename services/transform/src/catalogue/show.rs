@@ -76,11 +76,13 @@ impl Statement {
             [schema, _] if schema.eq_ignore_ascii_case("system") => true,
             parts => matches!(parts, [.., schema, _] if schema.eq_ignore_ascii_case("information_schema")),
         };
+        let mut comments = Vec::new();
         if !is_system {
             let TableRef::Named(name) = TableRef::of(written, &self.context)? else { return Ok(None) };
             self.rights.check(Privilege::Select, &name)?;
             let is_table = self.worker.lake.spelling_of(&name).await?.is_some();
             let Some(view) = self.find_saved(&name, false).await?.filter(|_| !is_table) else { return Ok(None) };
+            comments = super::saved::view_in(&view)?.table.columns.into_iter().map(|column| column.comment).collect();
             if let Verb::ShowCreate = verb {
                 return Answer::of("createtab_stmt STRING", [json!({"createtab_stmt": view.sql})]).map(Some);
             }
@@ -90,18 +92,16 @@ impl Statement {
             Verb::ShowColumns => {
                 Answer::of("col_name STRING", schema.fields().iter().map(|field| json!({"col_name": field.name()})))
             }
-            Verb::Describe => columns(&schema),
+            Verb::Describe => columns(&schema, &comments),
             _ => Err(written.span.error("a system table is made by no statement")),
         }
         .map(Some)
     }
 }
 
-pub(super) fn columns(schema: &Schema) -> Result<Answer> {
-    let lines = schema
-        .fields()
-        .iter()
-        .map(|field| json!({"col_name": field.name(), "data_type": rows::type_name(field.data_type())}));
+pub(super) fn columns(schema: &Schema, comments: &[Option<String>]) -> Result<Answer> {
+    let line = |(index, field): (_, &arrow::datatypes::FieldRef)| json!({"col_name": field.name(), "data_type": rows::type_name(field.data_type()), "comment": comments.get::<usize>(index)});
+    let lines = schema.fields().iter().enumerate().map(line);
     Answer::of("col_name STRING, data_type STRING, comment STRING", lines)
 }
 

@@ -30,6 +30,7 @@ pg_database = SELECT CAST(16384 + pmod(xxhash64(catalog_name, 0), 2000000000) AS
   'c' AS datlocprovider, false AS datistemplate, true AS datallowconn, -1 AS datconnlimit, 0 AS dattablespace, 'C' AS datcollate, 'C' AS datctype,
   CAST(NULL AS STRING) AS daticulocale, CAST(NULL AS STRING) AS datlocale, CAST(NULL AS STRING) AS daticurules, CAST(NULL AS ARRAY<STRING>) AS datacl
   FROM information_schema.catalogs;
+pg_tablespace = SELECT 0 AS oid, 'pg_default' AS spcname, 10 AS spcowner;
 pg_tables = SELECT table_schema AS schemaname, table_name AS tablename, 'alluvium' AS tableowner, CAST(NULL AS STRING) AS tablespace,
   false AS hasindexes, false AS hasrules, false AS hastriggers, false AS rowsecurity FROM $here.tables WHERE table_type != 'VIEW';
 pg_views = SELECT table_schema AS schemaname, table_name AS viewname, 'alluvium' AS viewowner, view_definition AS definition FROM $here.views;
@@ -62,6 +63,5 @@ pg_matviews: schemaname STRING, matviewname STRING, matviewowner STRING, ispopul
 pg_proc: oid INT, proname STRING, pronamespace INT, prokind STRING, prorettype INT;
 pg_range: rngtypid INT, rngsubtype INT, rngmultitypid INT;
 pg_shdescription: objoid INT, classoid INT, description STRING;
-pg_tablespace: oid INT, spcname STRING, spcowner INT;
 pg_auth_members, pg_event_trigger, pg_extension, pg_foreign_server, pg_foreign_table, pg_indexes, pg_opclass, pg_partitioned_table, pg_policy, pg_publication,
   pg_publication_namespace, pg_publication_rel, pg_rewrite, pg_sequence, pg_sequences, pg_statistic_ext, pg_trigger: oid INT;

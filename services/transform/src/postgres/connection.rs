@@ -108,8 +108,8 @@ pub(super) async fn serve(port: Arc<Port>, socket: TcpStream) {
         };
     if let Err(error) = ended {
         let _ = wire.refuse("FATAL", &error);
-        let _ = timeout(Duration::from_secs(1), wire.flush()).await;
     }
+    let _ = timeout(Duration::from_secs(1), wire.close()).await;
 }
 
 fn missing(what: &str, name: &str) -> Error {
@@ -180,11 +180,7 @@ impl Connection {
 
     /// An attempt to write is a refusal like those of the other interfaces.
     async fn requests(&self, text: &str) -> Result<Vec<Request>> {
-        let requests = Request::all_in(text);
-        if let Some(refusal) = requests.as_ref().err().filter(|error| error.kind == Kind::Forbidden) {
-            self.port.transform.worker.audited::<()>(&self.identity, Err(refusal.clone())).await?;
-        }
-        requests
+        self.port.transform.worker.audited(&self.identity, Request::all_in(text)).await
     }
 
     async fn extended(&mut self, message: In) -> Result<()> {
@@ -326,13 +322,16 @@ impl Connection {
         self.check_not_failed()?;
         let facts = Facts { settings: &self.settings, user: &self.user, process: self.process };
         let sql = match &portal.request {
-            Request::Query(tokens, explains) => {
-                format!("{}{}", if *explains { "EXPLAIN " } else { "" }, translate(tokens, &portal.parameters, &facts)?)
+            Request::Query(tokens, false) | Request::Declare { query: tokens, .. } => {
+                translate(tokens, &portal.parameters, &facts)
             }
-            Request::Declare { query, .. } => translate(query, &portal.parameters, &facts)?,
-            Request::Own(sql) => sql.clone(),
-            _ => return Err(Error::invalid("this statement takes no parameters")),
+            Request::Query(tokens, true) => {
+                translate(tokens, &portal.parameters, &facts).map(|sql| format!("EXPLAIN {sql}"))
+            }
+            Request::Own(sql) => Ok(sql.clone()),
+            _ => Err(Error::invalid("this statement takes no parameters")),
         };
+        let sql = self.port.transform.worker.audited(&self.identity, sql).await?;
         let (visit, request) =
             (self.port.transform.admit(self.identity.clone())?, self.settings.session.statement(sql));
         let run = visit.clone().run(async move {

@@ -8,7 +8,18 @@ use super::patterns;
 use super::templates::Facts;
 use super::types::{self, Type};
 use super::values::array_items;
-use crate::statement::literal;
+
+/// A string that is not taken for a reference to a secret either.
+fn literal(text: &str) -> String {
+    match text.contains("{{secrets/") {
+        true => format!("CAST(X'{:02x}' AS STRING)", text.bytes().format("")),
+        false => crate::statement::literal(text),
+    }
+}
+
+fn regular(pattern: &str) -> String {
+    string_in(pattern).map_or(pattern.to_owned(), |text| literal(&patterns::regular(&text)))
+}
 
 /// A leaf that is printed as this text.
 pub(super) fn raw(text: impl Into<String>) -> Expr {
@@ -32,16 +43,15 @@ pub(super) fn sort_nulls(keys: &mut [OrderByExpr]) {
 
 /// The value of a string that has been translated.
 fn string_in(text: &str) -> Option<String> {
-    let parsed = alluvium_syntax::Parser::fragment(
-        "string",
-        Some(text).filter(|text| text.starts_with('\''))?,
-        alluvium_syntax::Parser::expr,
-    )
-    .ok()?;
-    if let alluvium_syntax::ExprKind::Literal(alluvium_syntax::Literal::String(value)) = *parsed.kind {
-        Some(value)
-    } else {
-        None
+    use alluvium_syntax::{ExprKind, Literal, Parser};
+    let bytes = text
+        .strip_prefix("CAST(")
+        .and_then(|rest| rest.strip_suffix(" AS STRING)"))
+        .filter(|rest| rest.starts_with("X'"));
+    match *Parser::fragment("string", bytes.or(text.starts_with('\'').then_some(text))?, Parser::expr).ok()?.kind {
+        ExprKind::Literal(Literal::String(value)) => Some(value),
+        ExprKind::Literal(Literal::Binary(bytes)) => String::from_utf8(bytes).ok(),
+        _ => None,
     }
 }
 
@@ -81,6 +91,14 @@ pub(super) fn before(expr: &mut Expr) {
         Expr::AnyOp { left, compare_op: Op::Eq, right, .. } => (false, left, right),
         Expr::AllOp { left, compare_op: Op::NotEq, right } => (true, left, right),
         Expr::Cast { expr, .. } => return without_parentheses(expr),
+        // The parser takes `-2 ^ 2` for `-(2 ^ 2)`.
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr: inner } => {
+            if let Expr::BinaryOp { left, op: Op::PGExp, .. } = &mut **inner {
+                **left = Expr::UnaryOp { op: UnaryOperator::Minus, expr: left.clone() };
+                *expr = std::mem::replace(inner, raw(""));
+            }
+            return;
+        }
         _ => return,
     };
     without_parentheses(right);
@@ -135,12 +153,20 @@ pub(super) fn after(expr: &mut Expr, facts: &Facts) -> Result<()> {
             cast(literal(&value.value.clone().into_string().unwrap_or_default()), &type_of(data_type), facts)?
         }
         Expr::Interval(Interval { value, leading_field: None, .. }) => interval(&value.to_string()),
-        Expr::AtTimeZone { timestamp, time_zone } => call("timezone", &[time_zone, timestamp])?,
-        Expr::Extract { field, expr, .. } => {
-            part(field.to_string().trim_matches(['\'', '`']), expr.to_string(), facts)?
+        Expr::AtTimeZone { timestamp, time_zone } => {
+            let zone = string_in(&time_zone.to_string())
+                .map_or(time_zone.to_string(), |name| literal(&super::settings::zone(&name)));
+            call("timezone", &[&zone, timestamp])?
         }
+        Expr::Extract { field, expr, .. } => {
+            let field = field.to_string().trim_matches(['\'', '`']).to_lowercase();
+            let value = part(&field, expr.to_string(), facts)?;
+            if field.contains("second") || field == "epoch" { value } else { format!("CAST({value} AS DECIMAL(19))") }
+        }
+        Expr::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => call("ceil", &[expr])?,
+        Expr::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => call("floor", &[expr])?,
         Expr::Substring { expr, substring_from, substring_for, .. } => {
-            let from = substring_from.as_ref().map_or("1".to_owned(), ToString::to_string);
+            let from = regular(&substring_from.as_ref().map_or("1".to_owned(), ToString::to_string));
             match (substring_for, string_in(&from)) {
                 (Some(length), _) => call("substr", &[expr, &from, length])?,
                 (None, Some(pattern)) if pattern.contains('(') => {
@@ -185,12 +211,13 @@ fn binary(left: &str, op: &Op, right: &str) -> Result<Option<String>> {
         |word: &str, right: &str| format!("(({left}) {}{word} ({right}))", if is_negated { "NOT " } else { "" });
     Ok(Some(match plain {
         "/" | "-" => format!("`postgres {plain}`({left}, {right})"),
+        "+" if left.contains("INTERVAL") || right.contains("INTERVAL") => format!("`postgres +`({left}, {right})"),
         "||" => format!("{left} || ({right})"),
         "^" => format!("power({left}, {right})"),
         "#" => infix("^", right),
         "&" | "|" | "<<" | ">>" => infix(plain, right),
-        "~" => infix("RLIKE", right),
-        "~*" => infix("RLIKE", &format!("'(?iu)' || ({right})")),
+        "~" => infix("RLIKE", &format!("'(?s)' || ({})", regular(right))),
+        "~*" => infix("RLIKE", &format!("'(?siu)' || ({})", regular(right))),
         "~~" => infix("LIKE", right),
         "~~*" => infix("ILIKE", right),
         "^@" => format!("startswith({left}, {right})"),
@@ -261,7 +288,7 @@ fn cast(value: String, to: &Written, facts: &Facts) -> Result<String> {
         };
     }
     let is_number = |text: &str| {
-        text.parse::<f64>().is_ok() && text.bytes().all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte))
+        text.parse::<f64>().is_ok() && text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte))
     };
     let is_plain =
         text.is_some() || value == "NULL" || value.starts_with(&format!("`{}`", alluvium_sql::markers::MARKER));
@@ -269,6 +296,18 @@ fn cast(value: String, to: &Written, facts: &Facts) -> Result<String> {
         (types::INTERVAL, Some(_)) => interval(&value),
         (types::BYTEA, Some(text)) if let Some(digits) = text.strip_prefix("\\x") => format!("X{}", literal(digits)),
         (types::NUMERIC, Some(text)) if to.size.is_none() && is_number(text) => format!("({text}BD)"),
+        (types::UUID, Some(text)) => {
+            let digits = text.to_lowercase().replace(['-', '{', '}'], "");
+            let groups =
+                [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| digits.get(range).filter(|_| digits.len() == 32));
+            literal(
+                &groups
+                    .into_iter()
+                    .collect::<Option<Vec<_>>>()
+                    .ok_or_else(|| Error::failed("a uuid has 32 hexadecimal digits"))?
+                    .join("-"),
+            )
+        }
         (types::BOOL, Some(text)) if ["on", "off"].contains(&text) => (text == "on").to_string(),
         (types::INT2 | types::INT4 | types::INT8, Some(text)) if text.trim().parse::<i64>().is_err() => {
             return Err(Error::failed(format!("`{}` is not a whole number", alluvium_core::private::value(text))));
@@ -284,7 +323,16 @@ fn cast(value: String, to: &Written, facts: &Facts) -> Result<String> {
             )
         }
         _ => match to.size.as_ref().filter(|_| *category == 'S' || to.name == "char") {
-            Some(size) => format!("left(CAST({value} AS STRING), {size})"),
+            Some(size) => format!(
+                "left({}, {size})",
+                cast(value, &Written { name: "text".to_owned(), size: None, is_array: false }, facts)?
+            ),
+            None if *category == 'S'
+                && !is_plain
+                && let Some(text) = facts.call("text", std::slice::from_ref(&value))? =>
+            {
+                text
+            }
             None => format!("CAST({value} AS {ours})"),
         },
     })
@@ -312,6 +360,10 @@ fn part(field: &str, value: String, facts: &Facts) -> Result<String> {
     let field = field.to_lowercase();
     let own = facts.call(&format!("part {}", field.trim_end_matches('s')), std::slice::from_ref(&value))?;
     Ok(own.unwrap_or_else(|| format!("date_part({}, {value})", literal(&field))))
+}
+
+fn unless_empty(array: &str) -> String {
+    format!("if(size({array}) = 0, NULL, {array})")
 }
 
 /// `None` if it is printed as it is.
@@ -349,7 +401,15 @@ fn called(function: &mut Function, facts: &Facts) -> Result<Option<String>> {
     Ok(Some(match (name.as_str(), args.len()) {
         ("array_agg", 1) if order.is_empty() => {
             function.null_treatment = Some(NullTreatment::RespectNulls);
-            return Ok(None);
+            unless_empty(&function.to_string())
+        }
+        ("sum", 1) if order.is_empty() => {
+            format!("`by type`({}, 'bigint', CAST({function} AS DECIMAL(19)), {function})", args[0])
+        }
+        ("avg", 1) if order.is_empty() => {
+            let [sum, count] =
+                ["sum", "count"].map(|name| Function { name: Ident::new(name).into(), ..function.clone() });
+            format!("`by type`({}, 'decimal', `postgres /`({sum}, nullif({count}, 0)), {function})", args[0])
         }
         ("array_agg", 1)
             if order.iter().map(|key| key.options).all_equal()
@@ -360,20 +420,30 @@ fn called(function: &mut Function, facts: &Facts) -> Result<Option<String>> {
                 "struct({fields}, {} AS __item)",
                 args[0]
             ))))];
-            format!("transform(sort_array({function}, {}), __row -> __row.__item)", order[0].options.asc != Some(false))
+            unless_empty(&format!(
+                "transform(sort_array({function}, {}), __row -> __row.__item)",
+                order[0].options.asc != Some(false)
+            ))
         }
         _ if !order.is_empty() => {
             function.within_group = order;
             return Ok(None);
         }
-        ("date_part", 2) => part(&constant(0)?, args[1].clone(), facts)?,
+        ("date_part", 2) => format!("CAST({} AS DOUBLE)", part(&constant(0)?, args[1].clone(), facts)?),
+        ("timezone", 2) if let Ok(name) = constant(0) => {
+            return facts.call("timezone", &[literal(&super::settings::zone(&name)), args[1].clone()]);
+        }
         ("to_char", 2) if !constant(1)?.contains(['9', '0']) => patterns::to_char(&args[0], &constant(1)?),
+        ("to_char", 2) => {
+            return Err(Error::invalid("`to_char` takes dates and times here, and no numbers")
+                .with_help("use round, or format_number"));
+        }
         ("to_date" | "to_timestamp", 2) => {
             format!("{name}({}, {})", args[0], literal(&patterns::for_reading(&constant(1)?)?))
         }
         ("regexp_replace", 3 | 4) => patterns::replace(
             &args[0],
-            &args[1],
+            &regular(&args[1]),
             &constant(2)?,
             &if args.len() == 4 { constant(3)? } else { String::new() },
         ),

@@ -18,6 +18,8 @@ pg_encoding_to_char/1 = 'UTF8';
 pg_client_encoding/0 = 'UTF8';
 pg_get_userbyid/1 = 'alluvium';
 pg_get_expr/* = CAST($1 AS STRING);
+pg_get_constraintdef/* = CAST(NULL AS STRING);
+pg_get_indexdef/* = CAST(NULL AS STRING);
 pg_get_partkeydef/1 = CAST(NULL AS STRING);
 pg_get_serial_sequence/2 = CAST(NULL AS STRING);
 pg_get_viewdef/* = (SELECT max(view_definition) FROM $relations WHERE __oid = $1);
@@ -25,6 +27,7 @@ pg_tablespace_location/1 = '';
 pg_table_is_visible/1 = $1 IN (SELECT __oid FROM $relations WHERE table_schema = $schema);
 pg_type_is_visible/1 = true;
 pg_function_is_visible/1 = true;
+pg_collation_is_visible/1 = true;
 pg_relation_is_publishable/1 = false;
 -- A token is shown only what it may read.
 has_table_privilege/2 = lower($2) LIKE '%select%';
@@ -40,6 +43,7 @@ obj_description/* = (SELECT max(__text) FROM $comments WHERE __oid = $1 AND __co
 col_description/2 = (SELECT max(__text) FROM $comments WHERE __oid = $1 AND __column = $2);
 shobj_description/2 = CAST(NULL AS STRING);
 pg_relation_size/* = (SELECT max(size_in_bytes) FROM $relations WHERE __oid = $1);
+pg_database_size/1 = CAST(NULL AS BIGINT);
 pg_table_size/1 = (SELECT max(size_in_bytes) FROM $relations WHERE __oid = $1);
 pg_total_relation_size/1 = (SELECT max(size_in_bytes) FROM $relations WHERE __oid = $1);
 pg_size_pretty/1 = CASE WHEN $1 < 10240 THEN $1 || ' bytes' WHEN $1 < 10485760 THEN ($1 + 512) div 1024 || ' kB' ELSE ($1 + 524288) div 1048576 || ' MB' END;
@@ -54,15 +58,32 @@ quote_ident/1 = if($1 RLIKE '^[a-z_][a-z0-9_]*\\z' AND $1 NOT IN ('default', 'or
 quote_literal/1 = '\'' || replace($1, '\'', '\'\'') || '\'';
 
 -- Numbers.
-log/1 = log10($1);
-trunc/1 = if($1 < 0, ceil($1), floor($1));
+sqrt/1 = if($1 < 0, raise_error('a negative number has no square root'), sqrt($1));
+ln/1 = if($1 <= 0, raise_error('only a positive number has a logarithm'), ln($1));
+log/1 = if($1 <= 0, raise_error('only a positive number has a logarithm'), log10($1));
+-- These never give an integer, which `/` would round.
+ceil/1 = `by type`($1, 'decimal', ceil($1), CAST(ceil($1) AS DOUBLE));
+ceiling/1 = `by type`($1, 'decimal', ceil($1), CAST(ceil($1) AS DOUBLE));
+floor/1 = `by type`($1, 'decimal', floor($1), CAST(floor($1) AS DOUBLE));
+trunc/1 = `by type`($1, 'decimal', if($1 < 0, ceil($1), floor($1)), CAST(if($1 < 0, ceil($1), floor($1)) AS DOUBLE));
 trunc/2 = if($1 < 0, ceil($1, $2), floor($1, $2));
-round/1 = `by type`($1, 'double|float', bround($1), round($1));
+round/1 = `by type`($1, 'decimal', round($1), bround(CAST($1 AS DOUBLE)));
 div/2 = $1 div $2;
 to_hex/1 = lower(hex($1));
 
 -- Text.
+-- Also a cast to text.
+text/1 = `by type`($1, 'timestamp;|double|float|array', get(transform(array($1), __value ->
+  `by type`(__value, 'timestamp', __value || regexp_replace(date_format(__value, 'xxx'), ':00\\z', ''),
+  `by type`(__value, 'array', '{' || array_join(transform(CAST(__value AS ARRAY<STRING>), __item -> if(__item RLIKE '(?i)^(null)?\\z|[\\s,{}"\\\\]',
+    '"' || replace(replace(__item, '\\', '\\\\'), '"', '\\"') || '"', __item)), ',', 'NULL') || '}',
+  if(abs(__value) >= 0.0001 AND abs(__value) < 1e15, regexp_replace(CAST(CAST(CAST(__value AS STRING) AS DECIMAL(38, 22)) AS STRING), '\\.?0+\\z', ''),
+    regexp_replace(regexp_replace(replace(regexp_replace(CAST(__value AS STRING), '\\.0(?=E|\\z)', ''), 'E', 'e+'), '\\+-(?=\\d\\z)', '-0'), '\\+-', '-'))))), 0),
+  CAST($1 AS STRING));
 concat/* = concat_ws('', $all);
+chr/1 = decode(unhex(lpad(hex($1), 8, '0')), 'UTF-32');
+initcap/1 = array_join(transform(regexp_extract_all($1, '(?s)[\\p{L}\\p{N}]+|.', 0), __word -> upper(left(__word, 1)) || lower(substr(__word, 2))), '');
+regexp_split_to_array/2 = split($1, $2);
 strpos/2 = instr($1, $2);
 starts_with/2 = startswith($1, $2);
 ltrim/2 = trim(LEADING $2 FROM $1);
@@ -83,7 +104,10 @@ clock_timestamp/0 = now();
 to_timestamp/1 = timestamp_seconds($1);
 make_timestamp/6 = make_timestamp_ntz($all);
 make_timestamptz/* = make_timestamp_ltz($all);
-date_trunc/2 = `by type`($2, 'timestamp_ntz', CAST(date_trunc($1, $2) AS TIMESTAMP_NTZ), date_trunc($1, $2));
+-- Spark gives NULL for a unit that it does not know.
+date_trunc/2 = if(lower($1) NOT RLIKE '^(year|quarter|month|week|day|hour|minute|(milli|micro)?second)s?\\z', raise_error('`date_trunc` has no unit `' || $1 || '`'),
+  `by type`($2, 'timestamp_ntz', CAST(date_trunc(trim(TRAILING 's' FROM lower($1)), $2) AS TIMESTAMP_NTZ), date_trunc(trim(TRAILING 's' FROM lower($1)), $2)));
+date_bin/3 = time_bucket($1, $2, $3);
 timezone/2 = `by type`($2, 'timestamp_ntz', CAST(convert_timezone($1, current_timezone(), $2) AS TIMESTAMP), convert_timezone(current_timezone(), $1, CAST($2 AS TIMESTAMP_NTZ)));
 -- The fields of `extract` and `date_part`.
 part epoch/1 = `by type`($1, 'timestamp;', unix_micros($1), `by type`($1, 'interval', timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', TIMESTAMP_NTZ '1970-01-01' + $1),
@@ -103,6 +127,7 @@ array_upper/2 = if($2 = 1, nullif(array_size($1), 0), NULL);
 array_lower/2 = if($2 = 1 AND array_size($1) > 0, 1, NULL);
 cardinality/1 = array_size($1);
 array_position/2 = nullif(array_position($1, $2), 0);
+array_remove/2 = if($2 IS NULL, array_compact($1), array_remove($1, $2));
 array_cat/2 = concat($1, $2);
 array_prepend/2 = array_prepend($2, $1);
 array_to_string/2 = array_join(CAST($1 AS ARRAY<STRING>), $2);

@@ -127,3 +127,28 @@ pub(super) fn replace(value: &str, pattern: &str, with: &str, flags: &str) -> St
         literal(&format!("{kept}{ours}"))
     )
 }
+
+/// A regular expression with POSIX's classes and PostgreSQL's ends of words, as Java writes them.
+pub(super) fn regular(pattern: &str) -> String {
+    let classes = [
+        ("alpha", "\\p{L}"),
+        ("alnum", "\\p{L}\\d"),
+        ("upper", "\\p{Lu}"),
+        ("lower", "\\p{Ll}"),
+        ("digit", "\\d"),
+        ("space", "\\s"),
+        ("word", "\\w"),
+    ];
+    let ascii = ["Blank", "Cntrl", "Graph", "Print", "Punct", "XDigit"]
+        .map(|name| (format!("[:{}:]", name.to_lowercase()), format!("\\p{{{name}}}")));
+    let ends = [("\\y", "\\b"), ("\\Y", "\\B"), ("\\m", "\\b(?=\\w)"), ("\\M", "\\b(?<=\\w)")]
+        .map(|(theirs, ours)| (theirs.to_owned(), ours.to_owned()));
+    let all = classes
+        .map(|(name, ours)| (format!("[:{name}:]"), ours.to_owned()))
+        .into_iter()
+        .chain(ascii)
+        .chain(ends)
+        .collect_vec();
+    let rewritten = |part: &str| all.iter().fold(part.to_owned(), |part, (theirs, ours)| part.replace(theirs, ours));
+    pattern.split("\\\\").map(rewritten).join("\\\\")
+}

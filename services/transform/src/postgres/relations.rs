@@ -139,6 +139,16 @@ pub(super) fn before_select(select: &mut Select) {
     }
 }
 
+/// PostgreSQL takes the rows of two such functions in step, where Spark takes every pair.
+pub(super) fn after_select(select: &Select) -> Result<()> {
+    if select.projection.iter().filter(|item| item.to_string().starts_with("(explode(")).count() > 1 {
+        return Err(
+            Error::invalid("a SELECT list can have only one function that gives rows").with_help("put them in FROM")
+        );
+    }
+    Ok(())
+}
+
 pub(super) fn after_query(query: &mut Query) -> Result<()> {
     let mut none = Vec::new();
     let keys = if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
@@ -150,10 +160,36 @@ pub(super) fn after_query(query: &mut Query) -> Result<()> {
     if let SetExpr::Select(select) = &mut *query.body
         && let Some(Distinct::On(distinct)) = select.distinct.take_if(|distinct| matches!(distinct, Distinct::On(_)))
     {
-        if distinct.iter().chain(keys.iter().map(|key| &key.expr)).any(|key| matches!(key, Expr::Value(_))) {
-            return Err(Error::invalid("DISTINCT ON and its ORDER BY take names here, and no numbers"));
-        }
-        let (distinct, order) = (distinct.iter().join(", "), keys.iter().join(", "));
+        // A number or a bare name means one of the query's own columns, if it can.
+        let meant = |key: &Expr| {
+            let found = select.projection.iter().zip(1..).find_map(|(item, number): (_, usize)| match (item, key) {
+                (SelectItem::ExprWithAlias { expr, alias }, Expr::Identifier(name)) if alias.value == name.value => {
+                    Some(expr)
+                }
+                (SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr), Expr::Value(_))
+                    if key.to_string() == number.to_string() =>
+                {
+                    Some(expr)
+                }
+                _ => None,
+            });
+            let has_star = select
+                .projection
+                .iter()
+                .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
+            match key {
+                Expr::Value(_) if has_star => {
+                    Err(Error::invalid("beside a `*`, DISTINCT ON and its ORDER BY take no numbers"))
+                }
+                _ => Ok(found.unwrap_or(key).to_string()),
+            }
+        };
+        let distinct = distinct.iter().map(meant).collect::<Result<Vec<_>>>()?.join(", ");
+        let order = keys
+            .iter()
+            .map(|key| Ok(format!("{}{}", meant(&key.expr)?, key.options)))
+            .collect::<Result<Vec<_>>>()?
+            .join(", ");
         select.qualify = Some(raw(format!(
             "row_number() OVER (PARTITION BY {distinct} ORDER BY {}) = 1",
             if order.is_empty() { &distinct } else { &order }

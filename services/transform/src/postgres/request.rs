@@ -122,7 +122,8 @@ impl Request {
         }
         let last = texts.last().cloned().unwrap_or_default();
         Ok(match words[..] {
-            ["select" | "with" | "values" | "table" | "(", ..] => Self::Query(tokens.to_vec(), false),
+            ["table", ..] => Self::Query([&self::tokens("SELECT * FROM")?, &tokens[1..]].concat(), false),
+            ["select" | "with" | "values" | "(", ..] => Self::Query(tokens.to_vec(), false),
             ["explain", ..] => Self::Query(tokens[1..].to_vec(), true),
             ["begin", ..] | ["start", "transaction", ..] => Self::Begin,
             ["rollback", ..] if has("to") => Self::Recover,

@@ -123,7 +123,7 @@ impl Settings {
 }
 
 /// PostgreSQL counts the hours of `GMT+3` and of `+03:00` to the west, and those of a bare number to the east.
-fn zone(value: &str) -> String {
+pub(super) fn zone(value: &str) -> String {
     let rest = ["GMT", "UTC"].iter().find_map(|start| value.strip_prefix(start)).unwrap_or(value);
     match (value.parse::<i8>(), rest.split_at_checked(1)) {
         (Ok(hours), _) => format!("{hours:+03}:00"),

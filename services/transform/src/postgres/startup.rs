@@ -62,6 +62,8 @@ impl Port {
         };
         let (user, database, options, mut settings) =
             (take("user"), take("database").to_lowercase(), take("options"), Settings::default());
+        // PostgreSQL has an error where Spark by default has NULL.
+        settings.set("spark.sql.ansi.enabled", "true")?;
         let options = options
             .split_whitespace()
             .filter_map(|option| option.trim_start_matches("--").trim_start_matches("-c").split_once('='));

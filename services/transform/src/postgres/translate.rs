@@ -111,7 +111,15 @@ impl VisitorMut for Translator<'_> {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         relations::before_select(select);
-        ControlFlow::Continue(())
+        step(if select.into.is_some() { Err(request::only_reads("SELECT INTO")) } else { Ok(()) })
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        step(relations::after_select(select))
+    }
+
+    fn pre_visit_statement(&mut self, _: &mut sqlparser::ast::Statement) -> ControlFlow<Error> {
+        ControlFlow::Break(request::only_reads("a change inside WITH"))
     }
 
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {

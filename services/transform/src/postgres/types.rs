@@ -44,6 +44,7 @@ pub(super) const TIMESTAMPTZ: u32 = 1184;
 pub(super) const INTERVAL: u32 = 1186;
 pub(super) const NUMERIC: u32 = 1700;
 pub(super) const UUID: u32 = 2950;
+pub(super) const JSONB: u32 = 3802;
 
 pub(super) const ALL: &[Type] = &[
     of(BOOL, 1000, &["bool", "boolean"], 1, 'B', "BOOLEAN"),
@@ -67,7 +68,7 @@ pub(super) const ALL: &[Type] = &[
     of(INTERVAL, 1187, &["interval", "interval"], 16, 'T', "INTERVAL"),
     of(NUMERIC, 1231, &["numeric", "numeric", "decimal", "dec"], -1, 'N', "DECIMAL(38, 15)"),
     of(UUID, 2951, &["uuid", "uuid"], 16, 'U', "STRING"),
-    of(3802, 3807, &["jsonb", "jsonb"], -1, 'U', "STRING"),
+    of(JSONB, 3807, &["jsonb", "jsonb"], -1, 'U', "STRING"),
 ];
 
 pub(super) fn named(name: &str) -> Option<&'static Type> {

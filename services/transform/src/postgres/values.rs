@@ -300,12 +300,9 @@ fn binary_text(mut bytes: &[u8], oid: u32) -> Option<String> {
         FLOAT4 => shown(Arc::new(Float32Array::from(vec![bytes.try_get_f32().ok()?])))?,
         FLOAT8 => shown(Arc::new(Float64Array::from(vec![bytes.try_get_f64().ok()?])))?,
         NUMERIC => numeric_text(bytes)?,
+        JSONB => String::from_utf8(bytes.strip_prefix(&[1])?.to_vec()).ok()?,
         BYTEA => format!("\\x{:02x}", bytes.iter().format("")),
-        UUID => [4, 2, 2, 2, 6]
-            .into_iter()
-            .map(|length| Some(format!("{:02x}", bytes.split_off(..length)?.iter().format(""))))
-            .collect::<Option<Vec<_>>>()?
-            .join("-"),
+        UUID => format!("{:02x}", bytes.iter().format("")),
         DATE => shown(Arc::new(Date32Array::from(vec![bytes.try_get_i32().ok()?.checked_add(EPOCH_DAYS)?])))?,
         TIME => shown(Arc::new(Time64MicrosecondArray::from(vec![
             bytes.try_get_i64().ok().filter(|micros| (0..DAY).contains(micros))?,

@@ -98,6 +98,11 @@ impl Wire {
         Ok(self.socket.flush().await?)
     }
 
+    pub async fn close(mut self) -> Result<()> {
+        self.flush().await?;
+        Ok(self.socket.shutdown().await?)
+    }
+
     pub fn warn(&mut self, warning: &str) -> Result<()> {
         self.put(Out::NoticeResponse(NoticeResponse::new(fields("WARNING", "01000", warning, None))))
     }

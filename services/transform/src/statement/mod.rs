@@ -98,15 +98,17 @@ impl Statement {
         if let Some(answer) = self.describe_view(written, verb).await? {
             return Ok(answer);
         }
-        let table = self.target(written).await?;
+        let table = self.target(written, verb).await?;
         let with_family = self.allowed_on(&table, verb).await?;
         with_family.as_ref().unwrap_or(self).run_on(table, written, verb).await
     }
 
-    /// The table that a statement is on. `default.t` is `t`, unless there is a table with just that name.
-    pub(crate) async fn target(&self, written: &Name) -> Result<TableRef> {
+    /// The table that a statement is on. `default.t` is `t` and the other way round, unless there is one with just that name.
+    /// Statements that go straight to [`Self::on_table`] find that out there, and so spare a look if the table exists.
+    async fn target(&self, written: &Name, verb: &Verb) -> Result<TableRef> {
+        let looks_now = matches!(verb, Verb::Drop { .. } | Verb::Rename(_) | Verb::Reload(_) | Verb::Purge { .. });
         Ok(match TableRef::of(written, &self.context)? {
-            TableRef::Named(name) if name.names_a_default() => {
+            TableRef::Named(name) if looks_now || name.names_a_default() => {
                 TableRef::Named(self.worker.lake.spelling_of(&name).await?.unwrap_or(name))
             }
             other => other,
@@ -114,7 +116,7 @@ impl Statement {
     }
 
     async fn run_on(&self, table: TableRef, written: &Name, verb: &Verb) -> Result<Answer> {
-        if let (Verb::Create { .. } | Verb::Clone { .. }, TableRef::Named(name)) = (verb, &table) {
+        if let (Verb::Create { .. } | Verb::Clone { .. } | Verb::CopyInto(_), TableRef::Named(name)) = (verb, &table) {
             self.check_no_view(name).await?;
         }
         let answer = match (verb, &table) {
@@ -206,6 +208,11 @@ impl Statement {
         let mut attempt = 0;
         loop {
             let job = Job { notes: self.notes.clone(), ..Job::on_latest_of(&self.worker, name).await? };
+            if let (None, TableRef::Named(own)) = (&job.snapshot, name)
+                && let Some(other) = self.worker.lake.spelling_of(own).await?.filter(|other| other != own)
+            {
+                return Box::pin(self.on_table(&TableRef::Named(other), written, verb)).await;
+            }
             if let Some(((app, version), snapshot)) = self.transaction().zip(job.snapshot.as_ref())
                 && !self.command.only_reads()
                 && snapshot.transaction(app) >= Some(version)
@@ -244,6 +251,21 @@ impl Statement {
             (Some(_), Verb::Create { replace: false, .. } | Verb::Clone { replace: false, .. }) => {
                 return Err(Error::failed(format!("there is already a table `{name}`"))
                     .with_help("write CREATE OR REPLACE TABLE"));
+            }
+            // Databricks makes a table without columns, which few readers can open.
+            (None, Verb::Create { query: None, .. }) if self.sql.trim_end().ends_with(written.span.source()) => {
+                self.notes
+                    .warn(format!("`{name}` has no columns, so it is made by the first COPY INTO with mergeSchema"));
+                return Ok(Some(Answer::nothing()));
+            }
+            (None, Verb::CopyInto(copy)) if copy.insert.evolve_schema => {
+                let none = alluvium_syntax::Expr::literal(
+                    alluvium_syntax::Literal::Number("0".to_owned()),
+                    written.span.clone(),
+                );
+                let columns = alluvium_syntax::Query { limit: Some(none), ..copy.insert.query.clone() };
+                self.commit(job, self.create(job, written, &Default::default(), Some(&columns)).await?, verb).await?;
+                return Ok(None);
             }
             (_, Verb::Create { clauses, query, .. }) => {
                 return self.commit(job, self.create(job, written, clauses, query.as_ref()).await?, verb).await;

@@ -8,7 +8,6 @@ mod script;
 mod testing;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use alluvium_api::access::Caller;
 use alluvium_api::v1::{self, State};
@@ -16,30 +15,17 @@ use alluvium_core::{Error, Result};
 use alluvium_delta::Version;
 use alluvium_flow::Lake;
 use alluvium_pipeline::{Pipeline, TableName};
-use alluvium_worker::Worker;
 use futures::TryStreamExt;
-use futures::future::BoxFuture;
 use tempfile::TempDir;
-use tokio_util::sync::DropGuard;
 
 pub(crate) use self::compare::diff;
 pub(crate) use self::testing::test;
 use crate::context::Statement;
 use crate::statement::quoted_table;
-use crate::visit::Visit;
+use crate::visit::{Stage, Visit};
 
 /// The name under which a view that stores nothing is built for a trial.
 const STORED_VIEW: &str = "__view";
-
-/// Services that end, and whose folder is deleted, when `stop` is dropped.
-pub struct Stage {
-    pub worker: Worker,
-    pub stop: DropGuard,
-    pub stopped: tokio::task::JoinHandle<()>,
-}
-
-/// Starts the services on a lake that writes only to this folder.
-pub type OpenStage = Arc<dyn Fn(Lake, TempDir) -> BoxFuture<'static, Result<Stage>> + Send + Sync>;
 
 struct Trial {
     stage: Stage,
@@ -164,7 +150,7 @@ pub(crate) async fn preview(visit: &Visit, request: v1::PreviewTableRequest) -> 
             return Err(error.or_help(trial.warnings.last().cloned()));
         }
         let query = trial.statement(format!("SELECT * FROM {}", quoted_table(name.as_str())))?;
-        let rows = crate::questions::first_rows(&query, request.max_rows).await?;
+        let rows = crate::first_rows::first_rows(&query, request.max_rows).await?;
         Ok(v1::PreviewTableResponse { result: Some(v1::QueryResponse { warnings: trial.warnings.clone(), ..rows }) })
     };
     let result = result.await;
