@@ -18,7 +18,8 @@ def address(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     lake = Lake(tmp_path_factory.mktemp("drivers"))
     lake.sql(
         "CREATE TABLE shop.sales.customers (region STRING, id INT, PRIMARY KEY (region, id))",
-        "CREATE TABLE shop.sales.orders (id BIGINT PRIMARY KEY, region STRING, buyer INT, price DECIMAL(9, 2) COMMENT 'net', day DATE,"
+        "CREATE TABLE shop.sales.orders (id BIGINT PRIMARY KEY, region STRING, buyer INT,"
+        " price DECIMAL(9, 2) COMMENT 'net', day DATE,"
         " FOREIGN KEY (region, buyer) REFERENCES customers)",
         "CREATE TABLE plain AS SELECT 1 AS id",
         "CREATE VIEW seen AS SELECT id FROM plain",
@@ -119,7 +120,8 @@ def test_every_table_that_is_listed_can_be_queried_by_that_name(address: str) ->
 
 
 def test_a_session_is_kept_in_a_cookie_or_given_in_headers(address: str) -> None:
-    place = "SELECT current_catalog() || '.' || current_schema() || ' ' || current_timezone() AS at FROM (SELECT count(*) FROM orders)"
+    place = """SELECT current_catalog() || '.' || current_schema() || ' ' || current_timezone() AS at
+        FROM (SELECT count(*) FROM orders)"""
     with connect(address, **{DatabaseOptions.WITH_COOKIE_MIDDLEWARE.value: "true"}) as connection:
         query(connection, "USE shop.sales")
         query(connection, "SET TIME ZONE 'Asia/Tokyo'")

@@ -107,7 +107,8 @@ def test_the_rows_that_fail_an_update_are_counted_and_the_event_log_has_databric
     lake.define("""
         CREATE STREAMING TABLE raw (CONSTRAINT even EXPECT (id % 2 = 0) ON VIOLATION DROP ROW)
         AS SELECT * FROM STREAM read_files('in', format => 'json');
-        CREATE STREAMING TABLE copy (CONSTRAINT small EXPECT (id < 5) ON VIOLATION FAIL UPDATE) AS FROM STREAM raw SELECT *;
+        CREATE STREAMING TABLE copy (CONSTRAINT small EXPECT (id < 5) ON VIOLATION FAIL UPDATE)
+        AS FROM STREAM raw SELECT *;
         CREATE STREAMING TABLE latest (CONSTRAINT tiny EXPECT (id < 3) ON VIOLATION FAIL UPDATE);
         APPLY CHANGES INTO latest FROM STREAM(raw) KEYS (id) SEQUENCE BY id;
     """)

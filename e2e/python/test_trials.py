@@ -22,7 +22,8 @@ CREATE FLOW send AS INSERT INTO out BY NAME SELECT id FROM STREAM(raw);
 ELSEWHERE = """
 CREATE STREAMING TABLE clicks AS SELECT CAST(value AS STRING) AS page
 FROM STREAM read_kafka(bootstrapServers => '127.0.0.1:1', subscribe => 'clicks');
-CREATE MATERIALIZED VIEW priced AS SELECT page, price.amount * 3 AS amount, day FROM clicks JOIN shop.prices USING (page);
+CREATE MATERIALIZED VIEW priced AS SELECT page, price.amount * 3 AS amount, day FROM clicks JOIN shop.prices
+USING (page);
 """
 TESTS = """
 columns:

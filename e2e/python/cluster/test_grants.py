@@ -21,7 +21,8 @@ ROLES = {"bi": "reader", "loader": "writer", "ann": "admin", "nobody": "writer"}
 SHOP = """
 CREATE STREAMING TABLE work.pushed (id BIGINT);
 CREATE STREAMING TABLE hr.pushed (id BIGINT);
-CREATE STREAMING TABLE work.checked (CONSTRAINT small EXPECT (id < 2) ON VIOLATION QUARANTINE) AS FROM STREAM hr.pay SELECT id;
+CREATE STREAMING TABLE work.checked (CONSTRAINT small EXPECT (id < 2) ON VIOLATION QUARANTINE)
+AS FROM STREAM hr.pay SELECT id;
 """
 
 
