@@ -20,7 +20,7 @@ const LAYOUTS: [&str; 5] = [
     "PARTITIONED BY (a)",
     "TBLPROPERTIES (delta.enableDeletionVectors = false)",
     "TBLPROPERTIES (delta.enableChangeDataFeed = true)",
-    "",
+    "TBLPROPERTIES (delta.enableDeletionVectors = true)",
 ];
 
 #[derive(Debug)]

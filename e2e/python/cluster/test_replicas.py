@@ -118,7 +118,7 @@ def sales(replicated: Deployment) -> None:
     rows = """SELECT id, id % 37 AS shop, CAST(id % 1000 / 8 AS DECIMAL(9, 3)) AS price, md5(string(id)) AS note,
               timestamp_seconds(id * 1000) AS sold, if(id % 11 = 0, NULL, id % 5) AS kind FROM range({}, {})"""
     statements = [
-        f"CREATE TABLE sales AS {rows.format(0, 2000)}",
+        f"CREATE TABLE sales TBLPROPERTIES (delta.enableDeletionVectors = true) AS {rows.format(0, 2000)}",
         *(f"INSERT INTO sales {rows.format(start, start + 2000)}" for start in range(2000, 8000, 2000)),
         "DELETE FROM sales WHERE id % 13 = 0",
         "UPDATE sales SET price = -price WHERE id % 17 = 0",
