@@ -8,6 +8,7 @@ mod apply;
 mod domain;
 mod key;
 mod keyed;
+mod on;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use datafusion::logical_expr::utils::{conjunction, disjunction, split_conjunctio
 use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan, Operator, binary_expr, lit};
 
 use self::domain::Outer;
+use self::on::{blind_to_nulls, is_moved_below, unpadded};
 use super::Binder;
 use super::plans::{self, columns, has_expr, replace};
 use super::subquery::{operands, subquery};
@@ -61,43 +63,6 @@ fn matches(test: &InSubquery, schema: &DFSchema) -> Result<LogicalPlan> {
     plans::filter_by_all(found.clone(), pairs.map(|(found, wanted)| found.eq(wanted)).collect())
 }
 
-/// Whether Spark makes a filter of one side out of this term of a join's ON. Only there does its NOT IN mind NULLs.
-fn is_moved_below(term: &Expr, kind: JoinType, sides: &[LogicalPlan; 2], others: &[Expr]) -> bool {
-    let uses = |side: &LogicalPlan| {
-        contains(term, |expr| match expr {
-            Expr::Column(column) => side.schema().has_column(column),
-            Expr::InSubquery(InSubquery { subquery, .. })
-            | Expr::Exists(Exists { subquery, .. })
-            | Expr::ScalarSubquery(subquery) => Outer::new(side).is_used_in(&subquery.subquery),
-            _ => false,
-        })
-    };
-    // What is said of one side's key holds for the other's.
-    let is_key = |column: &&datafusion::common::Column| {
-        others.iter().any(|other| {
-            let Expr::BinaryExpr(pair) = other else { return false };
-            pair.op == Operator::Eq && [&pair.left, &pair.right].iter().any(|side| side.try_as_col() == Some(*column))
-        })
-    };
-    match (kind, uses(&sides[0]), uses(&sides[1])) {
-        (JoinType::Full, ..) | (_, true, true) => false,
-        (JoinType::Left | JoinType::LeftAnti, true, _) | (JoinType::Right, _, true) => {
-            term.column_refs().iter().all(is_key)
-        }
-        _ => true,
-    }
-}
-
-/// IN, or NOT IN, that only asks whether there is an equal row. Spark tests a constant before the join, and minds NULLs.
-fn blind_to_nulls(expr: &Expr, sides: &[LogicalPlan; 2]) -> Option<Expr> {
-    let Expr::InSubquery(test) = expr else { return None };
-    if !test.expr.any_column_refs() && !sides.iter().any(|side| Outer::new(side).is_used_in(&test.subquery.subquery)) {
-        return None;
-    }
-    let is_in = Expr::InSubquery(InSubquery { negated: false, ..test.clone() });
-    Some(if test.negated { is_in.is_not_true() } else { is_in.is_true() })
-}
-
 impl Binder<'_> {
     pub(super) fn flatten(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         if self.subqueries.get() == 0 {
@@ -126,7 +91,7 @@ impl Binder<'_> {
         let flat = match &plan {
             LogicalPlan::Join(join) => self.flat_join(join)?,
             LogicalPlan::Filter(filter) => {
-                self.flat_filter(self.flat(filter.input.as_ref().clone())?, filter.predicate.clone())?
+                self.flat_filter(self.flat(unpadded(&filter.input, &filter.predicate)?)?, filter.predicate.clone())?
             }
             _ => {
                 let mut inputs =
