@@ -106,6 +106,8 @@ STATEMENTS = [
         if(id = 1, NULL, array(named_struct('x', id / 2))) AS points, map('k', array(id)) AS extra FROM range(5)""",
     "UPDATE nested SET who.n = -1 WHERE id = 2",
     """CREATE TABLE encoded AS SELECT xxhash64(id) AS id, binary(string(id)) AS bytes,
+        CAST((xxhash64(id) % 999999999) * 0.01 AS DECIMAL(9, 2)) AS price,
+        CAST(nullif(xxhash64(id) % 999999999999999999, 5) * 0.001 AS DECIMAL(18, 3)) AS worth,
         CASE id WHEN 7 THEN NULL WHEN 8 THEN '' ELSE concat(repeat('é', int(id % 5)), id) END AS s FROM range(2500)""",
     "CREATE TABLE wall_clock (id INT, at TIMESTAMP_NTZ)",
     "INSERT INTO wall_clock VALUES (1, '2024-03-31 02:30:00.000001'), (2, NULL)",

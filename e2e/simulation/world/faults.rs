@@ -58,6 +58,9 @@ pub enum Medium {
 const MOST_IN_AN_ORDER: u32 = 12;
 const ALL: [Fault; 8] =
     [Fault::Drop, Fault::LoseReply, Fault::Delay, Fault::Repeat, Fault::Late, Fault::Pause, Fault::Cut, Fault::Kill];
+/// The calls that hand in a change, and the faults by which one arrives twice.
+const PROPOSALS: [&str; 2] = ["SchedulerService/Commit", "SchedulerService/FinishTask"];
+const DOUBLING: [Fault; 3] = [Fault::LoseReply, Fault::Repeat, Fault::Late];
 
 pub struct Faults {
     state: Mutex<State>,
@@ -74,6 +77,8 @@ struct State {
     /// Each order has its own rate and kinds, since a fault that is always there hides others.
     rate: f64,
     kinds: Vec<Fault>,
+    /// Few of an order's requests hand in a change, so some orders single those out.
+    aims_at_proposals: bool,
     cut_until: HashMap<NodeId, Instant>,
     counts: BTreeMap<Fault, u64>,
     requests: u64,
@@ -91,9 +96,9 @@ pub struct Tally {
 
 impl Faults {
     pub fn new(seed: u64, store_time: Duration, blows: mpsc::UnboundedSender<(Fault, NodeId)>) -> Self {
-        let (weather, left, rate, kinds, cut_until, counts, requests, trace) = Default::default();
+        let (weather, left, rate, kinds, aims_at_proposals, cut_until, counts, requests, trace) = Default::default();
         let random = StdRng::seed_from_u64(seed);
-        let state = State { random, weather, left, rate, kinds, cut_until, counts, requests, trace };
+        let state = State { random, weather, left, rate, kinds, aims_at_proposals, cut_until, counts, requests, trace };
         Self { state: state.into(), blows, store_time }
     }
 
@@ -102,6 +107,7 @@ impl Faults {
         (state.weather, state.left) = (weather, MOST_IN_AN_ORDER);
         state.rate = *[0.01, 0.03, 0.1].choose(&mut state.random).unwrap();
         state.kinds = ALL.into_iter().filter(|_| state.random.random_bool(0.6)).collect();
+        state.aims_at_proposals = state.random.random_bool(0.3);
     }
 
     pub fn tally(&self) -> Tally {
@@ -146,8 +152,10 @@ impl Faults {
             (Weather::Rough, Fault::Drop | Fault::LoseReply) => matches!(medium, Medium::Store | Medium::Control),
             (weather, _) => weather == Weather::Storm,
         };
-        let is_due = node != 0 && !is_cut_off && state.left > 0 && state.random.random_bool(state.rate);
-        let fault = is_due.then(|| state.kinds.choose(&mut state.random)).flatten().copied().filter(is_allowed);
+        let is_aimed_at = state.aims_at_proposals && PROPOSALS.iter().any(|call| what.ends_with(call));
+        let (rate, kinds) = if is_aimed_at { (0.4, &DOUBLING[..]) } else { (state.rate, &state.kinds[..]) };
+        let is_due = node != 0 && !is_cut_off && state.left > 0 && state.random.random_bool(rate);
+        let fault = is_due.then(|| kinds.choose(&mut state.random)).flatten().copied().filter(is_allowed);
         state.requests += 1;
         (machine::now(), node, what, fault).hash(&mut state.trace);
         tracing::debug!(target: "simulation", "node {node}: {what}");

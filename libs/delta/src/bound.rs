@@ -260,7 +260,8 @@ fn partition_point(count: usize, is_before: impl Fn(usize) -> bool) -> usize {
     low
 }
 
-fn comparison(filter: &Expr) -> Option<(&Expr, Operator, &ScalarValue)> {
+/// The value, the operator and the constant, if the filter has that form or its mirror image.
+pub fn comparison(filter: &Expr) -> Option<(&Expr, Operator, &ScalarValue)> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { return None };
     match (&**left, &**right) {
         (value, Expr::Literal(constant, _)) => Some((value, *op, constant)),

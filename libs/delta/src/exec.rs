@@ -17,14 +17,17 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use crate::Bound;
+use crate::scan::dealer::Dealer;
+use crate::{Bound, Scan};
 
 type DataFusionResult<T> = Result<T, DataFusionError>;
-type Open = dyn Fn(Arc<TaskContext>, Vec<Bound>) -> Result<Batches> + Send + Sync;
+type Open = dyn Fn(Arc<TaskContext>) -> Result<Batches> + Send + Sync;
+/// Gives a scan with the bounds that are known by then.
+type Narrow = dyn Fn() -> Scan + Send + Sync;
 
 pub fn to_datafusion(error: Error) -> DataFusionError {
     DataFusionError::External(error.boxed())
@@ -46,10 +49,13 @@ pub fn cores() -> usize {
     CORES.min(MOST_CORES.load(Ordering::Relaxed))
 }
 
-/// A leaf of a plan that gives one stream of rows, in order. Whatever runs in parallel does so inside the stream.
+/// A leaf of a plan that gives one stream of rows, in order, unless it has been [dealt out](Self::dealt_out).
+/// Whatever runs in parallel does so inside the stream.
 #[derive(Clone)]
 pub struct RowsExec {
     open: Arc<Open>,
+    /// Set if it reads a table.
+    scan: Option<Arc<Narrow>>,
     /// Estimates of the rows and their bytes, by which a join picks the side to hold in memory.
     size: Option<(u64, u64)>,
     properties: Arc<PlanProperties>,
@@ -61,35 +67,58 @@ impl RowsExec {
         size: Option<(u64, u64)>,
         open: impl Fn(Arc<TaskContext>) -> Result<Batches> + Send + Sync + 'static,
     ) -> Arc<dyn ExecutionPlan> {
-        Self::bounded(schema, size, move |context, _| open(context))
+        Arc::new(Self::new(schema, size, 1, Arc::new(open)))
     }
 
-    /// For rows of which those outside some bounds may be left out.
-    pub(crate) fn bounded(
-        schema: SchemaRef,
-        size: Option<(u64, u64)>,
-        open: impl Fn(Arc<TaskContext>, Vec<Bound>) -> Result<Batches> + Send + Sync + 'static,
-    ) -> Arc<dyn ExecutionPlan> {
+    fn new(schema: SchemaRef, size: Option<(u64, u64)>, partitions: usize, open: Arc<Open>) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(schema),
-            Partitioning::UnknownPartitioning(1),
+            Partitioning::UnknownPartitioning(partitions),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Arc::new(Self { open: Arc::new(open), size, properties: Arc::new(properties) })
+        Self { open, scan: None, size, properties: Arc::new(properties) }
     }
 
-    /// The same rows, but perhaps not those outside a bound. It is asked for when the first row is.
-    pub fn within(&self, bound: impl Fn() -> Option<Bound> + Clone + Send + Sync + 'static) -> Arc<dyn ExecutionPlan> {
-        let open = self.open.clone();
-        Self::bounded(self.schema(), self.size, move |context, mut bounds| {
-            let (open, bound) = (open.clone(), bound.clone());
-            let opened = async move {
-                bounds.extend(bound());
-                open(context, bounds)
+    /// The scan is asked for when its first row is.
+    pub(crate) fn of_scan(schema: SchemaRef, size: Option<(u64, u64)>, scan: Arc<Narrow>) -> Arc<dyn ExecutionPlan> {
+        let (own, wanted) = (scan.clone(), schema.clone());
+        let open = move |context| {
+            let (scan, wanted) = (own.clone(), wanted.clone());
+            let rows = async move {
+                let scan = scan();
+                scan.rows(wanted, context).inspect_ok(move |rows| scan.rows_read.add(rows.num_rows() as u64))
             };
-            Ok(futures::stream::once(opened).try_flatten().boxed())
-        })
+            Ok(rows.flatten_stream().boxed())
+        };
+        Arc::new(Self { scan: Some(scan), ..Self::new(schema, size, 1, Arc::new(open)) })
+    }
+
+    /// The same rows of a table, but perhaps not those outside a bound. It is asked for when the first row is.
+    pub fn within(&self, bound: impl Fn() -> Option<Bound> + Send + Sync + 'static) -> Option<Arc<dyn ExecutionPlan>> {
+        let scan = self.scan.clone()?;
+        let narrowed = move || {
+            let mut scan = scan();
+            scan.bounds.splice(..0, bound());
+            scan
+        };
+        Some(Self::of_scan(self.schema(), self.size, Arc::new(narrowed)))
+    }
+
+    /// The same rows of a table in several partitions, and in no order. The plan can be run once.
+    pub fn dealt_out(&self, partitions: usize) -> Option<Arc<dyn ExecutionPlan>> {
+        let (scan, wanted) = (self.scan.clone()?, self.schema());
+        let count = scan().rows_read;
+        let pieces = async move {
+            let Scan { reader, parts, bounds, .. } = scan();
+            reader.pieces(parts, wanted, bounds)
+        };
+        let dealer = Dealer::new(pieces.flatten_stream().boxed());
+        let open = move |_| {
+            let count = count.clone();
+            Ok(dealer.clone().hand().inspect_ok(move |rows| count.add(rows.num_rows() as u64)).boxed())
+        };
+        Some(Arc::new(Self::new(self.schema(), self.size, partitions, Arc::new(open))))
     }
 
     /// An estimate.
@@ -141,7 +170,7 @@ impl ExecutionPlan for RowsExec {
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> DataFusionResult<SendableRecordBatchStream> {
-        let rows = (self.open)(context, Vec::new()).map_err(to_datafusion)?;
+        let rows = (self.open)(context).map_err(to_datafusion)?;
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.map_err(to_datafusion))))
     }
 

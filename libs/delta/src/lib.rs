@@ -13,7 +13,7 @@ mod sieve;
 mod widening;
 mod write;
 
-pub use bound::{Bound, rises_with};
+pub use bound::{Bound, comparison, rises_with};
 pub use file::actions::{Action, CommitInfo, DataFile, Metadata, Ordinals, Protocol, Txn, Vector};
 pub use file::calendar::Calendar;
 pub use file::parquet_file::ParquetFile;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use alluvium_core::{Result, rows};
 use alluvium_formats::limits::{check_batch_size, check_size};
 use arrow::array::*;
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::*;
 
 use crate::kernel::Args;
@@ -180,6 +181,13 @@ fn collect_bytes<T: ByteArrayType, V: AsRef<T::Native> + AsRef<[u8]>>(
     Ok(Arc::new(builder.finish()))
 }
 
+/// For [`Inputs::write`].
+#[inline]
+pub(crate) fn add(result: &mut String, text: &str) -> Result<()> {
+    result.push_str(text);
+    Ok(())
+}
+
 pub(crate) fn joined(parts: &[&str], separator: &str) -> Result<String> {
     check_size(parts.iter().map(|part| part.len() + separator.len()).sum())?;
     Ok(parts.join(separator))
@@ -258,6 +266,31 @@ pub(crate) trait Inputs: 'static {
     type Items<'a>;
     fn data_types() -> Vec<DataType>;
     fn apply<R: Returned>(args: &Args, function: &impl Fn(Self::Items<'_>) -> R) -> Result<ArrayRef>;
+    /// For a function that adds its result to the text of the rows before, so that no string is made for each.
+    fn write(args: &Args, function: &impl Fn(Self::Items<'_>, &mut String) -> Result<()>) -> Result<ArrayRef>;
+}
+
+/// `write` says whether the row has a value.
+fn collect_text(rows: usize, mut write: impl FnMut(usize, &mut String) -> Result<bool>) -> Result<ArrayRef> {
+    let (mut text, mut ends) = (String::with_capacity(rows * 16), Vec::with_capacity(rows + 1));
+    let mut nulls = NullBufferBuilder::new(rows);
+    ends.push(0);
+    for row in 0..rows {
+        nulls.append(write(row, &mut text)?);
+        check_batch_size(text.len())?;
+        ends.push(text.len() as i32);
+    }
+    Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(ends.into()), text.into_bytes().into(), nulls.finish())?))
+}
+
+/// The same texts with their bytes changed in place, if they are all ASCII.
+pub(crate) fn map_ascii(texts: &ArrayRef, change: fn(&mut [u8])) -> Option<ArrayRef> {
+    let texts = texts.as_string::<i32>();
+    let (first, last) = (texts.value_offsets()[0], texts.value_offsets()[texts.len()]);
+    let mut bytes = Some(&texts.value_data()[first as usize..last as usize]).filter(|all| all.is_ascii())?.to_vec();
+    change(&mut bytes);
+    let ends = OffsetBuffer::new(texts.value_offsets().iter().map(|end| end - first).collect());
+    Some(Arc::new(StringArray::try_new(ends, bytes.into(), texts.nulls().cloned()).ok()?))
 }
 
 macro_rules! tuples {
@@ -272,6 +305,12 @@ macro_rules! tuples {
                 let getters = ($($name::getter(&columns[$index].0),)*);
                 let items = |row: usize| Some(($(getters.$index(row * columns[$index].1)?,)*));
                 R::Value::collect(args.rows, |row| items(row).map_or(Ok(None), |items| function(items).into_result()))
+            }
+            fn write(args: &Args, function: &impl Fn(Self::Items<'_>, &mut String) -> Result<()>) -> Result<ArrayRef> {
+                let columns = [$(args.strided($index)?),*];
+                let getters = ($($name::getter(&columns[$index].0),)*);
+                let items = |row: usize| Some(($(getters.$index(row * columns[$index].1)?,)*));
+                collect_text(args.rows, |row, text| items(row).map_or(Ok(false), |own| function(own, text).map(|()| true)))
             }
         }
     )*};

@@ -15,8 +15,15 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt};
 
+use crate::optimise::{self, Joins};
 use crate::physical;
 use crate::pool::Pool;
+
+/// Smaller tables are joined in less time than it takes to plan their joins twice.
+const WORTH_ORDERING: f64 = 50_000.0;
+/// One thread fills a shared hash table. Beyond this, dealing both sides out by their keys is quicker if there are many cores.
+const MOST_SHARED_ROWS: f64 = 1_000_000.0;
+const FEW_CORES: usize = 4;
 
 #[derive(Clone)]
 pub struct Engine {
@@ -58,7 +65,7 @@ impl Engine {
         options.optimizer.enable_round_robin_repartition = partitions > 1;
         options.execution.sort_spill_reservation_bytes = (self.memory / 32).min(10 << 20);
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
-        let builder = builder.with_optimizer_rules(crate::optimise::rules(false));
+        let builder = builder.with_optimizer_rules(optimise::rules(false));
         // A hash join cannot spill. It holds its smaller side, which may take several times what its files do.
         let may_hash = input_bytes < self.memory as u64 / 8;
         let builder =
@@ -78,6 +85,8 @@ fn merging(mut builder: SessionStateBuilder) -> SessionStateBuilder {
 /// How many a session may use, however few partitions its plans have.
 struct Cores(usize);
 
+struct OrderedRows(f64);
+
 pub struct Session(pub(crate) SessionState);
 
 impl Session {
@@ -91,28 +100,57 @@ impl Session {
         self.with(|builder| builder.with_optimizer_rules(Vec::new()))
     }
 
+    /// Orders the joins of tables with at least so many rows.
+    pub fn ordering_joins_from(&self, rows: u64) -> Self {
+        self.with(|mut builder| {
+            builder.config().get_or_insert_default().set_extension(Arc::new(OrderedRows(rows as f64)));
+            builder
+        })
+    }
+
     /// The plan as it runs in this process.
     pub async fn local(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let cores = self.0.config().get_extension::<Cores>().map_or(1, |cores| cores.0);
         let plan = self.optimise(plan)?;
-        crate::operators::put_in(self.of_optimised(&plan).await?, &plan, cores).map_err(explain)
+        let most_shared = if cores <= FEW_CORES { f64::INFINITY } else { MOST_SHARED_ROWS };
+        crate::operators::put_in(self.of_optimised(&plan, most_shared).await?, &plan, cores).map_err(explain)
     }
 
     /// The plan in DataFusion's own operators, which can be sent to other processes.
     pub async fn physical(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        self.of_optimised(&self.optimise(plan)?).await
+        self.of_optimised(&self.optimise(plan)?, 0.0).await
     }
 
-    async fn of_optimised(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    /// The partitions share one hash table for each join, if none is expected to have more than `most_shared` rows.
+    async fn of_optimised(&self, plan: &LogicalPlan, most_shared: f64) -> Result<Arc<dyn ExecutionPlan>> {
         let planner = self.0.query_planner();
-        let physical = planner.create_physical_plan(plan, &self.0).await.map_err(explain)?;
-        // Small files may hold many rows.
-        match self.0.runtime_env().memory_pool.memory_limit() {
-            MemoryLimit::Finite(limit) if physical::hashed_bytes(&physical) > limit / 2 => {
-                planner.create_physical_plan(plan, &self.with(merging).0).await.map_err(explain)
+        // Estimates may be wrong, and small files may hold many rows.
+        let fits = |physical: &Arc<dyn ExecutionPlan>| match self.0.runtime_env().memory_pool.memory_limit() {
+            MemoryLimit::Finite(limit) => physical::hashed_bytes(physical) <= limit / 2,
+            _ => true,
+        };
+        if let Some((ordered, joins)) = self.with_joins_ordered(plan) {
+            let session = self.with(|mut builder| {
+                let options = &mut builder.config().get_or_insert_default().options_mut().optimizer;
+                (options.join_reordering, options.repartition_joins) = (false, joins.most_held > most_shared);
+                builder
+            });
+            let physical = planner.create_physical_plan(&ordered, &session.0).await;
+            if let Some(physical) = physical.ok().filter(fits) {
+                return Ok(physical);
             }
-            _ => Ok(physical),
         }
+        match planner.create_physical_plan(plan, &self.0).await.map_err(explain)? {
+            physical if fits(&physical) => Ok(physical),
+            _ => planner.create_physical_plan(plan, &self.with(merging).0).await.map_err(explain),
+        }
+    }
+
+    fn with_joins_ordered(&self, plan: &LogicalPlan) -> Option<(LogicalPlan, Joins)> {
+        let least = self.0.config().get_extension::<OrderedRows>().map_or(WORTH_ORDERING, |rows| rows.0);
+        let may_order = self.0.config_options().optimizer.prefer_hash_join && !self.0.optimizers().is_empty();
+        let (plan, joins) = may_order.then(|| Joins::order(plan))?.filter(|(_, joins)| joins.most_joined >= least)?;
+        Some((optimise::narrowed(plan, &self.0).ok()?, joins))
     }
 
     pub fn context(&self) -> Arc<TaskContext> {

@@ -18,6 +18,8 @@ use crate::table::{Column, Table};
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 const WAITS_FOR_WRITERS: u32 = 500;
+/// Fewer are not worth a connection of their own.
+const FEW_PAGES: u64 = 1024;
 
 pub(super) struct Exported {
     holder: Postgres,
@@ -103,7 +105,9 @@ impl Snapshot for Exported {
         let cursor = from.split_once(' ').and_then(|(leaf, page)| leaf.parse().ok().zip(page.parse().ok()));
         let ((mut place, mut page), mut queries): ((usize, u64), _) = (cursor.unwrap_or_default(), Vec::new());
         while let Some(leaf) = self.leaves.get(place).filter(|_| queries.len() < ranges) {
-            let end = page + (bytes.saturating_mul(leaf.pages) / leaf.bytes.max(1)).max(1);
+            // What is left of a large table is shared evenly, so that no connection stands idle.
+            let even = leaf.pages.saturating_sub(page).div_ceil((ranges - queries.len()) as u64).max(FEW_PAGES);
+            let end = page + (bytes.saturating_mul(leaf.pages) / leaf.bytes.max(1)).clamp(1, even);
             let before = if end < leaf.pages { format!(" AND ctid < '({end},0)'") } else { String::new() };
             queries.push(format!("SELECT {list} FROM ONLY {} WHERE ctid >= '({page},0)'{before}", leaf.name));
             (place, page) = if end < leaf.pages { (place, end) } else { (place + 1, 0) };

@@ -92,6 +92,11 @@ impl DataFile {
     }
 }
 
+/// NULL if the file has none that can be read.
+pub(crate) fn of(file: &DataFile) -> Value {
+    file.stats.as_deref().and_then(|stats| serde_json::from_str(stats).ok()).unwrap_or_default()
+}
+
 /// A column's bounds in a file's statistics, as far as any writer's can be trusted.
 pub(crate) fn bounds(stats: &Value, field: &Field) -> Option<(ArrayRef, ArrayRef)> {
     let text = |side: &str| match stats.get(side)?.get(field.name())? {

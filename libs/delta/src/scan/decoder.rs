@@ -5,17 +5,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use alluvium_core::Result;
 use alluvium_core::rows::{self, Pairing};
-use alluvium_core::{Batches, Result};
 use arrow::array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, new_null_array};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Int64Type, SchemaRef};
 use datafusion::common::ScalarValue;
-use futures::{StreamExt, TryStreamExt};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::RowSelection;
 use roaring::RoaringTreemap;
 
+use super::dealer::Piece;
 use crate::bound::ROWS_FOR_A_KEY;
 use crate::{Bound, ParquetFile};
 
@@ -97,7 +97,7 @@ impl Scout {
         }
         let again = Group { all: group.all.clone(), ranges: group.ranges.clone(), ..group };
         let (mut batches, mut ranges) = (self.decoder.clone().read(again).await?, Vec::<Range<u64>>::new());
-        while let Some(mut batch) = batches.try_next().await? {
+        while let Some(mut batch) = batches.next().transpose()? {
             let positions = batch.remove_column(batch.num_columns() - 1);
             let positions = positions.as_primitive::<Int64Type>().values();
             for (first, end) in self.bound.test(batch.columns())?.set_slices() {
@@ -130,16 +130,16 @@ impl Decoder {
         let own = chunks.filter(|(leaf, _)| self.stored.contains(&schema.get_column_root_idx(*leaf)));
         own.map(|(_, chunk)| chunk.compressed_size()).sum()
     }
-    pub async fn read(self: Arc<Self>, Group { number, all, ranges }: Group) -> Result<Batches> {
+    pub async fn read(self: Arc<Self>, Group { number, all, ranges }: Group) -> Result<Piece> {
         if ranges.is_empty() {
-            return Ok(futures::stream::empty().boxed());
+            return Ok(Box::new(std::iter::empty()));
         }
         let own = ranges.iter().map(|range| (range.start - all.start) as usize..(range.end - all.start) as usize);
         let selection = RowSelection::from_consecutive_ranges(own, (all.end - all.start) as usize);
         let columns = ProjectionMask::roots(self.file.metadata.parquet_schema(), self.stored.iter().copied());
         let (batches, mut positions) =
             (self.file.select(number, columns, selection).await?, Positions { ranges: ranges.into() });
-        Ok(futures::stream::iter(batches).map(move |batch| self.decode(&batch?, &mut positions)).boxed())
+        Ok(Box::new(batches.map(move |batch| self.decode(&batch?, &mut positions))))
     }
 
     fn decode(&self, stored: &RecordBatch, positions: &mut Positions) -> Result<RecordBatch> {

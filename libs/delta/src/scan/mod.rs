@@ -1,5 +1,6 @@
 //! Reading rows.
 
+pub(crate) mod dealer;
 pub(crate) mod decoder;
 pub(crate) mod provider;
 pub(crate) mod prune;

@@ -6,14 +6,18 @@ use alluvium_core::{Batches, Result, rows};
 use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::{ScalarValue, Statistics};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::exec::{self, RowsExec};
+use crate::file::stats;
 use crate::{Bound, ORDINAL, Part, Reader, Snapshot};
+
+const SAMPLED_FILES: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct Scan {
@@ -79,6 +83,26 @@ impl TableProvider for Scan {
         TableType::Base
     }
 
+    /// An estimate from some of the files. There is none for a lookup, which reads an unknown part of them.
+    fn statistics(&self) -> Option<Statistics> {
+        let mut known = self.bounds.is_empty().then(|| self.statistics_of(&self.schema))?;
+        let sample = self.parts.iter().step_by(self.parts.len().div_ceil(SAMPLED_FILES).max(1));
+        let files: Vec<_> = sample.chain(self.parts.last()).map(|part| stats::of(&part.file)).collect();
+        let shape = &self.reader.shape;
+        for (field, column) in self.schema.fields().iter().zip(&mut known.column_statistics) {
+            let is_counted = field.data_type().is_integer() || field.data_type().is_temporal();
+            let Some(place) = is_counted.then(|| rows::position(shape.schema.fields(), field.name())).flatten() else {
+                continue;
+            };
+            let ends = files.iter().filter_map(|file| stats::bounds(file, shape.physical.field(place)));
+            let ends = ends.flat_map(|(low, high)| [low, high]).flat_map(|end| ScalarValue::try_from_array(&end, 0));
+            let ends = ends.filter(|end| !end.is_null()).map(Precision::Inexact).map(|end| (end.clone(), end));
+            (column.min_value, column.max_value) =
+                ends.reduce(|(low, high), (end, _)| (low.min(&end), high.max(&end))).unwrap_or_default();
+        }
+        Some(known)
+    }
+
     fn supports_filters_pushdown(
         &self,
         filters: &[&Expr],
@@ -112,12 +136,7 @@ impl Scan {
     }
 
     pub fn plan(self, wanted: SchemaRef) -> Arc<dyn ExecutionPlan> {
-        let size = self.size(&wanted);
-        RowsExec::bounded(wanted.clone(), Some(size), move |context, more| {
-            let (scan, count) =
-                (Self { bounds: [more, self.bounds.clone()].concat(), ..self.clone() }, self.rows_read.clone());
-            Ok(scan.rows(wanted.clone(), context).inspect_ok(move |rows| count.add(rows.num_rows() as u64)).boxed())
-        })
+        RowsExec::of_scan(wanted.clone(), Some(self.size(&wanted)), Arc::new(move || self.clone()))
     }
 
     pub fn statistics_of(&self, wanted: &SchemaRef) -> Statistics {

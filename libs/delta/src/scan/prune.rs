@@ -19,8 +19,7 @@ pub(crate) fn file_may_pass(file: &DataFile, shape: &Shape, bounds: &[Bound]) ->
     if bounds.is_empty() {
         return Ok(true);
     }
-    let stats: serde_json::Value =
-        file.stats.as_deref().and_then(|stats| serde_json::from_str(stats).ok()).unwrap_or_default();
+    let stats = stats::of(file);
     for bound in bounds {
         let Bound::Values(bound) = bound else { continue };
         let Some(index) = rows::position(shape.schema.fields(), &bound.column) else { continue };

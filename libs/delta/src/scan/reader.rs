@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_core::{Batches, Result, rows};
+use alluvium_core::{Batches, Messages, Result, rows};
 use alluvium_store::{Location, Meter};
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Int64Type, SchemaRef};
-use futures::{StreamExt, TryStreamExt};
+use datafusion::common::runtime::SpawnedTask;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use roaring::RoaringTreemap;
 
+use super::dealer::Piece;
 use super::decoder::{Decoder, Group, ORDINAL, POSITION, Scout, Supply, length};
 use super::prune::{self, partition_value};
 use super::spans;
@@ -26,6 +29,9 @@ const SMALL_KEYS_BYTES: i64 = 256 << 10;
 /// A column for parts to supply: the place of the row's file among its snapshot's files.
 pub const FILE: &str = "__alluvium_file";
 
+/// Of one row group.
+type Fetch = BoxFuture<'static, Result<Piece>>;
+
 #[derive(Debug, Clone)]
 pub struct Reader {
     pub root: Location,
@@ -37,18 +43,31 @@ pub struct Reader {
 impl Reader {
     /// The rows of the parts in order, decoded on all cores. A wanted column that a file lacks is NULL.
     pub fn read(&self, parts: Vec<Part>, wanted: SchemaRef, bounds: Vec<Bound>) -> Batches {
+        let (groups, width) = self.groups(parts, wanted, bounds);
+        let rows = |group: Fetch| group.map_ok(futures::stream::iter).try_flatten_stream().boxed();
+        exec::concat_ahead_by(groups.map_ok(rows), 16, width)
+    }
+
+    /// The same rows, fetched ahead but not yet decoded.
+    pub(crate) fn pieces(&self, parts: Vec<Part>, wanted: SchemaRef, bounds: Vec<Bound>) -> Messages<Piece> {
+        let (groups, width) = self.groups(parts, wanted, bounds);
+        groups.map_ok(async |group| SpawnedTask::spawn(group).await?).try_buffered(width).boxed()
+    }
+
+    /// The row groups that have rows to give, and how many of them to read at once.
+    fn groups(&self, parts: Vec<Part>, wanted: SchemaRef, bounds: Vec<Bound>) -> (Messages<Fetch>, usize) {
         let picks_rows =
             bounds.iter().any(Bound::picks_values) || parts.iter().all(|part| matches!(part.rows, Rows::Only(_)));
         let (reader, bounds, (opening, decoding)) = (self.clone(), Arc::new(bounds), self.widths(picks_rows));
         let open = move |part| {
             let opening = reader.clone().open(part, wanted.clone(), bounds.clone());
-            async { datafusion::common::runtime::SpawnedTask::spawn(opening).await? }
+            async { SpawnedTask::spawn(opening).await? }
         };
         let groups = futures::stream::iter(parts)
             .map(open)
             .buffered(opening)
             .map_ok(|groups| futures::stream::iter(groups).map(Ok));
-        exec::concat_ahead_by(groups.try_flatten(), 16, decoding)
+        (groups.try_flatten().boxed(), decoding)
     }
 
     /// How many files are opened at once, and how many row groups are read. Those in the cloud are mostly waited for, and
@@ -109,8 +128,7 @@ impl Reader {
         }
     }
 
-    /// A stream for each row group that has rows to give.
-    async fn open(self, part: Part, wanted: SchemaRef, bounds: Arc<Vec<Bound>>) -> Result<Vec<Batches>> {
+    async fn open(self, part: Part, wanted: SchemaRef, bounds: Arc<Vec<Bound>>) -> Result<Vec<Fetch>> {
         if !self.may_pass(&part.file, &bounds)? {
             return Ok(Vec::new());
         }
@@ -132,7 +150,7 @@ impl Reader {
         if let Rows::Only(positions) = &part.rows {
             passing = prune::intersect(&passing, positions.iter().map(|at| at..at + 1));
         }
-        let (scout, mut streams) = (self.scout(&part, &decoder, &bounds, length(&passing))?.map(Arc::new), Vec::new());
+        let (scout, mut fetches) = (self.scout(&part, &decoder, &bounds, length(&passing))?.map(Arc::new), Vec::new());
         for (number, all) in spans::groups(&decoder.file).into_iter().enumerate() {
             let inside = |range: &Range<u64>| range.start.max(all.start)..range.end.min(all.end);
             let ranges: Vec<_> = prune::overlapping(&passing, &all).iter().map(inside).collect();
@@ -145,9 +163,13 @@ impl Reader {
                 let group = if let Some(scout) = scout { scout.narrow(group).await? } else { group };
                 decoder.read(group).await
             };
-            streams.push(futures::stream::once(read).try_flatten().map_err(move |error| error.context(&path)).boxed());
+            let blamed = move |piece: Result<Piece>| {
+                let piece = piece.map_err(|error| error.context(&path))?;
+                Ok(Box::new(piece.map(move |rows| rows.map_err(|error| error.context(&path)))) as Piece)
+            };
+            fetches.push(read.map(blamed).boxed());
         }
-        Ok(streams)
+        Ok(fetches)
     }
 
     fn decoder(

@@ -41,6 +41,8 @@ pub struct Layout {
     pub has_history: bool,
     /// The files are read about once, and whole, so they are written as quickly as can be.
     pub is_short_lived: bool,
+    /// Such files are not even compressed, until the writer finds that it waits for its store.
+    pub is_raw: bool,
     /// The memory that the writer may hold.
     pub memory: usize,
     /// Counts the bytes written.
@@ -58,6 +60,7 @@ impl Layout {
             keys: Vec::new(),
             has_history: false,
             is_short_lived: false,
+            is_raw: false,
             memory,
             meter: meter.clone(),
         }
@@ -97,7 +100,8 @@ impl Layout {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_dictionary_page_size_limit(128 << 10);
         if self.is_short_lived {
-            properties = properties.set_compression(Compression::LZ4_RAW).set_dictionary_enabled(false);
+            let compression = if self.is_raw { Compression::UNCOMPRESSED } else { Compression::LZ4_RAW };
+            properties = properties.set_compression(compression).set_dictionary_enabled(false);
             properties = properties.set_statistics_enabled(EnabledStatistics::None);
         }
         if !self.keys.is_empty() {
@@ -127,7 +131,7 @@ impl Layout {
                 properties = properties.set_column_data_page_size_limit(path.clone(), HISTORY_PAGE_BYTES);
             }
             // For values that are too many for a dictionary. It leaves zstd little to do.
-            if field.data_type().is_integer() || field.data_type().is_temporal() {
+            if is_stored_as_integer(field.data_type()) {
                 properties = properties.set_column_encoding(path, Encoding::DELTA_BINARY_PACKED);
             }
         }
@@ -161,6 +165,10 @@ impl Layout {
             place.map_or(name, |place| self.shape.physical.field(place).name()) == stored.name()
         })
     }
+}
+
+fn is_stored_as_integer(data_type: &DataType) -> bool {
+    data_type.is_integer() || data_type.is_temporal() || matches!(data_type, DataType::Decimal128(..=18, _))
 }
 
 /// Whether a sample shows more distinct values than a dictionary could hold: 3% of it repeats if there are about 33,000.

@@ -2,6 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use alluvium_core::{Result, rows};
 use alluvium_store::Upload;
@@ -30,6 +31,8 @@ pub(crate) struct OpenFile {
     pub ordinals: Option<(i64, i64)>,
     pub shuffled: bool,
     pub with_nan: HashSet<usize>,
+    /// For the store to take its bytes.
+    pub waited: Duration,
     parquet: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     /// For some columns whose pages are shorter than the file's, with their places.
@@ -74,6 +77,7 @@ impl OpenFile {
             ordinals: None,
             shuffled: false,
             with_nan,
+            waited: Duration::ZERO,
             parquet,
             factory,
             short_pages,
@@ -187,7 +191,9 @@ impl OpenFile {
             let mut group = self.parquet.next_row_group()?;
             chunks.try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
             group.close()?;
+            let offered = Instant::now();
             self.upload.offer(self.parquet.inner_mut()).await?;
+            self.waited += offered.elapsed();
         }
         Ok(())
     }

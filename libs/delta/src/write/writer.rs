@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use alluvium_core::rows::{self, Pairing};
 use alluvium_core::{Error, Result, world};
@@ -14,6 +15,9 @@ use datafusion::common::runtime::SpawnedTask;
 use super::open_file::OpenFile;
 use crate::file::stats;
 use crate::{DataFile, Layout, ORDINAL, Ordinals, exec};
+
+/// A shorter wait may be one slow sync on a quick disk.
+const NOTICEABLE_WAIT: Duration = Duration::from_millis(250);
 
 pub struct Writer {
     layout: Layout,
@@ -28,6 +32,9 @@ pub struct Writer {
     uploads: VecDeque<SpawnedTask<Result<()>>>,
     closed: Vec<DataFile>,
     rows: i64,
+    /// Since when it has been at work, and how much of that it has waited for the store.
+    started: Instant,
+    waited: Duration,
 }
 
 impl Writer {
@@ -59,6 +66,8 @@ impl Writer {
             uploads,
             closed,
             rows: 0,
+            started: Instant::now(),
+            waited: Duration::ZERO,
         }
     }
 
@@ -156,9 +165,12 @@ impl Writer {
             file.tag(DataFile::FULL);
         }
         let in_flight = if open.size() < 1 << 20 { self.layout.root.at_once() } else { 1 };
+        let queued = Instant::now();
         while let Some(upload) = (self.uploads.len() >= in_flight).then(|| self.uploads.pop_front()).flatten() {
             upload.await??;
         }
+        self.waited += open.waited + queued.elapsed();
+        self.layout.is_raw &= self.waited < NOTICEABLE_WAIT.max(self.started.elapsed() / 4);
         self.layout.meter.add(file.size);
         self.uploads.push_back(SpawnedTask::spawn(open.publish()));
         self.closed.push(file);

@@ -5,11 +5,13 @@ pub(super) fn eat(text: &mut &str, c: char) -> bool {
 }
 
 /// Takes between `least` and `most` digits from the front of `text`.
+#[inline]
 pub(super) fn number(text: &mut &str, least: usize, most: usize) -> Option<i64> {
-    let length = text.bytes().take(most).take_while(u8::is_ascii_digit).count();
-    let (digits, rest) = text.split_at(length);
+    let digits = text.bytes().take(most).take_while(u8::is_ascii_digit);
+    let (length, value) =
+        digits.fold((0, 0), |(length, value), digit| (length + 1, value * 10 + i64::from(digit - b'0')));
     (length >= least).then(|| {
-        *text = rest;
-        digits.bytes().fold(0, |value, digit| value * 10 + i64::from(digit - b'0'))
+        *text = &text[length..];
+        value
     })
 }

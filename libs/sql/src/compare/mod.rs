@@ -3,6 +3,8 @@
 mod keys;
 mod search;
 
+pub(crate) use self::search::find_byte;
+
 use alluvium_core::{Result, rows};
 use alluvium_formats::limits::check_size;
 use alluvium_syntax::Facet;

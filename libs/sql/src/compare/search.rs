@@ -15,6 +15,12 @@ const LONGEST_LETTER: usize = 4;
 
 static MARK: LazyLock<Option<regex::Regex>> = LazyLock::new(|| regex::Regex::new(r"^\p{M}").ok());
 
+/// Most values are too short for a search of several bytes at a time to pay.
+#[inline]
+pub(crate) fn find_byte(text: &[u8], wanted: u8) -> Option<usize> {
+    text.iter().position(|byte| *byte == wanted)
+}
+
 impl Collation {
     /// The end of a match that starts exactly at `start`.
     pub fn match_at(&self, text: &str, wanted: &str, start: usize) -> Option<usize> {
@@ -42,7 +48,7 @@ impl Collation {
         if self.is_bytes() {
             // A search for a string has tables to set up first.
             let at = if let [byte] = wanted.as_bytes() {
-                text.get(from..)?.find(char::from(*byte))
+                find_byte(text.as_bytes().get(from..)?, *byte)
             } else {
                 text.get(from..)?.find(wanted)
             };

@@ -185,6 +185,14 @@ impl<'a> Call<'a> {
         Ok(self.kernel(args, <R::Value as Out>::data_type(), move |args| I::apply(args, &function)))
     }
 
+    /// The same for a function that gives text, which it adds to that of the rows before.
+    pub fn write<I: Inputs>(
+        &self,
+        function: impl Fn(I::Items<'_>, &mut String) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Value> {
+        Ok(self.kernel(self.all_typed(&I::data_types())?, DataType::Utf8, move |args| I::write(args, &function)))
+    }
+
     /// Uses another library's function where that gives Spark's answers.
     pub fn borrow(&self, function: Arc<ScalarUDF>, types: &[DataType], returns: DataType) -> Result<Value> {
         borrowed(function, self.all_typed(&types[..self.args.len().min(types.len())])?, returns)

@@ -178,7 +178,7 @@ fn tables<'a>(expr: &Expr, scope: &Scope<'a>) -> BTreeSet<Option<&'a [String]>> 
     found
 }
 
-fn can_fail(term: &Expr) -> bool {
+pub(crate) fn can_fail(term: &Expr) -> bool {
     contains(
         term,
         |expr| matches!(expr, Expr::ScalarFunction(call) if !SAFE.contains(&call.name()) && varies_by_row(expr)),

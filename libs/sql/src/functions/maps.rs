@@ -128,7 +128,9 @@ impl Separator {
     fn split<'t>(&self, text: &'t str, separator: &str, only_once: bool) -> Result<Vec<&'t str>> {
         match self {
             Self::Pattern(regex) => {
-                regex.with(separator, |regex| split(regex, text, if only_once { 2 } else { -1 }))?
+                let (limit, mut parts) = (if only_once { 2 } else { -1 }, Vec::new());
+                regex.with(separator, |regex| split(regex, text, limit, |part| parts.push(part)))??;
+                Ok(parts)
             }
             Self::Text(by) if only_once => {
                 Ok(by.find(text, separator, 0).map_or(vec![text], |at| vec![&text[..at.start], &text[at.end..]]))

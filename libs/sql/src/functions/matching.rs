@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{Error, Result, rows};
+use alluvium_core::{Result, rows};
 use arrow::array::{ArrayBuilder, StringBuilder};
 use arrow::compute::kernels::comparison;
 use arrow::datatypes::DataType::{Boolean, Int32, Utf8};
 use datafusion::logical_expr::Expr;
-use fancy_regex::Captures;
+use itertools::Itertools;
 
 use super::call::Prepared;
 use super::java_regex::Regex;
 use super::{Call, Function, MANY, balanced, function};
-use crate::lift::{In, Inputs, Items, Returned, Text};
+use crate::lift::{In, Inputs, Items, Returned, Text, add};
 use crate::lists::Shape;
 use crate::{Value, kernel};
 
@@ -21,26 +21,29 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("like any, ilike any", 2..=MANY, |c| like_several(c, Expr::or)),
     function("like all, ilike all", 2..=MANY, |c| like_several(c, Expr::and)),
     function("rlike, regexp, regexp_like", 2..=2, |c| search(c, Regex::is_match)),
-    function("regexp_count", 2..=2, |c| search(c, |regex, text| Ok(regex.ranges(text)?.len() as i32))),
+    function("regexp_count", 2..=2, |c| {
+        search(c, |regex, text| regex.ranges(text).try_fold(0, |count: i32, found| found.map(|_| count + 1)))
+    }),
     function("regexp_substr", 2..=2, |c| {
-        search(c, |regex, text| {
-            Ok(regex.first(text)?.map(|found| extract(regex, &found, 0)).transpose()?.filter(|found| !found.is_empty()))
-        })
+        search(c, |regex, text| Ok(regex.first(text, 0)?.filter(|found| !found.is_empty()).map(str::to_owned)))
     }),
     // Spark gives the position of the whole match, whichever group is asked for.
     function("regexp_instr", 2..=3, |c| {
         search_with(c.or(2, 0), |regex, text, _| {
-            Ok(regex.ranges(text)?.first().map_or(0, |found| text[..found.start].chars().count() as i32 + 1))
+            let first = regex.ranges(text).next().transpose()?;
+            Ok(first.map_or(0, |found| text[..found.start].chars().count() as i32 + 1))
         })
     }),
     function("regexp_extract", 2..=3, |c| {
-        search_with(c.or(2, 1), |regex, text, group| {
-            regex.first(text)?.map_or(Ok(String::new()), |found| extract(regex, &found, group))
+        let regex = prepared(&c)?;
+        c.or(2, 1).write::<(Text, Text, i32)>(move |(text, pattern, group), result| {
+            add(result, regex.with(pattern, |regex| regex.first(text, group))??.unwrap_or_default())
         })
     }),
     function("regexp_extract_all", 2..=3, |c| {
         search_with(c.or(2, 1), |regex, text, group| {
-            regex.captures(text)?.iter().map(|found| extract(regex, found, group)).collect::<Result<Items<_>>>()
+            let all = regex.captures(text)?;
+            all.iter().map(|found| regex.group(found, group).map(str::to_owned)).collect::<Result<Items<_>>>()
         })
     }),
     function("regexp_replace", 3..=4, |c| replace(c.or(3, 1))),
@@ -107,24 +110,16 @@ fn search_with<R: Returned + 'static>(call: Call, apply: fn(&Regex, &str, i32) -
     })
 }
 
-fn extract(regex: &Regex, found: &Captures, group: i32) -> Result<String> {
-    if group as usize > regex.groups() {
-        return Err(Error::failed(format!("the pattern has {} groups, so there is no group {group}", regex.groups()))
-            .with_help("group 0 is the whole match"));
-    }
-    Ok(found.get(group as usize).map_or("", |group| group.as_str()).to_owned())
-}
-
 fn replace(call: Call) -> Result<Value> {
     if call.constant::<Option<i32>, _>(3, |position| position.is_some_and(|position| position < 1))? {
         return Err(call.error("needs a position above 0"));
     }
     let regex = prepared(&call)?;
-    call.map::<(Text, Text, Text, i32), _>(move |(text, pattern, replacement, position)| {
+    call.write::<(Text, Text, Text, i32)>(move |(text, pattern, replacement, position), result| {
         let start = text.char_indices().nth(position as usize - 1).map(|(start, _)| start);
-        let Some(start) = start.or((position == 1).then_some(0)) else { return Ok(text.to_owned()) };
-        let mut result = text[..start].to_owned();
-        regex.with(pattern, |regex| regex.replace(&text[start..], replacement, &mut result))?.map(|()| result)
+        let Some(start) = start.or((position == 1).then_some(0)) else { return add(result, text) };
+        result.push_str(&text[..start]);
+        regex.with(pattern, |regex| regex.replace(&text[start..], replacement, result))?
     })
 }
 
@@ -134,11 +129,11 @@ fn split_each(call: Call) -> Result<Value> {
     Ok(call.kernel(args, rows::list(Utf8), move |args| {
         let (texts, (patterns, stride), limits) = (args.array(0)?, args.strided(1)?, args.array(2)?);
         let (text, pattern, limit) = (Text::getter(&texts), Text::getter(&patterns), i32::getter(&limits));
-        let (mut parts, mut shape) = (StringBuilder::new(), Shape::default());
+        let (mut parts, mut shape) = (StringBuilder::with_capacity(2 * args.rows, 16 * args.rows), Shape::default());
         for row in 0..args.rows {
             let given = text(row).zip(pattern(row * stride)).zip(limit(row));
             if let Some(((text, pattern), limit)) = given {
-                parts.extend(regex.with(pattern, |regex| split(regex, text, limit))??.into_iter().map(Some));
+                regex.with(pattern, |regex| split(regex, text, limit, |part| parts.append_value(part)))??;
             }
             shape.end_row(parts.len(), given.is_some())?;
         }
@@ -146,13 +141,14 @@ fn split_each(call: Call) -> Result<Value> {
     }))
 }
 
-pub(super) fn split<'t>(regex: &Regex, text: &'t str, limit: i32) -> Result<Vec<&'t str>> {
+pub(super) fn split<'t>(regex: &Regex, text: &'t str, limit: i32, mut take: impl FnMut(&'t str)) -> Result<()> {
     let cuts = if limit > 0 { limit as usize - 1 } else { usize::MAX };
     let is_cut = |found: &std::ops::Range<usize>| found.end > 0 && !(regex.is_empty() && found.start == text.len());
-    let (mut parts, mut start) = (Vec::new(), 0);
-    for found in regex.ranges(text)?.into_iter().filter(is_cut).take(cuts) {
-        parts.push(&text[std::mem::replace(&mut start, found.end)..found.start]);
+    let mut start = 0;
+    for found in regex.ranges(text).filter_ok(is_cut).take(cuts) {
+        let found = found?;
+        take(&text[std::mem::replace(&mut start, found.end)..found.start]);
     }
-    parts.push(&text[start..]);
-    Ok(parts)
+    take(&text[start..]);
+    Ok(())
 }

@@ -75,7 +75,7 @@ pub(crate) use frames::run as aggregate_of;
 pub(crate) use generator::Generator;
 pub(crate) use generators::{TIME_WINDOW, generator, is_generator, lone_session, range_table, time_windows};
 pub(crate) use logic::{all_of, balanced};
-pub(crate) use logic::{guard_risks, mark_risks};
+pub(crate) use logic::{can_fail, guard_risks, mark_risks};
 pub(crate) use maps::map_value;
 pub(crate) use structs::structure;
 

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{Call, Function, function};
 use crate::Value;
 use crate::collation::Collation;
-use crate::lift::{Bytes, Inputs, Returned, Text};
+use crate::lift::{Bytes, Inputs, Returned, Text, add};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("contains", 2..=2, |c| {
@@ -41,19 +41,20 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     function("replace", 2..=3, |c| {
-        c.or(2, "").collated::<(Text, Text, Text), _>(|by, (text, from, to)| replace(by, text, from, to))
+        c.or(2, "")
+            .write_collated::<(Text, Text, Text)>(|by, (text, from, to), result| replace(by, text, from, to, result))
     }),
     function("translate", 3..=3, |c| {
         c.collated::<(Text, Text, Text), _>(|by, (text, from, to)| translate(by, text, from, to))
     }),
     function("split_part", 3..=3, |c| {
-        c.collated::<(Text, Text, i32), _>(|by, (text, separator, number)| {
-            split_part(by, text, by.trimmed(separator), number).map(str::to_owned)
+        c.write_collated::<(Text, Text, i32)>(|by, (text, separator, number), result| {
+            add(result, split_part(by, text, by.trimmed(separator), number)?)
         })
     }),
     function("substring_index", 3..=3, |c| {
-        c.collated::<(Text, Text, i32), _>(|by, (text, separator, count)| {
-            up_to(by, text, by.trimmed(separator), count).to_owned()
+        c.write_collated::<(Text, Text, i32)>(|by, (text, separator, count), result| {
+            add(result, up_to(by, text, by.trimmed(separator), count))
         })
     }),
     function("trim", 1..=2, |c| trim(c.reversed(), true, true)),
@@ -70,6 +71,15 @@ impl Call<'_> {
     ) -> Result<Value> {
         let collation = self.collation.clone();
         self.map::<I, R>(move |items| function(&collation, items))
+    }
+
+    /// The same for [`Self::write`].
+    fn write_collated<I: Inputs>(
+        &self,
+        function: impl Fn(&Collation, I::Items<'_>, &mut String) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Value> {
+        let collation = self.collation.clone();
+        self.write::<I>(move |items, result| function(&collation, items, result))
     }
 }
 
@@ -96,13 +106,16 @@ fn locate(by: &Collation, wanted: &str, text: &str, from: i32, skipped: usize) -
     found.map_or(0, |start| text[..start].chars().count() as i32 + 1)
 }
 
-fn replace(by: &Collation, text: &str, from: &str, to: &str) -> Result<String> {
-    let mut result = String::with_capacity(text.len());
+fn replace(by: &Collation, text: &str, from: &str, to: &str, result: &mut String) -> Result<()> {
+    let start = result.len();
     for (index, kept) in by.split(text, from).enumerate() {
-        result.extend([if index == 0 { "" } else { to }, kept]);
-        check_size(result.len())?;
+        if index > 0 {
+            result.push_str(to);
+        }
+        result.push_str(kept);
+        check_size(result.len() - start)?;
     }
-    Ok(result)
+    Ok(())
 }
 
 /// Each character as a string.
@@ -145,8 +158,11 @@ fn up_to<'a>(by: &Collation, text: &'a str, separator: &str, count: i32) -> &'a 
 
 fn trim(call: Call, start: bool, end: bool) -> Result<Value> {
     let is_exact = call.args.len() == 1 || call.collation.is_bytes();
-    call.or(1, " ").collated::<(Text, Text), _>(move |by, (mut text, unwanted)| {
-        let is_unwanted = |c| unwanted.chars().any(|own| own == c);
+    call.or(1, " ").write_collated::<(Text, Text)>(move |by, (mut text, unwanted), result| {
+        let is_unwanted = |c| match unwanted.as_bytes() {
+            [only] => c == char::from(*only),
+            _ => unwanted.contains(c),
+        };
         if start && is_exact {
             text = text.trim_start_matches(is_unwanted);
         } else if start {
@@ -163,6 +179,7 @@ fn trim(call: Call, start: bool, end: bool) -> Result<Value> {
                 text = &text[..start];
             }
         }
-        text.to_owned() + spaces
+        result.push_str(text);
+        if spaces.is_empty() { Ok(()) } else { add(result, spaces) }
     })
 }

@@ -14,12 +14,13 @@ use itertools::Itertools;
 
 use super::{Call, Function, MANY, arrays, choose, function};
 use crate::Value;
-use crate::lift::{Bytes, In, Out, Text, joined};
+use crate::collation::Collation;
+use crate::lift::{Bytes, In, Inputs, Out, Text, add, joined, map_ascii};
 use crate::lists::Lists;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    function("upper, ucase", 1..=1, |c| c.collated::<(Text,), _>(|by, (s,)| by.upper(s))),
-    function("lower, lcase", 1..=1, |c| c.collated::<(Text,), _>(|by, (s,)| by.lower(s))),
+    function("upper, ucase", 1..=1, |c| in_case(c, <[u8]>::make_ascii_uppercase, Collation::upper)),
+    function("lower, lcase", 1..=1, |c| in_case(c, <[u8]>::make_ascii_lowercase, Collation::lower)),
     function("initcap", 1..=1, |c| c.collated::<(Text,), _>(|by, (s,)| by.capitalised(s))),
     function("length, len, char_length, character_length", 1..=1, |c| match c.type_of(0) {
         Binary => bytes(c, 1),
@@ -32,7 +33,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let args = vec![c.arg(0), Value::literal(1), c.arg(1)];
         substring(c.with(args))
     }),
-    function("right", 2..=2, |c| c.map::<(Text, i32), _>(|(s, count)| part(s, -count.max(0), count).to_owned())),
+    function("right", 2..=2, |c| c.write::<(Text, i32)>(|(s, count), to| add(to, part(s, -count.max(0), count)))),
     function("lpad", 2..=3, |c| pad(c, true)),
     function("rpad", 2..=3, |c| pad(c, false)),
     function("repeat", 2..=2, |c| c.map::<(Text, i32), _>(|(s, count)| repeat(s, count))),
@@ -62,6 +63,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("quote", 1..=1, |c| c.map::<(Text,), _>(|(s,)| format!("'{}'", s.replace('\'', "\\'")))),
     function("mask", 1..=5, mask),
 ];
+
+/// A language may have a case of its own for a letter of ASCII, as Turkish has for `i`.
+fn in_case(call: Call, of_ascii: fn(&mut [u8]), of_any: fn(&Collation, &str) -> String) -> Result<Value> {
+    let by = call.collation.clone();
+    Ok(call.kernel(call.all_typed(&[Utf8])?, Utf8, move |args| {
+        let quickly = if by.is_unicode() { None } else { map_ascii(&args.array(0)?, of_ascii) };
+        quickly.map_or_else(|| <(Text,)>::apply(args, &|(text,)| of_any(&by, text)), Ok)
+    }))
+}
 
 fn check_pair(a: &str, b: &str) -> Result<()> {
     match a.len().saturating_mul(b.len()) > 1 << 30 {
@@ -103,7 +113,7 @@ fn bytes(call: Call, factor: i32) -> Result<Value> {
 fn substring(call: Call) -> Result<Value> {
     match call.type_of(0) {
         Binary => call.map::<(Bytes, i32, i32), _>(|(bytes, at, length)| bytes[span(bytes.len(), at, length)].to_vec()),
-        _ => call.map::<(Text, i32, i32), _>(|(text, at, length)| part(text, at, length).to_owned()),
+        _ => call.write::<(Text, i32, i32)>(|(text, at, length), to| add(to, part(text, at, length))),
     }
 }
 

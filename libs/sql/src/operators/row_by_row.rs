@@ -19,6 +19,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::stand_in::{Rows, Run};
+use super::terms::Terms;
 use crate::kernel::for_each_row;
 
 /// What one column of a batch may take, unless that has only one row.
@@ -53,10 +54,11 @@ pub(super) fn filter(step: &FilterExec, threads: usize) -> Option<Run> {
     // Such a condition counts the rows that it sees, so it must see each once and in order.
     let is_counting = is_volatile(&condition);
     let calls = condition.exists(|part| Ok(part.is::<ScalarFunctionExpr>())).unwrap_or(true);
+    let terms = Terms::of(&condition, &step.input().schema());
     let compute: Compute = Arc::new(move |batch| {
-        let passes = evaluate(&condition, batch)?;
+        let (batch, passes) = terms.test(batch, evaluate)?;
         let kept = projection.as_ref().map_or_else(|| Ok(batch.clone()), |columns| batch.project(columns))?;
-        Ok(filter_record_batch(&kept, datafusion::common::cast::as_boolean_array(&passes)?)?)
+        Ok(filter_record_batch(&kept, &passes)?)
     });
     Some(Arc::new(move |input, _| {
         let compute = compute.clone();

@@ -113,7 +113,7 @@ fn narrow(plan: &Plan, column: usize, keys: &Shared) -> Option<Plan> {
     if let Some(scan) = plan.downcast_ref::<RowsExec>().filter(|scan| scan.rows() > FEW_ROWS) {
         keys.lock().room = Some((scan.rows() / ROWS_FOR_A_KEY).min(MOST_KEYS));
         let (keys, schema) = (keys.clone(), plan.schema());
-        return Some(scan.within(move || keys.lock().bound(schema.field(column))));
+        return scan.within(move || keys.lock().bound(schema.field(column)));
     }
     let (input, column) = origin(plan, column).filter(|_| plan.fetch().is_none())?;
     let mut inputs: Vec<_> = plan.children().into_iter().cloned().collect();

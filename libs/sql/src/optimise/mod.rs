@@ -4,7 +4,9 @@
 //! tests. Its simplifier is not among them, since it takes no care over NULLs and errors. [`Fold`] does what is needed of it.
 
 mod arguments;
+mod estimates;
 mod fold;
+mod joins;
 mod null_safe;
 
 use std::sync::Arc;
@@ -25,6 +27,7 @@ use self::fold::Fold;
 use crate::exprs::{self};
 
 pub(crate) use self::fold::folded;
+pub(crate) use self::joins::Joins;
 
 /// How many nodes a condition may gain by being moved.
 const MOST_GROWTH: usize = 500;
@@ -49,6 +52,11 @@ pub fn rules(is_kept: bool) -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
         Some(Arc::new(DropColumns(optimize_projections::OptimizeProjections::new())) as _),
     ];
     rules.into_iter().flatten().collect()
+}
+
+/// Drops the columns that are not needed, from a plan that has been rearranged.
+pub(crate) fn narrowed(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<LogicalPlan> {
+    Ok(DropColumns(optimize_projections::OptimizeProjections::new()).rewrite(plan, config)?.data)
 }
 
 /// DataFusion's rule, kept from the places where it changes the answer.

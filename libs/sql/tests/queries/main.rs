@@ -30,6 +30,8 @@ enum Planning {
     Usual,
     /// As for tables that do not fit in memory: in several partitions, and without hash joins.
     Large,
+    /// As for large tables that do fit: in several partitions, and with the joins ordered by their sizes.
+    Ordered,
     Unoptimised,
 }
 
@@ -42,10 +44,13 @@ async fn answer(query: &str, definition: &Definition, planning: Planning) -> Res
         env.cast(column, &DataType::Utf8)
     })?;
     answer.names = bound.schema.fields().iter().map(|field| field.name().clone()).collect();
-    let mut session = Engine::new(1 << 30, 2)?.session(1, if planning == Planning::Large { u64::MAX } else { 0 });
-    if planning == Planning::Unoptimised {
-        session = session.with(|builder| builder.with_optimizer_rules(Vec::new()));
-    }
+    let engine = Engine::new(1 << 30, 2)?;
+    let session = match planning {
+        Planning::Usual => engine.session(1, 0),
+        Planning::Large => engine.session(1, u64::MAX),
+        Planning::Ordered => engine.session(2, 0).ordering_joins_from(0),
+        Planning::Unoptimised => engine.session(1, 0).without_rules(),
+    };
     let mut batches = session.run(&bound.plan, bound.schema).await?;
     while let Some(batch) = batches.try_next().await? {
         let columns = batch.columns().iter().map(|column| to_strings(column, env.zone)).collect::<Result<Vec<_>>>()?;

@@ -40,8 +40,8 @@ fn answers_are_sparks() {
     let (mut unused, mut failures) = (known.clone(), 0);
     for line in text.lines() {
         let recorded: Recorded = serde_json::from_str(line).unwrap();
-        let plannings = [Planning::Usual, Planning::Large, Planning::Unoptimised];
-        let mut plannings = plannings.into_iter().take(if recorded.names.is_some() { 3 } else { 1 });
+        let plannings = [Planning::Usual, Planning::Large, Planning::Ordered, Planning::Unoptimised];
+        let mut plannings = plannings.into_iter().take(if recorded.names.is_some() { 4 } else { 1 });
         let found = plannings.find_map(|planning| Some(format!("{planning:?}: {}", difference(&recorded, planning)?)));
         let Some(difference) = found else { continue };
         if let Some(start) = known.iter().find(|start| recorded.query.starts_with(**start)) {

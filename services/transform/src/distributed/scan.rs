@@ -69,6 +69,10 @@ impl TableProvider for SharedTable {
         TableType::Base
     }
 
+    fn statistics(&self) -> Option<datafusion::common::Statistics> {
+        self.scan.statistics()
+    }
+
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         self.scan.supports_filters_pushdown(filters)
     }

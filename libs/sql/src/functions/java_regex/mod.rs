@@ -4,8 +4,12 @@ mod classes;
 mod reader;
 mod tree;
 
+use std::ops::Range;
+
 use alluvium_core::{Error, Result};
 use fancy_regex::{Captures, RegexBuilder};
+
+use crate::compare::find_byte;
 
 const MAX_PATTERN_BYTES: usize = 100_000;
 
@@ -18,8 +22,10 @@ pub(super) struct Regex {
     exact: Option<fancy_regex::Regex>,
     names: Vec<Option<String>>,
     has_lines: bool,
-    /// Set if it matches just this one character, as most separators do.
-    character: Option<char>,
+    /// For each group from the first, the characters of a match before it and after it, where those never vary.
+    margins: Vec<Option<(usize, usize)>>,
+    /// Set if it matches just this one character of ASCII, as most separators do.
+    character: Option<u8>,
 }
 
 impl Regex {
@@ -36,9 +42,10 @@ impl Regex {
             exact: (plain.pattern != exact).then(|| compile(&exact)).transpose()?,
             names: plain.names,
             has_lines: plain.has_lines,
+            margins: plain.margins,
             character: match pattern.as_bytes() {
-                [own] if !br"\^$.|?*+()[]{}".contains(own) => Some(char::from(*own)),
-                [b'\\', own] if own.is_ascii_punctuation() => Some(char::from(*own)),
+                [own] if !br"\^$.|?*+()[]{}".contains(own) => Some(*own),
+                [b'\\', own] if own.is_ascii_punctuation() => Some(*own),
                 _ => None,
             },
         })
@@ -66,23 +73,51 @@ impl Regex {
     }
 
     /// Where each match is. Unlike Rust, Java finds an empty match right behind another match.
-    pub fn ranges(&self, text: &str) -> Result<Vec<std::ops::Range<usize>>> {
-        if let Some(character) = self.character {
-            return Ok(text.match_indices(character).map(|(at, _)| at..at + 1).collect());
-        }
-        let (mut found, mut from) = (Vec::new(), 0);
-        while from <= text.len()
-            && let Some(next) = self.for_text(text).find_from_pos(text, from).map_err(gave_up)?
-        {
-            from = resume(text, next.range());
-            found.push(next.range());
-        }
-        Ok(found)
+    pub fn ranges(&self, text: &str) -> impl Iterator<Item = Result<Range<usize>>> {
+        let mut from = Some(0);
+        std::iter::from_fn(move || {
+            let start = from.take().filter(|start| *start <= text.len())?;
+            let found = match self.character {
+                Some(byte) => find_byte(&text.as_bytes()[start..], byte).map(|at| start + at..start + at + 1)?,
+                None => match self.for_text(text).find_from_pos(text, start) {
+                    Ok(found) => found?.range(),
+                    Err(why) => return Some(Err(gave_up(why))),
+                },
+            };
+            from = Some(resume(text, found.clone()));
+            Some(Ok(found))
+        })
     }
 
-    /// The first match, with its groups.
-    pub fn first<'t>(&self, text: &'t str) -> Result<Option<Captures<'t>>> {
-        self.for_text(text).captures(text).map_err(gave_up)
+    /// A group of the first match, if there is one.
+    pub fn first<'t>(&self, text: &'t str, group: i32) -> Result<Option<&'t str>> {
+        let margins = match (group as usize).checked_sub(1) {
+            Some(place) => self.margins.get(place).copied().flatten(),
+            None => Some((0, 0)),
+        };
+        // Finding only the match's ends takes less than half the time.
+        let Some((before, after)) = margins else {
+            let found = self.for_text(text).captures(text).map_err(gave_up)?;
+            return found.map(|found| self.group(&found, group)).transpose();
+        };
+        let inside = |found: fancy_regex::Match<'t>| {
+            let mut chars = found.as_str().chars();
+            (0..before).for_each(|_| _ = chars.next());
+            (0..after).for_each(|_| _ = chars.next_back());
+            chars.as_str()
+        };
+        Ok(self.for_text(text).find(text).map_err(gave_up)?.map(inside))
+    }
+
+    pub fn group<'t>(&self, found: &Captures<'t>, group: i32) -> Result<&'t str> {
+        if group as usize > self.groups() {
+            return Err(Error::failed(format!(
+                "the pattern has {} groups, so there is no group {group}",
+                self.groups()
+            ))
+            .with_help("group 0 is the whole match"));
+        }
+        Ok(found.get(group as usize).map_or("", |group| group.as_str()))
     }
 
     /// Every match, with its groups.
@@ -99,10 +134,10 @@ impl Regex {
 
     /// In `replacement`, `$1` and `${name}` are groups, and a backslash makes the next character plain.
     pub fn replace(&self, text: &str, replacement: &str, result: &mut String) -> Result<()> {
-        let mut copied = 0;
-        let mut copy_up_to = |found: std::ops::Range<usize>, result: &mut String| {
+        let (mut copied, start) = (0, result.len());
+        let mut copy_up_to = |found: Range<usize>, result: &mut String| {
             result.push_str(&text[std::mem::replace(&mut copied, found.end)..found.start]);
-            alluvium_formats::limits::check_size(result.len())
+            alluvium_formats::limits::check_size(result.len() - start)
         };
         if replacement.contains(['$', '\\']) {
             for groups in self.captures(text)? {
@@ -113,8 +148,8 @@ impl Regex {
                 })?;
             }
         } else {
-            for found in self.ranges(text)? {
-                copy_up_to(found, result)?;
+            for found in self.ranges(text) {
+                copy_up_to(found?, result)?;
                 result.push_str(replacement);
             }
         }
@@ -147,7 +182,7 @@ impl Regex {
     }
 }
 
-fn resume(text: &str, found: std::ops::Range<usize>) -> usize {
+fn resume(text: &str, found: Range<usize>) -> usize {
     found.end + if found.is_empty() { text[found.end..].chars().next().map_or(1, char::len_utf8) } else { 0 }
 }
 

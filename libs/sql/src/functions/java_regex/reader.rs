@@ -13,6 +13,8 @@ pub(super) struct Translated {
     pub names: Vec<Option<String>>,
     /// Whether `^` or `$` matches at each line.
     pub has_lines: bool,
+    /// See [`tree::margins`].
+    pub margins: Vec<Option<(usize, usize)>>,
 }
 
 struct Reader<'a> {
@@ -40,7 +42,8 @@ pub(super) fn translate(pattern: &str, is_exact: bool) -> Read<Translated> {
     if !reader.rest.is_empty() {
         return Err("a `)` closes nothing");
     }
-    Ok(Translated { pattern: tree::write(&branches), names: reader.names, has_lines: reader.has_lines })
+    let margins = tree::margins(&branches, reader.names.len());
+    Ok(Translated { pattern: tree::write(&branches), names: reader.names, has_lines: reader.has_lines, margins })
 }
 
 impl Reader<'_> {

@@ -35,6 +35,29 @@ pub(super) fn write(branches: &[Vec<Node>]) -> String {
     branches.iter().map(|branch| branch.iter().map(Node::write).join("")).join("|")
 }
 
+/// For each of so many groups, how many characters of every match lie before it and after it, if that never varies.
+pub(super) fn margins(branches: &[Vec<Node>], groups: usize) -> Vec<Option<(usize, usize)>> {
+    let [nodes] = branches else { return Vec::new() };
+    let places = nodes.iter().positions(|node| matches!(node, Node::Group { captures: true, .. })).collect_vec();
+    let around = |place: usize| length(&nodes[..place]).zip(length(&nodes[place + 1..]));
+    if places.len() == groups { places.into_iter().map(around).collect() } else { Vec::new() }
+}
+
+/// The characters of every match.
+fn length(nodes: &[Node]) -> Option<usize> {
+    nodes.iter().try_fold(0, |before: usize, node| {
+        before.checked_add(match node {
+            Node::One(_) => 1,
+            Node::Place(_) => 0,
+            Node::Group { branches, .. } => branches.iter().map(|branch| length(branch)).all_equal_value().ok()??,
+            Node::Repeat { node, least, most, .. } if *most == Some(*least) => {
+                length(std::slice::from_ref(node))?.checked_mul(*least)?
+            }
+            _ => return None,
+        })
+    })
+}
+
 /// The engine looks behind only by fixed lengths, so this gives one branch for each length.
 pub(super) fn write_by_length(mut branches: Vec<Vec<Node>>) -> Option<String> {
     for branch in &mut branches {

@@ -122,7 +122,8 @@ impl Copier<'_> {
             (Arc::new(entry.structure.clone().unwrap_or_default()), self.limits);
         let stretch = snapshot.read(&structure.columns(), &cursor, *connections, bytes / *connections as u64).await?;
         let engine = self.session.address.engine;
-        let write = |lines| SpawnedTask::spawn(write(lines, self.layout.clone(), structure.clone(), engine));
+        let layout = Layout { is_raw: !self.layout.root.is_remote(), ..self.layout.clone() };
+        let write = |lines| SpawnedTask::spawn(write(lines, layout.clone(), structure.clone(), engine));
         let tasks = stretch.ranges.into_iter().map(write).map(async |task| task.await?).collect_vec();
         let mut ranges: Vec<Range> = futures::future::try_join_all(tasks).await?;
         for range in &mut ranges {
