@@ -240,8 +240,9 @@ def test_the_tables_are_of_the_kinds_that_their_names_say(written: Lake, connect
     assert refreshes["strategy"].to_pylist() == ["full", "incremental"]
 
     group = pq.read_metadata(next(written.table("encoded").glob("*.parquet"))).row_group(0)
-    encodings = [encoding for n in range(3) for encoding in group.column(n).encodings if encoding != "RLE"]
-    assert encodings == ["DELTA_BINARY_PACKED", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"]
+    encodings = [encoding for n in range(5) for encoding in group.column(n).encodings if encoding != "RLE"]
+    packed, by_length = "DELTA_BINARY_PACKED", "DELTA_LENGTH_BYTE_ARRAY"
+    assert encodings == [packed, by_length, packed, packed, by_length]
 
     assert len(DeltaTable(written.table("compacted")).file_uris()) == 1
     assert list(written.table("checkpointed").glob("_delta_log/*3.checkpoint.parquet"))

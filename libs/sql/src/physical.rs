@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{JoinType, Result, ScalarValue, Statistics};
+use datafusion::common::{JoinSide, JoinType, Result, ScalarValue, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{binary, lit};
@@ -14,6 +15,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::StatisticsArgs;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -28,7 +30,7 @@ pub(crate) fn rules(has_hash_joins: bool) -> Vec<Arc<dyn PhysicalOptimizerRule +
     rules.retain(|rule| !UNUSED.contains(&rule.name()) && (has_hash_joins || rule.name() != "ProjectionPushdown"));
     let sorting = rules.iter().position(|rule| rule.name() == "EnsureRequirements");
     rules.insert(sorting.unwrap_or(0), Arc::new(ForgetValues));
-    rules.insert(sorting.unwrap_or(0), Arc::new(MendMergeKeys));
+    rules.insert(sorting.unwrap_or(0), Arc::new(MendMergeJoins));
     rules
 }
 
@@ -85,13 +87,13 @@ impl PhysicalOptimizerRule for ForgetValues {
     }
 }
 
-/// Gives sort-merge joins keys that they compare rightly.
+/// Gives sort-merge joins keys that they compare rightly, and conditions that they heed.
 #[derive(Debug)]
-struct MendMergeKeys;
+struct MendMergeJoins;
 
-impl PhysicalOptimizerRule for MendMergeKeys {
+impl PhysicalOptimizerRule for MendMergeJoins {
     fn name(&self) -> &str {
-        "mend_merge_keys"
+        "mend_merge_joins"
     }
 
     fn schema_check(&self) -> bool {
@@ -101,22 +103,32 @@ impl PhysicalOptimizerRule for MendMergeKeys {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         let mend = |step: Arc<dyn ExecutionPlan>| {
             let Some(join) = step.downcast_ref::<SortMergeJoinExec>() else { return Ok(Transformed::no(step)) };
-            let (left, right, filter) = (join.left().clone(), join.right().clone(), join.filter().clone());
+            let (left, right, filter) = (join.left().clone(), join.right().clone(), with_a_column(join));
             let on = join.on().iter().map(|(ours, theirs)| Ok((one_zero(ours, &left)?, one_zero(theirs, &right)?)));
             let (mut on, mut order) = (on.collect::<Result<Vec<_>>>()?, join.sort_options().to_vec());
             if needs_floating_key(join)? {
                 on.push((lit(0.0), lit(0.0)));
                 order.push(Default::default());
             }
-            if on == join.on() {
+            if on == join.on() && filter.is_none() {
                 return Ok(Transformed::no(step));
             }
+            let filter = filter.or_else(|| join.filter().clone());
             let join =
                 SortMergeJoinExec::try_new(left, right, on, filter, join.join_type(), order, join.null_equality())?;
             Ok(Transformed::yes(Arc::new(join) as _))
         };
         Ok(plan.transform_up(mend)?.data)
     }
+}
+
+/// The join ignores a condition that reads no column, such as FALSE. This gives such a condition a column that it does not use.
+fn with_a_column(join: &SortMergeJoinExec) -> Option<JoinFilter> {
+    let filter = join.filter().as_ref().filter(|filter| filter.column_indices().is_empty())?;
+    [(JoinSide::Left, join.left()), (JoinSide::Right, join.right())].into_iter().find_map(|(side, input)| {
+        let schema = Schema::new([input.schema().fields().first()?.clone()]);
+        Some(JoinFilter::new(filter.expression().clone(), vec![ColumnIndex { index: 0, side }], schema.into()))
+    })
 }
 
 /// The join takes -0.0 for 0.0, but the sort below it does not, which puts the later keys out of order. Adding zero to a
