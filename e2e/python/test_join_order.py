@@ -11,7 +11,8 @@ TABLES = {
 }
 # The filter that leaves least comes last.
 QUERY = """SELECT kind, count(*) AS n, sum(cents) AS cents FROM sales
-    JOIN items ON items.item = sales.item JOIN buyers ON buyers.buyer = sales.buyer JOIN towns ON towns.town = buyers.town
+    JOIN items ON items.item = sales.item JOIN buyers ON buyers.buyer = sales.buyer
+    JOIN towns ON towns.town = buyers.town
     WHERE towns.town = 3 AND cents > 9 AND cents <= 80 GROUP BY kind"""
 
 
