@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use alluvium_core::{Batches, Error, Result};
+use alluvium_core::{Batches, Error, Messages, Result};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -21,13 +21,20 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use crate::scan::dealer::Dealer;
-use crate::{Bound, Scan};
+use crate::Bound;
+use crate::dealer::{Dealer, Piece};
 
 type DataFusionResult<T> = Result<T, DataFusionError>;
 type Open = dyn Fn(Arc<TaskContext>) -> Result<Batches> + Send + Sync;
-/// Gives a scan with the bounds that are known by then.
-type Narrow = dyn Fn() -> Scan + Send + Sync;
+/// Gives the bounds that are known by then.
+type Bounds = dyn Fn() -> Vec<Bound> + Send + Sync;
+
+/// A table's rows, of which those outside the bounds may be left out.
+pub(crate) trait Table: Send + Sync {
+    fn in_order(&self, wanted: SchemaRef, bounds: Vec<Bound>, context: Arc<TaskContext>) -> Batches;
+
+    fn in_pieces(&self, wanted: SchemaRef, bounds: Vec<Bound>) -> Messages<Piece>;
+}
 
 pub fn to_datafusion(error: Error) -> DataFusionError {
     DataFusionError::External(error.boxed())
@@ -55,7 +62,7 @@ pub fn cores() -> usize {
 pub struct RowsExec {
     open: Arc<Open>,
     /// Set if it reads a table.
-    scan: Option<Arc<Narrow>>,
+    table: Option<(Arc<dyn Table>, Arc<Bounds>)>,
     /// Estimates of the rows and their bytes, by which a join picks the side to hold in memory.
     size: Option<(u64, u64)>,
     properties: Arc<PlanProperties>,
@@ -77,48 +84,36 @@ impl RowsExec {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { open, scan: None, size, properties: Arc::new(properties) }
+        Self { open, table: None, size, properties: Arc::new(properties) }
     }
 
-    /// The scan is asked for when its first row is.
-    pub(crate) fn of_scan(schema: SchemaRef, size: Option<(u64, u64)>, scan: Arc<Narrow>) -> Arc<dyn ExecutionPlan> {
-        let (own, wanted) = (scan.clone(), schema.clone());
+    /// The bounds are asked for when the first row is.
+    pub(crate) fn of_table(
+        schema: SchemaRef,
+        size: Option<(u64, u64)>,
+        table: Arc<dyn Table>,
+        bounds: Arc<Bounds>,
+    ) -> Arc<dyn ExecutionPlan> {
+        let own = (table.clone(), bounds.clone(), schema.clone());
         let open = move |context| {
-            let (scan, wanted) = (own.clone(), wanted.clone());
-            let rows = async move {
-                let scan = scan();
-                scan.rows(wanted, context).inspect_ok(move |rows| scan.rows_read.add(rows.num_rows() as u64))
-            };
-            Ok(rows.flatten_stream().boxed())
+            let (table, bounds, wanted) = own.clone();
+            Ok(async move { table.in_order(wanted, bounds(), context) }.flatten_stream().boxed())
         };
-        Arc::new(Self { scan: Some(scan), ..Self::new(schema, size, 1, Arc::new(open)) })
+        Arc::new(Self { table: Some((table, bounds)), ..Self::new(schema, size, 1, Arc::new(open)) })
     }
 
     /// The same rows of a table, but perhaps not those outside a bound. It is asked for when the first row is.
     pub fn within(&self, bound: impl Fn() -> Option<Bound> + Send + Sync + 'static) -> Option<Arc<dyn ExecutionPlan>> {
-        let scan = self.scan.clone()?;
-        let narrowed = move || {
-            let mut scan = scan();
-            scan.bounds.splice(..0, bound());
-            scan
-        };
-        Some(Self::of_scan(self.schema(), self.size, Arc::new(narrowed)))
+        let (table, others) = self.table.clone()?;
+        let bounds = move || bound().into_iter().chain(others()).collect();
+        Some(Self::of_table(self.schema(), self.size, table, Arc::new(bounds)))
     }
 
     /// The same rows of a table in several partitions, and in no order. The plan can be run once.
     pub fn dealt_out(&self, partitions: usize) -> Option<Arc<dyn ExecutionPlan>> {
-        let (scan, wanted) = (self.scan.clone()?, self.schema());
-        let count = scan().rows_read;
-        let pieces = async move {
-            let Scan { reader, parts, bounds, .. } = scan();
-            reader.pieces(parts, wanted, bounds)
-        };
-        let dealer = Dealer::new(pieces.flatten_stream().boxed());
-        let open = move |_| {
-            let count = count.clone();
-            Ok(dealer.clone().hand().inspect_ok(move |rows| count.add(rows.num_rows() as u64)).boxed())
-        };
-        Some(Arc::new(Self::new(self.schema(), self.size, partitions, Arc::new(open))))
+        let ((table, bounds), wanted) = (self.table.clone()?, self.schema());
+        let dealer = Dealer::new(async move { table.in_pieces(wanted, bounds()) }.flatten_stream().boxed());
+        Some(Arc::new(Self::new(self.schema(), self.size, partitions, Arc::new(move |_| Ok(dealer.clone().hand())))))
     }
 
     /// An estimate.

@@ -3,6 +3,7 @@
 //! Anyone may write files, which have unique names and mean nothing until a commit names them.
 
 mod bound;
+mod dealer;
 pub mod exec;
 mod file;
 mod log;

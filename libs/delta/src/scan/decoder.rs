@@ -15,8 +15,8 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::RowSelection;
 use roaring::RoaringTreemap;
 
-use super::dealer::Piece;
 use crate::bound::ROWS_FOR_A_KEY;
+use crate::dealer::Piece;
 use crate::{Bound, ParquetFile};
 
 /// A column that can be asked of any file: the row's position in it.

@@ -1,6 +1,5 @@
 //! Reading rows.
 
-pub(crate) mod dealer;
 pub(crate) mod decoder;
 pub(crate) mod provider;
 pub(crate) mod prune;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{Batches, Result, rows};
+use alluvium_core::{Batches, Messages, Result, rows};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -13,6 +14,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 
+use crate::dealer::Piece;
 use crate::exec::{self, RowsExec};
 use crate::file::stats;
 use crate::{Bound, ORDINAL, Part, Reader, Snapshot};
@@ -136,11 +138,16 @@ impl Scan {
     }
 
     pub fn plan(self, wanted: SchemaRef) -> Arc<dyn ExecutionPlan> {
-        RowsExec::of_scan(wanted.clone(), Some(self.size(&wanted)), Arc::new(move || self.clone()))
+        RowsExec::of_table(wanted.clone(), Some(self.size(&wanted)), Arc::new(self), Arc::new(Vec::new))
     }
 
     pub fn statistics_of(&self, wanted: &SchemaRef) -> Statistics {
         exec::statistics(wanted, Some(self.size(wanted)))
+    }
+
+    fn counter(&self) -> impl Fn(&Result<RecordBatch>) + Clone + use<> {
+        let count = self.rows_read.clone();
+        move |rows| count.add(rows.as_ref().map_or(0, |rows| rows.num_rows() as u64))
     }
 
     /// About how many rows there are, and how many bytes they take in memory.
@@ -148,5 +155,18 @@ impl Scan {
         let count: u64 = self.parts.iter().map(Part::row_count).sum();
         let width = wanted.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(32) as u64);
         (count, count * width.sum::<u64>())
+    }
+}
+
+impl exec::Table for Scan {
+    fn in_order(&self, wanted: SchemaRef, bounds: Vec<Bound>, context: Arc<TaskContext>) -> Batches {
+        let scan = Self { bounds: [bounds, self.bounds.clone()].concat(), ..self.clone() };
+        scan.rows(wanted, context).inspect(self.counter()).boxed()
+    }
+
+    fn in_pieces(&self, wanted: SchemaRef, bounds: Vec<Bound>) -> Messages<Piece> {
+        let (bounds, count) = ([bounds, self.bounds.clone()].concat(), self.counter());
+        let pieces = self.reader.pieces(self.parts.clone(), wanted, bounds);
+        pieces.map_ok(move |piece| Box::new(piece.inspect(count.clone())) as Piece).boxed()
     }
 }

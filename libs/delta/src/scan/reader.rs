@@ -13,10 +13,10 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use roaring::RoaringTreemap;
 
-use super::dealer::Piece;
 use super::decoder::{Decoder, Group, ORDINAL, POSITION, Scout, Supply, length};
 use super::prune::{self, partition_value};
 use super::spans;
+use crate::dealer::Piece;
 use crate::file::part::{Part, Rows};
 use crate::{Bound, DataFile, ParquetFile, Shape, exec};
 
