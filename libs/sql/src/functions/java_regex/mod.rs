@@ -95,7 +95,7 @@ impl Regex {
             Some(place) => self.margins.get(place).copied().flatten(),
             None => Some((0, 0)),
         };
-        // Finding only the match's ends takes less than half the time.
+        // With margins, the engine need find only the match's ends.
         let Some((before, after)) = margins else {
             let found = self.for_text(text).captures(text).map_err(gave_up)?;
             return found.map(|found| self.group(&found, group)).transpose();
